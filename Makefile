@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := mission scheduler tasks workers
+
+.PHONY: install demo test lint chaos presets pins
+
+install: .venv/installed
+
+# Debian and Ubuntu ship Python without the part that gives a virtualenv its pip, so the system's pip stands in.
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Mission needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(PYTHON) -m venv --without-pip .venv
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
+		|| { echo "This Python has neither ensurepip nor pip. Install python3-venv, and run make again."; exit 1; }
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]' --config-settings editable_mode=compat
+	$(BIN)/python -m compileall -q $(SOURCE)
+	touch $@
+
+demo: install
+	$(BIN)/mission run examples/weather/mission.yaml --out out/weather
+
+test: install
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: install
+	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/test_chaos.py
+
+presets: install
+	npm install --silent --prefix .venv/agents @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai
+	$(BIN)/python -m venv .venv/aider && .venv/aider/bin/pip install --quiet aider-chat
+	PATH="$$PATH:$$PWD/.venv/agents/node_modules/.bin:$$PWD/.venv/aider/bin" REAL_AGENTS=1 $(BIN)/python -m pytest tests/test_presets.py
+
+pins: install
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]' --config-settings editable_mode=compat
+	sed -i '2,$$d' constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable >> constraints.txt
+
+# Passwords for docker-compose.yml.
+.env:
+	umask 077; for name in POSTGRES REDIS SCHEDULER VERIFIER WORKER OPERATOR FLOWER; do \
+		echo "$${name}_PASSWORD=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(16))')"; \
+	done > $@; echo "OPERATOR_USER=$$(id -u):$$(id -g)" >> $@
