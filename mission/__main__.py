@@ -1,0 +1,3 @@
+from mission.cli.main import main
+
+main()

@@ -1,0 +1,42 @@
+"""The one interface to stored bytes, and the check that every reader makes."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from mission.errors import MissionError
+from mission.model.records import Blob
+
+
+class Damaged(MissionError):
+    """Stored bytes are missing, or don't match their hash."""
+
+
+class Store(Protocol):
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        """The bytes in pieces. Raises Damaged after the last if they aren't the blob's."""
+
+
+def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    running, length = hashlib.sha256(), 0
+    for piece in pieces:
+        running.update(piece)
+        length += len(piece)
+        yield piece
+    if (running.hexdigest(), length) != (sha256, size):
+        raise Damaged(f"artifact {sha256} is missing or does not match its hash")
+
+
+def save(store: Store, blob: Blob, target: Path) -> None:
+    """Write a blob whole or not at all. A link at `target` is replaced, not written through."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        partial.touch(0o777 if blob.executable else 0o666, exist_ok=False)
+        with partial.open("wb") as file:
+            file.writelines(store.read(blob))
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,94 @@
+"""Messages. Each is a hint that holds only ids, so one that can't be sent is left for the scheduler to send again."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+from celery import Celery
+from kombu.exceptions import KombuError
+from redis import RedisError
+
+from mission.errors import Refused, Unavailable
+from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE
+from mission.rules.state import State
+
+EXECUTE, VERIFY, ADVANCE = "mission.execute", "mission.verify", "mission.advance"
+SCHEMES = ("redis://", "rediss://", "redis+socket://")
+FAULTS = (KombuError, RedisError, OSError)
+
+log = logging.getLogger(__name__)
+
+
+class Broker:
+    def __init__(self, url: str) -> None:
+        url = url.replace("unix://", "redis+socket://", 1) if url.startswith("unix://") else url
+        if not url.startswith(SCHEMES):
+            raise Refused("MISSION_BROKER_URL has to look like redis://:password@host:6379/0")
+        self.app: Celery = Celery("mission", set_as_current=False, fixups=[])
+        self.app.conf.update(
+            broker_url=url,
+            # These two outrank a CELERY_BROKER_URL that is meant for the user's own app.
+            broker_read_url=url,
+            broker_write_url=url,
+            broker_transport_options={
+                # The ledger decides what is sent again. Redis's own redelivery would only repeat long tasks' messages.
+                "ack_emulation": False,
+                "max_retries": 0,
+                "socket_timeout": 10,
+                "socket_connect_timeout": 5,
+                "socket_keepalive": True,
+                "health_check_interval": 10,
+            },
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            broker_channel_error_retry=True,
+            task_serializer="json",
+            accept_content=["json"],
+            task_ignore_result=True,
+            task_publish_retry=False,
+            result_expires=None,
+            # Together, these let a worker hold no more messages than it has slots.
+            task_acks_late=True,
+            worker_prefetch_multiplier=1,
+            # A task runs under its lease in the ledger, whatever happens to the broker.
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+        )
+
+    def send(self, messages: Iterable[tuple[str, str, str | None]]) -> None:
+        """Each is a mission, a token, and the queue of its pool or None for the verifiers'."""
+        for mission_id, token, queue in messages:
+            if not self._send(EXECUTE if queue else VERIFY, queue or VERIFY_QUEUE, [mission_id, [token]]):
+                return
+
+    def deliver(self, state: State) -> None:
+        """Log a committed transaction's events, and tell the fleet of what it made due."""
+        for entry in state.entries:
+            log.info(entry.type, extra={"mission": state.mission.id, "task": entry.task, "seq": entry.seq})
+        self.send(
+            (state.mission.id, attempt.token, attempt.queue if attempt.status == "claimed" else None)
+            for attempt in state.attempt_rows.values()
+            if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
+        )
+
+    def nudge(self) -> None:
+        """Have the coordinator run now, and not at its next tick."""
+        self._send(ADVANCE, ADVANCE_QUEUE, [])
+
+    def _send(self, name: str, queue: str, arguments: list[Any]) -> bool:
+        try:
+            self.app.send_task(name, arguments, queue=queue, ignore_result=True, retry=False)
+        except FAULTS as error:
+            log.warning("can't reach the broker (%s); the work is in the ledger and will be sent again", error)
+            return False
+        return True
+
+    def depth(self, queue: str) -> int:
+        try:
+            with self.app.connection_for_write() as connection:
+                channel: Any = connection.default_channel
+                return int(channel.queue_declare(queue).message_count)
+        except FAULTS as error:
+            raise Unavailable(f"can't reach the broker: {error}; check MISSION_BROKER_URL") from error
+
+    def close(self) -> None:
+        self.app.close()

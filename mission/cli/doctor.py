@@ -1,0 +1,82 @@
+"""`mission doctor`. It starts no server."""
+
+import json
+import subprocess
+from collections.abc import Callable
+
+from mission.broker import Broker
+from mission.cli.operating import role_command
+from mission.cli.terminal import Word, show
+from mission.config import Config
+from mission.errors import MissionError, Refused, exit_code
+from mission.ledger import fleet, schema
+from mission.ledger.connection import Ledger
+from mission.local import control, programs
+from mission.local.home import Home
+from mission.model.fleet import VERIFY_QUEUE
+from mission.settings import Settings
+
+SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces:
+  Ubuntu 24.04 and later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
+  other hosts: sudo sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 where it exists
+  a container: security_opt of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"""
+
+
+def examine() -> int:
+    settings = Settings.load()
+    home = Home(settings.home)
+    checks: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": _bench}
+    if settings.database_url:
+        checks |= {"postgres": lambda: _ledger(settings), "redis": lambda: _broker(settings)}
+    else:
+        later = "not installed; the first command will fetch it from conda-forge"
+        checks |= {
+            "postgres": lambda: str(programs.find("postgres", home.postgres_major()) or later),
+            "redis": lambda: str(programs.find("redis-server") or later),
+            "stack": lambda: _stack(home),
+        }
+    worst = 0
+    for name, check in checks.items():
+        try:
+            show(Word("ok     "), f"{name}: {check()}")
+        except MissionError as error:
+            show(Word("fault  "), f"{name}: {error}")
+            worst = max(worst, exit_code(error))
+    return worst
+
+
+def _config(settings: Settings) -> str:
+    policy = Config.load(settings.config).policy
+    source = settings.config or "no file"
+    return f"{source}; authority up to `{policy.authority}`, approval from `{policy.approval_from}`"
+
+
+def _bench() -> str:
+    probe = subprocess.run(role_command("probe"), capture_output=True, text=True, errors="replace")
+    if probe.returncode:
+        raise Refused(probe.stderr.strip().rpartition("mission: ")[2])
+    found = json.loads(probe.stdout.splitlines()[-1])
+    if found["sandbox"]:
+        raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")
+    plugins = "".join(f"; {kind}: {', '.join(found[kind])}" for kind in ("adapters", "checks") if found[kind])
+    return f"{programs.find('bwrap')} runs commands{plugins}"
+
+
+def _ledger(settings: Settings) -> str:
+    with Ledger(settings.database_url or "").transaction() as connection:
+        schema.require_current(connection)
+        present = {member.role for member in fleet.members(connection) if member.present}
+    absent = [f"`mission {role}`" for role in ("scheduler", "verifier", "worker") if role not in present]
+    return f"schema {schema.REVISION}" + (
+        f"; no work will finish until you start {', '.join(absent)}" if absent else ""
+    )
+
+
+def _broker(settings: Settings) -> str:
+    return f"{Broker(settings.urls()[1]).depth(VERIFY_QUEUE)} waiting for a verifier"
+
+
+def _stack(home: Home) -> str:
+    hold = control.ask(home, {"do": "look"})
+    running = ", ".join(f"{name} {pid}" for name, pid in hold.pids.items()) if hold else "not running"
+    return f"{home.root}; {running}"

@@ -1,0 +1,68 @@
+"""The command's entry point, and the one place where errors become exit codes."""
+
+import atexit
+import gc
+import io
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from mission.cli import operating, proving, reading, running, steering
+from mission.cli.terminal import Warnings, say, show
+from mission.errors import Invalid, MissionError, exit_code
+
+COMMANDS = (
+    *(running.run, running.submit, running.validate, running.wait),
+    *(reading.status, reading.list_, reading.events, reading.logs, reading.result, reading.diff),
+    *(steering.cancel, steering.replan, steering.retry, steering.approve, steering.reject, steering.answer),
+    *(proving.audit, proving.export, proving.why),
+    *(operating.up, operating.down, operating.doctor, reading.workers, operating.prune, operating.migrate),
+    *(operating.scheduler, operating.verifier, operating.worker, operating.flower),
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show(f"mission {version('mission')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Run long work, where only an independent verifier can say that it succeeded.
+
+    Exit codes: 0 verified or done as asked, 1 ended without being verified, 2 refused, 3 blocked,
+    4 a server can't be reached or the wait timed out.
+    """
+
+
+def main() -> None:
+    # Collecting while the libraries load, and again on the way out, finds nothing and takes a fifth of a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    logging.getLogger("mission").addHandler(Warnings(logging.WARNING))
+    # What the libraries would log is the same outage that the command reports in its own words.
+    logging.getLogger().addHandler(logging.NullHandler())
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
+    try:
+        app(prog_name="mission")
+    except MissionError as error:
+        say(error if isinstance(error, Invalid) else f"mission: {error}")
+        sys.exit(exit_code(error))

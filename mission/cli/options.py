@@ -1,0 +1,38 @@
+"""The arguments that several commands take, and how each gets its client."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mission.errors import Refused
+
+if TYPE_CHECKING:
+    from mission.client import Client
+    from mission.session import Session
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or a unique start of it.")]
+TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A mission file, in YAML or JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the deliverables here, if it is verified.")]
+Key = Annotated[str | None, typer.Option(metavar="K", help="The same key gives the same mission.")]
+
+
+def connect() -> tuple["Client", "Session"]:
+    from mission.client import Client
+
+    client = Client()
+    return client, client._session
+
+
+def duration(option: str, text: str) -> float:
+    from mission.model.values import LONGEST_SECONDS, seconds
+
+    try:
+        found = seconds(text)
+    except ValueError as error:
+        raise Refused(f"{option}: {error}") from None
+    if not isinstance(found, int | float) or not 0 <= found <= LONGEST_SECONDS:
+        raise Refused(f"{option}: give a time from 0 to ten years")
+    return found

@@ -1,0 +1,57 @@
+"""Commands that prove a mission."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mission.cli.options import Id, connect
+from mission.cli.terminal import Word, show
+from mission.errors import Refused
+
+if TYPE_CHECKING:
+    from mission.proof.audit import Audited
+
+
+def _report(audited: "Audited", checked: str) -> None:
+    mission = audited.state.mission
+    show(f"mission {mission.id} is ", Word(mission.outcome or mission.status))
+    show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
+    show(f"head {mission.head}")
+
+
+def audit(
+    mission_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A mission in the ledger.")] = None,
+    bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="An exported mission. Needs no server.")] = None,
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="Fail unless the chain ends at this hash.")] = None,
+) -> None:
+    """Replay a mission, and check its hashes, rules, artifacts and tables."""
+    if bundle and not mission_id:
+        from mission.proof.bundle import audit_bundle
+
+        _report(audit_bundle(bundle, head), "the chain, the rules and the artifacts agree")
+    elif mission_id and not bundle:
+        from mission.proof.live import audit_ledger
+
+        session = connect()[1]
+        audited, _ = audit_ledger(session.ledger(), session.resolve(mission_id), head)
+        _report(audited, "the chain, the rules, the artifacts and the tables agree")
+    else:
+        raise Refused("give either a mission's id or --bundle FILE")
+
+
+def export(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", help="The bundle to write.")]) -> None:
+    """Write one file that proves a mission with no server."""
+    from mission.proof import live
+
+    session = connect()[1]
+    _report(live.export(session.ledger(), session.resolve(mission_id), out), f"wrote {out}")
+
+
+def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELIVERABLE")]) -> None:
+    """Trace a deliverable to its checks, attempts, workers and inputs."""
+    from mission.proof.why import trace
+
+    session = connect()[1]
+    for line in list(trace(session.ledger(), session.resolve(mission_id), deliverable)):
+        show(line.replace("\n", "\n    | "))

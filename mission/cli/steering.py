@@ -1,0 +1,87 @@
+"""Commands that give the operator's word."""
+
+import sys
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from mission.cli.options import File, Id, TaskId, connect
+from mission.cli.terminal import Word, say, show, table
+from mission.errors import Refused
+
+Budget = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A new total for attempts, time or hidden.")
+]
+Waiting = Annotated[str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")]
+
+MOST_LISTED = 200
+
+
+def _budget(pairs: list[str] | None) -> dict[str, object]:
+    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
+        raise Refused(f"--budget takes KEY=VALUE, such as attempts=20, not `{wrong[0]}`")
+    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs or [])}
+
+
+def _show_changes(mission_id: str, changes: dict[str, str]) -> None:
+    table([Word(change), name] for name, change in list(changes.items())[:MOST_LISTED])
+    counts = ", ".join(f"{count} {change}" for change, count in Counter(changes.values()).items())
+    say(f"{counts}\nwatch it: mission wait {mission_id}")
+
+
+def replan(
+    mission_id: Id,
+    file: File,
+    revision: Annotated[int | None, typer.Option(metavar="N", help="Refuse unless this is the next revision.")] = None,
+    budget: Budget = None,
+) -> None:
+    """Commit a file's tasks as a new revision. What is unchanged and done is kept."""
+    _show_changes(mission_id, connect()[0].replan(mission_id, file, revision, _budget(budget)))
+
+
+def retry(
+    mission_id: Id,
+    redo: Annotated[list[str] | None, typer.Option(metavar="TASK", help="Run this again though it is done.")] = None,
+    budget: Budget = None,
+) -> None:
+    """Run the same plan as a new revision. What is done is kept."""
+    _show_changes(mission_id, connect()[0].retry(mission_id, redo or [], _budget(budget)))
+
+
+def cancel(mission_id: Id) -> None:
+    """Stop a mission for good, and end its running tasks."""
+    connect()[0].cancel(mission_id)
+    show("cancelled")
+
+
+def approve(
+    mission_id: Id,
+    task: Waiting = None,
+    digest: Annotated[str | None, typer.Option(metavar="HASH", help="Approve only what `status` showed.")] = None,
+) -> None:
+    """Let a waiting task run, or say yes to a `confirm` check."""
+    from mission.cli import summary
+
+    client = connect()[0]
+    seen = next((each for each in client.status(mission_id).blockers if each.task == task), None)
+    client.approve(mission_id, task, digest or (seen.digest if seen else None))
+    if seen:
+        summary.blocker(seen, sys.stderr)
+    show("approved")
+
+
+def reject(
+    mission_id: Id,
+    task: Waiting = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded, and told to a task that tries again.")] = "",
+) -> None:
+    """Fail a waiting task, or say no to a `confirm` check."""
+    connect()[0].reject(mission_id, task, reason)
+    show("rejected")
+
+
+def answer(mission_id: Id, task: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
+    """Answer a task's question. It runs again with the answer in its feedback."""
+    connect()[0].answer(mission_id, task, text)
+    show("answered")

@@ -1,0 +1,110 @@
+"""A mission's status in words: what was proved and by which checks, what went wrong, and what to do next."""
+
+from collections import Counter
+from functools import partial
+from typing import TextIO
+
+from mission.cli.terminal import Word, indented, one_line, show, table
+from mission.model.records import Evidence
+from mission.rules.verdict import STOPS
+from mission.views import AUTHORS, BlockerView, Status, TaskView
+
+MOST_LISTED = 40
+MOST_EXPLAINED = 10
+BUDGETS = {"timed_out": "time=DURATION", "budget_exhausted": "attempts=N"}
+
+
+def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
+    line = partial(show, to=to)
+    line(f"mission {status.id}, revision {status.revision}: {one_line(status.objective, 200)}")
+    if with_tasks:
+        _tasks(status, to)
+    line(f"\ndeliverables, with their checks written by {AUTHORS[status.author]}:")
+    for name, deliverable in status.deliverables.items():
+        tries = f" ({deliverable.tries} {'try' if deliverable.tries == 1 else 'tries'})" if deliverable.tries else ""
+        line(f"  {name}: ", Word(deliverable.status), f"  {deliverable.file}" if deliverable.file else "", tries)
+        for check in deliverable.checks:
+            evidence(check, to)
+    if status.checks:
+        line("  the whole result:")
+        for check in status.checks:
+            evidence(check, to)
+    told = [item for each in status.deliverables.values() for item in each.checks] + status.checks
+    troubled = [(name, task) for name, task in status.tasks.items() if task.evidence or task.status == "failed"]
+    for name, task in troubled[:MOST_EXPLAINED]:
+        line(f"\ntask {name} {STOPS.get(task.stopped_by or '', 'has failed before')}:")
+        for item in task.evidence:
+            if item.against and item.deliverable:
+                line(f"    see the deliverable {item.deliverable}: {one_line(item.label)}")
+            elif item.against and item in told:
+                line(f"    see above: {one_line(item.label)}")
+            elif item.against or item.kind == "statement":
+                evidence(item, to)
+    for each in status.blockers[:MOST_EXPLAINED]:
+        line("")
+        blocker(each, to)
+        line(f"    to go on: {each.remedy}")
+    if (unsaid := max(len(troubled) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
+        line(f"\n{unsaid} more like these are in `mission status {status.id} --json`")
+    if status.tokens or status.usd:
+        line(f"\nagents say that they used {status.tokens:,} tokens", f" and ${status.usd:.2f}" if status.usd else "")
+    if (repository := status.repository) and repository.tree:
+        place = f"is on the branch {repository.branch}" if repository.branch else "has passed its review"
+        line(f"\nthe change to {repository.base[:12]} {place}; to see it: mission diff {status.id}")
+    line("\n", Word(status.outcome or status.status), f": {status.reason}" if status.reason else "")
+    if status.status == "failed":
+        table(_next_steps(status), "  ", to)
+
+
+def evidence(item: Evidence, to: TextIO, with_output: bool = False) -> None:
+    if item.kind == "statement":
+        show("    the worker said (which proves nothing):", to=to)
+    else:
+        hidden = " (hidden)" if item.hidden else ""
+        show(
+            "    ",
+            Word((item.result or ("open" if item.output else "not run")).ljust(8)),
+            one_line(item.label),
+            hidden,
+            to=to,
+        )
+    if item.output and (with_output or item.result != "passed" or item.kind == "confirmation"):
+        show(indented(item.output, 6), to=to)
+
+
+def blocker(waiting: BlockerView, to: TextIO) -> None:
+    who = f"task {waiting.task}" if waiting.task else "the whole result"
+    if waiting.missing in ("approval", "information"):
+        show(f"{who} waits for {waiting.missing}:", to=to)
+        question = "" if waiting.name == waiting.task else waiting.name
+        show(indented(f"{question}\n{waiting.detail}".strip(), 4), to=to)
+    else:
+        why = waiting.detail if waiting.missing == "authority" else "no pool that is present has it"
+        show(f"{who} needs the {waiting.missing} `{waiting.name}`: {why}", to=to)
+
+
+def _tasks(status: Status, to: TextIO) -> None:
+    counts = Counter(task.status for task in status.tasks.values())
+    show("\ntasks: ", ", ".join(f"{count} {word}" for word, count in counts.items()), to=to)
+    listed = list(status.tasks.items())
+    if len(listed) > MOST_LISTED:
+        listed = [(name, task) for name, task in listed if task.status not in ("done", "pending", "ready")]
+    table(([name, Word(task.status), _note(task)] for name, task in listed[:MOST_LISTED]), "  ", to)
+
+
+def _note(task: TaskView) -> str:
+    if task.blocked_by:
+        return f"because {task.blocked_by} failed"
+    return f"attempt {task.attempts} in pool {task.pool}" if task.attempts and task.pool else ""
+
+
+def _next_steps(status: Status) -> list[list[str]]:
+    failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
+    guessed_out = any(task.stopped_by == "hidden" for task in status.tasks.values())
+    budget = "hidden=N" if guessed_out else BUDGETS.get(status.outcome or "")
+    raised = f" --budget {budget}" if budget else ""
+    return [
+        *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
+        ["mend the tasks, then:", f"mission replan {status.id} FILE{raised}"],
+        ["or try again as it is:", f"mission retry {status.id}{raised}"],
+    ]

@@ -1,0 +1,68 @@
+"""Printing. All text goes through `safe`, since much of it is a worker's and a terminal obeys what it is sent."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+# Control characters but the newline and the tab, and the marks that reorder a line.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+GOOD, BAD, WAITING = "32", "31", "33"
+COLOURS = {
+    **dict.fromkeys(["verified", "passed", "done", "completed", "kept", "ok"], GOOD),
+    **dict.fromkeys(["failed", "error", "missing", "objective_failed", "task_failed", "fault"], BAD),
+    **dict.fromkeys(["budget_exhausted", "timed_out"], BAD),
+    **dict.fromkeys(["blocked", "cancelled", "lost", "warning"], WAITING),
+}
+
+
+class Word(str):
+    """One of the runtime's own words for a state, which a terminal shows in its colour."""
+
+
+def safe(text: str) -> str:
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int = 100) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def indented(text: str, spaces: int) -> str:
+    """Set off by a bar, so that a worker's lines can't pass for the runtime's."""
+    return "\n".join(f"{' ' * spaces}| {line}" for line in safe(text).split("\n"))
+
+
+def show(*parts: object, to: TextIO | None = None) -> None:
+    stream = to or sys.stdout
+    coloured = stream.isatty() and not os.environ.get("NO_COLOR")
+
+    def rendered(part: object) -> str:
+        colour = COLOURS.get(part.strip()) if coloured and isinstance(part, Word) else None
+        return f"\x1b[{colour}m{part}\x1b[0m" if colour else safe(str(part))
+
+    print("".join(map(rendered, parts)), file=stream, flush=True)
+
+
+def say(*parts: object) -> None:
+    """Progress and errors, which go to stderr."""
+    show(*parts, to=sys.stderr)
+
+
+def table(rows: Iterable[Sequence[object]], indent: str = "", to: TextIO | None = None) -> None:
+    listed = list(rows)
+    widths = [max(len(str(cell)) for cell in column) + 2 for column in zip(*listed, strict=True)]
+    for row in listed:
+        padded = [
+            (Word if isinstance(cell, Word) else str)(str(cell).ljust(width))
+            for cell, width in zip(row[:-1], widths, strict=False)
+        ]
+        show(indent, *padded, row[-1], to=to)
+
+
+class Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(Word("warning"), f": {record.getMessage()}")

@@ -1,0 +1,203 @@
+"""The Python client. The command line is built on it."""
+
+import getpass
+import json
+import os
+import posixpath
+import secrets
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from mission import artifacts, views, watching
+from mission.errors import MissionError, Refused
+from mission.intake import submission
+from mission.intake.submission import Given, Submission
+from mission.ledger import artifacts as stored
+from mission.ledger import queries, store
+from mission.model.file import Budget
+from mission.model.paths import escapes
+from mission.model.records import Blob, Files, Planned
+from mission.model.values import jsonable
+from mission.rules import operator
+from mission.rules.guards import known_task
+from mission.rules.state import State
+from mission.session import Session
+from mission.settings import Settings
+
+LONGEST_KEY = 500
+
+
+class Client:
+    """Reaches the servers that the `MISSION_*` variables name, or else starts the local stack.
+
+    Wherever a method takes a mission's id, a unique start of it will do.
+    """
+
+    def __init__(self) -> None:
+        self._session = Session(Settings.load())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def submit(self, mission: Given, key: str | None = None) -> str:
+        """Store a mission, start it and return its id. The same `key` gives the same mission."""
+        if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
+            raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
+        with submission.read(mission, self._session.settings.home) as given:
+            return self._store(given, key)
+
+    def _store(self, given: Submission, key: str | None) -> str:
+        ledger, mission_id = self._session.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
+        with ledger.transaction() as connection:
+            holder = store.reserve(connection, mission_id, key)
+            if holder != mission_id:
+                created, planned = (entry.event() for entry in queries.page(connection, holder, 0, most=2))
+                if not operator.repeats(created, planned, given.request, given.plan):
+                    raise Refused(f"the key belongs to mission {holder}, which differs from this one; use another key")
+                return holder
+            stored.put(connection, mission_id, _sources(given, given.request.given))
+            with store.locked(ledger, connection, mission_id) as state:
+                operator.create(state, given.request, given.plan, key, _who())
+        self._session.tell_fleet(state)
+        return mission_id
+
+    def wait(self, mission_id: str, timeout: float | None = None) -> views.Status:
+        """Until it ends or blocks. Raises WaitTimeout after `timeout` seconds, and the mission goes on."""
+        return watching.wait(self._session, self._session.resolve(mission_id, for_work=True), timeout)
+
+    def status(self, mission_id: str) -> views.Status:
+        with self._session.reading(mission_id) as state:
+            return views.status(state)
+
+    def events(self, mission_id: str) -> Iterator[dict[str, Any]]:
+        """Each has `seq`, `type`, `at` and `hash`, beside its own fields."""
+        mission_id, after = self._session.resolve(mission_id), 0
+        while True:
+            with self._session.ledger().transaction() as connection:
+                page = queries.page(connection, mission_id, after)
+            if not page:
+                return
+            for entry in page:
+                head = {"seq": entry.seq, "type": entry.type, "at": entry.at.astimezone(UTC).isoformat()}
+                yield head | json.loads(entry.body) | {"hash": entry.hash}
+            after = page[-1].seq
+
+    def result(self, mission_id: str, out: str | os.PathLike[str], task: str | None = None) -> list[Path]:
+        """Write a verified mission's deliverables under `out`, or what one task last stored, verified or not."""
+        with self._session.reading(mission_id) as state:
+            files = _task_files(state, task) if task else _deliverables(state)
+        source = stored.Artifacts(self._session.ledger())
+        for path, blob in files.items():
+            try:
+                artifacts.save(source, blob, Path(out, path))
+            except OSError as error:
+                again = f"mission result {state.mission.id} --out DIR"
+                raise Refused(f"can't write {Path(out, path)}: {error.strerror}; try `{again}`") from None
+        return [Path(out, path) for path in files]
+
+    def cancel(self, mission_id: str) -> None:
+        with self._session.changing(mission_id) as state:
+            operator.cancel(state, _who())
+
+    def replan(
+        self, mission_id: str, plan: Given, revision: int | None = None, budget: Mapping[str, object] | None = None
+    ) -> dict[str, str]:
+        """Commit new `tasks` as `revision`. Says in words what becomes of each task."""
+        with self._session.reading(mission_id) as state:
+            request, revision = state.request, state.mission.revision + 1 if revision is None else revision
+        with submission.read(plan, self._session.settings.home, request) as given:
+            return self._revise(state.mission.id, given.plan, _sources(given, []), revision, (), budget)
+
+    def retry(
+        self, mission_id: str, redo: Sequence[str] = (), budget: Mapping[str, object] | None = None
+    ) -> dict[str, str]:
+        """The same plan as a new revision. What is done is kept, unless it is in `redo`."""
+        with self._session.reading(mission_id) as state:
+            plan = operator.current_plan(state)
+        redo = [redo] if isinstance(redo, str) else redo
+        return self._revise(state.mission.id, plan, {}, state.mission.revision + 1, redo, budget)
+
+    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None) -> None:
+        """Say yes to a task or a `confirm` check. With its blocker's `digest`, only to exactly what that showed."""
+        with self._session.changing(mission_id) as state:
+            operator.approve(state, task, _who(), digest)
+
+    def reject(self, mission_id: str, task: str | None = None, reason: str = "") -> None:
+        with self._session.changing(mission_id) as state:
+            operator.reject(state, task, _who(), _text(reason))
+
+    def answer(self, mission_id: str, task: str, text: str) -> None:
+        if not text.strip():
+            raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
+        with self._session.changing(mission_id) as state:
+            operator.answer(state, task, _text(text), _who())
+
+    def _revise(
+        self,
+        mission_id: str,
+        plan: dict[str, Planned],
+        sources: dict[Blob, Path],
+        revision: int,
+        redo: Sequence[str],
+        budget: Mapping[str, object] | None,
+    ) -> dict[str, str]:
+        ledger = self._session.ledger(for_work=True)
+        with ledger.transaction() as connection:
+            stored.put(connection, mission_id, sources)
+            with store.locked(ledger, connection, mission_id) as state:
+                changes = operator.replan(state, plan, revision, _who(), redo, _raised(state.mission.budget, budget))
+        self._session.tell_fleet(state)
+        return changes
+
+
+def _sources(given: Submission, beside_the_plans: list[Blob]) -> dict[Blob, Path]:
+    planned = (blob for each in given.plan.values() for blob in each.files.values())
+    return {blob: given.sources[blob.sha256] for blob in (*beside_the_plans, *planned)}
+
+
+def _deliverables(state: State) -> Files:
+    mission = state.mission
+    if mission.evaluation is None or mission.outcome != "verified":
+        look = f"see `mission status {mission.id}`; `--task TASK` writes a task's unverified outputs"
+        raise MissionError(f"mission {mission.id} has no result, as it is {mission.outcome or mission.status}; {look}")
+    return {path: blob for each in mission.evaluation.deliverables.values() for path, blob in each.files.items()}
+
+
+def _task_files(state: State, name: str) -> Files:
+    attempt = views.latest(state, known_task(state, name))
+    if attempt is None or attempt.report is None:
+        raise MissionError(f"`{name}` has stored nothing in this revision; see `mission status {state.mission.id}`")
+    return {path: blob for path, blob in attempt.report.outputs.items() if not escapes(posixpath.normpath(path))}
+
+
+def _raised(budget: Budget, changes: Mapping[str, object] | None) -> Budget | None:
+    try:
+        lowered = {key.lower(): value for key, value in (changes or {}).items()}
+        return Budget.model_validate(jsonable(budget) | lowered) if changes else None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise Refused(f"budget {problem['loc'][0]}: {problem['msg']}; give attempts=N, time=2h or hidden=N") from None
+
+
+def _text(typed: str) -> str:
+    return typed.encode(errors="backslashreplace").decode()
+
+
+def _who() -> str:
+    user = str(os.getuid())
+    # A container's user may have no name.
+    with suppress(KeyError, OSError):
+        user = getpass.getuser()
+    return _text(f"{user}@{socket.gethostname()}")

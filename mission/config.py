@@ -1,0 +1,166 @@
+"""The operator's TOML file: policy, pools, agents, mounts and secrets."""
+
+import os
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, ValidationError, ValidationInfo, model_validator
+
+from mission.errors import Refused
+from mission.model.fleet import AutoApply, Policy
+from mission.model.values import NAME, NAME_REMEDY, Authority, Capability, Count, Frozen, Many, Text, lowered
+from mission.presets import PRESETS, Delivery
+from mission.rules.admission import suggestion
+
+# Masking anything shorter would riddle the logs with holes, and so give the secret away.
+SHORTEST_SECRET = 4
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path(os.path.normpath((info.context or Path.cwd()) / path.expanduser()))
+
+
+def _named(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise ValueError(NAME_REMEDY)
+    return name
+
+
+HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
+Name = Annotated[str, AfterValidator(_named)]
+
+
+class Secret(Frozen):
+    env: str | None = None
+    file: HostPath | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> "Secret":
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give exactly one of `env` and `file`")
+        return self
+
+    def read(self, name: str) -> str:
+        try:
+            value = self.file.read_text("utf-8-sig").strip() if self.file else os.environ[self.env or ""]
+        except KeyError:
+            raise Refused(f"the secret {name} comes from ${self.env}, which is not set here") from None
+        except (OSError, UnicodeError) as error:
+            raise Refused(f"the secret {name} can't be read from {self.file}: {error}") from None
+        if len(value) < SHORTEST_SECRET:
+            raise Refused(f"the secret {name} is under {SHORTEST_SECRET} characters, too short to mask in logs")
+        return value
+
+
+def _words(given: object) -> object:
+    return shlex.split(given) if isinstance(given, str) else given
+
+
+def _program_first(words: list[str], info: ValidationInfo) -> list[str]:
+    return [str(_beside_the_file(Path(words[0]), info)), *words[1:]] if words and "/" in words[0] else words
+
+
+Words = Annotated[list[str], BeforeValidator(_words)]
+
+
+class Agent(Frozen):
+    preset: Annotated[str, BeforeValidator(lowered)] | None = None
+    # With a preset, this stands in for its program.
+    command: Annotated[Words, AfterValidator(_program_first)] = []
+    args: Words = []
+    prompt: Annotated[Delivery, BeforeValidator(lowered)] | None = None
+    model: Text | None = None
+    env: dict[Name, str] = {}
+    secrets: Many[str] = []
+    mounts: Many[HostPath] = []
+    network: bool | None = None
+
+    @model_validator(mode="after")
+    def _can_be_run(self) -> "Agent":
+        if self.preset is None and not self.command:
+            raise ValueError(f"give a `command`, or one of these as `preset`: {', '.join(PRESETS)}")
+        if self.preset and self.preset not in PRESETS:
+            remedy = suggestion(self.preset, PRESETS, f"the presets are {', '.join(PRESETS)}")
+            raise ValueError(f"there is no preset `{self.preset}`; {remedy}")
+        if self.preset and self.prompt:
+            raise ValueError("a preset has its own way to take the prompt; take `prompt` out")
+        if self.preset and self.network is None:
+            raise ValueError("it has to reach its provider; add `network = true`, which gives it all that its host has")
+        return self
+
+
+class Pool(Frozen):
+    agent: str | None = None
+    repositories: Many[HostPath] = []
+    capabilities: Many[Annotated[Capability, AfterValidator(_named)]] = []
+    authority: Authority | None = None
+    concurrency: Count | None = None
+    limit: Count | None = None
+    plugins: Many[HostPath] = []
+    mounts: Many[HostPath] = []
+    secrets: Many[str] = []
+
+    @classmethod
+    def from_flags(cls, name: str, flags: dict[str, object]) -> "Pool":
+        if not NAME.fullmatch(name):
+            raise Refused(f"--pool: {NAME_REMEDY}")
+        try:
+            return cls.model_validate(flags)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise Refused(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+
+
+class Config(Frozen):
+    policy: Policy = Policy()
+    mounts: Many[HostPath] = []
+    pools: dict[Name, Pool] = {}
+    agents: dict[Name, Agent] = {}
+    secrets: dict[Annotated[str, AfterValidator(_named)], Secret] = {}
+
+    @model_validator(mode="after")
+    def _knows_its_secrets(self) -> "Config":
+        given = {f"pools.{name}": pool.secrets for name, pool in self.pools.items()}
+        given |= {f"agents.{name}": agent.secrets for name, agent in self.agents.items()}
+        for owner, secrets in given.items():
+            for secret in set(secrets) - self.secrets.keys():
+                remedy = suggestion(secret, self.secrets, "declare it under [secrets]")
+                raise ValueError(f"{owner} is given `{secret}`, which is not a secret; {remedy}")
+        for pool in self.pools.values():
+            if pool.agent:
+                self.agent(pool.agent)
+        return self
+
+    def agent(self, name: str) -> Agent:
+        if name not in self.agents:
+            remedy = suggestion(name, self.agents, f"declare it under [agents.{name}] in the MISSION_CONFIG file")
+            raise Refused(f"there is no agent `{name}`; {remedy}")
+        return self.agents[name]
+
+    def read(self, secrets: list[str]) -> dict[str, str]:
+        return {name: self.secrets[name].read(name) for name in secrets}
+
+    @classmethod
+    def load(cls, path: Path | None) -> "Config":
+        if path is None:
+            return cls()
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.parent)
+        except OSError as error:
+            raise Refused(f"MISSION_CONFIG names {path}, which can't be read: {error.strerror}") from None
+        except (tomllib.TOMLDecodeError, UnicodeError) as error:
+            raise Refused(f"{path} is not TOML in UTF-8: {error}") from None
+        except ValidationError as error:
+            lines = []
+            for item in error.errors():
+                problem = item["msg"].removeprefix("Value error, ")
+                if item["type"] == "extra_forbidden":
+                    tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret}
+                    tables |= {"agents": Agent, "auto_apply": AutoApply}
+                    owner = "auto_apply" if item["loc"][:-1] == ("policy", "auto_apply") else item["loc"][0]
+                    known = tables.get(str(owner), cls).model_fields
+                    problem = f"unknown key; {suggestion(str(item['loc'][-1]), known, 'use ' + ', '.join(known))}"
+                lines.append(": ".join(filter(None, [str(path), ".".join(map(str, item["loc"])), problem])))
+            raise Refused("\n".join(lines)) from None

@@ -1,0 +1,168 @@
+"""A YAML or JSON file as plain data that remembers its lines."""
+
+import json
+import warnings
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from mission.errors import Fault, Invalid, Place
+from mission.model.values import Typed
+
+LARGEST_FILE_BYTES = 64 * 2**20
+DEEPEST_NESTING = 64
+MOST_VALUES = 5_000_000
+MOST_VALUES_PER_CHARACTER = 100
+TAG = "tag:yaml.org,2002:"
+PLAIN_TAGS = ("map", "seq", "str", "null", "bool", "int", "float", "timestamp", "value", "merge")
+
+
+@dataclass
+class Document:
+    data: Any
+    path: Path | None = None
+    lines: dict[Place, int] = field(default_factory=dict)
+    # Faults that didn't stop it from being read.
+    faults: list[Fault] = field(default_factory=list)
+
+    def locate(self, fault: Fault) -> Fault:
+        if self.path is None or fault.file:
+            return fault
+        place, line = (), min(self.lines.values(), default=1)  # type: Place, int
+        for part in fault.place:
+            # The models lower the case of keys, and the file may not have.
+            spellings = [part] if isinstance(part, int) else [part, part.capitalize(), part.upper()]
+            found = next(((*place, word) for word in spellings if (*place, word) in self.lines), None)
+            if found:
+                place, line = found, self.lines[found]
+            elif part != 0:  # A single value stands for a list of one.
+                break
+        return replace(fault, file=str(self.path), line=fault.line or line)
+
+
+def load(path: Path) -> Document:
+    def refusal(problem: str, remedy: str, line: int | None = None) -> Invalid:
+        return Invalid([Fault((), problem, remedy, str(path), line)])
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE_BYTES + 1)
+        if len(content) > LARGEST_FILE_BYTES:
+            raise refusal(f"it is over {LARGEST_FILE_BYTES // 2**20} MB", "move data out to `inputs`")
+        text = content.decode("utf-8-sig")
+        return _from_json(path, text) if path.suffix.lower() == ".json" else _from_yaml(path, text)
+    except OSError as error:
+        raise refusal(f"it can't be read ({error.strerror})", "give the path of a mission file") from None
+    except UnicodeDecodeError as error:
+        raise refusal("it is not UTF-8", "save it as UTF-8", error.object.count(b"\n", 0, error.start) + 1) from None
+    except json.JSONDecodeError as error:
+        raise refusal(
+            f"it is not JSON: {error.msg}", "look for a missing or extra comma or quote", error.lineno
+        ) from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        remedy = "indent with spaces, and put quotes around text that holds `: ` or starts with a symbol"
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        raise refusal(f"it is not YAML: {problem}", remedy, mark.line + 1 if mark else None) from None
+    except (YAMLError, ValueError) as error:
+        raise refusal(f"it is not YAML: {str(error).splitlines()[0]}", "take that out") from None
+    except RecursionError:
+        raise refusal(f"it nests more than {DEEPEST_NESTING} deep", "flatten it") from None
+
+
+def _from_yaml(path: Path, text: str) -> Document:
+    yaml = YAML(typ="safe", pure=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", YAMLWarning)
+        root = yaml.compose(text)
+    document = Document(None, path)
+    left = min(MOST_VALUES, MOST_VALUES_PER_CHARACTER * (len(text) + 1000))
+
+    def refusal(node: Node, problem: str, remedy: str) -> Invalid:
+        return Invalid([Fault((), problem, remedy, str(path), node.start_mark.line + 1)])
+
+    def convert(node: Node, place: Place, depth: int) -> Any:
+        nonlocal left
+        left -= 1
+        if left < 0:
+            raise refusal(node, "its aliases expand to too many values", "repeat less through aliases")
+        if depth > DEEPEST_NESTING:
+            raise RecursionError
+        if str(node.tag).removeprefix(TAG) not in PLAIN_TAGS:
+            raise refusal(node, f"`{node.tag}` reads as a YAML tag", "put quotes around text that starts with `!`")
+        if isinstance(node, SequenceNode):
+            document.lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
+            return [convert(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            return mapping(node, place, depth)
+        kind = str(node.tag).removeprefix(TAG)
+        if kind not in ("bool", "int", "float"):
+            # YAML reads JSON's `\ud83d\ude00` as two halves of a character.
+            return None if kind == "null" else node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        typed = Typed(node.value)
+        typed.value = yaml.constructor.construct_object(node)
+        return typed
+
+    def mapping(node: MappingNode, place: Place, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise refusal(key_node, "this key is not text", "put quotes around text that starts with `{` or `[`")
+            if key_node.tag == f"{TAG}merge":
+                for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
+                    if not isinstance(source, MappingNode):
+                        raise refusal(source, "`<<` merges keys, and this has none", "point it at a mapping")
+                    merged = convert(source, place, depth + 1) | merged
+            elif key in own:
+                remedy = f"rename or remove this one, or the one on line {lines[key]}"
+                document.faults.append(Fault((*place, key), f"`{key}` is a duplicate key", remedy, line=line))
+            else:
+                own[key], lines[key] = convert(value_node, (*place, key), depth + 1), line
+        document.lines.update({(*place, key): line for key, line in lines.items()})
+        return merged | own
+
+    document.data = root and convert(root, (), 0)
+    return document
+
+
+class _Json(Document):
+    """JSON is read by the fast parser. The slow one, which knows lines, runs only when there is a fault to place."""
+
+    text: str
+
+    def placed(self) -> Document:
+        # A tab can stand in JSON only between values, where YAML forbids it.
+        return _from_yaml(self.path or Path(), self.text.replace("\t", " "))
+
+    def locate(self, fault: Fault) -> Fault:
+        if not self.lines:
+            try:
+                self.lines = self.placed().lines
+            except (YAMLError, RecursionError, Invalid):
+                self.lines = {(): 1}
+        return super().locate(fault)
+
+
+def _from_json(path: Path, text: str) -> Document:
+    duplicates: list[str] = []
+
+    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in items:
+            if key in found:
+                duplicates.append(key)
+            found.setdefault(key, value)
+        return found
+
+    document = _Json(json.loads(text, object_pairs_hook=pairs), path)
+    document.text = text
+    if duplicates:
+        document.faults = document.placed().faults
+    return document

@@ -1,0 +1,104 @@
+"""Pinning a repository's ref and packing that one commit, so that no worker needs the user's disk."""
+
+import hashlib
+from collections.abc import Collection
+from pathlib import Path
+
+from mission.errors import Place
+from mission.git import SUBMODULE, Git, GitError
+from mission.model.file import Repository
+from mission.model.records import Base, Blob
+from mission.rules.admission import suggestion
+
+MOST_FILES = 500_000
+MOST_BYTES = 4 * 2**30
+NOBODY = ("Mission", "mission@localhost")
+
+
+class Unpinnable(Exception):
+    """Its arguments are the place, the problem and the remedy."""
+
+
+def pin(repository: Repository, folder: Path, private: Collection[Path], pack: Path) -> Base:
+    """`private` are the real paths of files that no task may see. The commit is packed into the file `pack`."""
+    location = (folder / Path(repository.path).expanduser()).resolve()
+    git = Git.users(location)
+    try:
+        git_folder = Path(git.line("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
+        top = git_folder if _is_bare(git) else Path(git.line("rev-parse", "--show-toplevel")).resolve()
+        if top != location:
+            raise _at("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
+        commit, branch = _resolve(git, repository)
+        paths = _listed(git, commit)
+        with pack.open("w+b") as file:
+            objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
+            # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
+            git("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", given=objects, to=file)
+            file.seek(0)
+            blob = Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell())
+        name, email = (git.line("config", "--get", f"user.{key}", fine=(0, 1)) for key in ("name", "email"))
+    except GitError as error:
+        raise _at("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
+    inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
+    return Base(
+        commit=commit,
+        pack=blob,
+        location=str(location),
+        branch=branch,
+        private=sorted(inside & paths),
+        git_folder=None if git_folder.is_relative_to(location) else str(git_folder),
+        author=(name, email) if name and email and (name + email).isprintable() else NOBODY,
+    )
+
+
+def _at(key: str, problem: str, remedy: str) -> Unpinnable:
+    place: Place = ("repository", key)
+    return Unpinnable(place, problem, remedy)
+
+
+def _is_bare(git: Git) -> bool:
+    return git.line("rev-parse", "--is-bare-repository") == "true"
+
+
+def _resolve(git: Git, repository: Repository) -> tuple[str, str | None]:
+    ref = repository.ref
+    if (commit := git.commit_at(ref)) is None:
+        names = git.line("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags").split()
+        otherwise = f"it has {', '.join(names[:8])}" if names else "make a first commit"
+        raise _at("ref", f"the repository has no commit `{ref}`", suggestion(ref, names, otherwise))
+    name = git.line("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref, fine=(0, 1))
+    branch = name if name.startswith("refs/heads/") else None
+    if repository.apply == "merge" and branch is None:
+        raise _at("ref", f"`{ref}` is not one local branch, so nothing can be merged into it", "name a branch")
+    return commit, branch
+
+
+def _listed(git: Git, commit: str) -> set[str]:
+    """The commit's files, unless it has what can't be carried."""
+    paths, size = set(), 0
+    for entry in git.fields("ls-tree", "-r", "-l", "-z", commit):
+        facts, _, path = entry.partition("\t")
+        mode, _, oid, length = facts.split()
+        if mode == SUBMODULE:
+            raise _at("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
+        if path.rpartition("/")[2] == ".gitattributes" and _uses_lfs(git("cat-file", "blob", oid)):
+            raise _at("path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it")
+        paths.add(path)
+        size += int(length)
+    if len(paths) > MOST_FILES or size > MOST_BYTES:
+        problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
+        raise _at("path", problem, "use a smaller repository")
+    return paths
+
+
+def _uses_lfs(attributes: bytes) -> bool:
+    return any(b"filter=lfs" in line.split() for line in attributes.splitlines() if not line.lstrip().startswith(b"#"))
+
+
+def unseen_work(base: Base, seen: Collection[Path]) -> list[str]:
+    """What is uncommitted in the checkout, but for the files that the mission brings along itself."""
+    git = Git.users(Path(base.location))
+    if _is_bare(git):
+        return []
+    found = (entry[3:] for entry in git.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))
+    return [path for path in found if Path(base.location, path) not in seen]

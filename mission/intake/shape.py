@@ -1,0 +1,128 @@
+"""From plain data to the models, with a fault for each thing that doesn't fit."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from mission.errors import Fault, Place
+from mission.model.file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
+from mission.rules.admission import suggestion
+
+# Keys of the format that this release can't act on. Ignoring one could pass work that it was meant to stop.
+UNSUPPORTED: dict[type[BaseModel], tuple[str, ...]] = {
+    Mission: ("intent", "targets", "freshness", "symptom", "decider", "replan"),
+    Task: ("model", "fetch", "inspect", "http"),
+    Check: ("citations", "http", "review"),
+    Budget: ("replans", "tokens", "usd"),
+}
+OTHER_NAMES = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
+OTHER_NAMES |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
+WANTED = {
+    "dict_type": "keys and values (`name: value`)",
+    "model_type": "keys and values (`name: value`)",
+    "string_type": "text, in quotes if it holds `: ` or starts with a symbol",
+    "bool_parsing": "`true` or `false`",
+    "bool_type": "`true` or `false`",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "int_from_float": "a whole number",
+}
+MOST_PASSES = 4
+
+
+def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Place]]:
+    """The mission, its faults of shape, and the places that had to be left out to read the rest.
+
+    Reading on past a fault is what lets admission report its own in the same pass.
+    """
+    faults: list[Fault] = []
+    dropped: list[Place] = []
+    for first in [True, *[False] * MOST_PASSES]:
+        try:
+            return Mission.model_validate(data, by_name=False), faults, dropped
+        except ValidationError as error:
+            problems = error.errors()
+        data = copy.deepcopy(dict(data))
+        misspelt = {(*problem["loc"][:-1], _explain(problem)[1]) for problem in problems}
+        for problem in problems:
+            place = problem["loc"]
+            fault, meant = _explain(problem)
+            if problem["type"] == "missing" and place in misspelt:
+                continue
+            # Later passes meet only what the mending itself broke.
+            if first:
+                faults.append(fault)
+            if not _mend(data, place, meant):
+                dropped.append(place)
+    return None, faults, dropped
+
+
+def _owner(place: Place) -> type[BaseModel]:
+    if len(place) == 1:
+        return Mission
+    if len(place) == 3 and place[0] in ("tasks", "deliverables"):
+        return Task if place[0] == "tasks" else Deliverable
+    if place[0] == "repository":
+        return Repository if len(place) == 2 else Tests
+    return Budget if place[0] == "budget" else Cases if place[-2] == "cases" else Check
+
+
+def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
+    place, kind = problem["loc"], problem["type"]
+    key = str(place[-1])
+    if kind == "extra_forbidden":
+        owner = _owner(place)
+        known = [field.alias or name for name, field in owner.model_fields.items()]
+        if key.lower() in UNSUPPORTED.get(owner, ()):
+            return Fault(place, f"`{key}` is not supported by this release", "take it out"), None
+        if key.lower() in known:
+            return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
+        remedy = suggestion(OTHER_NAMES.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")
+        meant = remedy.split("`")[1] if "`" in remedy else None
+        return Fault(place, f"unknown key `{key}`", remedy), meant
+    if kind == "missing":
+        return Fault(place, f"`{key}` is missing", "add it"), None
+    given = problem["input"]
+    shown = f"`{str(given)[:60]}`" if isinstance(given, str | int | float) and given != "" else "this"
+    if kind in WANTED:
+        return Fault(place, f"{shown} doesn't fit here", f"write {WANTED[kind]}"), None
+    if kind in ("string_too_short", "too_short"):
+        return Fault(place, "it is empty", "fill it in or take it out"), None
+    remedy = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it has to be")
+    return Fault(place, f"{shown} can't be used", remedy), None
+
+
+def _mend(data: Any, place: Place, meant: str | None) -> bool:
+    """Take out what is at fault. True if it was only misspelt, so that nothing is lost."""
+    if place == ("objective",):
+        data["objective"] = "?"
+        return True
+    holders: list[tuple[Any, Any]] = []
+    for part in place:
+        if isinstance(data, dict) and not isinstance(part, int):
+            key = part if part in data else next((key for key in data if str(key).lower() == part), None)
+            if key is None:
+                break
+            holders.append((data, key))
+            data = data[key]
+        elif isinstance(data, list) and isinstance(part, int) and part < len(data):
+            holders.append((data, part))
+            data = data[part]
+    if not holders:
+        return False
+    holder, key = holders[-1]
+    if (len(holders) == 2 and place[0] in ("tasks", "deliverables")) or (
+        isinstance(key, int) and "checks" in place[-2:]
+    ):
+        # An empty stand-in keeps the ids and positions that other faults refer to.
+        holder[key] = {}
+        return False
+    holder, key = next(pair for pair in reversed(holders) if isinstance(pair[0], dict))
+    value = holder.pop(key)
+    if meant and meant not in holder:
+        holder[meant] = value
+        return True
+    return False

@@ -1,0 +1,152 @@
+"""A mission that has passed admission, ready to be stored."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mission.errors import Fault, Invalid, Place
+from mission.intake import document, repository, shape
+from mission.intake.files import Gatherer
+from mission.model import cases
+from mission.model.file import Check, Mission, Specification
+from mission.model.paths import within
+from mission.model.records import Base, Planned, Request
+from mission.model.values import canonical, jsonable
+from mission.rules import admission, file_admission
+
+Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Submission:
+    request: Request
+    plan: dict[str, Planned]
+    # Where on this machine the bytes of each hash are.
+    sources: dict[str, Path]
+
+
+@contextmanager
+def read(given: Given, home: Path, stored: Request | None = None) -> Iterator[Submission]:
+    """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
+    with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
+        yield _read(given, home, stored, Path(scratch, "pack"))
+
+
+def _read(given: Given, home: Path, stored: Request | None, pack: Path) -> Submission:
+    if isinstance(given, Mission | Mapping):
+        source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
+    else:
+        source = document.load(Path(given))
+    faults = list(source.faults)
+    if not isinstance(source.data, dict):
+        problem = "the file is empty" if source.data is None else "this is not a mission"
+        faults.append(Fault((), problem, "write `objective:`, `deliverables:` and `tasks:` at the top level"))
+    else:
+        submission = _admit(source, home, stored, pack, faults)
+        if submission and not faults:
+            return submission
+    raise Invalid(sorted((source.locate(fault) for fault in faults), key=lambda fault: fault.line or 0))
+
+
+def _admit(
+    source: document.Document, home: Path, stored: Request | None, pack: Path, faults: list[Fault]
+) -> Submission | None:
+    data = source.data
+    borrowed = stored if all(str(key).lower() == "tasks" for key in data) else None
+    mission, misshapen, dropped = shape.parse(jsonable(borrowed.specification) | data if borrowed else data)
+    faults += misshapen
+    if mission is None:
+        return None
+    specification = mission.specification
+    folder = source.path.absolute().parent if source.path else Path.cwd()
+    gatherer = Gatherer(folder, never={home, *([source.path.resolve()] if source.path else [])})
+    if borrowed:
+        request, fixtures = borrowed, gatherer.real(borrowed.fixtures)
+    else:
+        fixture_files = gatherer.gather(("fixtures",), specification.fixtures)
+        fixtures = gatherer.real(fixture_files)
+        inputs = gatherer.gather(("inputs",), specification.inputs, fixtures)
+        request = Request(
+            specification=specification, inputs=inputs, fixtures=fixture_files, origin=str(gatherer.folder)
+        )
+    plan = {
+        name: Planned(task=task, files=gatherer.gather(("tasks", name, "files"), task.files, fixtures))
+        for name, task in mission.tasks.items()
+    }
+    if specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
+        try:
+            base = repository.pin(specification.repository, folder, fixtures | gatherer.never, pack)
+        except repository.Unpinnable as error:
+            faults.append(Fault(*error.args))
+        else:
+            request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
+    found = [fault for fault in admission.faults(specification, mission.tasks) if not _follows(fault, dropped)]
+    taken = {fault.place for fault in found}
+    later = [*gatherer.faults, *file_admission.faults(request, plan), *_cases(mission, request, gatherer)]
+    faults += [*found, *(fault for fault in later if fault.place not in taken)]
+    if stored and not misshapen:
+        faults += _differences(request, stored)
+    if request.base and not stored and not faults:
+        _warn_of_unseen_work(request.base, gatherer)
+    return Submission(stored or request, plan, gatherer.sources)
+
+
+def _warn_of_unseen_work(base: Base, gatherer: Gatherer) -> None:
+    if paths := repository.unseen_work(base, gatherer.gathered | gatherer.never):
+        listed = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+        log.warning("the mission starts from %s and won't see the uncommitted work in %s", base.commit[:12], listed)
+
+
+def _follows(fault: Fault, dropped: list[Place]) -> bool:
+    """Whether a fault may only be the echo of something that couldn't be read."""
+    for place in dropped:
+        owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
+        if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
+            return True
+        hides_cover = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
+        if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
+            return True
+        if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and hides_cover:
+            return True
+    return False
+
+
+def _checks(mission: Mission) -> Iterator[tuple[Place, Check]]:
+    owners: list[tuple[Place, list[Check]]] = [((), mission.checks)]
+    owners += [(("deliverables", name), deliverable.checks) for name, deliverable in mission.deliverables.items()]
+    owners += [(("tasks", name), task.checks) for name, task in mission.tasks.items()]
+    return (((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks))
+
+
+def _cases(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:
+    remedy = 'give it a line such as {"input": "2 3", "output": "5"} for each case, in UTF-8'
+    for place, check in _checks(mission):
+        if check.cases is None:
+            continue
+        path, where = check.cases.file, (*place, "cases", "file")
+        if path not in request.fixtures:
+            if any(within(path, fixture) for fixture in mission.fixtures):
+                yield Fault(where, f"there is no file `{path}` among the fixtures", remedy)
+        elif source := gatherer.sources.get(request.fixtures[path].sha256):
+            try:
+                with source.open(encoding="utf-8-sig") as lines:
+                    sum(1 for _ in cases.parse(lines))
+            except ValueError as error:
+                yield Fault(where, f"`{path}` can't be used: {error}", remedy)
+
+
+def _differences(request: Request, stored: Request) -> Iterator[Fault]:
+    remedy = "a specification never changes, so put it back, keep only `tasks` in this file, or submit a new mission"
+    for key in Specification.model_fields:
+        if canonical(getattr(request.specification, key)) != canonical(getattr(stored.specification, key)):
+            yield Fault((key,), "this differs from the stored specification", remedy)
+        elif key in ("inputs", "fixtures") and (now := getattr(request, key)) != (then := getattr(stored, key)):
+            changed = sorted(path for path in now.keys() | then.keys() if now.get(path) != then.get(path))
+            yield Fault((key,), f"{', '.join(f'`{path}`' for path in changed[:5])} changed since intake", remedy)

@@ -1,0 +1,126 @@
+"""The scheduler's questions across missions. Each is answered from an index of live work alone."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection, text
+
+from mission.model.records import Blocker
+
+
+class Candidate(NamedTuple):
+    mission_id: str
+    task: str
+    demand: str
+    priority: int
+    position: int
+    active: int
+    served_at: datetime
+
+
+class Moving(NamedTuple):
+    """An attempt that is on its way to a worker, with one, or on its way to a verdict."""
+
+    mission_id: str
+    token: str
+    status: str
+    pool: str | None
+    queue: str | None
+    demand: str | None
+    sent_seconds_ago: float
+    leased: bool
+
+
+# The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
+CANDIDATES = text("""
+    WITH RECURSIVE kinds AS (
+        SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at,
+               (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
+        FROM mission.missions m
+        WHERE m.status = 'running' AND m.ready > 0 AND (m.max_attempts IS NULL OR m.attempts < m.max_attempts)
+      UNION ALL
+        SELECT k.id, k.active, k.served_at,
+               (SELECT min(demand) FROM mission.tasks
+                WHERE mission_id = k.id AND status = 'ready' AND demand > k.demand)
+        FROM kinds k WHERE k.demand IS NOT NULL
+    )
+    SELECT k.id, t.id, k.demand, t.priority, t.position, k.active, k.served_at
+    FROM kinds k CROSS JOIN LATERAL (
+        SELECT id, priority, position FROM mission.tasks
+        WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
+          AND (not_before IS NULL OR not_before <= clock_timestamp())
+        ORDER BY priority DESC, position LIMIT :most
+    ) t
+""")
+LOAD = text("""
+    SELECT pool, queue, count(*) FROM mission.attempts WHERE status IN ('claimed', 'running') GROUP BY pool, queue
+""")
+RUNNING = text("SELECT worker, count(*) AS running FROM mission.attempts WHERE status = 'running' GROUP BY worker")
+MOVING = text("""
+    SELECT a.mission_id, a.token, a.status, a.pool, a.queue,
+           (SELECT demand FROM mission.tasks t
+            WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
+           CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false)
+    FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
+""")
+BLOCKED_DEMANDS = text("""
+    WITH RECURSIVE kinds AS (
+        SELECT min(demand) AS demand FROM mission.tasks WHERE on_fleet
+      UNION ALL
+        SELECT (SELECT min(demand) FROM mission.tasks WHERE on_fleet AND demand > k.demand)
+        FROM kinds k WHERE k.demand IS NOT NULL
+    )
+    SELECT k.demand, (SELECT blocker FROM mission.tasks WHERE on_fleet AND demand = k.demand LIMIT 1)
+    FROM kinds k WHERE k.demand IS NOT NULL
+""")
+BLOCKED = text("SELECT mission_id, array_agg(id) FROM mission.tasks WHERE on_fleet AND demand = :demand GROUP BY 1")
+READY = text("SELECT id FROM mission.tasks WHERE mission_id = :mission AND demand = :demand AND status = 'ready'")
+MARK_SENT = text("""
+    UPDATE mission.attempts SET sent_at = now() WHERE token IN (
+        SELECT token FROM mission.attempts
+        WHERE token = ANY(:tokens) AND status IN ('claimed', 'reported')
+          AND sent_at < now() - make_interval(secs => :late)
+        FOR NO KEY UPDATE SKIP LOCKED
+    ) RETURNING token
+""")
+OVERDUE = text("SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()")
+
+
+def candidates(connection: Connection, most: int) -> list[Candidate]:
+    """The first `most` ready tasks of each demand of each mission."""
+    return [Candidate(*row) for row in connection.execute(CANDIDATES, {"most": most})]
+
+
+def load(connection: Connection) -> list[tuple[str, str, int]]:
+    """How many attempts each pool's queue has claimed or running."""
+    return [(pool, queue, count) for pool, queue, count in connection.execute(LOAD)]
+
+
+def running_by_worker(connection: Connection) -> dict[str, int]:
+    return {row.worker: row.running for row in connection.execute(RUNNING)}
+
+
+def moving(connection: Connection) -> list[Moving]:
+    return [Moving(*row) for row in connection.execute(MOVING)]
+
+
+def blocked_demands(connection: Connection) -> dict[str, Blocker]:
+    """Each demand that waits for the fleet, with what it was last seen to lack."""
+    return {demand: Blocker.model_validate(found) for demand, found in connection.execute(BLOCKED_DEMANDS)}
+
+
+def blocked(connection: Connection, demand: str) -> list[tuple[str, list[str]]]:
+    return [(mission_id, names) for mission_id, names in connection.execute(BLOCKED, {"demand": demand})]
+
+
+def ready(connection: Connection, mission_id: str, demand: str) -> list[str]:
+    return list(connection.execute(READY, {"mission": mission_id, "demand": demand}).scalars())
+
+
+def overdue(connection: Connection) -> list[str]:
+    return list(connection.execute(OVERDUE).scalars())
+
+
+def mark_sent(connection: Connection, tokens: list[str], late_seconds: float) -> set[str]:
+    """Those that this caller may send again. Of two schedulers, one gets each."""
+    return set(connection.execute(MARK_SENT, {"tokens": tokens, "late": late_seconds}).scalars())

@@ -1,0 +1,22 @@
+"""Advisory locks. Each ends with its transaction, so none can be left behind on a pooled connection."""
+
+from typing import Literal
+
+from sqlalchemy import Connection, text
+
+Lock = Literal["artifacts", "dispatch", "migration"]
+
+# The first number of each key spells "MISN", to keep clear of other programs' locks in the same database.
+SPACE = 0x4D49534E
+NUMBERS: dict[Lock, int] = {"artifacts": 1, "dispatch": 2, "migration": 3}
+
+HOLD = text(f"SELECT pg_advisory_xact_lock({SPACE}, :number)")
+SHARE = text(f"SELECT pg_advisory_xact_lock_shared({SPACE}, :number)")
+
+
+def hold(connection: Connection, lock: Lock) -> None:
+    connection.execute(HOLD, {"number": NUMBERS[lock]})
+
+
+def share(connection: Connection, lock: Lock) -> None:
+    connection.execute(SHARE, {"number": NUMBERS[lock]})

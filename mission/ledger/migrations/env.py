@@ -1,0 +1,6 @@
+"""Alembic's entry point. It runs inside the transaction that `schema.migrate` holds."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table_schema="mission")
+context.run_migrations()

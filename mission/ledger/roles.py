@@ -1,0 +1,108 @@
+"""Database roles, so that Postgres itself keeps a worker from judging its own work."""
+
+from collections.abc import Iterator, Mapping
+
+from psycopg import sql
+from sqlalchemy import Connection, text
+
+from mission.ledger import locks
+from mission.ledger.connection import Ledger
+from mission.model import events as e
+
+# What follows from any change to a task, whoever made it.
+SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated)
+DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.TaskLost, *SETTLING)
+
+EVENTS: dict[str, tuple[type[e.Event], ...]] = {
+    "worker": (e.TaskStarted, e.TaskReported),
+    "scheduler": DISPATCHING,
+    # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
+    "verifier": (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, *DISPATCHING),
+    "operator": (e.Created, e.PlanCommitted, e.Approved, e.Rejected, e.Answered, e.Cancelled, *SETTLING),
+}
+_MOVING = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts"]
+GRANTS = {
+    "worker": [
+        "UPDATE (seq, head) ON missions",
+        "UPDATE (status, worker, started_at, report, lease_until, sent_at) ON attempts",
+        "INSERT ON artifacts, chunks, holdings",
+        "INSERT, UPDATE, DELETE ON logs",
+        "INSERT, UPDATE ON members",
+    ],
+    "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members"],
+    "verifier": [*_MOVING, "INSERT, UPDATE ON members, scores"],
+    "operator": [
+        *_MOVING,
+        "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",
+        "DELETE ON missions, artifacts",
+    ],
+}
+
+
+def _limits(role: str) -> Iterator[tuple[str, str, str]]:
+    """Each limit on which rows a role may write: its table, the command, and the condition."""
+    yield "events", "INSERT", f"WITH CHECK (type IN ({', '.join(repr(event.type) for event in EVENTS[role])}))"
+    if role == "worker":
+        yield (
+            "attempts",
+            "UPDATE",
+            "USING (status IN ('claimed', 'running')) WITH CHECK (status IN ('running', 'reported'))",
+        )
+    elif role != "verifier":
+        yield "attempts", "UPDATE", "USING (true) WITH CHECK (status <> 'passed')"
+        yield "attempts", "INSERT", "WITH CHECK (status <> 'passed')"
+    if role != "verifier":
+        yield "missions", "UPDATE", "USING (true) WITH CHECK (status <> 'completed')"
+        yield "missions", "INSERT", "WITH CHECK (status <> 'completed')"
+    yield "members", "INSERT", f"WITH CHECK (role = '{role}')"
+    yield "members", "UPDATE", f"USING (role = '{role}')"
+
+
+def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
+    """Make the roles and set their rights. False if they are missing and this login may not make roles.
+
+    A role can log in only once it has been given a password.
+    """
+    with ledger.transaction() as connection:
+        locks.hold(connection, "migration")
+        existing = set(connection.execute(text("SELECT rolname FROM pg_roles")).scalars())
+        able = connection.execute(text("SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user"))
+        absent = [role for role in EVENTS if f"mission_{role}" not in existing]
+        if absent and not able.scalar():
+            return False
+        for role in absent:
+            # Roles belong to the whole server, so another database's migration may be making this one too.
+            caught = "EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL"
+            connection.exec_driver_sql(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
+        for role, password in passwords.items():
+            _set_password(connection, f"mission_{role}", password)
+        connection.exec_driver_sql("; ".join(_statements()))
+    return True
+
+
+def _set_password(connection: Connection, role: str, password: str) -> None:
+    driver = connection.connection.driver_connection
+    assert driver
+    # Hashed here, so that the server's log never holds the password.
+    hashed = driver.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
+    connection.exec_driver_sql(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
+
+
+def _statements() -> Iterator[str]:
+    yield "SET LOCAL search_path = mission"
+    # All at once and in the order that work takes them, so that a running fleet waits and doesn't deadlock.
+    yield "LOCK TABLE members, missions, attempts, events"
+    for table in ("members", "missions", "attempts", "events"):
+        yield f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY"
+        yield f"DROP POLICY IF EXISTS granted ON {table}"
+        yield f"CREATE POLICY granted ON {table} USING (true)"
+    for role, grants in GRANTS.items():
+        name = f"mission_{role}"
+        yield f"GRANT USAGE ON SCHEMA mission TO {name}"
+        yield f"REVOKE ALL ON ALL TABLES IN SCHEMA mission FROM {name}"
+        yield f"GRANT SELECT ON ALL TABLES IN SCHEMA mission TO {name}"
+        yield from (f"GRANT {grant} TO {name}" for grant in [*grants, "INSERT ON events"])
+        for table, command, condition in _limits(role):
+            policy = f"{role}_{command.lower()} ON {table}"
+            yield f"DROP POLICY IF EXISTS {policy}"
+            yield f"CREATE POLICY {policy} AS RESTRICTIVE FOR {command} TO {name} {condition}"

@@ -1,0 +1,1 @@
+"""The local stack: real servers and roles under one supervisor, started by the first command that needs them."""

@@ -1,0 +1,73 @@
+"""One process of the local stack. It dies with the supervisor, however that ends."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from mission.errors import MissionError, Refused, Unavailable
+from mission.local.kernel import die_with_parent
+
+START_SECONDS = 120
+LARGEST_LOG_BYTES = 16 * 2**20
+
+
+class Child:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        log: Path,
+        environment: Mapping[str, str] | None = None,
+        inherit: Sequence[int] = (),
+    ) -> None:
+        self.name, self._log = name, log
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            self.process = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=inherit,
+                preexec_fn=die_with_parent,
+            )
+        self.started = time.monotonic()
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def wait_until(self, ready: Callable[[], object]) -> None:
+        while not ready():
+            if not self.alive or time.monotonic() > self.started + START_SECONDS:
+                self.stop(0)
+                raise self.failure()
+            time.sleep(0.02)
+
+    def failure(self) -> MissionError:
+        said = self._log.read_bytes()[self._log_start :].decode(errors="replace").strip()
+        if self.process.returncode == 2 and "mission: " in said:
+            return Refused(said.rpartition("mission: ")[2])
+        return Unavailable(f"{self.name} did not start; {self._log} ends:\n{said[-800:]}")
+
+    def trim_log(self) -> None:
+        """Keep one older file. The process appends, so it carries on at the start of the emptied one."""
+        if self._log.exists() and self._log.stat().st_size > LARGEST_LOG_BYTES:
+            shutil.copyfile(self._log, self._log.with_suffix(".old"))
+            os.truncate(self._log, 0)
+            self._log_start = 0
+
+    def ask_to_stop(self) -> None:
+        self.process.send_signal(signal.SIGTERM)
+
+    def stop(self, grace_seconds: float) -> None:
+        try:
+            self.process.wait(grace_seconds)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()

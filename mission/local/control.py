@@ -1,0 +1,157 @@
+"""A command's side of the local stack: finding it, starting it, holding it and stopping it."""
+
+import fcntl
+import hashlib
+import json
+import os
+import select
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mission.config import Config
+from mission.errors import Refused, Unavailable
+from mission.local import programs
+from mission.local.home import Home
+from mission.settings import Settings
+
+ALREADY_RUNNING = 3
+START_SECONDS = 180
+
+
+class Hold:
+    """An answered request. The stack counts as in use until this is closed."""
+
+    def __init__(self, connection: socket.socket, reply: dict[str, Any]) -> None:
+        self._connection = connection
+        self.pids: dict[str, int] = reply["pids"]
+        self.warning: str | None = reply["warning"]
+
+    def ended(self, wait_seconds: float | None = 0) -> bool:
+        poll = select.poll()
+        poll.register(self._connection, select.POLLIN)
+        return bool(poll.poll(wait_seconds and wait_seconds * 1000))
+
+    def was_stopped(self) -> bool:
+        """On purpose, as against killed."""
+        with suppress(OSError):
+            return self.ended() and b"stopped" in self._connection.recv(64, socket.MSG_PEEK)
+        return False
+
+    def close(self) -> None:
+        self._connection.close()
+
+    __del__ = close
+
+
+def ask(home: Home, request: dict[str, Any]) -> Hold | None:
+    """None if no supervisor answers."""
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(START_SECONDS)
+    try:
+        home.require_private()
+        connection.connect(str(home.control))
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        with connection.makefile("rb", buffering=0) as lines:
+            reply = json.loads(lines.readline())
+    except (OSError, ValueError):
+        connection.close()
+        return None
+    if "error" in reply:
+        connection.close()
+        raise (Refused if reply["code"] == 2 else Unavailable)(reply["error"])
+    return Hold(connection, reply)
+
+
+def start(settings: Settings, insists: bool, pin: bool = False) -> Hold:
+    """Start the stack unless it runs. A command that `insists` has idle roles restarted if its settings differ."""
+    home = Home(settings.home)
+    if not insists:
+        settings = _as_last_used(settings, home)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {
+        "MISSION_PLUGINS": os.pathsep.join(map(str, settings.plugins)),
+        "MISSION_CONFIG": str(settings.config or ""),
+        "MISSION_LEASE_SECONDS": str(settings.lease_seconds),
+    }
+    launch = {"python": sys.executable, "environment": environment, "fingerprint": _fingerprint(settings, insists)}
+    request = {"do": "start", "launch": launch, "insists": insists, "pin": pin, "idle_seconds": settings.idle_seconds}
+    supervisor = None
+    deadline = time.monotonic() + START_SECONDS
+    while (hold := ask(home, request)) is None:
+        if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
+            raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
+        if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
+            supervisor = _spawn(home)
+        time.sleep(0.02)
+    return hold
+
+
+def _as_last_used(settings: Settings, home: Home) -> Settings:
+    """So that `mission list` in another shell can't resume missions without their policy or plugins."""
+    last = home.last_used()
+    plugins = [Path(path) for path in last.get("MISSION_PLUGINS", "").split(os.pathsep) if path]
+    config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
+    return settings.model_copy(update={"plugins": plugins or settings.plugins, "config": config or settings.config})
+
+
+def stop(home: Home) -> bool:
+    """Whether there was a stack to stop. It is gone when this returns."""
+    while (hold := ask(home, {"do": "stop"})) is None and _is_locked(home):
+        time.sleep(0.05)
+    while _is_locked(home):
+        time.sleep(0.05)
+    return hold is not None
+
+
+def _spawn(home: Home) -> subprocess.Popen[bytes]:
+    home.make()
+    # Here and not in the supervisor, so that the user is told of a download.
+    programs.ensure("postgres", home.postgres_major())
+    programs.ensure("redis-server")
+    with suppress(Unavailable):
+        programs.ensure("bwrap")
+    with home.log("supervisor").open("ab") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "mission.local.supervisor", home.root],
+            cwd=home.root,
+            env={name: value for name, value in os.environ.items() if not name.startswith("PG")},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
+
+
+def _is_locked(home: Home) -> bool:
+    try:
+        with (home.root / "stack.lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _fingerprint(settings: Settings, insists: bool) -> str:
+    """All that the roles read once, at their start."""
+    try:
+        config = Config.load(settings.config)
+    except Refused:
+        # The roles will refuse it too, and the ledger can be read without them.
+        if insists:
+            raise
+        return ""
+    pool = config.pools.get("default")
+    parts: list[object] = [sys.prefix, settings.lease_seconds, config]
+    for path in [*settings.plugins, *(pool.plugins if pool else [])]:
+        parts += [path, path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else None]
+    for name, secret in config.secrets.items():
+        with suppress(Refused):
+            parts.append(secret.read(name))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

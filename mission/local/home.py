@@ -1,0 +1,81 @@
+"""Where the local stack keeps things."""
+
+import hashlib
+import json
+import os
+import re
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mission.errors import Refused
+
+# A socket's whole path has 107 characters at most.
+LONGEST_SOCKET_FOLDER = 85
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @property
+    def data(self) -> Path:
+        return self.root / "postgres"
+
+    @property
+    def sockets(self) -> Path:
+        """In the home if its path is short and plain enough for a socket's address and a URL."""
+        near = self.root / "run"
+        if re.fullmatch(rf"[\w./-]{{1,{LONGEST_SOCKET_FOLDER}}}", str(near), re.ASCII):
+            return near
+        return Path(f"/tmp/mission-{os.getuid()}-{hashlib.sha256(bytes(self.root)).hexdigest()[:16]}")
+
+    @property
+    def control(self) -> Path:
+        return self.sockets / "control.sock"
+
+    @property
+    def broker_url(self) -> str:
+        return f"redis+socket://{self.sockets}/redis.sock"
+
+    def database_url(self, user: str) -> str:
+        return f"postgresql://{user}@/postgres?host={self.sockets}&port=5432"
+
+    def log(self, name: str) -> Path:
+        return self.root / "logs" / f"{name}.log"
+
+    def postgres_major(self) -> int | None:
+        version = self.data / "PG_VERSION"
+        return int(version.read_text()) if version.exists() else None
+
+    def last_used(self) -> dict[str, str]:
+        """The plugins and the operator's file of the last command that wanted work done."""
+        file = self.root / "settings.json"
+        return dict(json.loads(file.read_text())) if file.exists() else {}
+
+    def remember(self, environment: Mapping[str, str]) -> None:
+        kept = {name: environment[name] for name in ("MISSION_PLUGINS", "MISSION_CONFIG")}
+        if kept != self.last_used():
+            with (self.root / "settings.new").open("w") as draft:
+                json.dump(kept, draft)
+                draft.flush()
+                os.fsync(draft)
+            Path(draft.name).replace(self.root / "settings.json")
+
+    def make(self) -> None:
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.root / "logs", self.sockets):
+                folder.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise Refused(
+                f"can't make {error.filename}: {error.strerror}; set MISSION_HOME to a folder of yours"
+            ) from None
+        self.require_private()
+
+    def require_private(self) -> None:
+        """The folder's mode is all that guards the servers, and anyone can make a folder in /tmp."""
+        status = self.sockets.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+            raise Refused(f"{self.sockets} is not a private folder of yours; remove it, or change MISSION_HOME")

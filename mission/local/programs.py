@@ -1,0 +1,73 @@
+"""Finding Postgres, Redis and bubblewrap: the machine's own, or else conda-forge's in the user's cache."""
+
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from mission.errors import Unavailable
+
+Program = Literal["postgres", "redis-server", "bwrap"]
+
+PACKAGES: dict[Program, str] = {"postgres": "postgresql", "redis-server": "redis-server", "bwrap": "bubblewrap"}
+OLDEST_POSTGRES = 14
+INSTALLED_POSTGRES = 17
+
+
+def _cache() -> Path:
+    return platformdirs.user_cache_path("mission") / "programs"
+
+
+def _candidates(program: Program) -> Iterator[Path]:
+    if on_path := shutil.which(program):
+        yield Path(on_path).resolve()
+    if program == "postgres":
+        # Debian and Red Hat keep the server off the PATH.
+        for pattern in ("lib/postgresql/*/bin/postgres", "pgsql-*/bin/postgres"):
+            yield from sorted(Path("/usr").glob(pattern), reverse=True)
+    for marker in sorted(_cache().glob(f"{PACKAGES[program]}*/complete"), reverse=True):
+        yield marker.parent / "bin" / program
+
+
+def _suits(postgres: Path, major: int | None) -> bool:
+    if not postgres.with_name("initdb").exists():
+        return False
+    said = re.search(r"\) (\d+)", subprocess.run([postgres, "--version"], capture_output=True, text=True).stdout)
+    return said is not None and (int(said[1]) == major if major else int(said[1]) >= OLDEST_POSTGRES)
+
+
+def find(program: Program, major: int | None = None) -> Path | None:
+    """`major` is the Postgres version that a data folder was made by, and has to stay with."""
+    usable = (path for path in _candidates(program) if os.access(path, os.X_OK))
+    return next((path for path in usable if program != "postgres" or _suits(path, major)), None)
+
+
+def ensure(program: Program, major: int | None = None) -> Path:
+    if found := find(program, major):
+        return found
+    package = PACKAGES[program]
+    version = major or INSTALLED_POSTGRES
+    name, wanted = (f"{package}-{version}", f"{package} {version}.*") if program == "postgres" else (package, package)
+    prefix, problem = _cache() / name, "it is not in the package"
+    try:
+        _cache().mkdir(parents=True, exist_ok=True)
+        with (_cache() / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not find(program, major):
+                print(f"installing {package} from conda-forge into {prefix}", file=sys.stderr)
+                shutil.rmtree(prefix, ignore_errors=True)
+                # In a process of its own, as the caller may already be running an event loop.
+                command = [sys.executable, "-P", "-m", "mission.local.install", wanted, str(prefix)]
+                problem = subprocess.run(command, capture_output=True, text=True).stderr.strip() or problem
+    except OSError as error:
+        problem = str(error)
+    if found := find(program, major):
+        return found
+    raise Unavailable(f"can't install {wanted} ({problem}); install it with your package manager, or get online")

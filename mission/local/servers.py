@@ -1,0 +1,97 @@
+"""Starting the local Postgres and Redis. Both listen only on sockets in a private folder."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from mission.errors import Unavailable
+from mission.local import programs
+from mission.local.child import Child
+from mission.local.home import Home
+
+NOBODY = "65534"
+STRAGGLER_SECONDS = 30
+
+
+def as_user(command: list[str | Path]) -> list[str | Path]:
+    """Postgres refuses to run as root. In a user namespace it is someone else, and the files stay root's."""
+    if os.getuid():
+        return command
+    disguise = ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--dev-bind", "/", "/", "--die-with-parent"]
+    return [programs.ensure("bwrap"), *disguise, *command]
+
+
+def _plain_environment() -> dict[str, str]:
+    # Without the user's PGDATA, PGPORT and the like, which are meant for another server.
+    return {"PATH": os.defpath, "LC_ALL": "C"}
+
+
+class Postgres(Child):
+    def __init__(self, home: Home) -> None:
+        program = programs.ensure("postgres", home.postgres_major())
+        self._pid_file = home.data / "postmaster.pid"
+        # Every process of the server inherits this lock. Once it is free, none is left, and a pid file is stale.
+        with (home.root / "postgres.lock").open("w") as lock:
+            _take(lock.fileno(), home)
+            if home.postgres_major() is None:
+                _initialise(program, home, lock.fileno())
+            for stale in (self._pid_file, home.sockets / ".s.PGSQL.5432.lock"):
+                stale.unlink(missing_ok=True)
+            connections = 100 + 6 * (os.cpu_count() or 1)
+            options = ["-k", str(home.sockets), "-p", "5432", "-c", "listen_addresses=", "-N", str(connections)]
+            command = as_user([program, "-D", home.data, *options])
+            super().__init__("Postgres", command, home.log("postgres"), _plain_environment(), [lock.fileno()])
+        self.wait_until(lambda: "ready" in (line.strip() for line in self._pid_lines()[7:]))
+
+    def _pid_lines(self) -> list[str]:
+        try:
+            return self._pid_file.read_text(errors="replace").splitlines()
+        except FileNotFoundError:
+            return []
+
+    def ask_to_stop(self) -> None:
+        # To the server itself, as bubblewrap passes no signal on. SIGINT doesn't wait for clients to leave.
+        for pid in self._pid_lines()[:1] if self.alive else []:
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGINT)
+
+
+def _take(lock: int, home: Home) -> None:
+    deadline = time.monotonic() + STRAGGLER_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    raise Unavailable(f"an earlier Postgres still has {home.data} open; end it, and try again")
+
+
+def _initialise(program: Path, home: Home, lock: int) -> None:
+    """Beside its place and then moved in, so that an interrupted first start leaves no half of a database."""
+    draft = home.data.with_name("postgres.new")
+    shutil.rmtree(draft, ignore_errors=True)
+    options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+    command = as_user([program.with_name("initdb"), "-D", draft, *options])
+    initdb = Child("initdb", command, home.log("postgres"), _plain_environment(), [lock])
+    if initdb.process.wait():
+        raise initdb.failure()
+    draft.rename(home.data)
+
+
+class Redis(Child):
+    def __init__(self, home: Home) -> None:
+        address = home.sockets / "redis.sock"
+        address.unlink(missing_ok=True)
+        # Nothing is saved: the ledger can send every message again.
+        options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
+        super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), _plain_environment())
+        self.wait_until(lambda: _answers(address))
+
+
+def _answers(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(address)) == 0

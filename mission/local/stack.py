@@ -1,0 +1,116 @@
+"""The local stack's five processes, and keeping them running."""
+
+import json
+import secrets
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from mission.errors import MissionError
+from mission.ledger import fleet, queries, roles, schema
+from mission.ledger.connection import Ledger
+from mission.local.child import Child
+from mission.local.home import Home
+from mission.local.servers import Postgres, Redis
+
+ROLES = ("worker", "verifier", "scheduler")
+DRAIN_SECONDS = 5
+SERVER_STOP_SECONDS = 60
+RESTART_PAUSE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a command would have the roles started."""
+
+    python: str
+    environment: dict[str, str]
+    fingerprint: str
+
+
+class Stack:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._ledger = Ledger(home.database_url("postgres"))
+        self._servers: dict[str, Child] = {}
+        self._roles: dict[str, Child] = {}
+        self._migrated = False
+        self.launch: Launch | None = None
+
+    @property
+    def pids(self) -> dict[str, int]:
+        return {name: child.process.pid for name, child in (self._servers | self._roles).items() if child.alive}
+
+    def start_servers(self) -> None:
+        for name, server in (("postgres", Postgres), ("redis", Redis)):
+            if name not in self._servers or not self._servers[name].alive:
+                self._servers[name] = server(self._home)
+        if not self._migrated:
+            schema.migrate(self._ledger)
+            # The socket's folder is the guard, and no password is asked for. Having one is what lets a role log in.
+            roles.install(self._ledger, {role: secrets.token_hex() for role in roles.EVENTS})
+            self._migrated = True
+
+    def start_roles(self, launch: Launch) -> None:
+        self.stop_roles()
+        with self._ledger.transaction() as connection:
+            queries.forget_fleet(connection)
+        try:
+            # With work to resume the scheduler comes last, or it would block that work for want of a worker.
+            for group in (ROLES[:-1], ROLES[-1:]) if self.busy() else (ROLES,):
+                for role in group:
+                    self._roles[role] = self._spawn(role, launch)
+                for role in group:
+                    self._roles[role].wait_until(partial(self._registered, role))
+        except MissionError:
+            self.stop_roles()
+            raise
+        self.launch = launch
+
+    def _spawn(self, role: str, launch: Launch) -> Child:
+        environment = launch.environment | {
+            "MISSION_HOME": str(self._home.root),
+            "MISSION_DATABASE_URL": self._home.database_url(f"mission_{role}"),
+            "MISSION_BROKER_URL": self._home.broker_url,
+        }
+        command = [launch.python, "-P", "-m", "tasks", role, json.dumps({"pool": "default", "local": True})]
+        return Child(f"the {role}", command, self._home.log(role), environment)
+
+    def _registered(self, role: str) -> bool:
+        with self._ledger.transaction() as connection:
+            return any(member.role == role for member in fleet.members(connection))
+
+    def busy(self) -> bool:
+        with self._ledger.transaction() as connection:
+            return queries.busy(connection)
+
+    def unfinished(self) -> bool:
+        with self._ledger.transaction() as connection:
+            return queries.unfinished(connection)
+
+    def tend(self) -> None:
+        """Start again whatever has died."""
+        self.start_servers()
+        for role, child in self._roles.items():
+            if self.launch and not child.alive and time.monotonic() > child.started + RESTART_PAUSE_SECONDS:
+                self._roles[role] = self._spawn(role, self.launch)
+        for child in (self._servers | self._roles).values():
+            child.trim_log()
+
+    def stop_roles(self) -> None:
+        self.launch = None
+        _stop(self._roles, DRAIN_SECONDS)
+
+    def stop(self) -> None:
+        self.stop_roles()
+        self._ledger.close()
+        _stop(self._servers, SERVER_STOP_SECONDS)
+
+
+def _stop(children: dict[str, Child], grace_seconds: float) -> None:
+    deadline = time.monotonic() + grace_seconds
+    for child in children.values():
+        child.ask_to_stop()
+    for child in children.values():
+        child.stop(max(deadline - time.monotonic(), 0))
+    children.clear()

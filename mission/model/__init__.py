@@ -1,0 +1,1 @@
+"""What a mission is made of: its file, its events, its rows and the jobs that it hands out."""

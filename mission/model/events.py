@@ -1,0 +1,176 @@
+"""Everything that can happen to a mission, and the hash chain that holds it in order."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from functools import cache
+from typing import ClassVar, NamedTuple
+
+from mission.model.file import Budget
+from mission.model.records import Author, Blocker, Evaluation, Evidence, Files, Planned, Report, Request
+from mission.model.values import Frozen, Level, canonical
+
+VERSION = 1
+
+
+class Event(Frozen):
+    type: ClassVar[str]
+
+
+class TaskEvent(Event):
+    task: str
+
+
+class AttemptEvent(TaskEvent):
+    token: str
+
+
+class Created(Event):
+    type = "mission/created"
+    request: Request
+    key: str | None = None
+    by: str
+
+
+class PlanCommitted(Event):
+    type = "mission/plan-committed"
+    revision: int
+    # Pairs, since the order of a plan matters and a JSON object's doesn't.
+    tasks: list[tuple[str, Planned]]
+    redo: list[str] = []
+    budget: Budget | None = None
+    author: Author = "person"
+    by: str
+
+
+class TaskKept(AttemptEvent):
+    type = "mission/task-kept"
+
+
+class TaskBlocked(TaskEvent):
+    type = "mission/task-blocked"
+    blocker: Blocker
+
+
+class TaskUnblocked(TaskEvent):
+    type = "mission/task-unblocked"
+
+
+class TaskClaimed(AttemptEvent):
+    type = "mission/task-claimed"
+    attempt: int
+    pool: str
+    queue: str
+    authority: Level
+    # Whether the operator's policy demanded an approval at the time.
+    policy_asks: bool = False
+    consumed: Files = {}
+
+
+class TaskReleased(AttemptEvent):
+    type = "mission/task-released"
+
+
+class TaskStarted(AttemptEvent):
+    type = "mission/task-started"
+    worker: str
+
+
+class TaskReported(AttemptEvent):
+    type = "mission/task-reported"
+    report: Report
+
+
+class TaskLost(AttemptEvent):
+    type = "mission/task-lost"
+    lease_until: datetime
+
+
+class TaskAsked(AttemptEvent):
+    type = "mission/task-asked"
+    question: str
+
+
+class TaskVerified(AttemptEvent):
+    type = "mission/task-verified"
+    passed: bool
+    evidence: list[Evidence]
+    verifier: str
+
+
+class ConfirmationAsked(Event):
+    type = "mission/confirmation-asked"
+    task: str | None = None
+    token: str
+    evidence: list[Evidence]
+    blocker: Blocker
+    verifier: str
+
+
+class Approved(Event):
+    type = "mission/approved"
+    task: str | None = None
+    digest: str
+    by: str
+
+
+class Rejected(Event):
+    type = "mission/rejected"
+    task: str | None = None
+    reason: str = ""
+    by: str
+
+
+class Answered(TaskEvent):
+    type = "mission/answered"
+    text: str
+    by: str
+
+
+class EvaluationRequested(Event):
+    type = "mission/evaluation-requested"
+    token: str
+
+
+class Evaluated(Event):
+    type = "mission/evaluated"
+    evaluation: Evaluation
+    # Both are None when the revision ended before every task was done.
+    token: str | None = None
+    verifier: str | None = None
+
+
+class Cancelled(Event):
+    type = "mission/cancelled"
+    by: str
+
+
+@cache
+def types() -> dict[str, type[Event]]:
+    families = (Event, TaskEvent, AttemptEvent)
+    return {kind.type: kind for family in families for kind in family.__subclasses__() if kind not in families}
+
+
+class Entry(NamedTuple):
+    """An event as it is stored. The hash covers `body` as text, so no later release has to spell it the same."""
+
+    seq: int
+    type: str
+    version: int
+    at: datetime
+    task: str | None
+    body: str
+    hash: str
+
+    def event(self) -> Event:
+        return types()[self.type].model_validate(json.loads(self.body))
+
+    def link(self, mission_id: str, previous: str) -> str:
+        at = self.at.astimezone(UTC).isoformat(timespec="microseconds")
+        header = json.dumps([previous, mission_id, self.seq, self.type, self.version, at, self.task])
+        return hashlib.sha256(f"{header}\n{self.body}".encode()).hexdigest()
+
+
+def chained(mission_id: str, seq: int, previous: str, at: datetime, event: Event) -> Entry:
+    entry = Entry(seq, event.type, VERSION, at, getattr(event, "task", None), canonical(event), "")
+    return entry._replace(hash=entry.link(mission_id, previous))

@@ -1,0 +1,107 @@
+"""What workers and verifiers are handed. A job names stored bytes and nothing of the ledger."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from mission.model.file import Check, Task
+from mission.model.records import Blob, Changed, Evidence, Files, Request, Result, Step
+from mission.model.values import Level
+
+Inserted = Literal["guard", "tests", "shown", "applied"]
+INSERTED: dict[Inserted, str] = {
+    "guard": "guard: scope, protected paths, secrets, links and size",
+    "tests": "tests: none that passed is lost",
+    "shown": "effect: something that fails at the base now passes",
+    "applied": "applied: the repository has the verified commit",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """What is the same for every attempt and check of one revision."""
+
+    mission: str
+    revision: int
+    created_at: datetime
+    request: Request
+
+    @property
+    def private(self) -> list[str]:
+        """The user's own folders, which a sandbox on the same host has to hide."""
+        base = self.request.base
+        return list(filter(None, [self.request.origin, *((base.location, base.git_folder) if base else ())]))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One attempt at a task."""
+
+    token: str
+    name: str
+    task: Task
+    attempt: int
+    authority: Level
+    approved: bool
+    files: Files
+    feedback: str
+    site: Site
+    # The output that its edits go in.
+    patch: str | None = None
+    # For an agent: all that it is told.
+    briefing: str = ""
+    # For the task that merges: what that would change.
+    merging: Changed | None = None
+
+
+@dataclass(frozen=True)
+class Duty:
+    """One check that a verdict needs."""
+
+    key: str
+    check: Check
+    deliverable: str | None
+    file: str | None
+    # A review that policy inserts. If it has a `confirm`, that is asked only where the verifier can't tell.
+    inserted: Inserted | None = None
+
+    @property
+    def for_verifier(self) -> bool:
+        return bool(self.inserted or not self.check.confirm)
+
+    def evidence(self, result: Result | None, output: str = "", by_operator: bool = False) -> Evidence:
+        on_file = f" ({self.file})" if self.check.reads_a_file else ""
+        return Evidence(
+            kind="check" if self.for_verifier and not by_operator else "confirmation",
+            label=INSERTED[self.inserted] if self.inserted else self.check.label + on_file,
+            result=result,
+            output=output,
+            key=self.key,
+            deliverable=self.deliverable,
+            hidden=self.check.hidden,
+        )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A duty with all that it may see."""
+
+    duty: Duty
+    files: Files
+    cases: Blob | None
+
+
+@dataclass(frozen=True)
+class Review:
+    """A verifier's turn at one reported attempt, or at the whole."""
+
+    token: str
+    take: int
+    whole: bool
+    trials: list[Trial]
+    # The job that made the outputs, if a `reproducible` check has to run it again.
+    job: Job | None
+    # The stored bytes that the verdict will be about.
+    outputs: Files
+    site: Site
+    step: Step | None

@@ -1,0 +1,33 @@
+"""Paths inside a mission's folder. They use `/`, and one that ends in `/` is a folder."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def bare(path: str) -> str:
+    return path.rstrip("/")
+
+
+def escapes(path: str) -> bool:
+    return path.startswith("/") or bare(path) == ".." or path.startswith("../")
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path and then each folder above it, without final slashes."""
+    path = bare(path)
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def within(path: str, container: str) -> bool:
+    container = bare(container)
+    return container == "." or bare(path) == container or path.startswith(container + "/")
+
+
+def under(files: Mapping[str, T], container: str) -> dict[str, T]:
+    if container in files:
+        return {container: files[container]}
+    return {path: file for path, file in files.items() if within(path, container)}

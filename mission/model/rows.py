@@ -1,0 +1,133 @@
+"""A mission's changing state, one class a table. Replaying its events rebuilds every row.
+
+A field is always given a new value and never changed in place: that is how the ledger sees what to write.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from mission.model.file import Budget
+from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Report
+from mission.model.values import Level
+
+MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
+TaskStatus = Literal["pending", "ready", "blocked", "claimed", "done", "failed", "cancelled"]
+AttemptStatus = Literal[
+    "claimed", "running", "reported", "held", "passed", "failed", "asked", "lost", "released", "fenced"
+]
+Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
+
+LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
+# Leases and deliveries change without an event, so a replay can't rebuild these.
+UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes"}
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class MissionRow(Row):
+    id: str
+    key: str | None = None
+    objective: str = ""
+    status: MissionStatus = "created"
+    outcome: Outcome | None = None
+    revision: int = 0
+    seq: int = 0
+    head: str = ""
+    created_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    # Counts of tasks, kept so that no rule has to read the whole graph.
+    ready: int = 0
+    active: int = 0
+    waiting: int = 0
+    failed: int = 0
+    unfinished: int = 0
+
+    budget: Budget = Budget()
+    attempts: int = 0
+    max_attempts: int | None = None
+    deadline: datetime | None = None
+    # As agents report them.
+    tokens: int = 0
+    usd: float = 0
+    hidden_failures: dict[str, int] = {}
+    # Every file that any plan has used for `cases`. No check of a task sees one.
+    sealed: list[str] = []
+    # Each deliverable, and the task that makes it.
+    covers: dict[str, str] = {}
+
+    # The attempt that evaluates the whole, and the confirmation that it waits for.
+    token: str | None = None
+    blocker: Blocker | None = None
+    evaluation: Evaluation | None = None
+    served_at: datetime | None = None
+
+
+class TaskRow(Row):
+    id: str
+    # The last revision that planned it. A task that a replan dropped keeps its row.
+    revision: int
+    position: int = 0
+    status: TaskStatus = "pending"
+    unmet: int = 0
+    priority: int = 0
+    demand: str = ""
+    not_before: datetime | None = None
+    blocker: Blocker | None = None
+    on_fleet: bool = False
+    # The failed task upstream that blocks it.
+    cause: str | None = None
+
+    token: str | None = None
+    pool: str | None = None
+    attempts: int = 0
+    failures: int = 0
+    losses: int = 0
+    repeats: int = 0
+    last_failure: str | None = None
+    failed_token: str | None = None
+    stopped_by: Stop | None = None
+    # Each question that it asked, with the operator's answer.
+    notes: list[tuple[str, str]] = []
+
+    approved: str | None = None
+    # An attempt that changes things ended unseen, so only the operator can say whether to run it again.
+    in_doubt: bool = False
+
+    # Its last pass, which carries over to a later revision while the fingerprint is the same.
+    passed_token: str | None = None
+    fingerprint: str | None = None
+    outputs: Files = {}
+
+
+class AttemptRow(Row):
+    token: str
+    # None for the evaluation of the whole.
+    task: str | None
+    revision: int
+    number: int
+    status: AttemptStatus
+    pool: str | None = None
+    queue: str | None = None
+    adapter: str | None = None
+    authority: Level | None = None
+    worker: str | None = None
+    verifier: str | None = None
+    claimed_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    # Beside the mission's inputs, which are the same for every attempt.
+    consumed: Files = {}
+    fingerprint: str | None = None
+    report: Report | None = None
+    evidence: list[Evidence] = []
+
+    lease_until: datetime | None = None
+    sent_at: datetime | None = None
+    # How often a verifier has taken it. Only the latest may give the verdict.
+    takes: int = 0

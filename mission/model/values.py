@@ -1,0 +1,133 @@
+"""The small values that the other models are built from."""
+
+import hashlib
+import json
+import posixpath
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic_core import to_jsonable_python
+
+T = TypeVar("T")
+
+Level = Literal["observe", "analyze", "propose", "create", "modify", "communicate", "deploy", "destroy"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+
+NAME = re.compile(r"\w[\w.\-]{0,199}")
+NAME_REMEDY = "use up to 200 letters, digits, `_`, `-` and `.`, starting with a letter or digit"
+
+UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+LONGEST_SECONDS = 3650 * 86400
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Typed(str):
+    """A YAML scalar as it was typed, so that `1.10` and `true` stay text wherever text is expected."""
+
+    value: JsonValue
+
+
+def rank(level: Level) -> int:
+    return LEVELS.index(level)
+
+
+def highest(*levels: Level) -> Level:
+    return max(levels, key=rank)
+
+
+def changes_things(level: Level) -> bool:
+    """Whether running a task twice could do harm."""
+    return rank(level) >= rank("modify")
+
+
+def canonical(value: object) -> str:
+    """One spelling for one value. Defaults are left out, so adding an optional field changes no stored hash."""
+    return json.dumps(jsonable(value), sort_keys=True, separators=(",", ":"))
+
+
+def jsonable(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if isinstance(value, dict):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    return value if value is None or isinstance(value, str | int) else to_jsonable_python(value)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def seconds(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("write a time such as `90s`, `10m`, `1h30m` or `3d`")
+    if not isinstance(value, str):
+        return value
+    text = value.lower().replace(" ", "")
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(r"(\d+(\.\d+)?(ms|[dhms]))+", text):
+        raise ValueError("write a time such as `90s`, `10m`, `1h30m` or `3d`")
+    return sum(float(count) * UNIT_SECONDS[unit] for count, unit in re.findall(r"([\d.]+)(ms|[dhms])", text))
+
+
+def spoken(duration_seconds: float) -> str:
+    """A duration as a mission file would give it."""
+    for unit in "dhm":
+        if duration_seconds and duration_seconds % UNIT_SECONDS[unit] == 0:
+            return f"{duration_seconds / UNIT_SECONDS[unit]:g}{unit}"
+    return f"{duration_seconds:g}s"
+
+
+def lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _spelt(value: object) -> object:
+    """To Python, `true` is the number 1."""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _resolved(value: object) -> object:
+    if isinstance(value, dict):
+        return {str(key): _resolved(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_resolved(item) for item in value]
+    return value.value if isinstance(value, Typed) else value
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("take the NUL character out")
+    return text
+
+
+def _tidy(path: str) -> str:
+    tidy = posixpath.normpath(path)
+    return tidy + "/" if path.endswith("/") or tidy == "." else tidy
+
+
+def _path_text(value: object) -> object:
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+Text = Annotated[str, Field(min_length=1), AfterValidator(_storable)]
+RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_tidy)]
+Authority = Annotated[Level, BeforeValidator(lowered)]
+Capability = Annotated[Text, BeforeValidator(lowered)]
+Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_spelt)]
+Data = Annotated[dict[str, JsonValue], BeforeValidator(_resolved)]
+Many = Annotated[list[T], BeforeValidator(_listed)]

@@ -1,0 +1,30 @@
+"""The audit: replay the events, then hold the artifacts and the tables against what they give."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mission.artifacts import Damaged, Store
+from mission.model.events import Entry
+from mission.model.records import Blob
+from mission.rules.replay import Broken, replay
+from mission.rules.state import State
+
+
+@dataclass(frozen=True)
+class Audited:
+    state: State
+    artifacts: list[Blob]
+
+
+def audit(mission_id: str, entries: Iterable[Entry], store: Store, head: str | None) -> Audited:
+    state, sizes = replay(mission_id, entries)
+    if head is not None and head.strip().lower() != state.mission.head:
+        raise Broken(f"the chain's head is {state.mission.head}, not {head}")
+    blobs = [Blob(sha256=sha256, size=size) for sha256, size in sorted(sizes.items())]
+    for blob in blobs:
+        try:
+            deque(store.read(blob), maxlen=0)
+        except Damaged as error:
+            raise Broken(str(error)) from None
+    return Audited(state, blobs)

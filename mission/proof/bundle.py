@@ -1,0 +1,97 @@
+"""One file that proves a mission with no server.
+
+It is an uncompressed zip of `manifest.json`, `events.jsonl` and `artifacts/SHA256`. The zip's comment, which is
+its last 64 bytes, is the SHA-256 of all before it, so that not even a byte of a zip header can change unnoticed.
+"""
+
+import hashlib
+import json
+import secrets
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from mission.artifacts import Store, checked
+from mission.errors import Refused
+from mission.model.events import Entry
+from mission.model.records import Blob
+from mission.model.values import jsonable
+from mission.proof.audit import Audited, audit
+from mission.rules.replay import Broken
+
+FORMAT = 1
+SEAL_BYTES = 64
+PIECE_BYTES = 2**20
+
+
+def write(target: Path, mission_id: str, entries: list[Entry], blobs: Iterable[Blob], store: Store) -> None:
+    draft = target.parent / f".{secrets.token_hex(8)}.partial"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(
+                "manifest.json", json.dumps({"format": FORMAT, "id": mission_id, "head": entries[-1].hash})
+            )
+            with archive.open("events.jsonl", "w", force_zip64=True) as member:
+                member.writelines(json.dumps(jsonable(entry._asdict())).encode() + b"\n" for entry in entries)
+            for blob in blobs:
+                with archive.open(f"artifacts/{blob.sha256}", "w", force_zip64=True) as member:
+                    member.writelines(store.read(blob))
+            archive.comment = b"0" * SEAL_BYTES
+        seal = _seal(draft)[0]
+        with draft.open("r+b") as file:
+            file.seek(-SEAL_BYTES, 2)
+            file.write(seal)
+        draft.replace(target)
+    except OSError as error:
+        raise Refused(f"can't write {target}: {error.strerror}; give --out the path of a new file") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _seal(path: Path) -> tuple[bytes, bytes]:
+    """The seal that the file should end with, and the one that it does."""
+    running, left = hashlib.sha256(), path.stat().st_size - SEAL_BYTES
+    with path.open("rb") as file:
+        while left > 0 and (piece := file.read(min(left, PIECE_BYTES))):
+            running.update(piece)
+            left -= len(piece)
+        return running.hexdigest().encode(), file.read(SEAL_BYTES)
+
+
+class _Members:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        with self._archive.open(f"artifacts/{blob.sha256}") as member:
+            yield from checked(blob.sha256, blob.size, iter(partial(member.read, PIECE_BYTES), b""))
+
+
+def audit_bundle(path: Path, head: str | None) -> Audited:
+    try:
+        due, found = _seal(path)
+    except OSError as error:
+        raise Refused(f"can't read {path}: {error.strerror}; give a file that `mission export` wrote") from None
+    if due != found:
+        raise Broken(f"{path} has changed since it was exported, or is not a bundle")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("it is compressed")
+            manifest = json.loads(archive.read("manifest.json"))
+            if manifest["format"] != FORMAT:
+                raise Refused(f"{path} is in format {manifest['format']}; upgrade Mission to audit it")
+            with archive.open("events.jsonl") as lines:
+                entries = map(TypeAdapter(Entry).validate_json, lines)
+                audited = audit(manifest["id"], entries, _Members(archive), head)
+            if audited.state.mission.head != manifest["head"]:
+                raise Broken("the events end before the head that the manifest names")
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise Broken(f"{path} is not a whole bundle: {error}") from None
+    return audited

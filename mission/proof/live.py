@@ -1,0 +1,44 @@
+"""Auditing and exporting a mission that is in a ledger."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from mission.ledger import queries, store
+from mission.ledger.artifacts import Artifacts
+from mission.ledger.connection import Ledger
+from mission.model.events import Entry
+from mission.model.values import canonical
+from mission.proof import bundle
+from mission.proof.audit import Audited, audit
+from mission.rules.replay import Broken, compare
+
+
+def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[Audited, list[Entry]]:
+    # One snapshot, so that a running mission's events and tables are seen at the same instant.
+    with ledger.transaction(snapshot=True) as connection:
+        entries = list(queries.entries(connection, mission_id))
+        rows = store.Rows(ledger, connection, mission_id)
+        try:
+            mission = rows.state(store.READ).mission
+            tasks, attempts = rows.tasks(None), rows.attempts(None)
+            steps, request = rows.steps(mission.revision, None), rows.request()
+        except ValidationError as error:
+            raise Broken(f"a row of its tables can't be read: {error}") from None
+    audited = audit(mission_id, entries, Artifacts(ledger), head)
+    replayed = audited.state
+    compare("missions", {mission_id: replayed.mission}, {mission_id: mission})
+    compare("tasks", replayed.task_rows, {task.id: task for task in tasks})
+    compare("attempts", replayed.attempt_rows, {attempt.token: attempt for attempt in attempts})
+    if canonical(request) != canonical(replayed.request):
+        raise Broken("the requests table differs from the specification in event 1")
+    if canonical({step.id: step for step in steps}) != canonical(replayed.step_rows):
+        raise Broken(f"the steps table differs from the plan of revision {mission.revision}")
+    return audited, entries
+
+
+def export(ledger: Ledger, mission_id: str, target: Path) -> Audited:
+    """Only a mission that passes its audit is exported."""
+    audited, entries = audit_ledger(ledger, mission_id)
+    bundle.write(target, mission_id, entries, audited.artifacts, Artifacts(ledger))
+    return audited

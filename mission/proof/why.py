@@ -1,0 +1,52 @@
+"""Tracing one deliverable back through its checks, attempts and workers to the inputs."""
+
+from collections.abc import Iterator
+
+from mission import views
+from mission.errors import Refused
+from mission.ledger import queries, store
+from mission.ledger.connection import Ledger
+from mission.model.records import Files
+from mission.model.rows import AttemptRow
+from mission.rules import graph
+from mission.rules.admission import suggestion
+
+
+def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
+    with ledger.transaction(snapshot=True) as connection:
+        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        status = views.status(state)
+        if name not in status.deliverables:
+            remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
+            raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
+        deliverable = status.deliverables[name]
+        yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
+        yield f"checks, written by {views.AUTHORS[status.author]}:"
+        yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
+        yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
+        for task in graph.reached(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
+            step, speaking = state.step(task), views.latest(state, state.task(task))
+            yield f"task {task}: {status.tasks[task].status}"
+            yield f"  {step.task.label}"
+            yield from map(_attempt, queries.attempts_of(connection, mission_id, task))
+            if speaking and speaking.report:
+                own = (item for item in speaking.evidence if item.key and not item.deliverable)
+                yield from (f"  {item.result}: {item.label}" for item in own)
+                yield from _files("produced", speaking.report.outputs)
+                yield from _files("consumed", speaking.consumed)
+            if step.task.needs:
+                yield f"  needs {', '.join(step.task.needs)}"
+        if state.request.inputs or state.request.fixtures:
+            yield "stored at intake:"
+        yield from _files("input", state.request.inputs)
+        yield from _files("fixture", state.request.fixtures)
+
+
+def _attempt(attempt: AttemptRow) -> str:
+    judged = f", judged by {attempt.verifier}" if attempt.verifier else ""
+    place = f"by {attempt.worker} in pool {attempt.pool}{judged}"
+    return f"  attempt {attempt.number} (revision {attempt.revision}): {attempt.status}, {place}"
+
+
+def _files(verb: str, files: Files) -> Iterator[str]:
+    return (f"  {verb} {path}  sha256:{blob.sha256}" for path, blob in sorted(files.items()))

@@ -1,0 +1,78 @@
+"""The shape of a plan: who makes each deliverable, and what comes after what."""
+
+from collections.abc import Callable, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from mission.model.file import Specification, Task
+from mission.model.paths import bare, lineage
+from mission.model.records import Planned, Step
+
+
+def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str, str]:
+    """Each covered deliverable, and the task that makes it."""
+    outputs = {bare(path): (name, path) for name, task in tasks.items() for path in task.outputs}
+    named = {deliverable: name for name, task in tasks.items() for deliverable in task.delivers}
+    found = {}
+    for name, deliverable in specification.deliverables.items():
+        if deliverable.file is None:
+            if name in named:
+                found[name] = named[name]
+            continue
+        for path in lineage(deliverable.file):
+            task, output = outputs.get(path, ("", ""))
+            if output.endswith("/") or output == deliverable.file:
+                found[name] = task
+                break
+    return found
+
+
+def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str, Step]:
+    makers = covers(specification, {name: planned.task for name, planned in plan.items()})
+    made: dict[str, list[str]] = {}
+    reads: dict[str, dict[str, str]] = {}
+    for deliverable, maker in sorted(makers.items()):
+        made.setdefault(maker, []).append(deliverable)
+        wanted = specification.deliverables[deliverable].reads
+        reads.setdefault(maker, {}).update((other, makers[other]) for other in wanted if other in makers)
+    dependents: dict[str, list[str]] = {}
+    for name, planned in plan.items():
+        for before in {*planned.task.needs, *reads.get(name, {}).values()} - {name}:
+            dependents.setdefault(before, []).append(name)
+    return {
+        name: Step(
+            id=name,
+            task=planned.task,
+            files=planned.files,
+            deliverables=made.get(name, []),
+            reads=reads.get(name, {}),
+            dependents=dependents.get(name, []),
+        )
+        for name, planned in plan.items()
+    }
+
+
+def reached(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
+    """The starts and all that they lead to, each once and the nearest first."""
+    trail = list(starts)
+    seen = set(trail)
+    for name in trail:
+        fresh = [each for each in dict.fromkeys(onward(name)) if each not in seen]
+        trail += fresh
+        seen.update(fresh)
+    return trail
+
+
+def cycles(after: Mapping[str, list[str]], most: int = 20) -> list[list[str]]:
+    """Separate cycles, each from a task through what it needs and back to itself."""
+    remaining = dict(after)
+    found: list[list[str]] = []
+    while len(found) < most:
+        try:
+            TopologicalSorter(remaining).prepare()
+        except CycleError as error:
+            cycle: list[str] = error.args[1][::-1]
+            found.append(cycle)
+            remaining[cycle[0]] = [name for name in remaining[cycle[0]] if name != cycle[1]]
+        else:
+            break
+    return found

@@ -1,0 +1,194 @@
+"""What has to be true before each event. These are the gates: the audit runs them again over the whole history."""
+
+from functools import singledispatch
+
+from mission.errors import Invalid, Refused
+from mission.model import events as e
+from mission.model.records import Blocker, Evaluation, Evidence, Missing
+from mission.model.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
+from mission.model.values import NAME, Level, digest, rank
+from mission.rules import admission, duties, file_admission, verdict
+from mission.rules.state import State
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Refused(otherwise)
+
+
+def guard(state: State, event: e.Event) -> None:
+    mission = state.mission
+    require(isinstance(event, e.Created) == (mission.seq == 0), "a mission is created once, by its first event")
+    require(
+        mission.status not in ("completed", "cancelled"), f"mission {mission.id} is {mission.status}, which is final"
+    )
+    if not isinstance(event, e.Created | e.PlanCommitted):
+        require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
+    if not isinstance(event, e.Created | e.Cancelled):
+        _guard(event, state)
+
+
+def needs_approval(state: State, task: TaskRow, policy_asks: bool) -> bool:
+    return policy_asks or task.in_doubt or state.step(task.id).task.approval
+
+
+def approval_digest(state: State, task: TaskRow, authority: Level) -> str:
+    return digest([state.mission.id, task.id, authority, duties.fingerprint(state, state.step(task.id))])
+
+
+def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
+    blocker = known_task(state, name).blocker if name else state.mission.blocker
+    wanted = "an approval" if missing == "approval" else "an answer"
+    who = f"`{name}`" if name else "the whole result"
+    if blocker is None or blocker.missing != missing:
+        raise Refused(f"{who} is not waiting for {wanted}; `mission status {state.mission.id}` shows what is")
+    return blocker
+
+
+def known_task(state: State, name: str, status: TaskStatus | None = None) -> TaskRow:
+    if not NAME.fullmatch(name) or not state.tasks([name]):
+        remedy = admission.suggestion(name, [task.id for task in state.all_tasks()], "`mission status` lists them")
+        raise Refused(f"there is no task `{name}`; {remedy}")
+    task = state.task(name)
+    require(status in (None, task.status), f"`{name}` is {task.status}, not {status}")
+    return task
+
+
+def _attempt(state: State, token: str, task: str | None, status: AttemptStatus) -> AttemptRow:
+    found = state.attempts([token])
+    require(found and found[0].task == task and found[0].status == status, f"attempt {token} is not {status}")
+    return found[0]
+
+
+def _keeps_confirmations(attempt: AttemptRow, evidence: list[Evidence]) -> None:
+    said = [item for item in evidence if item.kind == "confirmation"]
+    require(said == [item for item in attempt.evidence if item.kind == "confirmation"], "only the operator confirms")
+
+
+@singledispatch
+def _guard(event: e.Event, state: State) -> None:
+    raise TypeError(f"{event.type} has no guard")
+
+
+@_guard.register
+def _plan_committed(event: e.PlanCommitted, state: State) -> None:
+    mission, plan = state.mission, dict(event.tasks)
+    stale = f"mission {mission.id} is at revision {mission.revision}, so the next is {mission.revision + 1}"
+    require(event.revision == mission.revision + 1, f"{stale}, not {event.revision}; look at it before you replan")
+    faults = admission.faults(state.request.specification, {name: planned.task for name, planned in plan.items()})
+    if faults := faults or list(file_admission.faults(state.request, plan)):
+        raise Invalid(faults)
+    for name in event.redo:
+        if name not in plan:
+            raise Refused(
+                f"there is no task `{name}`; {admission.suggestion(name, plan, '`mission status` lists them')}"
+            )
+
+
+@_guard.register
+def _kept(event: e.TaskKept, state: State) -> None:
+    task = known_task(state, event.task, "ready")
+    same = task.passed_token == event.token and task.fingerprint == duties.fingerprint(state, state.step(task.id))
+    require(same, f"`{task.id}` has not passed with this definition and these bytes")
+
+
+@_guard.register
+def _blocked(event: e.TaskBlocked, state: State) -> None:
+    task = known_task(state, event.task)
+    require(task.status == "ready" or task.on_fleet, f"`{task.id}` is not waiting to be claimed")
+
+
+@_guard.register
+def _unblocked(event: e.TaskUnblocked, state: State) -> None:
+    require(known_task(state, event.task).on_fleet, f"`{event.task}` is not waiting for the fleet")
+
+
+@_guard.register
+def _claimed(event: e.TaskClaimed, state: State) -> None:
+    mission, task, step = state.mission, known_task(state, event.task, "ready"), state.step(event.task)
+    require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
+    require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
+    require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")
+    require(mission.max_attempts is None or mission.attempts < mission.max_attempts, "the attempts are spent")
+    ceiling = state.request.specification.ceiling
+    require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
+    require(
+        event.consumed == duties.consumed(state, step), f"`{task.id}` would consume other bytes than its needs made"
+    )
+    if needs_approval(state, task, event.policy_asks):
+        require(task.approved == approval_digest(state, task, event.authority), f"`{task.id}` is not approved")
+
+
+@_guard.register(e.TaskReleased)
+@_guard.register(e.TaskStarted)
+def _unstarted(event: e.AttemptEvent, state: State) -> None:
+    _attempt(state, event.token, event.task, "claimed")
+
+
+@_guard.register
+def _reported(event: e.TaskReported, state: State) -> None:
+    _attempt(state, event.token, event.task, "running")
+
+
+@_guard.register
+def _lost(event: e.TaskLost, state: State) -> None:
+    _attempt(state, event.token, event.task, "running")
+    require(event.lease_until <= state.now, "the lease has not run out")
+
+
+@_guard.register
+def _asked(event: e.TaskAsked, state: State) -> None:
+    report = _attempt(state, event.token, event.task, "reported").report
+    require(report and report.question == event.question, "the attempt did not ask this")
+
+
+@_guard.register
+def _verified(event: e.TaskVerified, state: State) -> None:
+    attempt = _attempt(state, event.token, event.task, "reported")
+    _keeps_confirmations(attempt, event.evidence)
+    require(event.passed == verdict.passes(state, attempt, event.evidence), "the verdict does not follow its evidence")
+
+
+@_guard.register
+def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
+    attempt = _attempt(state, event.token, event.task, "reported")
+    _keeps_confirmations(attempt, event.evidence)
+    due = verdict.confirmation(state, attempt, event.evidence)
+    require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
+
+
+@_guard.register
+def _approved(event: e.Approved, state: State) -> None:
+    changed = f"what waits is not what you saw; look again with `mission status {state.mission.id}`"
+    require(waiting_on(state, event.task, "approval").digest == event.digest, changed)
+
+
+@_guard.register
+def _rejected(event: e.Rejected, state: State) -> None:
+    waiting_on(state, event.task, "approval")
+
+
+@_guard.register
+def _answered(event: e.Answered, state: State) -> None:
+    waiting_on(state, event.task, "information")
+
+
+@_guard.register
+def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
+    require(
+        state.open and not state.mission.unfinished and not state.mission.token, "the whole is not due to be judged"
+    )
+
+
+@_guard.register
+def _evaluated(event: e.Evaluated, state: State) -> None:
+    due: Evaluation | None
+    if event.token:
+        attempt = _attempt(state, event.token, None, "reported")
+        _keeps_confirmations(attempt, event.evaluation.evidence)
+        due = verdict.evaluation(state, attempt, event.evaluation.evidence)
+    else:
+        due = verdict.dead_end(state)
+    given = event.evaluation
+    follows = due and (due.outcome, due.deliverables) == (given.outcome, given.deliverables)
+    require(follows, "the evaluation does not follow from the verdicts")

@@ -1,0 +1,38 @@
+"""The one way in which a mission changes."""
+
+from mission.model import events as e
+from mission.model.values import digest
+from mission.rules import duties, verdict
+from mission.rules.effects import apply
+from mission.rules.guards import guard
+from mission.rules.state import State
+
+
+def record(state: State, event: e.Event) -> None:
+    mission = state.mission
+    guard(state, event)
+    apply(state, event)
+    entry = e.chained(mission.id, mission.seq + 1, mission.head, state.now, event)
+    mission.seq, mission.head = entry.seq, entry.hash
+    state.entries.append(entry)
+
+
+def settle(state: State) -> None:
+    """Record what follows from the last events with no one's say: carry-over, and the start or end of judging."""
+    while state.open and state.woken:
+        woken, state.woken = state.woken, []
+        for task, step in zip(state.tasks(woken), state.steps(woken), strict=True):
+            if task.passed_token and task.fingerprint == duties.fingerprint(state, step):
+                record(state, e.TaskKept(task=task.id, token=task.passed_token))
+    if not state.open:
+        return
+    mission = state.mission
+    if ending := verdict.dead_end(state):
+        record(state, e.Evaluated(evaluation=ending))
+    elif not mission.unfinished and not mission.token:
+        record(state, e.EvaluationRequested(token=new_token(state)))
+
+
+def new_token(state: State) -> str:
+    """The chain's head covers the mission's id and the time, so no two attempts share a token, even after a restore."""
+    return digest([state.mission.head, state.now])[:32]

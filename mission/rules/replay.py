@@ -1,0 +1,70 @@
+"""Rebuilding a mission from its events, trusting none of them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+
+from pydantic import ValidationError
+
+from mission.errors import MissionError, Refused
+from mission.model import events as e
+from mission.model.records import Blob
+from mission.model.rows import UNREPLAYED, MissionRow, Row
+from mission.rules.effects import apply
+from mission.rules.guards import guard
+from mission.rules.state import State
+
+
+class Broken(MissionError):
+    """The first fault that an audit found."""
+
+
+def replay(mission_id: str, entries: Iterable[e.Entry]) -> tuple[State, dict[str, int]]:
+    """The state that the events lead to, and the size of each artifact that they name."""
+    state = State(MissionRow(id=mission_id), datetime.min.replace(tzinfo=UTC))
+    mission = state.mission
+    artifacts: dict[str, int] = {}
+    for entry in entries:
+        where = f"event {mission.seq + 1}"
+        if entry.seq != mission.seq + 1:
+            raise Broken(f"{where} is missing")
+        if entry.hash != entry.link(mission_id, mission.head):
+            raise Broken(f"{where} ({entry.type}) does not match its hash")
+        if entry.version > e.VERSION or entry.type not in e.types():
+            raise Broken(f"{where} ({entry.type}) was written by a newer release; upgrade Mission to audit it")
+        # Each event is judged by its own clock: a lease that ran out long ago was live then.
+        state.now = entry.at
+        try:
+            event = entry.event()
+            guard(state, event)
+        except (Refused, ValidationError, ValueError) as error:
+            raise Broken(f"{where} ({entry.type}) breaks a rule: {error}") from error
+        if entry.task != getattr(event, "task", None):
+            raise Broken(f"{where} ({entry.type}) is filed under the wrong task")
+        apply(state, event)
+        mission.seq, mission.head = entry.seq, entry.hash
+        artifacts.update((blob.sha256, blob.size) for blob in blobs(event))
+    if not mission.seq:
+        raise Broken("event 1 is missing")
+    return state, artifacts
+
+
+def blobs(event: e.Event) -> Iterator[Blob]:
+    """The artifacts that an event brings into a mission."""
+    if isinstance(event, e.Created):
+        yield from event.request.given
+    elif isinstance(event, e.PlanCommitted):
+        for _, planned in event.tasks:
+            yield from planned.files.values()
+    elif isinstance(event, e.TaskReported):
+        yield from event.report.outputs.values()
+        if event.report.log:
+            yield event.report.log
+
+
+def compare(table: str, replayed: Mapping[str, Row], stored: Mapping[str, Row]) -> None:
+    for key in sorted(replayed.keys() | stored.keys()):
+        if key not in stored or key not in replayed:
+            raise Broken(f"the {table} table {'lacks' if key in replayed else 'has a stray'} row `{key}`")
+        for field, value in replayed[key]:
+            if field not in UNREPLAYED and value != (found := getattr(stored[key], field)):
+                raise Broken(f"the {table} table has {field} = {found} for `{key}`, and the events give {value}")

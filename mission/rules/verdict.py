@@ -1,0 +1,178 @@
+"""From evidence to a verdict, and from verdicts to an evaluation. Whatever is not shown to pass, fails."""
+
+from mission.model.jobs import Duty
+from mission.model.paths import lineage, under
+from mission.model.records import Blocker, Delivered, Evaluation, Evidence, Files, Outcome
+from mission.model.rows import AttemptRow, TaskRow
+from mission.model.values import digest, spoken
+from mission.rules import duties
+from mission.rules.state import State
+
+STOPS = {
+    "attempts": "failed",
+    "repeats": "failed in the same way three times running",
+    "losses": "lost its worker five times",
+    "hidden": "has used up its tries at a hidden check",
+    "rejected": "was rejected by the operator",
+}
+
+
+def shortfall(state: State, attempt: AttemptRow) -> list[str]:
+    """What is wrong with a report before any check looks at it."""
+    if attempt.task is None:
+        return []
+    report, step = attempt.report, state.step(attempt.task)
+    assert report
+    if report.error is not None:
+        return [report.error]
+    problems = [f"exited with code {report.exit_code}"] if report.exit_code else []
+    asked = (state.request.specification.deliverables[name].file for name in step.deliverables)
+    wanted = dict.fromkeys([*step.outputs, *filter(None, asked)])
+    problems += [f"`{path}` is missing" for path in wanted if not under(report.outputs, path)]
+    declared = set(step.outputs)
+    for path in report.outputs:
+        plain = not {"", ".", ".."}.intersection(path.split("/"))
+        if not plain or not (path in declared or any(f"{folder}/" in declared for folder in list(lineage(path))[1:])):
+            problems.append(f"`{path}` is not one of its outputs")
+    return problems
+
+
+def account(state: State, attempt: AttemptRow) -> list[Evidence]:
+    """What the worker said, and what the runtime saw it do."""
+    if attempt.report is None:
+        return []
+    said = attempt.report.statement
+    statement = [Evidence(kind="statement", label="the worker said", output=said)] if said else []
+    if usage := attempt.report.usage:
+        statement.append(Evidence(kind="receipt", label="the agent", output=str(usage)))
+    if problems := shortfall(state, attempt):
+        return [*statement, Evidence(kind="receipt", label="the work", result="failed", output="\n".join(problems))]
+    ending = "returned" if attempt.report.exit_code is None else "exited with code 0"
+    return [*statement, Evidence(kind="receipt", label="the work", output=ending)]
+
+
+def clean(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> bool:
+    return not shortfall(state, attempt) and not any(item.against for item in evidence)
+
+
+def owed(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[Duty]:
+    """The checks that have not passed. A statement or a receipt passes none."""
+    shown = {(item.key, item.kind) for item in evidence if item.result == "passed"}
+    return [
+        duty
+        for duty in duties.duties(state, attempt)
+        if not (duty.for_verifier and (duty.key, "check") in shown)
+        and not (duty.check.confirm and (duty.key, "confirmation") in shown)
+    ]
+
+
+def passes(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> bool:
+    return clean(state, attempt, evidence) and not owed(state, attempt, evidence)
+
+
+def confirmation(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Blocker | None:
+    """The next question for the operator, once nothing else stands in the way."""
+    left = owed(state, attempt, evidence)
+    if not left or not clean(state, attempt, evidence) or not all(duty.check.confirm for duty in left):
+        return None
+    # An inserted review goes to the operator only once the verifier has tried it.
+    tried = {item.key: item for item in evidence}
+    if any(duty.inserted and duty.key not in tried for duty in left):
+        return None
+    files = duties.subject(state, attempt, left[0])
+    return Blocker(
+        missing="approval",
+        name=left[0].check.confirm or "",
+        detail=dossier(evidence) if attempt.task and state.step(attempt.task).inserted else "\n".join(hashes(files)),
+        digest=digest([left[0].key, left[0].check, files]),
+    )
+
+
+def hashes(files: Files) -> list[str]:
+    """Files as the operator is shown them."""
+    return [f"{path}  sha256:{blob.sha256}" for path, blob in sorted(files.items())[:20]]
+
+
+def dossier(evidence: list[Evidence]) -> str:
+    """A change as the operator is shown it: what each check found, and then the diff."""
+    lines = [
+        f"{item.result or 'not shown'}: {item.label}" + (f"\n  {item.output}" if _is_remark(item) else "")
+        for item in evidence
+        if item.key
+    ]
+    return "\n".join([*lines, *(f"\n{item.output}" for item in evidence if item.changed)])
+
+
+def _is_remark(item: Evidence) -> bool:
+    return bool(item.output and not item.changed and (item.key or "").startswith(duties.INSERTED_KEY))
+
+
+def last_evidence(state: State, task: TaskRow) -> list[Evidence]:
+    if task.status == "done" or task.failed_token is None or not task.failures:
+        return []
+    return state.attempt(task.failed_token).evidence
+
+
+def delivered(state: State) -> dict[str, Delivered]:
+    found = {name: Delivered(status="missing") for name in state.request.specification.deliverables}
+    state.tasks(state.mission.covers.values())
+    for name, maker in state.mission.covers.items():
+        task = state.task(maker)
+        if state.request.specification.is_change(name):
+            found[name] = _changed(state, name, task)
+        elif task.status == "done":
+            files = duties.deliverable_files(state, name)
+            found[name] = Delivered(status="verified", task=maker, token=task.passed_token, files=files)
+        elif any(item.against and item.deliverable == name for item in last_evidence(state, task)):
+            found[name] = Delivered(status="failed", task=maker, token=task.failed_token)
+        else:
+            found[name] = Delivered(status="missing", task=maker)
+    return found
+
+
+def _changed(state: State, name: str, maker: TaskRow) -> Delivered:
+    """A change counts once it has passed beside all the others, and has been applied."""
+    closing = duties.closing(state)
+    review = closing[0]
+    if all(task.status == "done" for task in closing):
+        return Delivered(status="verified", task=maker.id, token=review.passed_token, files=review.outputs)
+    if review.status == "failed":
+        return Delivered(status="failed", task=maker.id, token=review.failed_token)
+    against = (item for item in last_evidence(state, maker) if item.against)
+    if any(item.deliverable == name or (item.key or "").startswith(duties.INSERTED_KEY) for item in against):
+        return Delivered(status="failed", task=maker.id, token=maker.failed_token)
+    return Delivered(status="missing", task=maker.id)
+
+
+def evaluation(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Evaluation:
+    """The ending of a revision whose tasks are all done."""
+    deliverables = delivered(state)
+    if passes(state, attempt, evidence) and all(item.status == "verified" for item in deliverables.values()):
+        return Evaluation(outcome="verified", deliverables=deliverables, evidence=evidence)
+    reason = "a check on the whole result did not pass"
+    return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
+
+
+def dead_end(state: State) -> Evaluation | None:
+    """The ending of a revision that can't get all its tasks done, if it has come to that."""
+    mission = state.mission
+    if mission.deadline and state.now >= mission.deadline:
+        reason = f"its time budget of {spoken(mission.budget.time or 0)} ran out"
+        return Evaluation(outcome="timed_out", reason=reason, deliverables=delivered(state))
+    if mission.active or not mission.unfinished:
+        return None
+    if mission.ready and mission.max_attempts is not None and mission.attempts >= mission.max_attempts:
+        reason = f"its budget of {mission.max_attempts} attempts is spent"
+        return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
+    if mission.ready or mission.waiting:
+        return None
+    failed = [task for task in state.all_tasks() if task.status == "failed"]
+    deliverables = delivered(state)
+    outcome: Outcome = "task_failed"
+    if any(task.stopped_by == "hidden" for task in failed):
+        outcome = "budget_exhausted"
+    elif any(item.status == "failed" for item in deliverables.values()):
+        outcome = "objective_failed"
+    reason = "; ".join(f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}" for task in failed[:5])
+    more = f"; and {len(failed) - 5} more" if len(failed) > 5 else ""
+    return Evaluation(outcome=outcome, reason=reason + more, deliverables=deliverables)

@@ -1,0 +1,205 @@
+"""A mission as people and programs see it. Outcomes are read from the stored evaluation, and never worked out here."""
+
+import shlex
+from datetime import datetime
+
+from mission.model import change
+from mission.model.jobs import Duty
+from mission.model.records import Author, Blocker, Evidence, Files, Missing, Outcome
+from mission.model.rows import AttemptRow, MissionStatus, TaskRow
+from mission.model.values import Frozen
+from mission.rules import duties
+from mission.rules.state import State
+
+AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
+
+
+class TaskView(Frozen):
+    status: str
+    attempts: int
+    pool: str | None
+    # The failed task upstream, if that is what blocks it.
+    blocked_by: str | None
+    # Why it will not be tried again.
+    stopped_by: str | None
+    # That of its last failed attempt, until one passes.
+    evidence: list[Evidence]
+
+
+class DeliverableView(Frozen):
+    status: str
+    description: str | None
+    file: str | None
+    task: str | None
+    tries: int
+    # Each of its checks. One that has not been run has no result.
+    checks: list[Evidence]
+
+
+class BlockerView(Frozen):
+    task: str | None
+    missing: Missing
+    name: str
+    detail: str
+    digest: str | None
+    remedy: str
+
+
+class RepositoryView(Frozen):
+    path: str
+    base: str
+    # The combined tree, once it has passed its review.
+    tree: str | None
+    # The branch that has the change, once it has been applied.
+    branch: str | None
+
+
+class Status(Frozen):
+    id: str
+    objective: str
+    status: MissionStatus
+    outcome: Outcome | None
+    reason: str | None
+    revision: int
+    created_at: datetime | None
+    ended_at: datetime | None
+    # Who wrote the checks, and so what `verified` rests on.
+    author: Author
+    tasks: dict[str, TaskView]
+    deliverables: dict[str, DeliverableView]
+    checks: list[Evidence]
+    blockers: list[BlockerView]
+    repository: RepositoryView | None
+    # As agents report them.
+    tokens: int
+    usd: float
+
+
+def status(state: State) -> Status:
+    mission, specification = state.mission, state.request.specification
+    evaluation = mission.evaluation
+    tasks = state.all_tasks()
+    state.attempts([token for task in tasks for token in (task.token, task.failed_token) if token])
+    blockers = [(task.id, task.blocker) for task in tasks if task.blocker]
+    whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
+    closing = _of_closing(state)
+    deliverables = {}
+    for name, deliverable in specification.deliverables.items():
+        maker = state.task(mission.covers[name]) if name in mission.covers else None
+        judged = latest(state, maker) if maker else None
+        evidence = judged.evidence if judged else []
+        if specification.is_change(name):
+            checks = _results(duties.of_change(specification, name), closing or evidence)
+        else:
+            checks = _results(duties.of_deliverable(specification, name), evidence)
+        deliverables[name] = DeliverableView(
+            status=evaluation.deliverables[name].status if evaluation else "pending",
+            description=deliverable.description,
+            file=deliverable.file,
+            task=maker and maker.id,
+            tries=maker.attempts if maker else 0,
+            checks=checks,
+        )
+    return Status(
+        id=mission.id,
+        objective=mission.objective,
+        status=mission.status,
+        outcome=mission.outcome,
+        reason=(evaluation.reason or None) if evaluation else None,
+        revision=mission.revision,
+        created_at=mission.created_at,
+        ended_at=mission.ended_at,
+        author=state.request.author,
+        tasks={task.id: _task(state, task) for task in tasks},
+        deliverables=deliverables,
+        checks=[
+            *_results(duties.of_whole(specification), closing or whole),
+            *(item for item in whole if item.key is None),
+        ],
+        blockers=[
+            BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
+            for name, blocker in [*blockers, *([(None, mission.blocker)] if mission.blocker else [])]
+        ],
+        repository=_repository(state),
+        tokens=mission.tokens,
+        usd=mission.usd,
+    )
+
+
+def _of_closing(state: State) -> list[Evidence]:
+    """What the inserted tasks found, unless the change has since gone back for repair."""
+    judged = [latest(state, task) for task in duties.closing(state) if not task.unmet]
+    return [item for attempt in judged if attempt for item in attempt.evidence]
+
+
+def _repository(state: State) -> RepositoryView | None:
+    if (base := state.request.base) is None:
+        return None
+    done = [task.id for task in duties.closing(state) if task.status == "done"]
+    return RepositoryView(
+        path=base.location,
+        base=base.commit,
+        tree=next(item.tree for item in duties.reviewed(state) if item.tree) if done else None,
+        branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
+    )
+
+
+def patches(state: State, task: TaskRow | None) -> tuple[Files, bool]:
+    """The change as far as it has come, or one task's part of it, and whether that has passed."""
+    tasks = [task] if task else state.all_tasks()
+    judged = [attempt for each in tasks if not each.unmet and (attempt := latest(state, each))]
+    files = {path: blob for each in judged if each.report for path, blob in each.report.outputs.items()}
+    return change.patches(files), (task or state.task(change.REVIEW)).status == "done"
+
+
+def latest(state: State, task: TaskRow) -> AttemptRow | None:
+    """The attempt that speaks for a task in this revision."""
+    if task.status == "done":
+        return state.attempt(task.passed_token or "")
+    if task.token and state.attempt(task.token).evidence:
+        return state.attempt(task.token)
+    return state.attempt(task.failed_token) if task.failed_token and task.failures else None
+
+
+def _results(listed: list[Duty], evidence: list[Evidence]) -> list[Evidence]:
+    found = {item.key: item for item in evidence}
+    return [found.get(duty.key) or duty.evidence(None) for duty in listed]
+
+
+def _task(state: State, task: TaskRow) -> TaskView:
+    failed = task.failed_token if task.failures else None
+    return TaskView(
+        status=state.attempt(task.token).status if task.token and task.status == "claimed" else task.status,
+        attempts=task.attempts,
+        pool=task.pool,
+        blocked_by=task.cause,
+        stopped_by=task.stopped_by,
+        evidence=state.attempt(failed).evidence if failed else [],
+    )
+
+
+def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
+    """The command that clears a blocker."""
+    target = f"{mission_id} {task or ''}".strip()
+    if blocker.missing == "approval":
+        return f"mission approve {target} --digest {(blocker.digest or '')[:12]}"
+    if blocker.missing == "information":
+        return f"mission answer {target} 'YOUR ANSWER'"
+    if blocker.missing == "capability" and blocker.name.startswith("repository "):
+        return f"mission worker --pool apply --repository {shlex.quote(blocker.detail)}  # on the host that has it"
+    if blocker.missing == "capability":
+        return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
+    if blocker.missing == "adapter":
+        if blocker.name == "agent":
+            tables = 'an [agents.NAME] table, and agent = "NAME" under [pools.default]'
+            return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
+        if blocker.name == change.COMBINE_ADAPTER:
+            return "mission worker  # on a machine that has git"
+        if blocker.name == "run":
+            return "mission worker  # on a machine where `mission doctor` finds that the sandbox works"
+        return f"MISSION_PLUGINS=FILE.py mission wait {mission_id}  # in a fleet: mission worker --plugin FILE.py"
+    if blocker.limit == "mission":
+        return f"mission run FILE  # a new mission, with `authority: {blocker.name}` at its top"
+    if blocker.limit == "policy":
+        return f'MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with [policy] authority = "{blocker.name}"'
+    return f"mission worker --pool NAME --authority {blocker.name}"
