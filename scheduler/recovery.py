@@ -1,0 +1,101 @@
+"""What only the passing of time shows: leases that ran out, messages that were lost, pools that came or went."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+from mission.broker import Broker
+from mission.errors import Unavailable
+from mission.ledger import backlog, fleet, store
+from mission.ledger.backlog import Moving
+from mission.ledger.connection import Ledger
+from mission.model.fleet import VERIFY_QUEUE, Policy
+from mission.model.records import Blocker, Demand
+from mission.rules import dispatch
+from mission.rules.journal import settle
+from scheduler.routing import Capacity, policy, routes
+
+log = logging.getLogger(__name__)
+
+
+def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_leases: bool) -> None:
+    with ledger.transaction(snapshot=True) as connection:
+        members = fleet.members(connection)
+        moving = backlog.moving(connection)
+        capacity = Capacity(members, backlog.load(connection) if moving else [])
+        blocked = backlog.blocked_demands(connection)
+        overdue = backlog.overdue(connection)
+    if (rules := policy(members)) is None:
+        return
+
+    for mission_id in overdue:
+        with store.changing(ledger, mission_id) as state:
+            settle(state)
+        broker.deliver(state)
+    expired = [each for each in moving if each.status == "running" and not each.leased and trust_leases]
+    for mission_id, tokens in _by_mission(expired):
+        with store.changing(ledger, mission_id) as state:
+            dispatch.reclaim(state, tokens)
+        broker.deliver(state)
+    stranded = set(_stranded(moving, capacity, rules, patience_seconds))
+    for mission_id, tokens in _by_mission(stranded):
+        with store.changing(ledger, mission_id) as state:
+            dispatch.release(state, tokens)
+        broker.deliver(state)
+    for demand, before in blocked.items():
+        found = routes(Demand.model_validate_json(demand), capacity.pools, rules)
+        if found != before:
+            _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
+    _resend(ledger, broker, [each for each in moving if each not in stranded], patience_seconds)
+
+
+def _by_mission(attempts: Iterable[Moving]) -> Iterable[tuple[str, list[str]]]:
+    tokens: dict[str, list[str]] = {}
+    for attempt in attempts:
+        tokens.setdefault(attempt.mission_id, []).append(attempt.token)
+    return tokens.items()
+
+
+def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_seconds: float) -> Iterator[Moving]:
+    """Claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
+    for attempt in moving:
+        if attempt.status != "claimed" or attempt.demand is None:
+            continue
+        found = routes(Demand.model_validate_json(attempt.demand), capacity.pools, rules)
+        pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
+        own = pools.pop(attempt.queue or "", None)
+        if own is None:
+            yield attempt
+        elif attempt.sent_seconds_ago > patience_seconds and capacity.free(own) < 0:
+            other = next((pool for pool in pools.values() if capacity.free(pool) > 0), None)
+            if other:
+                capacity.add(own, -1)
+                capacity.add(other)
+                yield attempt
+
+
+def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocker | None) -> None:
+    with ledger.transaction() as connection:
+        waiting = backlog.blocked(connection, demand)
+    for mission_id, names in waiting:
+        with store.changing(ledger, mission_id) as state:
+            dispatch.wait_for_fleet(state, names, demand, blocker)
+        broker.deliver(state)
+
+
+def _resend(ledger: Ledger, broker: Broker, moving: list[Moving], patience_seconds: float) -> None:
+    """Send only as many as a queue is short of, so a deep backlog is never taken for lost messages."""
+    waiting: dict[str | None, list[Moving]] = {}
+    for attempt in moving:
+        if attempt.status != "running" and not attempt.leased:
+            waiting.setdefault(attempt.queue if attempt.status == "claimed" else None, []).append(attempt)
+    for queue, attempts in waiting.items():
+        late = [attempt for attempt in attempts if attempt.sent_seconds_ago > patience_seconds]
+        try:
+            lost = late and late[: max(len(attempts) - broker.depth(queue or VERIFY_QUEUE), 0)]
+        except Unavailable as error:
+            log.warning("%s", error)
+            return
+        if lost:
+            with ledger.transaction() as connection:
+                mine = backlog.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
+            broker.send((attempt.mission_id, attempt.token, queue) for attempt in lost if attempt.token in mine)

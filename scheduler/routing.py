@@ -1,0 +1,99 @@
+"""Which pools may run a task. Only declared contracts count, never a word in the task's text."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from mission.model.fleet import Contract, Member, Policy
+from mission.model.records import Blocker, Demand
+from mission.model.values import Level, highest, rank
+
+Route = tuple[Contract, Level]
+
+
+def policy(members: list[Member]) -> Policy | None:
+    """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""
+    schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
+    live = [member for member in schedulers if member.present]
+    chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
+    policies = [member.policy for member in chosen if member.policy]
+    if not policies:
+        return None
+    asking = [each.approval_from for each in policies if each.approval_from != "never"]
+    return Policy(
+        authority=min((each.authority for each in policies), key=rank),
+        approval_from=min(asking, key=rank) if asking else "never",
+        auto_apply=policies[0].auto_apply
+        if all(each.auto_apply == policies[0].auto_apply for each in policies)
+        else None,
+    )
+
+
+def routes(demand: Demand, pools: list[Contract], rules: Policy) -> list[Route] | Blocker:
+    """Each pool that can run it, with the authority that it would have there, or else the exact thing missing."""
+    offering = [pool for pool in pools if demand.adapter in pool.adapters]
+    if rank(demand.authority) > rank(rules.authority):
+        return _beyond(demand.authority, "policy", rules.authority)
+    if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
+        return Blocker(missing="capability", name=f"repository {demand.repository}", detail=demand.repository)
+    if not offering and (pools or not demand.requires):
+        return Blocker(missing="adapter", name=demand.adapter)
+
+    def lacks(pool: Contract) -> list[str]:
+        return sorted({*demand.requires, *pool.adapters[demand.adapter].capabilities} - {*pool.capabilities})
+
+    capable = [pool for pool in offering if not lacks(pool)]
+    if not capable:
+        nearest = min(offering, key=lambda pool: (len(lacks(pool)), pool.queue), default=None)
+        needed = {*demand.requires, *(nearest.adapters[demand.adapter].capabilities if nearest else ())}
+        first = lacks(nearest)[0] if nearest else demand.requires[0]
+        return Blocker(missing="capability", name=first, detail=" ".join(sorted(needed)))
+    found = [(pool, highest(demand.authority, pool.adapters[demand.adapter].authority)) for pool in capable]
+    least = min((level for _, level in found), key=rank)
+    if rank(least) > rank(demand.ceiling):
+        return _beyond(least, "mission", demand.ceiling)
+    if rank(least) > rank(rules.authority):
+        return _beyond(least, "policy", rules.authority)
+    limit = min(rank(demand.ceiling), rank(rules.authority))
+    allowed = [(pool, level) for pool, level in found if rank(level) <= min(limit, rank(pool.authority))]
+    return allowed or _beyond(least, "pool", highest(*(pool.authority for pool in capable)))
+
+
+def _beyond(level: Level, limit: Literal["mission", "policy", "pool"], ceiling: Level) -> Blocker:
+    return Blocker(missing="authority", name=level, detail=f"the {limit} allows `{ceiling}` at most", limit=limit)
+
+
+class Capacity:
+    """The slots of the pools that are present, and how many are spoken for."""
+
+    def __init__(self, members: list[Member], load: Iterable[tuple[str, str, int]]) -> None:
+        self._slots: Counter[str] = Counter()
+        self._limits: dict[str, int] = {}
+        self._by_queue: Counter[str] = Counter()
+        self._by_pool: Counter[str] = Counter()
+        contracts: dict[str, Contract] = {}
+        for member in members:
+            if member.present and (pool := member.contract):
+                contracts[pool.queue] = pool
+                self._slots[pool.queue] += member.slots
+                if member.limit:
+                    self._limits[pool.pool] = min(member.limit, self._limits.get(pool.pool, member.limit))
+        self.pools = [contracts[queue] for queue in sorted(contracts)]
+        for name, queue, count in load:
+            self._by_pool[name] += count
+            self._by_queue[queue] += count
+
+    def free(self, pool: Contract, margin: bool = False) -> int:
+        """With `margin`, a little more than is free, so that a worker finds its next task already queued."""
+        slots = self._slots[pool.queue]
+        room = slots + (margin and slots and max(1, slots // 4)) - self._by_queue[pool.queue]
+        return min(room, self._limits[pool.pool] - self._by_pool[pool.pool]) if pool.pool in self._limits else room
+
+    def choose(self, options: list[Route], scores: Mapping[str, float]) -> Route | None:
+        """The best-scored pool that has a free slot. Queueing is only for a task with nowhere else to go."""
+        roomy = [route for route in options if self.free(route[0], margin=len(options) == 1) > 0]
+        return max(roomy, key=lambda route: (scores.get(route[0].pool, 0), self.free(route[0])), default=None)
+
+    def add(self, pool: Contract, count: int = 1) -> None:
+        self._by_queue[pool.queue] += count
+        self._by_pool[pool.pool] += count
