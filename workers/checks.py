@@ -1,0 +1,176 @@
+"""Running one check on stored bytes in a fresh folder. A check that can't be run is an error, and never a pass."""
+
+import copy
+import io
+import tempfile
+import time
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import IO
+
+from mission.model import cases
+from mission.model.file import Cases, Check
+from mission.model.jobs import Review, Trial
+from mission.model.paths import under
+from mission.plugins import Subject
+from workers import content, plugins
+from workers.bench import Bench
+from workers.coding import revision, worktree
+from workers.finding import Finding
+from workers.interrupt import Halt
+from workers.log import Log
+from workers.perform import perform
+from workers.sandbox import mount_hint
+from workers.scratch import Folder
+
+LARGEST_TEXT_BYTES = 256 * 2**20
+SPARE_OUTPUT_BYTES = 2**20
+# The shell's own codes for a command that it could not find or could not execute.
+COULD_NOT_START = (126, 127)
+
+
+@dataclass(frozen=True)
+class Checker:
+    bench: Bench
+    review: Review
+    trial: Trial
+    log: Log
+    halt: Halt
+
+    @property
+    def check(self) -> Check:
+        return self.trial.duty.check
+
+    def run(self) -> Finding:
+        if self.check.run:
+            return self._command(self.check.run)
+        if self.check.cases:
+            return self._cases(self.check.cases)
+        if self.check.plugin:
+            return self._plugin(self.check.plugin)
+        return self._reproducible() if self.check.reproducible else self._content()
+
+    def _folder(self, sandboxed: bool = True) -> AbstractContextManager[tuple[Folder, object]]:
+        return worktree.laid(self.bench, self.review.site, self.trial.files, self.halt, sandboxed)
+
+    def _command(self, command: str) -> Finding:
+        with self._folder() as (folder, _):
+            code = self.bench.sandbox.run(
+                command,
+                folder,
+                private=self.review.site.private,
+                halt=self.halt,
+                seconds=self.check.timeout,
+                stdout=self.log.write,
+            )
+        return self._exit(code) if code else Finding("passed")
+
+    def _exit(self, code: int) -> Finding:
+        if code in COULD_NOT_START:
+            return Finding("error", f"it could not start (exit code {code}){mount_hint(self.log.finish())}")
+        return Finding("failed", f"exited with code {code}")
+
+    def _cases(self, given: Cases) -> Finding:
+        if self.trial.cases is None:
+            return Finding("error", f"`{given.file}` is not among the fixtures")
+        deadline, count = time.monotonic() + self.check.timeout, 0
+        with (
+            self.bench.scratch.fetch(self.trial.cases).open(encoding="utf-8-sig") as lines,
+            self._folder() as (folder, _),
+        ):
+            for case in cases.parse(lines):
+                count += 1
+                if finding := self._case(given.run, case, folder, deadline - time.monotonic()):
+                    return finding
+        return Finding("passed", f"{count} of {count} cases")
+
+    def _case(self, command: str, case: cases.Case, folder: Folder, seconds: float) -> Finding | None:
+        """The answer is compared out here, where the code under test can't reach the comparison."""
+        printed, complaints = bytearray(), Log(self.bench.masked)
+        most = 2 * len(case.output.encode(errors="replace")) + SPARE_OUTPUT_BYTES
+        with tempfile.TemporaryFile(dir=self.bench.scratch.root) as stdin:
+            stdin.write(case.input.encode(errors="replace"))
+            stdin.seek(0)
+            code = self.bench.sandbox.run(
+                command,
+                folder,
+                private=self.review.site.private,
+                halt=self.halt,
+                seconds=seconds,
+                stdin=stdin,
+                stdout=lambda data: printed.extend(data[: most - len(printed)]),
+                stderr=complaints.write,
+            )
+        answer = printed.decode("utf-8-sig", errors="surrogateescape").replace("\r\n", "\n").strip()
+        if not code and len(printed) < most and answer == case.output.replace("\r\n", "\n").strip():
+            return None
+        self.log.write(complaints.finish())
+        where = f"the case on line {case.line}, with the input {case.input[:500]!r}"
+        if code:
+            ending = self._exit(code)
+            return Finding(ending.result, f"{where}: {ending.why}")
+        return Finding("failed", f"{where}: expected {case.output.strip()[:500]!r}, got {answer[:500]!r}")
+
+    def _plugin(self, name: str) -> Finding:
+        if name not in self.bench.plugins.checks:
+            return Finding("error", f"the verifier has no check `{name}`; add its file to MISSION_PLUGINS there")
+        file = self.trial.duty.file
+        with self._folder(sandboxed=False) as (folder, _):
+            subject = Subject(folder.work, copy.deepcopy(self.check.params), folder.work / file if file else None)
+            try:
+                answer = plugins.call(self.bench.plugins.checks[name], subject, self.log, self.halt, self.check.timeout)
+            except plugins.Raised:
+                # Its traceback, which ends with the reason, is in the log.
+                return Finding("failed")
+        return Finding("passed") if answer is True else Finding("failed", f"it returned {answer!r}, not True")
+
+    def _reproducible(self) -> Finding:
+        job = self.review.job
+        assert job
+        job = replace(job, task=job.task.model_copy(update={"timeout": self.check.timeout}))
+        with perform(job, replace(self.bench, secrets={}), Log(), self.halt) as again:
+            report = again.report
+        if report.error or report.exit_code:
+            why = report.error or f"exited with code {report.exit_code}"
+            could_not_run = report.exit_code is None or report.exit_code in COULD_NOT_START
+            return Finding("error" if could_not_run else "failed", f"{report.statement}\nrun again, it {why}")
+        first, second = (under(files, self.trial.duty.file or ".") for files in (self.review.outputs, report.outputs))
+        differing = sorted(path for path in first.keys() | second.keys() if first.get(path) != second.get(path))
+        if differing:
+            return Finding("failed", f"run again, it gave other bytes in {', '.join(differing[:10])}")
+        return Finding("passed")
+
+    def _content(self) -> Finding:
+        check, file = self.check, self.trial.duty.file or ""
+        if (source := self._open(file)) is None:
+            return Finding("failed", f"there is no file `{file}`")
+        with source:
+            data = source.read(LARGEST_TEXT_BYTES + 1)
+        if len(data) > LARGEST_TEXT_BYTES:
+            return Finding("error", f"`{file}` is over {LARGEST_TEXT_BYTES // 2**20} MB; use a `run` check")
+        try:
+            text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        except UnicodeDecodeError as error:
+            return Finding("failed", f"`{file}` is not UTF-8 text: {error.reason} at byte {error.start}")
+        with self.halt.after(check.timeout):
+            if check.json_schema is not None:
+                fault = content.json_schema(text, check.json_schema)
+            elif check.sections:
+                fault = content.sections(text, check.sections)
+            elif check.matches:
+                fault = content.matches(text, check.matches)
+            elif check.contains:
+                fault = content.contains(text, check.contains)
+            else:
+                return Finding("error", f"this verifier can't run `{check.kind}`")
+        return Finding("passed") if fault is None else Finding("failed", fault)
+
+    def _open(self, file: str) -> IO[bytes] | None:
+        """One of the mission's files, or else of the repository's."""
+        if blob := self.trial.files.get(file):
+            return self.bench.scratch.fetch(blob).open("rb")
+        if (base := self.review.site.request.base) is None or file in base.private:
+            return None
+        with revision.opened(self.bench.scratch, base, self.trial.files, self.halt) as at:
+            facts = at.git.line("ls-tree", at.tree, "--", file).split()
+            return io.BytesIO(at.read(facts[2])) if facts and facts[0].startswith("100") else None

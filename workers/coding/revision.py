@@ -1,0 +1,130 @@
+"""A base commit with patches applied, in a git folder of the runtime's own that no sandbox ever sees."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mission.git import ABSENT, LINK, Git, GitError
+from mission.model import change
+from mission.model.records import Base, Changed, Files
+from workers.interrupt import Halt
+from workers.scratch import Scratch
+
+# These outrank any .gitattributes, so the bytes in a folder are exactly those in its tree.
+RAW = "* -text -ident -filter -working-tree-encoding !diff !merge\n"
+MOST_BASES_KEPT = 8
+
+
+class Unusable(Exception):
+    """A tree can't be made, or its edits can't be taken. The argument says why."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One file's part in a change. A rename has two paths."""
+
+    old_path: str
+    path: str
+    old_mode: str
+    mode: str
+    old_blob: str
+    blob: str
+
+    @property
+    def paths(self) -> set[str]:
+        return {self.old_path, self.path}
+
+    @property
+    def is_new(self) -> bool:
+        return self.old_mode == ABSENT or self.old_path != self.path
+
+
+@dataclass
+class Revision:
+    base: Base
+    git: Git
+    base_tree: str
+    tree: str
+
+    def apply(self, scratch: Scratch, patches: Files) -> None:
+        for path, blob in patches.items():
+            try:
+                if blob.size:
+                    self.git("apply", "--cached", "--3way", "--whitespace=nowarn", scratch.fetch(blob))
+            except GitError as error:
+                clashes = {entry.partition("\t")[2] for entry in self.git.fields("ls-files", "--unmerged", "-z")}
+                whose = "the change" if path == change.COMBINED else f"the patch of `{change.patch_author(path)}`"
+                where = ", ".join(sorted(clashes)) or f"these files:\n{error}"
+                raise Unusable(f"{whose} conflicts with another task's in {where}") from None
+        if patches:
+            self.tree = self.git.line("write-tree")
+
+    def edits(self, since: str) -> list[Edit]:
+        fields = iter(self.git.fields("diff-tree", "-r", "-z", "-M", since, self.tree))
+        found = []
+        for facts in fields:
+            *modes_and_blobs, status = facts.removeprefix(":").split()
+            old_path = next(fields)
+            found.append(Edit(old_path, next(fields) if status.startswith("R") else old_path, *modes_and_blobs))
+        return found
+
+    def changed(self, since: str) -> Changed:
+        counts = {}
+        for entry in self.git.fields("diff-tree", "-r", "-z", "--numstat", since, self.tree):
+            added, removed, path = entry.split("\t", 2)
+            counts[path] = None if added == "-" else int(added) + int(removed)
+        return counts | {path: None for e in self.edits(since) if LINK in (e.mode, e.old_mode) for path in e.paths}
+
+    def write_patch(self, since: str, target: Path) -> None:
+        with target.open("wb") as file:
+            self.git("diff-tree", "-p", "-M", "--binary", "--full-index", since, self.tree, to=file)
+
+    def read(self, blob: str) -> bytes:
+        return self.git("cat-file", "blob", blob) if blob.strip("0") else b""
+
+    def added(self, edit: Edit) -> bytes:
+        """The lines that the file did not have before."""
+        before = set(self.read(edit.old_blob).splitlines())
+        return b"\n".join(line for line in self.read(edit.blob).splitlines() if line not in before)
+
+    def paths(self, tree: str) -> list[str]:
+        return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
+
+
+def create(git_folder: Path, work: Path, commit: str) -> Git:
+    """An empty repository, in which `commit` will have no history."""
+    git = Git.own(git_folder, work)
+    git(
+        "init",
+        "--quiet",
+        "--template=",
+        "--initial-branch=main",
+        f"--object-format=sha{1 if len(commit) == 40 else 256}",
+    )
+    (git_folder / "shallow").write_text(f"{commit}\n")
+    (git_folder / "info").mkdir()
+    (git_folder / "info/attributes").write_text(RAW)
+    return git
+
+
+@contextmanager
+def opened(scratch: Scratch, base: Base, files: Files, halt: Halt, work: Path | None = None) -> Iterator[Revision]:
+    """With the patches among `files` applied. `work` is where it may then be checked out."""
+    with (
+        scratch.kept("bases", base.pack.sha256, partial(_unpack, scratch, base), halt, MOST_BASES_KEPT) as unpacked,
+        scratch.folder({}, sandboxed=False) as own,
+    ):
+        git = create(own.root / "git", work or own.work, base.commit)
+        (own.root / "git/objects/info/alternates").write_bytes(bytes(unpacked / "git/objects") + b"\n")
+        git("read-tree", base.commit)
+        tree = git.line("rev-parse", f"{base.commit}^{{tree}}")
+        revision = Revision(base, git, tree, tree)
+        revision.apply(scratch, change.patches(files))
+        yield revision
+
+
+def _unpack(scratch: Scratch, base: Base, folder: Path) -> None:
+    with scratch.fetch(base.pack).open("rb") as pack:
+        create(folder / "git", folder, base.commit)("index-pack", "--stdin", given=pack)

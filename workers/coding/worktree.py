@@ -1,0 +1,153 @@
+"""The folder of an attempt or a check: the repository's tree, what `setup` made, and the mission's files on top."""
+
+import os
+import re
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mission.git import terminated
+from mission.model import change
+from mission.model.jobs import Site
+from mission.model.paths import bare, lineage
+from mission.model.records import Base, Files
+from mission.model.values import digest
+from workers.bench import Bench
+from workers.coding import revision
+from workers.coding.revision import Revision, Unusable
+from workers.interrupt import Halt, TimedOut
+from workers.log import Log, readable
+from workers.sandbox import mount_hint
+from workers.scratch import Folder, remove
+
+MOST_SETUPS_KEPT = 8
+SETUP_SECONDS = 3600
+# How this host reaches its package registries. Nothing under a home folder, which is where tokens are kept.
+REGISTRY_FILES = ("/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc")
+REGISTRY_VARIABLES = re.compile(
+    r"(PIP|UV)_(\w*INDEX(_URL)?|CERT|TRUSTED_HOST)|NPM_CONFIG_REGISTRY|GOPROXY|(HTTPS?|NO)_PROXY"
+    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Worktree:
+    revision: Revision
+    # The tree as it was checked out, which lacks the base's private files.
+    start: str
+    # Files and folders that are there for another reason than the tree, and so are no part of a patch.
+    foreign: set[str]
+
+
+@contextmanager
+def laid(
+    bench: Bench, site: Site, files: Files, halt: Halt, sandboxed: bool = True, fresh: Collection[str] = ()
+) -> Iterator[tuple[Folder, Worktree | None]]:
+    """Nothing is at the paths in `fresh`, so whatever is there afterwards was made by the work."""
+    if (base := site.request.base) is None:
+        with bench.scratch.folder(files, sandboxed) as folder:
+            yield folder, None
+        return
+    with (
+        bench.scratch.folder({}, sandboxed) as folder,
+        revision.opened(bench.scratch, base, files, halt, folder.work) as at,
+    ):
+        with prepared(bench, site, halt) as made:
+            foreign = set(products(made))
+            if made and subprocess.run(["cp", "-a", "--reflink=auto", f"{made}/work/.", folder.work]).returncode:
+                raise Unusable("what `setup` made could not be copied; is the disk full?")
+        start = _check_out(at, folder.work)
+        foreign.update(_clear(folder.work, path) for path in [*change.plain(files), *fresh])
+        if tests := site.request.specification.repository and site.request.specification.repository.tests:
+            # An agent that runs the suite leaves its report behind.
+            foreign.add(bare(tests.junit))
+        bench.scratch.lay(folder, change.plain(files), sandboxed)
+        yield folder, Worktree(at, start, foreign)
+
+
+def _check_out(at: Revision, work: Path) -> str:
+    """The work gets a `.git` to look at, with one commit in it. The runtime never reads that one again."""
+    git, base, tree = at.git, at.base, at.tree
+    if base.private:
+        git("update-index", "--force-remove", "-z", "--stdin", given=terminated(base.private))
+        tree = git.line("write-tree")
+    git("checkout-index", "--all", "--force", "--index")
+    commit = base.commit if tree == at.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
+    shown = revision.create(work / ".git", work, commit)
+    shown("config", "user.name", base.author[0])
+    shown("config", "user.email", base.author[1])
+    # It was made by its path on the host, and has to work by its path in the sandbox.
+    shown("config", "--unset", "core.worktree", fine=(0, 5))
+    objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
+    git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", given=objects)
+    shown("update-ref", "HEAD", commit)
+    (work / ".git/index").write_bytes(Path(git.line("rev-parse", "--git-path", "index")).read_bytes())
+    return tree
+
+
+def _clear(work: Path, path: str) -> str:
+    """Make room for a path, never following a link of the tree's. Returns the path that had to give way."""
+    for each in reversed(list(lineage(path))):
+        place = work / each
+        if place.is_symlink() or place.is_file():
+            place.unlink()
+            return each
+    remove(work / path)
+    return bare(path)
+
+
+@contextmanager
+def prepared(bench: Bench, site: Site, halt: Halt) -> Iterator[Path | None]:
+    """Where the products of `setup` are kept. A verifier runs it for itself, and takes no worker's word."""
+    base, repository = site.request.base, site.request.specification.repository
+    if not (base and repository and repository.setup):
+        yield None
+        return
+    key, build = (
+        digest([base.commit, base.private, repository.setup]),
+        partial(_set_up, bench, site, base, repository.setup, halt),
+    )
+    with bench.scratch.kept("setups", key, build, halt, MOST_SETUPS_KEPT) as made:
+        yield made
+
+
+def products(made: Path | None) -> list[str]:
+    return os.fsdecode((made / "products").read_bytes()).split("\0")[:-1] if made else []
+
+
+def _set_up(bench: Bench, site: Site, base: Base, command: str, halt: Halt, made: Path) -> None:
+    online = bench.setup_network
+    environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
+    passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
+    log = Log([*passwords, *bench.masked])
+    with bench.scratch.folder({}, True) as folder, revision.opened(bench.scratch, base, {}, halt, folder.work) as at:
+        _check_out(at, folder.work)
+        try:
+            code = bench.sandbox.showing(data=map(Path, REGISTRY_FILES if online else ())).run(
+                command,
+                folder,
+                private=site.private,
+                halt=halt,
+                seconds=SETUP_SECONDS,
+                stdout=log.write,
+                environment=environment,
+                network=online,
+            )
+        except TimedOut:
+            raise Unusable(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
+        if code or folder.work.is_symlink():
+            offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
+            printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
+            raise Unusable(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
+        others = map(bare, at.git.fields("ls-files", "--others", "--directory", "-z"))
+        # Bytecode of the base's sources could be taken for that of the patched ones.
+        kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
+        (made / "work").mkdir()
+        for path in kept:
+            (made / "work" / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder.work / path).rename(made / "work" / path)
+        (made / "products").write_bytes(terminated(kept))

@@ -1,0 +1,12 @@
+"""What one check comes to."""
+
+from typing import NamedTuple
+
+from mission.model.records import Changed, Result
+
+
+class Finding(NamedTuple):
+    # None where the verifier can't tell, and the operator has to.
+    result: Result | None
+    why: str = ""
+    changed: Changed | None = None

@@ -1,0 +1,71 @@
+"""Stopping work: at its timeout, or because its attempt is no longer wanted."""
+
+import faulthandler
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Code that swallows this many interruptions, a second apart, loses its process.
+MOST_IGNORED = 5
+STUCK_SECONDS = 30
+# While a plugin runs, descriptor 2 leads to its attempt's log, which dies with the process.
+_OWN_STDERR = os.dup(2)
+
+
+class Interrupted(BaseException):
+    """Not an Exception, so that a plugin's own error handling lets it through."""
+
+
+class TimedOut(Interrupted):
+    """The work ran past its timeout."""
+
+
+class Halted(Interrupted):
+    """The attempt was cancelled, replanned or given to another."""
+
+
+class Halt:
+    def __init__(self) -> None:
+        self.wanted = False
+        self._armed = False
+        self._lock = threading.Lock()
+
+    def set(self) -> None:
+        """Safe from any thread."""
+        with self._lock:
+            self.wanted = True
+            if self._armed:
+                signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
+
+    @contextmanager
+    def after(self, seconds: float) -> Iterator[None]:
+        """Interrupt Python code in the main thread. If it ends late in any way, that is still a timeout."""
+        raised: list[Interrupted] = []
+
+        def interrupt(*_: object) -> None:
+            if len(raised) >= MOST_IGNORED:
+                os._exit(os.EX_SOFTWARE)
+            raised.append(Halted() if self.wanted else TimedOut())
+            raise raised[-1]
+
+        before = signal.signal(signal.SIGALRM, interrupt)
+        # Native code may never let a handler run. This watchdog needs no help from the interpreter.
+        faulthandler.dump_traceback_later(seconds + STUCK_SECONDS, exit=True, file=_OWN_STDERR)
+        try:
+            with self._lock:
+                self._armed = True
+                signal.setitimer(signal.ITIMER_REAL, 0.001 if self.wanted else seconds, 1)
+            yield
+        finally:
+            try:
+                with self._lock:
+                    self._armed = False
+            finally:
+                self._armed = False
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                faulthandler.cancel_dump_traceback_later()
+                signal.signal(signal.SIGALRM, before)
+            if raised:
+                raise raised[0]

@@ -1,0 +1,167 @@
+"""A role's own disk: a cache of stored bytes, and a fresh folder for each attempt and check."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mission import artifacts
+from mission.model.records import Blob, Files
+from workers.interrupt import Halt, Halted
+
+LARGE_BYTES = 8 * 2**20
+# Each mount slows the sandbox's launch, so past this many the smaller files are copied.
+MOST_MOUNTED = 200
+CACHE_BYTES = 10 * 2**30
+IN_USE_SECONDS = 600
+POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    # Large files that a sandbox mounts from the cache, by their paths in `work`.
+    mounted: dict[str, Path] = field(default_factory=dict)
+
+    @property
+    def work(self) -> Path:
+        return self.root / "work"
+
+
+class Scratch:
+    def __init__(self, parent: Path, store: artifacts.Store) -> None:
+        self._store = store
+        self._added_bytes = 0
+        parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(parent, fcntl.LOCK_EX):
+            # Its lock dies with a role, so what a killed one left behind can be told from a live one's.
+            for other in parent.iterdir():
+                with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    remove(other)
+            self.root = Path(tempfile.mkdtemp(dir=parent))
+            fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_SH)
+        self._cache = self.root / "cache"
+        self._cache.mkdir()
+
+    def fetch(self, blob: Blob) -> Path:
+        """A file with these bytes, checked against their hash. It is shared, so it must only be read."""
+        if not blob.sha256.isalnum():
+            raise artifacts.Damaged(f"{blob.sha256!r} is not a hash")
+        path = self._cache / f"{blob.sha256}-{blob.size}{'x' if blob.executable else ''}"
+        try:
+            os.utime(path)
+        except FileNotFoundError:
+            self._make_room(blob.size)
+            artifacts.save(self._store, blob, path)
+        return path
+
+    def confirm(self, blob: Blob) -> None:
+        """Raise Damaged unless the store itself, whatever is cached, still has these bytes."""
+        deque(self._store.read(blob), maxlen=0)
+
+    def _make_room(self, size: int) -> None:
+        self._added_bytes += size
+        if self._added_bytes < CACHE_BYTES // 20:
+            return
+        self._added_bytes = 0
+        # Another slot may be clearing the same files, and then this one can leave the job to it.
+        with suppress(FileNotFoundError):
+            for status, path in sorted(((p.stat(), p) for p in self._cache.iterdir()), key=lambda f: -f[0].st_mtime):
+                size += status.st_size
+                if size > CACHE_BYTES and status.st_mtime < time.time() - IN_USE_SECONDS:
+                    path.unlink()
+
+    @contextmanager
+    def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
+        folder = Folder(Path(tempfile.mkdtemp(dir=self.root)))
+        try:
+            for name in ("work", "home", "tmp") if sandboxed else ("work",):
+                (folder.root / name).mkdir()
+            self.lay(folder, files, sandboxed)
+            yield folder
+        finally:
+            remove(folder.root)
+
+    def lay(self, folder: Folder, files: Files, sandboxed: bool) -> None:
+        large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]
+        mounted = set(sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED])
+        for path, blob in files.items():
+            target = folder.work / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if path in mounted:
+                folder.mounted[path] = self.fetch(blob)
+                target.touch()
+            else:
+                shutil.copy(self.fetch(blob), target)
+
+    @contextmanager
+    def kept(self, kind: str, key: str, build: Callable[[Path], None], halt: Halt, most: int) -> Iterator[Path]:
+        """A folder that one slot builds and all may then read. Past `most` of a kind, the least recently used go."""
+        entry = self.root / kind / key
+        while True:
+            entry.mkdir(parents=True, exist_ok=True)
+            if held := _held(entry, fcntl.LOCK_SH):
+                with held:
+                    if (entry / "whole").exists():
+                        os.utime(entry)
+                        yield entry / "whole"
+                        return
+            if held := _held(entry, fcntl.LOCK_EX):
+                with held:
+                    if not (entry / "whole").exists():
+                        _evict(entry.parent, most)
+                        remove(entry / "partial")
+                        (entry / "partial").mkdir()
+                        build(entry / "partial")
+                        (entry / "partial").rename(entry / "whole")
+            elif halt.wanted:
+                raise Halted
+            else:
+                time.sleep(POLL_SECONDS)
+
+
+def _held(entry: Path, how: int) -> ExitStack | None:
+    """A lock on the folder, unless another slot has it or has just removed it."""
+    with ExitStack() as stack, suppress(BlockingIOError, FileNotFoundError):
+        descriptor = stack.enter_context(_locked(entry, how | fcntl.LOCK_NB))
+        if os.path.samestat(os.fstat(descriptor), entry.stat()):
+            return stack.pop_all()
+    return None
+
+
+def _evict(kind: Path, most: int) -> None:
+    with suppress(FileNotFoundError):
+        for entry in sorted(kind.iterdir(), key=lambda entry: -entry.stat().st_mtime)[most:]:
+            if held := _held(entry, fcntl.LOCK_EX):
+                with held:
+                    # A slot that dies here must not leave half of it looking whole.
+                    with suppress(FileNotFoundError):
+                        (entry / "whole").rename(entry / "evicted")
+                    remove(entry)
+
+
+@contextmanager
+def _locked(path: Path, how: int) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    try:
+        shutil.rmtree(path)
+    except FileNotFoundError:
+        return
+    except (OSError, RecursionError):
+        # Work may leave folders that it has locked, or nested deeper than Python can follow.
+        subprocess.run(["/bin/sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', path], capture_output=True)

@@ -1,0 +1,70 @@
+"""What a sandbox sees of its host: the system, the running Python and the operator's mounts, all read-only."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+# Not all of /etc, where a worker that runs as root could read the host's keys and passwords.
+ETC = (
+    *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "passwd", "group", "nsswitch.conf", "os-release"),
+    *("localtime", "timezone", "fonts", "mime.types", "protocols", "services", "hosts", "resolv.conf"),
+    *("ssl/certs", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust", "crypto-policies"),
+    *("java-*", "python3*", "perl", "R", "ImageMagick-*", "texmf", "matplotlibrc"),
+)
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+
+
+class View:
+    def __init__(self, mounts: Iterable[Path], private: Iterable[Path], data: Iterable[Path] = ()) -> None:
+        """`data` is shown as mounts are, and isn't put on the PATH."""
+        self._mounts = mounts = list(mounts)
+        self._private = list(private)
+        self._links = {Path(name): Path(name).readlink() for name in SYSTEM if Path(name).is_symlink()}
+        given = [Path(sys.prefix), Path(sys.base_prefix), *mounts, *data]
+        wanted = [
+            *(Path(name) for name in SYSTEM if Path(name) not in self._links),
+            *(path for name in ETC for path in Path("/etc").glob(name)),
+            *(path for each in given for path in (each, each.resolve())),
+        ]
+        # Each place in the sandbox, with the real place that shows there.
+        self._shown: dict[Path, Path] = {}
+        for path in sorted(set(wanted)):
+            if path.exists() and not self._covers(path):
+                self._shown[path] = path.resolve()
+        # A virtualenv's Python may be a chain of links that passes through folders which aren't shown.
+        hop = Path(sys.executable)
+        while hop.is_symlink():
+            hop = Path(os.path.normpath(hop.parent / hop.readlink()))
+            if not self._covers(hop):
+                self._links[hop] = Path(sys.executable).resolve()
+        tools = [
+            mount / "bin" if (mount / "bin").is_dir() else mount if mount.is_dir() else mount.parent for mount in mounts
+        ]
+        self.path = os.pathsep.join(dict.fromkeys(map(str, [Path(sys.executable).parent, *tools, *SYSTEM_PATH])))
+
+    def showing(self, mounts: Iterable[Path], data: Iterable[Path]) -> "View":
+        return View([*mounts, *self._mounts], self._private, data)
+
+    def _covers(self, path: Path) -> bool:
+        return any(path.is_relative_to(place) for place in (*self._shown, *self._links))
+
+    def arguments(self, private: Iterable[str]) -> Iterator[str]:
+        """bubblewrap's options. What is private stays hidden even where it lies under something shown."""
+        steps = [(place, 0, ["--ro-bind", str(real), str(place)]) for place, real in self._shown.items()]
+        steps += [(place, 0, ["--symlink", str(target), str(place)]) for place, target in self._links.items()]
+        hidden: list[Path] = []
+        for secret in sorted(path.resolve() for path in [*self._private, *map(Path, private)]):
+            for place, real in self._shown.items():
+                inside = place / secret.relative_to(real) if secret.is_relative_to(real) else None
+                if inside and os.access(secret, os.F_OK) and not any(inside.is_relative_to(each) for each in hidden):
+                    hidden.append(inside)
+                    cover = ["--tmpfs"] if secret.is_dir() else ["--ro-bind", "/dev/null"]
+                    steps.append((inside, 1, [*cover, str(inside)]))
+        # The Python may itself lie in a hidden folder, as a project's virtualenv does.
+        for python in {Path(sys.prefix), Path(sys.base_prefix)}:
+            if any(each in python.parents for each in hidden):
+                steps.append((python, 0, ["--ro-bind", str(python), str(python)]))
+        for _, _, options in sorted(steps):
+            yield from options
