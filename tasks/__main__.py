@@ -1,0 +1,70 @@
+"""`python -P -m tasks ROLE OPTIONS`, as `mission` starts a role. OPTIONS is one JSON object. Not for users."""
+
+import json
+import os
+import sys
+import warnings
+from typing import Any
+
+from celery.exceptions import SecurityWarning
+
+from mission.config import Config, Pool
+from mission.errors import MissionError, exit_code
+from mission.local import control
+from mission.local.home import Home
+from mission.settings import Settings
+from tasks import logs
+
+
+def start(role: str, options: dict[str, Any]) -> None:
+    # Each role loads only what it uses.
+    settings = Settings.load()
+    if role == "flower":
+        from tasks.flower import flower
+
+        return flower(settings, **options)
+    if role == "probe":
+        from tasks.equipment import probe
+
+        return print(json.dumps(probe(settings, Config.load(settings.config))))
+
+    from tasks.runtime import Runtime
+
+    flags = Pool.from_flags(options.get("pool", "default"), options.get("flags", {}))
+    joins = role == "worker" and not (settings.database_url or settings.broker_url)
+    if joins:
+        # The hold keeps the local stack from going idle under it.
+        _hold, home = control.start(settings, insists=False), Home(settings.home)
+        urls = {"database_url": home.database_url("mission_worker"), "broker_url": home.broker_url}
+        settings = settings.model_copy(update=urls)
+    runtime = Runtime(role, settings, local=joins or "local" in options)
+    if role == "scheduler":
+        from tasks.beat import scheduler
+
+        return scheduler(runtime)
+
+    from tasks.consumers import verifier, worker
+
+    return worker(runtime, options["pool"], flags) if role == "worker" else verifier(runtime, flags)
+
+
+def main() -> int:
+    role, options = sys.argv[1:]
+    # These are meant for the user's own Celery app, and would outrank this one's settings.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
+    # Celery warns root about pickle, which is never accepted here.
+    warnings.simplefilter("ignore", SecurityWarning)
+    logs.configure(role)
+    try:
+        start(role, json.loads(options))
+    except MissionError as error:
+        print(f"mission: {error}", file=sys.stderr)
+        return exit_code(error)
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+"""The `scheduler` role: Celery beat, ticking the coordinator."""
+
+import logging
+import signal
+from typing import Any
+
+from celery import beat
+
+from mission.model.fleet import Member
+from scheduler.coordinator import TICK_SECONDS, Coordinator
+from tasks.presence import Presence
+from tasks.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+def scheduler(runtime: Runtime) -> None:
+    coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
+
+    class InProcess(beat.Scheduler):
+        """Keeps no schedule file, and runs each tick itself: ticks can't pile up in a queue, nor wait on a broker."""
+
+        producer: Any = None
+
+        def apply_entry(self, entry: Any, producer: Any = None) -> None:
+            try:
+                coordinator.tick()
+            except Exception:
+                # Every other mission depends on the next tick.
+                log.exception("tick failed")
+
+    app = runtime.broker.app
+    app.conf.beat_schedule = {"advance": {"task": "mission.advance", "schedule": TICK_SECONDS}}
+    service = beat.Service(app, max_interval=1, scheduler_cls=InProcess)
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: service.stop())
+    with Presence(runtime, Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)).kept():
+        service.start()

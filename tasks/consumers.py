@@ -1,0 +1,137 @@
+"""The two roles that are Celery workers: `worker` on its pool's queue, and `verifier` on its own."""
+
+import gc
+import logging
+import os
+import shutil
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from celery import signals
+
+from mission import broker
+from mission.config import Pool
+from mission.errors import Refused
+from mission.model import change
+from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
+from mission.model.values import rank
+from scheduler.coordinator import Coordinator
+from tasks import logs
+from tasks.equipment import equip, sandbox_fault, with_agent
+from tasks.execute import execute
+from tasks.presence import Presence
+from tasks.runtime import Runtime
+from workers.bench import Bench
+from workers.scratch import remove
+from workers.strays import watch_for_strays
+
+# Most work waits on something, so even a small machine gets a few slots.
+FEWEST_WORKER_SLOTS = 4
+FEWEST_VERIFIER_SLOTS = 2
+
+log = logging.getLogger(__name__)
+
+
+def worker(runtime: Runtime, name: str, flags: Pool) -> None:
+    """Flags add to the pool's table in the operator's file, and can't raise its authority or the policy's."""
+    config = runtime.config
+    table = config.pools.get(name, Pool())
+    plugins, secrets = [*table.plugins, *flags.plugins], config.read(table.secrets)
+    bench = equip(runtime.settings, config, runtime, plugins, table.mounts, secrets, runtime.local)
+    offers = dict(bench.plugins.offers)
+    if fault := sandbox_fault(bench):
+        log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
+    else:
+        offers["run"] = Offer(authority="analyze")
+        if agent := flags.agent or table.agent:
+            bench, offers["agent"] = with_agent(bench, config, agent), Offer(authority="analyze")
+    repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]
+    if shutil.which("git"):
+        offers |= {change.COMBINE_ADAPTER: Offer(authority="propose"), change.APPLY_ADAPTER: Offer(authority="create")}
+    contract = Contract(
+        pool=name,
+        adapters=offers,
+        capabilities=tuple(sorted({*table.capabilities, *flags.capabilities})),
+        authority=min(filter(None, [config.policy.authority, table.authority, flags.authority]), key=rank),
+        approval_from=config.policy.approval_from,
+        auto_apply=config.policy.auto_apply,
+        repositories=tuple(sorted(repositories or (["/"] if runtime.local else []))),
+    )
+    slots = flags.concurrency or table.concurrency or max(_cores(), FEWEST_WORKER_SLOTS)
+    limit = min(filter(None, [table.limit, flags.limit]), default=None)
+    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
+    _consume(runtime, bench, member, [contract.queue], {broker.EXECUTE: partial(execute, runtime, bench, contract)})
+
+
+def verifier(runtime: Runtime, flags: Pool) -> None:
+    # Loaded here, so that a worker carries none of the checks' libraries.
+    from tasks.verify import advance, verify
+
+    config = runtime.config
+    bench = equip(runtime.settings, config, runtime, flags.plugins, (), dict(_readable_secrets(runtime)), runtime.local)
+    if fault := sandbox_fault(bench):
+        log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
+    coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
+    member = Member(id=runtime.name, role="verifier", slots=flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS))
+    handlers: dict[str, Callable[..., None]] = {
+        broker.VERIFY: partial(verify, runtime, bench, coordinator),
+        broker.ADVANCE: partial(advance, coordinator),
+    }
+    _consume(runtime, bench, member, [VERIFY_QUEUE, ADVANCE_QUEUE], handlers)
+
+
+def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:
+    """A verifier needs no secret, but masks those that it can read, as a check may print what a task wrote."""
+    for name, secret in runtime.config.secrets.items():
+        with suppress(Refused):
+            yield name, secret.read(name)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _consume(
+    runtime: Runtime, bench: Bench, member: Member, queues: Sequence[str], handlers: dict[str, Callable[..., None]]
+) -> None:
+    logs.mask(bench.masked)
+    app = runtime.broker.app
+    for name, handler in handlers.items():
+        app.task(name=name, shared=False, lazy=False)(_plain(handler))
+    presence = Presence(runtime, member)
+
+    def in_each_slot(**_: object) -> None:
+        # Celery would raise SystemExit inside the work, which would then look like the work's own failure.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if bench.plugins.adapters or bench.plugins.checks:
+            watch_for_strays()
+
+    signals.worker_process_init.connect(in_each_slot, weak=False)
+    signals.worker_shutting_down.connect(lambda **_: presence.drain(), weak=False)
+    # What is loaded by now stays shared between the forked slots only if the collector leaves it alone.
+    gc.freeze()
+    try:
+        with presence.kept():
+            app.Worker(
+                hostname=runtime.name,
+                queues=list(queues),
+                concurrency=member.slots,
+                pool_cls="prefork",
+                quiet=True,
+                without_gossip=True,
+                without_mingle=True,
+                redirect_stdouts=False,
+            ).start()
+    finally:
+        remove(bench.scratch.root)
+
+
+def _plain(handler: Callable[..., None]) -> Callable[..., None]:
+    """Celery wants a function with a name and a signature."""
+
+    def task(*arguments: object) -> None:
+        handler(*arguments)
+
+    return task

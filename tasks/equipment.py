@@ -1,0 +1,125 @@
+"""Fitting out a worker or a verifier from the operator's settings."""
+
+import logging
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from psycopg.conninfo import conninfo_to_dict
+
+from mission import artifacts
+from mission.config import Config
+from mission.errors import MissionError, Refused
+from mission.local import programs
+from mission.model.records import Blob
+from mission.settings import Settings
+from workers import agents
+from workers.bench import Bench
+from workers.interrupt import Halt, TimedOut
+from workers.log import Log, readable
+from workers.plugins import Plugins
+from workers.sandbox import NoSandbox, Sandbox
+from workers.scratch import Folder, Scratch, remove
+from workers.view import View
+
+TRIAL_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+def equip(
+    settings: Settings,
+    config: Config,
+    store: artifacts.Store,
+    plugins: Sequence[Path] = (),
+    mounts: Sequence[Path] = (),
+    secrets: Mapping[str, str] = {},
+    local: bool = False,
+) -> Bench:
+    mounts = [*mounts, *config.mounts]
+    for mount in mounts:
+        if not mount.exists():
+            raise Refused(f"the mount {mount} does not exist; mend `mounts` in {settings.config}")
+    try:
+        bwrap = programs.ensure("bwrap")
+    except MissionError as error:
+        log.warning("%s", error)
+        bwrap = None
+    loaded = Plugins([*settings.plugins, *plugins])
+    try:
+        scratch = Scratch(settings.home / "scratch", store)
+    except OSError as error:
+        raise Refused(
+            f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
+        ) from None
+    setup_network = local if config.policy.setup_network is None else config.policy.setup_network
+    return Bench(scratch, Sandbox(bwrap, View(mounts, _private(settings, config))), loaded, secrets, setup_network)
+
+
+def with_agent(bench: Bench, config: Config, name: str) -> Bench:
+    table = config.agent(name)
+    agent = agents.find(name, table, bench.sandbox, config.read(table.secrets))
+    if table.preset:
+        output = Log()
+        command = shlex.join([*agent.words, "--version"])
+        with bench.scratch.folder({}, sandboxed=True) as folder:
+            agent.furnish(folder, "")
+            try:
+                code = _trial(agent.sandbox, command, folder, output, agent.preset.environment)
+            except TimedOut:
+                raise Refused(f"the agent `{name}` can't be run: `{command}` hangs in the sandbox") from None
+        printed = readable(output.finish())
+        if code:
+            remedy = f"add what it lacks to `mounts` under [agents.{name}]"
+            raise Refused(f"the agent `{name}` can't be run in the sandbox; {remedy}. It printed:\n{printed}")
+        versions = re.findall(r"\d+\.\d+[\w.+-]*", printed.rpartition("\n")[2])
+        agent = replace(agent, version=versions[0] if versions else None)
+    return replace(bench, agent=agent)
+
+
+def _trial(sandbox: Sandbox, command: str, folder: Folder, output: Log, environment: Mapping[str, str] = {}) -> int:
+    """The exit code of a command that belongs to no mission."""
+    return sandbox.run(
+        command, folder, private=(), halt=Halt(), seconds=TRIAL_SECONDS, stdout=output.write, environment=environment
+    )
+
+
+def _private(settings: Settings, config: Config) -> list[Path]:
+    """What no sandbox may see, wherever it lies."""
+    hosts = str(conninfo_to_dict(settings.database_url or "").get("host", "")).split(",")
+    broker = urlsplit(settings.broker_url or "")
+    sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
+    files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]
+    return [settings.home, *(Path(path) for path in sockets if path.startswith("/")), *filter(None, files)]
+
+
+def sandbox_fault(bench: Bench) -> str | None:
+    """Why commands can't run here, found by running one."""
+    output = Log()
+    try:
+        with bench.scratch.folder({}, sandboxed=True) as folder:
+            code = _trial(bench.sandbox, "true", folder, output)
+    except (NoSandbox, TimedOut) as error:
+        return readable(output.finish()) or str(error) or "it hangs"
+    return readable(output.finish()) if code else None
+
+
+class _Empty:
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        raise artifacts.Damaged("a probe has no store")
+
+
+def probe(settings: Settings, config: Config) -> dict[str, object]:
+    """What a worker would find on this machine, for `mission doctor`."""
+    bench = equip(settings, config, _Empty())
+    try:
+        return {
+            "sandbox": sandbox_fault(bench),
+            "adapters": [*bench.plugins.adapters],
+            "checks": [*bench.plugins.checks],
+        }
+    finally:
+        remove(bench.scratch.root)
