@@ -1,0 +1,70 @@
+import secrets
+import shutil
+import signal
+
+import psycopg
+import pytest
+from harness import PLUGINS, Fleet, Project
+
+from mission.ledger import roles, schema
+from mission.ledger.connection import Ledger
+from mission.local import control
+from mission.local.home import Home
+from mission.local.servers import Postgres
+
+# A shell starts a background job with Ctrl-C ignored, and every command under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session")
+def shared_settings(tmp_path_factory):
+    """One local stack, started by whichever test first needs it."""
+    home = tmp_path_factory.mktemp("stack")
+    yield {"MISSION_HOME": home, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
+    control.stop(Home(home))
+
+
+@pytest.fixture
+def project(tmp_path, shared_settings):
+    project = Project(tmp_path / "a project", **shared_settings)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """A project with a local stack of its own, not yet started, at a path too long for a socket."""
+    home = tmp_path / ("a long, long home " * 6).strip()
+    project = Project(tmp_path / "a project", MISSION_HOME=home)
+    project.home = Home(home)
+    yield project
+    project.close()
+    control.stop(project.home)
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("server"))
+    home.make()
+    home_server = {"server": Postgres(home)}
+    with psycopg.connect(home.database_url("postgres"), autocommit=True) as connection:
+        connection.execute("CREATE DATABASE migrated")
+    ledger = Ledger(home.database_url("postgres").replace("/postgres?", "/migrated?"))
+    schema.migrate(ledger)
+    roles.install(ledger, dict.fromkeys(roles.EVENTS, "unused"))
+    ledger.close()
+    yield home, home_server
+    home_server["server"].ask_to_stop()
+    home_server["server"].stop(30)
+    shutil.rmtree(home.sockets, ignore_errors=True)
+
+
+@pytest.fixture
+def fleet(tmp_path, postgres):
+    """No role is running yet."""
+    home, name = postgres[0], f"test_{secrets.token_hex(4)}"
+    with psycopg.connect(home.database_url("postgres"), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE migrated")
+    fleet = Fleet(tmp_path, home, name)
+    yield fleet
+    fleet.close()

@@ -1,0 +1,75 @@
+"""The manual's examples are run, and its reference is held against the code."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+from harness import ROOT
+from repositories import start
+
+import mission
+from mission.cli.main import COMMANDS
+from mission.config import Agent, Config
+from mission.model import events
+from mission.model.file import Check, Deliverable, Mission, Repository, Task
+from mission.presets import PRESETS
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readmes_mission_runs(project):
+    project.file(*blocks("README.md", "yaml"))
+    project.cli("run", "mission.yaml", "--out", "out")
+    assert (project.folder / "out/total.txt").read_text() == "5050\n"
+
+
+def test_the_references_mission_is_valid(project):
+    shutil.copytree(ROOT / "examples/false-success", project.folder, dirs_exist_ok=True)
+    project.file(*blocks("docs/mission-file.md", "yaml"))
+    assert "is valid" in project.cli("validate", "mission.yaml").stdout
+
+
+def test_the_python_pages_examples_run(alone):
+    program, plugins = blocks("docs/python.md", "python")
+    shutil.copytree(ROOT / "examples", alone.folder / "examples")
+    alone.file(*blocks("docs/python.md", "yaml"), {"plugins.py": plugins})
+    alone.env["MISSION_PLUGINS"] = "plugins.py"
+    alone.cli("run", "mission.yaml")
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=alone.folder, env=alone.env).startswith(
+        b"verified"
+    )
+
+
+def test_the_operators_example_file_loads(tmp_path):
+    (tmp_path / "mission.toml").write_text(*blocks("docs/deployment.md", "toml"))
+    assert Config.load(tmp_path / "mission.toml").pools["release"].plugins == [tmp_path / "release.py"]
+
+
+def test_the_coding_and_agents_pages_examples_are_valid(project):
+    start(project)
+    project.cli("validate", project.file(*blocks("docs/coding.md", "yaml")))
+    for text in blocks("docs/agents.md", "toml"):
+        project.write({"mission.toml": text})
+        assert Config.load(project.folder / "mission.toml").agents
+
+
+def test_every_public_name_is_documented():
+    keys = [
+        field.alias or name
+        for model in (Mission, Deliverable, Task, Check)
+        for name, field in model.model_fields.items()
+    ]
+    commands = [command.__name__.rstrip("_") for command in COMMANDS]
+    methods = [name for name in vars(mission.Client) if not name.startswith("_")]
+    for page, names in [
+        ("mission-file", keys),
+        ("commands", [*commands, *(name.removeprefix("mission/") for name in events.types())]),
+        ("coding", Repository.model_fields),
+        ("agents", [*Agent.model_fields, *PRESETS]),
+        ("python", [*methods, *mission.__all__]),
+    ]:
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"(`@?|import ){name}\b", text)] == []

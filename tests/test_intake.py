@@ -1,0 +1,193 @@
+"""Admission: every fault at once, with its line and its remedy."""
+
+import json
+
+import pytest
+from harness import simple
+
+from mission import Invalid
+from mission.intake import submission
+from mission.model.values import canonical
+
+CLEAN = """\
+objective: Sum the café's sales
+inputs: [data/a b.csv]
+authority: analyze
+deliverables:
+  "1":
+    file: out/sum.txt
+    checks:
+      - contains: "1.10"
+tasks:
+  "on":
+    run: "true"
+    outputs: [out/sum.txt]
+    timeout: 5400
+  "no":
+    run: "true"
+    needs: ["on"]
+    outputs: [other]
+"""
+CASUAL = """\
+---
+# A comment
+Objective: Sum the café's sales
+
+inputs: ./data//a b.csv
+fixtures:
+authority: Analyze
+deliverables:
+  1:
+    file: ./out/sum.txt
+    checks: {contains: 1.10}
+tasks:
+  on:
+    <<: &base {run: true}
+    Outputs: out/sum.txt
+    timeout: 1h30m
+  no: {<<: *base, needs: on, outputs: other}
+"""
+
+
+def read(tmp_path, content, name="mission.yaml"):
+    (tmp_path / "data").mkdir(exist_ok=True)
+    (tmp_path / "data/a b.csv").write_text("x")
+    content = json.dumps(content, indent=1) if isinstance(content, dict) else content
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with submission.read(tmp_path / name, tmp_path / "home") as given:
+        return canonical([given.request, given.plan])
+
+
+def faults(tmp_path, content, name="mission.yaml"):
+    with pytest.raises(Invalid) as refusal:
+        read(tmp_path, content, name)
+    return refusal.value.faults
+
+
+@pytest.mark.parametrize("text", [CASUAL, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.replace("\n", "\n\n")])
+def test_a_file_as_people_type_it_means_the_same(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path, CLEAN)
+
+
+def test_json_means_the_same_as_yaml(tmp_path):
+    mission = simple("echo 😀 > out.txt")
+    assert read(tmp_path, "\ufeff" + json.dumps(mission, indent="\t"), "m.json") == read(tmp_path, mission)
+
+
+def test_all_faults_come_at_once_and_nothing_is_started(alone):
+    alone.file("""\
+objective: many faults
+inputs: [../outside, absent.csv]
+deliverables:
+  uncovered:
+    file: nowhere.txt
+    checks: [{contains: x}]
+  unchecked:
+    file: a.txt
+tasks:
+  a:
+    run: "true"
+    need: [b]
+    outputs: [a.txt]
+  b:
+    run: "true"
+    needs: [a, ghost]
+    outputs: [a.txt]
+    timeout: soon
+  b:
+    run: "false"
+""")
+    expected = [
+        (2, "leaves the mission's folder"),
+        (2, "`absent.csv` does not exist"),
+        (5, "not covered"),
+        (7, "no check that counts"),
+        (10, "cycle"),
+        (12, "did you mean `needs`?"),
+        (16, "no task `ghost`"),
+        (17, "overlaps the output `a.txt` of `a`"),
+        (18, "write a time such as"),
+        (19, "duplicate key"),
+    ]
+    for command in ("validate", "run", "submit"):
+        lines = alone.cli(command, "mission.yaml", code=2).stderr.splitlines()
+        assert len(lines) == len(expected), lines
+        for number, words in expected:
+            assert any(
+                words in line and (line.startswith(f"mission.yaml:{number}:") or words == "cycle") for line in lines
+            )
+    assert not alone.home.root.exists()
+
+
+REFUSED = [
+    (simple() | {"tasks": {}}, "the plan is empty"),
+    (simple() | {"deliverables": {}}, "nothing is asked for"),
+    (simple(needs=["work"]), "cycle: work -> work"),
+    (simple(checks=[{"reproducible": True}]), "can only veto"),
+    (simple(checks=[{"contains": "a", "run": "b"}]), "it has `run` and `contains`"),
+    (simple(checks=["true"]), "keys and values"),
+    (simple(checks=[{"contains": ""}]), "it is empty"),
+    (simple(checks=[{"matches": "(?=a)"}]), "not a regular expression"),
+    (simple(checks=[{"json_schema": {"type": "text"}}]), "not a JSON Schema"),
+    (simple(checks=[{"contains": "a", "file": "other"}]), "not in this check's folder"),
+    (simple(checks=[{"run": "a", "file": "out.txt"}]), "`file` does nothing"),
+    (simple(checks=[{"cases": {"run": "cat", "file": "data/a b.csv"}}]), "not a fixture"),
+    (
+        simple(checks=[{"cases": {"run": "cat", "file": "data/a b.csv"}}], top={"fixtures": "data"}),
+        "line 1 is not JSON",
+    ),
+    (simple(outputs=["out.txt", "/etc/x"]), "leaves the mission's folder"),
+    (simple(outputs=["out.txt", "a/../../x"]), "leaves the mission's folder"),
+    (simple(outputs=["out.txt", "d/", "d/x"]), "overlaps the output `d/`"),
+    (simple(outputs=["out.txt", "data/new"], top={"inputs": ["data/"]}), "overlaps the input"),
+    (simple(outputs=["out.txt", "data/"], top={"inputs": ["."]}), "overlaps the input"),
+    (simple(files=["data/a b.csv"], top={"fixtures": ["data"]}), "only checks may see"),
+    (simple(network=True), "needs `communicate`, above the mission's authority of `propose`"),
+    (simple(authority="deploy"), "needs `deploy`"),
+    (simple(authority="root"), "'observe'"),
+    (simple(attempts=0), "greater than or equal to 1"),
+    (simple(attempts=True), "a whole number"),
+    (simple(delivers=["reslt"]), "did you mean `result`?"),
+    (simple(depends_on=[]), "did you mean `needs`?"),
+    (simple("a\0b"), "NUL"),
+    (simple(edits=["src/"]), "there is no repository to edit"),
+    (simple(top={"repository": {"path": "."}}), "name the top folder of a git repository"),
+    (simple(top={"decider": "model"}), "not supported by this release"),
+    (simple(top={"budget": {"usd": 1}}), "not supported by this release"),
+    (simple(checks=[{"review": "good?"}]), "not supported by this release"),
+    (simple() | {"tasks": simple()["tasks"] | {"idle": {"run": "true"}}}, "can't be verified"),
+    (simple() | {"tasks": simple()["tasks"] | {"a b": {"run": "true", "outputs": "x"}}}, "can't be an id"),
+    (simple() | {"tasks": ["work"]}, "keys and values"),
+    (simple() | {"objective": None}, "`objective` is missing"),
+    ("", "the file is empty"),
+    ("- a", "this is not a mission"),
+    ("a: [", "not YAML"),
+    ("a:\n\tb: 1", "indent with spaces"),
+    ("a: 1\n---\nb: 2", "single document"),
+    ("a: !!python/object/apply:os.system [id]", "YAML tag"),
+    (CLEAN.encode("utf-16"), "not UTF-8"),
+    ("a: " + "[" * 5000 + "]" * 5000, "nests more than"),
+    ("a: &a [*a]", "nests more than"),
+    ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
+]
+
+
+@pytest.mark.parametrize(("content", "words"), REFUSED, ids=[words for _, words in REFUSED])
+def test_one_mistake_gives_one_fault_that_names_it(tmp_path, content, words):
+    (fault,) = faults(tmp_path, content)
+    assert words in str(fault)
+
+
+def test_faults_in_json_have_lines_too(tmp_path):
+    text = json.dumps(simple(neds=[]), indent="\t").replace('"run":', '"run": "a",\n"run":')
+    found = [(fault.line, fault.problem) for fault in faults(tmp_path, text, "m.json")]
+    assert found == [(16, "`run` is a duplicate key"), (20, "unknown key `neds`")]
+
+
+def test_a_link_may_not_lead_out_of_the_folder(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "private").write_text("x")
+    (tmp_path / "project/link").symlink_to("../private")
+    for inputs in ("link", "."):
+        (fault,) = faults(tmp_path / "project", simple(top={"inputs": inputs}))
+        assert "a link that leaves" in fault.problem
