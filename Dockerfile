@@ -6,7 +6,7 @@ RUN apt-get update \
     && useradd --create-home --uid 1000 mission
 
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt /source && rm -rf /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[models]' && rm -rf /source
 
 USER mission
 WORKDIR /home/mission

@@ -12,7 +12,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(PYTHON) -m venv --without-pip .venv
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
 		|| { echo "This Python has neither ensurepip nor pip. Install python3-venv, and run make again."; exit 1; }
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]' --config-settings editable_mode=compat
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,models]' --config-settings editable_mode=compat
 	$(BIN)/python -m compileall -q $(SOURCE)
 	touch $@
 
@@ -37,7 +37,7 @@ presets: install
 	PATH="$$PATH:$$PWD/.venv/agents/node_modules/.bin:$$PWD/.venv/aider/bin" REAL_AGENTS=1 $(BIN)/python -m pytest tests/test_presets.py
 
 pins: install
-	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]' --config-settings editable_mode=compat
+	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev,models]' --config-settings editable_mode=compat
 	sed -i '2,$$d' constraints.txt
 	$(BIN)/python -m pip freeze --exclude-editable >> constraints.txt
 

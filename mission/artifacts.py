@@ -2,7 +2,8 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -19,6 +20,18 @@ class Store(Protocol):
         """The bytes in pieces. Raises Damaged after the last if they aren't the blob's."""
 
 
+class Local:
+    """Files on this machine that are yet to be stored, by their hashes."""
+
+    def __init__(self, sources: Mapping[str, Path]) -> None:
+        self._sources = sources
+
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        if blob.size:
+            with self._sources[blob.sha256].open("rb") as file:
+                yield from checked(blob.sha256, blob.size, iter(partial(file.read, 2**20), b""))
+
+
 def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
     running, length = hashlib.sha256(), 0
     for piece in pieces:
@@ -32,11 +45,11 @@ def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
 def save(store: Store, blob: Blob, target: Path) -> None:
     """Write a blob whole or not at all. A link at `target` is replaced, not written through."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        partial.touch(0o777 if blob.executable else 0o666, exist_ok=False)
-        with partial.open("wb") as file:
+        draft.touch(0o777 if blob.executable else 0o666, exist_ok=False)
+        with draft.open("wb") as file:
             file.writelines(store.read(blob))
-        partial.replace(target)
+        draft.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -13,18 +13,22 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from mission import artifacts, views, watching
+from mission.config import Config
 from mission.errors import MissionError, Refused
-from mission.intake import submission
+from mission.intake import probing, submission
 from mission.intake.submission import Given, Submission
 from mission.ledger import artifacts as stored
-from mission.ledger import queries, store
-from mission.model.file import Budget
+from mission.ledger import fleet, queries, store
+from mission.llm import gateway
+from mission.model.file import Budget, Specification, Task
+from mission.model.fleet import plans_wait
 from mission.model.paths import escapes
-from mission.model.records import Blob, Files, Planned
+from mission.model.records import Author, Blob, Files, Planned, Usage
 from mission.model.values import jsonable
-from mission.rules import operator
+from mission.rules import operator, planning
 from mission.rules.guards import known_task
 from mission.rules.state import State
 from mission.session import Session
@@ -55,21 +59,30 @@ class Client:
         """Store a mission, start it and return its id. The same `key` gives the same mission."""
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with submission.read(mission, self._session.settings.home) as given:
-            return self._store(given, key)
+        return self._create(mission, key)
 
-    def _store(self, given: Submission, key: str | None) -> str:
+    def _create(
+        self, mission: Given, key: str | None = None, over_mcp: bool = False, usage: Sequence[Usage] = ()
+    ) -> str:
+        with submission.read(mission, self._session.settings.home, over_mcp=over_mcp) as given:
+            probing.require_teeth(given, self._session.settings)
+            return self._store(given, key, usage)
+
+    def _store(self, given: Submission, key: str | None, usage: Sequence[Usage]) -> str:
         ledger, mission_id = self._session.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
         with ledger.transaction() as connection:
             holder = store.reserve(connection, mission_id, key)
             if holder != mission_id:
-                created, planned = (entry.event() for entry in queries.page(connection, holder, 0, most=2))
-                if not operator.repeats(created, planned, given.request, given.plan):
+                first = [entry.event() for entry in queries.page(connection, holder, 0, most=2)]
+                if not operator.repeats(first[0], first[-1], given.request, given.plan):
                     raise Refused(f"the key belongs to mission {holder}, which differs from this one; use another key")
                 return holder
+            # A client over MCP is yet to say whether its plan calls a model.
+            tasks = [] if given.request.author == "mcp" else given.tasks
+            _require_prices(connection, given.request.specification, tasks, given.request.specification.budget)
             stored.put(connection, mission_id, _sources(given, given.request.given))
             with store.locked(ledger, connection, mission_id) as state:
-                operator.create(state, given.request, given.plan, key, _who())
+                operator.create(state, given.request, given.plan, key, _who(), usage)
         self._session.tell_fleet(state)
         return mission_id
 
@@ -118,25 +131,32 @@ class Client:
         with self._session.reading(mission_id) as state:
             request, revision = state.request, state.mission.revision + 1 if revision is None else revision
         with submission.read(plan, self._session.settings.home, request) as given:
-            return self._revise(state.mission.id, given.plan, _sources(given, []), revision, (), budget)
+            return self._revise(state.mission.id, given.plan or {}, _sources(given, []), revision, (), budget, "person")
 
     def retry(
         self, mission_id: str, redo: Sequence[str] = (), budget: Mapping[str, object] | None = None
     ) -> dict[str, str]:
         """The same plan as a new revision. What is done is kept, unless it is in `redo`."""
         with self._session.reading(mission_id) as state:
-            plan = operator.current_plan(state)
+            plan = planning.current_plan(state)
+        if not plan:
+            raise Refused(f"it has no plan to try again; give it one with `mission replan {state.mission.id} FILE`")
         redo = [redo] if isinstance(redo, str) else redo
-        return self._revise(state.mission.id, plan, {}, state.mission.revision + 1, redo, budget)
+        return self._revise(
+            state.mission.id, plan, {}, state.mission.revision + 1, redo, budget, state.mission.planning.author
+        )
 
-    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None) -> None:
-        """Say yes to a task or a `confirm` check. With its blocker's `digest`, only to exactly what that showed."""
+    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
+        """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
+        _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
-            operator.approve(state, task, _who(), digest)
+            operator.approve_plan(state, _who(), digest) if plan else operator.approve(state, task, _who(), digest)
 
-    def reject(self, mission_id: str, task: str | None = None, reason: str = "") -> None:
+    def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
+        _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
-            operator.reject(state, task, _who(), _text(reason))
+            reason = _text(reason)
+            operator.reject_plan(state, _who(), reason) if plan else operator.reject(state, task, _who(), reason)
 
     def answer(self, mission_id: str, task: str, text: str) -> None:
         if not text.strip():
@@ -152,18 +172,48 @@ class Client:
         revision: int,
         redo: Sequence[str],
         budget: Mapping[str, object] | None,
+        author: Author,
     ) -> dict[str, str]:
         ledger = self._session.ledger(for_work=True)
         with ledger.transaction() as connection:
             stored.put(connection, mission_id, sources)
             with store.locked(ledger, connection, mission_id) as state:
-                changes = operator.replan(state, plan, revision, _who(), redo, _raised(state.mission.budget, budget))
+                limits, tasks = raised(state.mission.budget, budget), [each.task for each in plan.values()]
+                _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
+                changes = operator.replan(state, plan, revision, _who(), redo, limits, author)
         self._session.tell_fleet(state)
         return changes
 
+    def _propose(self, mission_id: str, tasks: object, revision: int) -> None:
+        """A plan from an MCP client, which may have to wait for the operator."""
+        with self._session.reading(mission_id) as state:
+            mission_id, request, settings = state.mission.id, state.request, self._session.settings
+        with submission.read({"tasks": tasks}, settings.home, request) as given:
+            ledger = self._session.ledger(for_work=True)
+            with ledger.transaction() as connection:
+                asks = plans_wait(fleet.members(connection), Config.load(settings.config).policy)
+                stored.put(connection, mission_id, _sources(given, []))
+                with store.locked(ledger, connection, mission_id) as state:
+                    _require_prices(connection, request.specification, given.tasks, state.mission.budget)
+                    plan = operator.adopted(state, given.plan or {}, "mcp")
+                    operator.propose(state, plan, revision, "mcp", _who(), asks)
+        self._session.tell_fleet(state)
+
+
+def _one_thing(task: str | None, plan: bool) -> None:
+    if task and plan:
+        raise Refused("name a task or the plan, and not both")
+
+
+def _require_prices(
+    connection: Connection, specification: Specification, tasks: list[Task] | None, budget: Budget
+) -> None:
+    if budget.usd is not None and gateway.is_needed(specification, tasks):
+        gateway.require_prices(budget, (member.model for member in fleet.members(connection) if member.present))
+
 
 def _sources(given: Submission, beside_the_plans: list[Blob]) -> dict[Blob, Path]:
-    planned = (blob for each in given.plan.values() for blob in each.files.values())
+    planned = (blob for each in (given.plan or {}).values() for blob in each.files.values())
     return {blob: given.sources[blob.sha256] for blob in (*beside_the_plans, *planned)}
 
 
@@ -182,13 +232,13 @@ def _task_files(state: State, name: str) -> Files:
     return {path: blob for path, blob in attempt.report.outputs.items() if not escapes(posixpath.normpath(path))}
 
 
-def _raised(budget: Budget, changes: Mapping[str, object] | None) -> Budget | None:
+def raised(budget: Budget, changes: Mapping[str, object] | None) -> Budget | None:
     try:
         lowered = {key.lower(): value for key, value in (changes or {}).items()}
         return Budget.model_validate(jsonable(budget) | lowered) if changes else None
     except ValidationError as error:
-        problem = error.errors()[0]
-        raise Refused(f"budget {problem['loc'][0]}: {problem['msg']}; give attempts=N, time=2h or hidden=N") from None
+        problem, keys = error.errors()[0], ", ".join(Budget.model_fields)
+        raise Refused(f"budget {problem['loc'][0]}: {problem['msg']}; the keys are {keys}") from None
 
 
 def _text(typed: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -42,9 +43,9 @@ class Secret(Frozen):
             raise ValueError("give exactly one of `env` and `file`")
         return self
 
-    def read(self, name: str) -> str:
+    def read(self, name: str, environment: Mapping[str, str] = os.environ) -> str:
         try:
-            value = self.file.read_text("utf-8-sig").strip() if self.file else os.environ[self.env or ""]
+            value = self.file.read_text("utf-8-sig").strip() if self.file else environment[self.env or ""]
         except KeyError:
             raise Refused(f"the secret {name} comes from ${self.env}, which is not set here") from None
         except (OSError, UnicodeError) as error:

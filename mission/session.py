@@ -77,7 +77,7 @@ class Session:
         self.tell_fleet(state)
 
     def tell_fleet(self, state: State) -> None:
-        if state.open and self.broker:
+        if not state.mission.outcome and self.broker:
             self.broker.deliver(state)
             self.broker.nudge()
 

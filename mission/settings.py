@@ -1,11 +1,13 @@
 """The `MISSION_*` variables."""
 
 import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from mission.errors import Refused
@@ -19,8 +21,22 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("mission"))
     plugins: Annotated[list[Path], NoDecode] = []
     config: Path | None = None
+    model: Annotated[str, AfterValidator(str.strip)] | None = None
+    allow_hosts: Annotated[list[str], NoDecode] = []
     lease_seconds: float = Field(default=30, ge=0.5, le=86400)
     idle_seconds: float = Field(default=300, gt=0)
+
+    _environment: dict[str, str] = PrivateAttr(default_factory=lambda: dict(os.environ))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For a process that has to have these settings, whatever has become of this one's variables since."""
+        return {name: value for name, value in self._environment.items() if not name.startswith("PG")} | {
+            "MISSION_PLUGINS": os.pathsep.join(map(str, self.plugins)),
+            "MISSION_CONFIG": str(self.config or ""),
+            "MISSION_ALLOW_HOSTS": ",".join(self.allow_hosts),
+            "MISSION_LEASE_SECONDS": str(self.lease_seconds),
+        }
 
     @field_validator("plugins", mode="before")
     @classmethod
@@ -28,6 +44,15 @@ class Settings(BaseSettings):
         if isinstance(value, str):
             return [Path(part).expanduser().resolve() for part in value.split(os.pathsep) if part]
         return value
+
+    @field_validator("allow_hosts", mode="before")
+    @classmethod
+    def _hosts(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        if re.search(r"[/*@]", value):
+            raise ValueError("list hosts as `name` or `name:port`, with commas between and no scheme, path or `*`")
+        return re.sub(r"[][,]", lambda found: " " * (found[0] == ","), value.lower()).split()
 
     @field_validator("home", "config")
     @classmethod
@@ -39,7 +64,10 @@ class Settings(BaseSettings):
         try:
             settings = cls()
         except ValidationError as error:
-            problems = (f"MISSION_{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors())
+            problems = (
+                f"MISSION_{str(item['loc'][0]).upper()}: {item['msg'].removeprefix('Value error, ')}"
+                for item in error.errors()
+            )
             raise Refused("\n".join(problems)) from None
         return settings
 
@@ -48,3 +76,8 @@ class Settings(BaseSettings):
         if not self.database_url or not self.broker_url:
             raise Refused("a role needs MISSION_DATABASE_URL and MISSION_BROKER_URL; for one machine use `mission up`")
         return self.database_url, self.broker_url
+
+
+def provider_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables by which model providers are told a key or an address."""
+    return {name: value for name, value in sorted(environment.items()) if name.endswith(("_API_KEY", "_BASE_URL"))}

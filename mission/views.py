@@ -2,13 +2,15 @@
 
 import shlex
 from datetime import datetime
+from functools import lru_cache
 
 from mission.model import change
+from mission.model.file import SYMPTOM, Intent
 from mission.model.jobs import Duty
-from mission.model.records import Author, Blocker, Evidence, Files, Missing, Outcome
+from mission.model.records import Author, Blocker, Demand, Evidence, Files, Missing, Observation, Outcome
 from mission.model.rows import AttemptRow, MissionStatus, TaskRow
 from mission.model.values import Frozen
-from mission.rules import duties
+from mission.rules import duties, planning
 from mission.rules.state import State
 
 AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
@@ -24,6 +26,8 @@ class TaskView(Frozen):
     stopped_by: str | None
     # That of its last failed attempt, until one passes.
     evidence: list[Evidence]
+    # What a `fetch` or an `inspect` that is done saw.
+    observation: Observation | None
 
 
 class DeliverableView(Frozen):
@@ -42,6 +46,8 @@ class BlockerView(Frozen):
     name: str
     detail: str
     digest: str | None
+    # Whether it is the plan that is missing, or waits for approval.
+    plan: bool
     remedy: str
 
 
@@ -65,14 +71,20 @@ class Status(Frozen):
     ended_at: datetime | None
     # Who wrote the checks, and so what `verified` rests on.
     author: Author
+    planned_by: Author | None
+    intent: Intent
     tasks: dict[str, TaskView]
     deliverables: dict[str, DeliverableView]
     checks: list[Evidence]
     blockers: list[BlockerView]
     repository: RepositoryView | None
-    # As agents report them.
+    # Why work that needs a model is being put off.
+    outage: str | None
+    # Of the calls to models, and as agents report theirs.
     tokens: int
     usd: float
+    # The budget that lets nothing more start: `attempts`, `tokens` or `usd`.
+    spent: str | None
 
 
 def status(state: State) -> Status:
@@ -80,8 +92,10 @@ def status(state: State) -> Status:
     evaluation = mission.evaluation
     tasks = state.all_tasks()
     state.attempts([token for task in tasks for token in (task.token, task.failed_token) if token])
-    blockers = [(task.id, task.blocker) for task in tasks if task.blocker]
+    blockers: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
+    blockers += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
+    whole = whole or (mission.planning.setback.evidence if mission.planning.setback else [])
     closing = _of_closing(state)
     deliverables = {}
     for name, deliverable in specification.deliverables.items():
@@ -89,9 +103,11 @@ def status(state: State) -> Status:
         judged = latest(state, maker) if maker else None
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
-            checks = _results(duties.of_change(specification, name), closing or evidence)
+            checks = _results(
+                duties.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
+            )
         else:
-            checks = _results(duties.of_deliverable(specification, name), evidence)
+            checks = _results(duties.of_deliverable(specification, name), [*evidence, *whole])
         deliverables[name] = DeliverableView(
             status=evaluation.deliverables[name].status if evaluation else "pending",
             description=deliverable.description,
@@ -110,20 +126,37 @@ def status(state: State) -> Status:
         created_at=mission.created_at,
         ended_at=mission.ended_at,
         author=state.request.author,
+        planned_by=mission.planning.author if mission.revision else None,
+        intent=specification.purpose,
         tasks={task.id: _task(state, task) for task in tasks},
         deliverables=deliverables,
         checks=[
-            *_results(duties.of_whole(specification), closing or whole),
+            *_symptom(state),
+            *_results(duties.of_whole(specification), [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
         blockers=[
             BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
-            for name, blocker in [*blockers, *([(None, mission.blocker)] if mission.blocker else [])]
+            for name, blocker in blockers
         ],
         repository=_repository(state),
+        outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
+        spent=planning.spent(mission),
     )
+
+
+def _vetoes(evidence: list[Evidence]) -> list[Evidence]:
+    """A model reviews a change when its task is judged, and not again on the combined tree."""
+    return [item for item in evidence if item.kind == "statement"]
+
+
+def _symptom(state: State) -> list[Evidence]:
+    if (symptom := state.request.specification.symptom) is None:
+        return []
+    judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest(state, task))]
+    return _results([duties.of_symptom(symptom)], judged[0].evidence if judged else [])
 
 
 def _of_closing(state: State) -> list[Evidence]:
@@ -166,9 +199,18 @@ def _results(listed: list[Duty], evidence: list[Evidence]) -> list[Evidence]:
     return [found.get(duty.key) or duty.evidence(None) for duty in listed]
 
 
+@lru_cache(256)
+def _observes(demand: str) -> bool:
+    """From the task's row, so that a large plan's steps need not be read."""
+    return Demand.model_validate_json(demand).adapter in ("fetch", "inspect")
+
+
 def _task(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
+    observed = task.status == "done" and _observes(task.demand)
+    report = state.attempt(task.passed_token or "").report if observed else None
     return TaskView(
+        observation=report.observation if report else None,
         status=state.attempt(task.token).status if task.token and task.status == "claimed" else task.status,
         attempts=task.attempts,
         pool=task.pool,
@@ -180,7 +222,10 @@ def _task(state: State, task: TaskRow) -> TaskView:
 
 def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
     """The command that clears a blocker."""
-    target = f"{mission_id} {task or ''}".strip()
+    target = f"{mission_id} {'--plan' if blocker.plan else task or ''}".strip()
+    if blocker.plan and blocker.missing != "approval":
+        by_a_model = f"; or MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}" if blocker.on_fleet else ""
+        return f"mission replan {mission_id} FILE  # a file with `tasks`{by_a_model}"
     if blocker.missing == "approval":
         return f"mission approve {target} --digest {(blocker.digest or '')[:12]}"
     if blocker.missing == "information":
@@ -193,6 +238,10 @@ def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         if blocker.name == "agent":
             tables = 'an [agents.NAME] table, and agent = "NAME" under [pools.default]'
             return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
+        if blocker.name == "model":
+            return f"MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}  # in a fleet: on workers and verifiers"
+        if blocker.name in ("fetch", "http", "inspect", SYMPTOM):
+            return "mission worker"
         if blocker.name == change.COMBINE_ADAPTER:
             return "mission worker  # on a machine that has git"
         if blocker.name == "run":

@@ -53,10 +53,12 @@ def wait(
             if observer and mission.seq > after:
                 enough = observer(mission, list(queries.entries(connection, mission_id, after)))
                 after = mission.seq
-            blocked_since = (blocked_since or now) if mission.status == "blocked" else None
+            stuck = mission.status == "blocked" or (mission.status == "created" and not mission.consulting)
+            blocked_since = (blocked_since or now) if stuck else None
             if blocked_since and not enough:
                 expecting = now < min(blocked_since + FLEET_GRACE_SECONDS, deadline)
-                enough = not (expecting and queries.waits_for_fleet(connection, mission_id))
+                lacks_a_model = mission.blocker and mission.blocker.on_fleet
+                enough = not (expecting and (lacks_a_model or queries.waits_for_fleet(connection, mission_id)))
             return views.status(state) if enough or mission.outcome else None
 
     while (status := _through_outages(session, look, deadline)) is None:

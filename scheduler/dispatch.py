@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping
 from mission.ledger import backlog, fleet, locks, store
 from mission.ledger.backlog import Candidate
 from mission.ledger.connection import Ledger
+from mission.model.fleet import policy
 from mission.model.records import Blocker, Demand
 from mission.rules import dispatch
 from mission.rules.journal import settle
 from mission.rules.state import State
-from scheduler.routing import Capacity, Route, policy, routes
+from scheduler.routing import Capacity, Route, routes
 
 
 def claim_round(ledger: Ledger) -> list[State]:
@@ -25,7 +26,7 @@ def claim_round(ledger: Ledger) -> list[State]:
         room = sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools)
         candidates = backlog.candidates(connection, max(room, 1))
         demands = {text: Demand.model_validate_json(text) for text in {each.demand for each in candidates}}
-        found = {text: routes(demand, capacity.pools, rules) for text, demand in demands.items()}
+        found = {text: routes(demand, capacity, rules) for text, demand in demands.items()}
         learnt = fleet.scores(connection) if candidates and len(capacity.pools) > 1 else {}
         scores = {
             text: {pool: score for (pool, adapter), score in learnt.items() if adapter == demand.adapter}

@@ -8,11 +8,11 @@ from mission.errors import Unavailable
 from mission.ledger import backlog, fleet, store
 from mission.ledger.backlog import Moving
 from mission.ledger.connection import Ledger
-from mission.model.fleet import VERIFY_QUEUE, Policy
+from mission.model.fleet import VERIFY_QUEUE, Policy, policy
 from mission.model.records import Blocker, Demand
 from mission.rules import dispatch
 from mission.rules.journal import settle
-from scheduler.routing import Capacity, policy, routes
+from scheduler.routing import Capacity, routes
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +24,17 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
         capacity = Capacity(members, backlog.load(connection) if moving else [])
         blocked = backlog.blocked_demands(connection)
         overdue = backlog.overdue(connection)
+        unplanned = backlog.without_model(connection) if capacity.has_model else []
     if (rules := policy(members)) is None:
         return
 
     for mission_id in overdue:
         with store.changing(ledger, mission_id) as state:
             settle(state)
+        broker.deliver(state)
+    for mission_id in unplanned:
+        with store.changing(ledger, mission_id) as state:
+            dispatch.model_arrived(state)
         broker.deliver(state)
     expired = [each for each in moving if each.status == "running" and not each.leased and trust_leases]
     for mission_id, tokens in _by_mission(expired):
@@ -42,7 +47,7 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
             dispatch.release(state, tokens)
         broker.deliver(state)
     for demand, before in blocked.items():
-        found = routes(Demand.model_validate_json(demand), capacity.pools, rules)
+        found = routes(Demand.model_validate_json(demand), capacity, rules)
         if found != before:
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
     _resend(ledger, broker, [each for each in moving if each not in stranded], patience_seconds)
@@ -60,7 +65,7 @@ def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_
     for attempt in moving:
         if attempt.status != "claimed" or attempt.demand is None:
             continue
-        found = routes(Demand.model_validate_json(attempt.demand), capacity.pools, rules)
+        found = routes(Demand.model_validate_json(attempt.demand), capacity, rules)
         pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
         own = pools.pop(attempt.queue or "", None)
         if own is None:

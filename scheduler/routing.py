@@ -4,40 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from mission.model.fleet import Contract, Member, Policy
+from mission.model.fleet import Contract, Member, Policy, pools
 from mission.model.records import Blocker, Demand
 from mission.model.values import Level, highest, rank
 
 Route = tuple[Contract, Level]
 
 
-def policy(members: list[Member]) -> Policy | None:
-    """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""
-    schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
-    live = [member for member in schedulers if member.present]
-    chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
-    policies = [member.policy for member in chosen if member.policy]
-    if not policies:
-        return None
-    asking = [each.approval_from for each in policies if each.approval_from != "never"]
-    return Policy(
-        authority=min((each.authority for each in policies), key=rank),
-        approval_from=min(asking, key=rank) if asking else "never",
-        auto_apply=policies[0].auto_apply
-        if all(each.auto_apply == policies[0].auto_apply for each in policies)
-        else None,
-    )
-
-
-def routes(demand: Demand, pools: list[Contract], rules: Policy) -> list[Route] | Blocker:
+def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] | Blocker:
     """Each pool that can run it, with the authority that it would have there, or else the exact thing missing."""
-    offering = [pool for pool in pools if demand.adapter in pool.adapters]
+    offering = [pool for pool in capacity.pools if demand.adapter in pool.adapters]
     if rank(demand.authority) > rank(rules.authority):
         return _beyond(demand.authority, "policy", rules.authority)
     if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
         return Blocker(missing="capability", name=f"repository {demand.repository}", detail=demand.repository)
-    if not offering and (pools or not demand.requires):
+    if not offering and (capacity.pools or not demand.requires):
         return Blocker(missing="adapter", name=demand.adapter)
+    if demand.reviewed and not capacity.has_model:
+        return Blocker(missing="adapter", name="model", detail="no verifier that is present has one for its `review`")
 
     def lacks(pool: Contract) -> list[str]:
         return sorted({*demand.requires, *pool.adapters[demand.adapter].capabilities} - {*pool.capabilities})
@@ -71,14 +55,13 @@ class Capacity:
         self._limits: dict[str, int] = {}
         self._by_queue: Counter[str] = Counter()
         self._by_pool: Counter[str] = Counter()
-        contracts: dict[str, Contract] = {}
         for member in members:
             if member.present and (pool := member.contract):
-                contracts[pool.queue] = pool
                 self._slots[pool.queue] += member.slots
                 if member.limit:
                     self._limits[pool.pool] = min(member.limit, self._limits.get(pool.pool, member.limit))
-        self.pools = [contracts[queue] for queue in sorted(contracts)]
+        self.pools = pools(members)
+        self.has_model = any(member.present and member.role == "verifier" and member.model for member in members)
         for name, queue, count in load:
             self._by_pool[name] += count
             self._by_queue[queue] += count

@@ -8,10 +8,11 @@ from typing import Any
 
 from celery.exceptions import SecurityWarning
 
-from mission.config import Config, Pool
+from mission.config import Pool
 from mission.errors import MissionError, exit_code
 from mission.local import control
 from mission.local.home import Home
+from mission.model.values import canonical
 from mission.settings import Settings
 from tasks import logs
 
@@ -23,10 +24,11 @@ def start(role: str, options: dict[str, Any]) -> None:
         from tasks.flower import flower
 
         return flower(settings, **options)
-    if role == "probe":
-        from tasks.equipment import probe
+    if role in ("doctor", "probe"):
+        from tasks import trials
 
-        return print(json.dumps(probe(settings, Config.load(settings.config))))
+        found = trials.doctor(settings) if role == "doctor" else trials.probe(settings, json.load(sys.stdin))
+        return print(canonical(found))
 
     from tasks.runtime import Runtime
 

@@ -7,6 +7,8 @@ import shutil
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from functools import partial
 
 from celery import signals
@@ -14,8 +16,11 @@ from celery import signals
 from mission import broker
 from mission.config import Pool
 from mission.errors import Refused
+from mission.ledger import snapshot
+from mission.llm.gateway import Gateway
 from mission.model import change
-from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
+from mission.model.file import DOERS, SYMPTOM
+from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
 from mission.model.values import rank
 from scheduler.coordinator import Coordinator
 from tasks import logs
@@ -30,6 +35,8 @@ from workers.strays import watch_for_strays
 # Most work waits on something, so even a small machine gets a few slots.
 FEWEST_WORKER_SLOTS = 4
 FEWEST_VERIFIER_SLOTS = 2
+# A verifier that has a model spends these waiting for its plans and reviews.
+MODEL_SLOTS = 2
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +47,11 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
     table = config.pools.get(name, Pool())
     plugins, secrets = [*table.plugins, *flags.plugins], config.read(table.secrets)
     bench = equip(runtime.settings, config, runtime, plugins, table.mounts, secrets, runtime.local)
-    offers = dict(bench.plugins.offers)
+    bench = replace(bench, gateway=_gateway(runtime), snapshot=partial(_snapshot, runtime))
+    offers = dict(bench.plugins.offers) | {SYMPTOM: Offer(authority="observe")}
+    offers |= {
+        name: Offer(authority=DOERS[name]) for name in ("fetch", "http", "inspect", *["model"] * bool(bench.gateway))
+    }
     if fault := sandbox_fault(bench):
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
     else:
@@ -61,7 +72,7 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
     )
     slots = flags.concurrency or table.concurrency or max(_cores(), FEWEST_WORKER_SLOTS)
     limit = min(filter(None, [table.limit, flags.limit]), default=None)
-    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
+    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit, model=_model(bench))
     _consume(runtime, bench, member, [contract.queue], {broker.EXECUTE: partial(execute, runtime, bench, contract)})
 
 
@@ -71,15 +82,30 @@ def verifier(runtime: Runtime, flags: Pool) -> None:
 
     config = runtime.config
     bench = equip(runtime.settings, config, runtime, flags.plugins, (), dict(_readable_secrets(runtime)), runtime.local)
+    bench = replace(bench, gateway=_gateway(runtime))
     if fault := sandbox_fault(bench):
         log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
     coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
-    member = Member(id=runtime.name, role="verifier", slots=flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS))
+    slots = flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS) + (MODEL_SLOTS if bench.gateway else 0)
+    member = Member(id=runtime.name, role="verifier", slots=slots, model=_model(bench))
     handlers: dict[str, Callable[..., None]] = {
         broker.VERIFY: partial(verify, runtime, bench, coordinator),
         broker.ADVANCE: partial(advance, coordinator),
     }
     _consume(runtime, bench, member, [VERIFY_QUEUE, ADVANCE_QUEUE], handlers)
+
+
+def _gateway(runtime: Runtime) -> Gateway | None:
+    return Gateway(runtime.settings.model) if runtime.settings.model else None
+
+
+def _model(bench: Bench) -> Model | None:
+    return bench.gateway.model if bench.gateway else None
+
+
+def _snapshot(runtime: Runtime) -> tuple[datetime, dict[str, object]]:
+    with runtime.ledger.transaction(snapshot=True) as connection:
+        return snapshot.take(connection)
 
 
 def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:

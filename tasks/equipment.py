@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,7 +14,6 @@ from mission import artifacts
 from mission.config import Config
 from mission.errors import MissionError, Refused
 from mission.local import programs
-from mission.model.records import Blob
 from mission.settings import Settings
 from workers import agents
 from workers.bench import Bench
@@ -22,7 +21,7 @@ from workers.interrupt import Halt, TimedOut
 from workers.log import Log, readable
 from workers.plugins import Plugins
 from workers.sandbox import NoSandbox, Sandbox
-from workers.scratch import Folder, Scratch, remove
+from workers.scratch import Folder, Scratch
 from workers.view import View
 
 TRIAL_SECONDS = 30
@@ -55,8 +54,8 @@ def equip(
         raise Refused(
             f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
         ) from None
-    setup_network = local if config.policy.setup_network is None else config.policy.setup_network
-    return Bench(scratch, Sandbox(bwrap, View(mounts, _private(settings, config))), loaded, secrets, setup_network)
+    sandbox = Sandbox(bwrap, View(mounts, _private(settings, config)))
+    return Bench(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts))
 
 
 def with_agent(bench: Bench, config: Config, name: str) -> Bench:
@@ -105,21 +104,3 @@ def sandbox_fault(bench: Bench) -> str | None:
     except (NoSandbox, TimedOut) as error:
         return readable(output.finish()) or str(error) or "it hangs"
     return readable(output.finish()) if code else None
-
-
-class _Empty:
-    def read(self, blob: Blob) -> Iterator[bytes]:
-        raise artifacts.Damaged("a probe has no store")
-
-
-def probe(settings: Settings, config: Config) -> dict[str, object]:
-    """What a worker would find on this machine, for `mission doctor`."""
-    bench = equip(settings, config, _Empty())
-    try:
-        return {
-            "sandbox": sandbox_fault(bench),
-            "adapters": [*bench.plugins.adapters],
-            "checks": [*bench.plugins.checks],
-        }
-    finally:
-        remove(bench.scratch.root)

@@ -4,7 +4,8 @@ import signal
 
 import psycopg
 import pytest
-from harness import PLUGINS, Fleet, Project
+from harness import PLUGINS, Fleet, Modelled, Project
+from services import ScriptedModel, Service
 
 from mission.ledger import roles, schema
 from mission.ledger.connection import Ledger
@@ -29,6 +30,39 @@ def project(tmp_path, shared_settings):
     project = Project(tmp_path / "a project", **shared_settings)
     yield project
     project.close()
+
+
+@pytest.fixture(scope="session")
+def scripted(tmp_path_factory):
+    with ScriptedModel(tmp_path_factory.mktemp("empty home")) as server:
+        yield server
+
+
+@pytest.fixture
+def model(scripted):
+    scripted.script()
+    return scripted
+
+
+@pytest.fixture(scope="session")
+def modelled_settings(tmp_path_factory):
+    home = tmp_path_factory.mktemp("stack")
+    yield {"MISSION_HOME": home, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
+    control.stop(Home(home))
+
+
+@pytest.fixture
+def modelled(tmp_path, model, modelled_settings):
+    """As `project`, on a second stack that has a model."""
+    project = Modelled(tmp_path / "a project", model, **modelled_settings)
+    yield project
+    project.close()
+
+
+@pytest.fixture
+def service():
+    with Service() as server:
+        yield server
 
 
 @pytest.fixture

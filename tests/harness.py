@@ -28,6 +28,7 @@ MISSION = str(Path(sys.executable).with_name("mission"))
 PLUGINS = str(ROOT / "tests" / "sample_plugins.py")
 # Only ever reached by a test that is failing.
 PATIENCE_SECONDS = 90
+OTHER_DOERS = {"uses", "model", "fetch", "inspect", "http"}
 
 
 def eventually(condition, seconds=PATIENCE_SECONDS):
@@ -66,7 +67,7 @@ def simple(run="echo ok > out.txt", checks=({"contains": "ok"},), top=None, **ta
     return {
         "objective": "a test",
         "deliverables": {"result": {"file": "out.txt", "checks": list(checks)}},
-        "tasks": {"work": {**({} if "uses" in task else {"run": run}), "outputs": ["out.txt"], **task}},
+        "tasks": {"work": {**({} if task.keys() & OTHER_DOERS else {"run": run}), "outputs": ["out.txt"], **task}},
         **(top or {}),
     }
 
@@ -160,6 +161,15 @@ class Project:
     def spawn(self, *arguments, **options):
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([MISSION, *map(str, arguments)], cwd=self.folder, env=self.env, **defaults | options)
+
+
+class Modelled(Project):
+    """A project whose model is a scripted server. Its shell is bare, so no real provider's key or address gets in."""
+
+    def __init__(self, folder, model, **variables):
+        super().__init__(folder)
+        self.model = model
+        self.env = model.environment | {name: str(value) for name, value in variables.items()}
 
 
 class Role:

@@ -58,6 +58,9 @@ def read(tmp_path, content, name="mission.yaml"):
         return canonical([given.request, given.plan])
 
 
+MAY_CALL = {"authority": "communicate"}
+
+
 def faults(tmp_path, content, name="mission.yaml"):
     with pytest.raises(Invalid) as refusal:
         read(tmp_path, content, name)
@@ -152,9 +155,24 @@ REFUSED = [
     (simple("a\0b"), "NUL"),
     (simple(edits=["src/"]), "there is no repository to edit"),
     (simple(top={"repository": {"path": "."}}), "name the top folder of a git repository"),
-    (simple(top={"decider": "model"}), "not supported by this release"),
-    (simple(top={"budget": {"usd": 1}}), "not supported by this release"),
-    (simple(checks=[{"review": "good?"}]), "not supported by this release"),
+    (simple(top={"decider": "me"}), "it has to be 'model'"),
+    (simple(top={"budget": {"usd": 0}}), "greater than 0"),
+    (simple(top={"author": "mcp"}), "it has to be 'person' or 'model'"),
+    (simple(checks=[{"review": "good?"}]), "can only veto"),
+    (simple(checks=[{"citations": False}]), "checks nothing"),
+    (simple(top={"checks": [{"citations": True}]}), "put it on a deliverable or a task"),
+    (simple(checks=[{"http": {"url": "localhost:80"}}]), "starts with `https://`"),
+    (simple(checks=[{"http": {"url": "http://a", "staus": 200}}]), "did you mean `status`?"),
+    (simple(fetch="file:///etc/passwd"), "starts with `https://`"),
+    (simple(fetch="http://me:secret@example.com/"), "take the login out"),
+    (simple(fetch="http://example.com:port/"), "Port could not be cast"),
+    (simple(fetch="http://example.com/", outputs=["out.txt", "more"]), "goes in one file"),
+    (simple(model="Write it", accept=404), "`accept` is for `fetch`"),
+    (simple(inspect="everything"), "it has to be 'runtime'"),
+    (simple(http={"url": "http://example.com/"}), "it needs `communicate`"),
+    (simple(http={"url": "http://example.com/", "body": {}}, top=MAY_CALL), "did you mean `json`?"),
+    (simple(http={"url": "http://example.com/", "headers": {"A": "b\r\nC: d"}}, top=MAY_CALL), "one line of ASCII"),
+    (simple(http={"url": "http://example.com/", "headers": {"Host": "other"}}, top=MAY_CALL), "is none of host"),
     (simple() | {"tasks": simple()["tasks"] | {"idle": {"run": "true"}}}, "can't be verified"),
     (simple() | {"tasks": simple()["tasks"] | {"a b": {"run": "true", "outputs": "x"}}}, "can't be an id"),
     (simple() | {"tasks": ["work"]}, "keys and values"),

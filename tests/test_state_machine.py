@@ -16,7 +16,7 @@ from mission.model.file import Specification, Task
 from mission.model.fleet import Contract, Policy
 from mission.model.records import Blob, Blocker, Planned, Report, Request
 from mission.model.rows import LIVE
-from mission.rules import attempts, dispatch, operator
+from mission.rules import attempts, dispatch, operator, planning
 from mission.rules.journal import settle
 from mission.rules.replay import compare, replay
 
@@ -148,7 +148,7 @@ class Machine(RuleBasedStateMachine):
             if cancel:
                 operator.cancel(state, "test")
             else:
-                operator.replan(state, plan or operator.current_plan(state), state.mission.revision + 1 - late, "test")
+                operator.replan(state, plan or planning.current_plan(state), state.mission.revision + 1 - late, "test")
                 assert not late
 
     @invariant()

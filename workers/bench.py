@@ -1,8 +1,11 @@
 """What a worker or a verifier has to work with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
+from mission.llm.gateway import Gateway
+from mission.model.jobs import Site
 from workers.agents import Installed
 from workers.plugins import Plugins
 from workers.sandbox import Sandbox
@@ -16,8 +19,21 @@ class Bench:
     plugins: Plugins
     # A worker gives these to its tasks. A verifier only masks them.
     secrets: Mapping[str, str]
-    setup_network: bool = False
+    # On the local stack, the person who writes a mission is the operator too.
+    local: bool = False
+    setup_network: bool | None = None
+    allowed_hosts: tuple[str, ...] = ()
     agent: Installed | None = None
+    gateway: Gateway | None = None
+    # The runtime's own state, and the time at which it was so.
+    snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
+
+    def hosts(self, site: Site) -> tuple[str, ...]:
+        """The private hosts that a mission's requests may reach."""
+        return (*self.allowed_hosts, *(site.hosts if self.local else ()))
+
+    def sets_up_online(self, site: Site) -> bool:
+        return self.local and site.request.author == "person" if self.setup_network is None else self.setup_network
 
     @property
     def known_secrets(self) -> dict[str, str]:

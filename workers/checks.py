@@ -2,6 +2,7 @@
 
 import copy
 import io
+import posixpath
 import tempfile
 import time
 from contextlib import AbstractContextManager
@@ -11,7 +12,8 @@ from typing import IO
 from mission.model import cases
 from mission.model.file import Cases, Check
 from mission.model.jobs import Review, Trial
-from mission.model.paths import under
+from mission.model.paths import escapes, under
+from mission.model.records import Files
 from mission.plugins import Subject
 from workers import content, plugins
 from workers.bench import Bench
@@ -46,6 +48,16 @@ class Checker:
             return self._command(self.check.run)
         if self.check.cases:
             return self._cases(self.check.cases)
+        if self.check.http:
+            # These two are loaded when first used, as most missions have neither.
+            from workers.web.probe import probe
+
+            return probe(self.check.http, self.bench.hosts(self.review.site), self.check.seconds, self.halt)
+        if self.check.review:
+            from workers import asking
+
+            with self.halt.after(self.check.seconds + 1):
+                return asking.review(self.review, self.trial, self.bench)
         if self.check.plugin:
             return self._plugin(self.check.plugin)
         return self._reproducible() if self.check.reproducible else self._content()
@@ -60,7 +72,7 @@ class Checker:
                 folder,
                 private=self.review.site.private,
                 halt=self.halt,
-                seconds=self.check.timeout,
+                seconds=self.check.seconds,
                 stdout=self.log.write,
             )
         return self._exit(code) if code else Finding("passed")
@@ -73,7 +85,7 @@ class Checker:
     def _cases(self, given: Cases) -> Finding:
         if self.trial.cases is None:
             return Finding("error", f"`{given.file}` is not among the fixtures")
-        deadline, count = time.monotonic() + self.check.timeout, 0
+        deadline, count = time.monotonic() + self.check.seconds, 0
         with (
             self.bench.scratch.fetch(self.trial.cases).open(encoding="utf-8-sig") as lines,
             self._folder() as (folder, _),
@@ -118,7 +130,7 @@ class Checker:
         with self._folder(sandboxed=False) as (folder, _):
             subject = Subject(folder.work, copy.deepcopy(self.check.params), folder.work / file if file else None)
             try:
-                answer = plugins.call(self.bench.plugins.checks[name], subject, self.log, self.halt, self.check.timeout)
+                answer = plugins.call(self.bench.plugins.checks[name], subject, self.log, self.halt, self.check.seconds)
             except plugins.Raised:
                 # Its traceback, which ends with the reason, is in the log.
                 return Finding("failed")
@@ -127,7 +139,7 @@ class Checker:
     def _reproducible(self) -> Finding:
         job = self.review.job
         assert job
-        job = replace(job, task=job.task.model_copy(update={"timeout": self.check.timeout}))
+        job = replace(job, task=job.task.model_copy(update={"timeout": self.check.seconds}))
         with perform(job, replace(self.bench, secrets={}), Log(), self.halt) as again:
             report = again.report
         if report.error or report.exit_code:
@@ -142,7 +154,7 @@ class Checker:
 
     def _content(self) -> Finding:
         check, file = self.check, self.trial.duty.file or ""
-        if (source := self._open(file)) is None:
+        if (source := self._open(file, self.trial.files)) is None:
             return Finding("failed", f"there is no file `{file}`")
         with source:
             data = source.read(LARGEST_TEXT_BYTES + 1)
@@ -152,7 +164,7 @@ class Checker:
             text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         except UnicodeDecodeError as error:
             return Finding("failed", f"`{file}` is not UTF-8 text: {error.reason} at byte {error.start}")
-        with self.halt.after(check.timeout):
+        with self.halt.after(check.seconds):
             if check.json_schema is not None:
                 fault = content.json_schema(text, check.json_schema)
             elif check.sections:
@@ -161,16 +173,42 @@ class Checker:
                 fault = content.matches(text, check.matches)
             elif check.contains:
                 fault = content.contains(text, check.contains)
+            elif check.citations:
+                fault = self._citations(text)
             else:
                 return Finding("error", f"this verifier can't run `{check.kind}`")
         return Finding("passed") if fault is None else Finding("failed", fault)
 
-    def _open(self, file: str) -> IO[bytes] | None:
-        """One of the mission's files, or else of the repository's."""
-        if blob := self.trial.files.get(file):
+    def _citations(self, document: str) -> str | None:
+        from workers import citations
+        from workers.web import page
+
+        inputs, observed = self.review.site.request.inputs, self.review.sources
+
+        def text(name: str) -> str | None:
+            for source in observed:
+                seen = source.observation
+                if name.partition("#")[0] in (url.partition("#")[0] for url in (seen.url, seen.final_url) if url):
+                    return page.text(self.bench.scratch.fetch(source.blob).read_bytes(), seen.content_type)
+            # Without the patches, or a task could write the words that it then quotes.
+            if (
+                not (name and name.isprintable())
+                or escapes(posixpath.normpath(name))
+                or not (file := self._open(name, inputs))
+            ):
+                return None
+            with file:
+                return page.text(file.read(LARGEST_TEXT_BYTES), page.type_of(name))
+
+        return citations.faults(document, text, [*(source.observation.url for source in observed), *inputs])
+
+    def _open(self, file: str, files: Files) -> IO[bytes] | None:
+        """One of these files, or else of the repository's with the patches among them applied."""
+        if blob := files.get(file):
             return self.bench.scratch.fetch(blob).open("rb")
         if (base := self.review.site.request.base) is None or file in base.private:
             return None
-        with revision.opened(self.bench.scratch, base, self.trial.files, self.halt) as at:
-            facts = at.git.line("ls-tree", at.tree, "--", file).split()
-            return io.BytesIO(at.read(facts[2])) if facts and facts[0].startswith("100") else None
+        with revision.opened(self.bench.scratch, base, files, self.halt) as at:
+            entry = next(iter(at.git.fields("ls-tree", "-z", at.tree, "--", file)), "")
+            facts = [*entry.partition("\t")[0].split(), entry.partition("\t")[2]]
+            return io.BytesIO(at.read(facts[2])) if facts[0].startswith("100") and facts[3:] == [file] else None

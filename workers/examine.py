@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mission.artifacts import Damaged
 from mission.git import GitError
+from mission.llm.gateway import Down
 from mission.model import change
 from mission.model.jobs import Review, Trial
 from mission.model.records import Evidence
@@ -19,6 +20,7 @@ MOST_OUTPUT_BYTES = 16_000
 
 
 def examine(review: Review, bench: Bench, halt: Halt) -> list[Evidence]:
+    """Raises Down if a review's model is, as there can be no verdict yet."""
     try:
         for blob in review.outputs.values():
             # The whole is read from the ledger again, so a mission never ends verified on bytes that are gone.
@@ -27,16 +29,22 @@ def examine(review: Review, bench: Bench, halt: Halt) -> list[Evidence]:
     except (Damaged, OSError, GitError, revision.Unusable) as error:
         return [Evidence(kind="check", label="stored bytes", result="error", output=readable(str(error)))]
     found: list[Evidence] = []
-    for stage in sorted({_stage(trial) for trial in review.trials}):
-        if not any(evidence.against for evidence in found):
-            found += [_try(review, trial, bench, halt) for trial in review.trials if _stage(trial) == stage]
+    try:
+        for stage in sorted({_stage(trial) for trial in review.trials}):
+            if not any(evidence.against for evidence in found):
+                found.extend(tried(review, trial, bench, halt) for trial in review.trials if _stage(trial) == stage)
+    except Down as error:
+        error.usage = [evidence.usage for evidence in found if evidence.usage]
+        raise
     return [evidence.model_copy(update={"tree": tree}) for evidence in found] if tree else found
 
 
 def _stage(trial: Trial) -> int:
-    """A patch that the guard refuses is never run, and work known to be wrong gets no guess at a hidden check."""
+    """A patch that the guard refuses is never run, and work known to be wrong gets no review or hidden check."""
     duty = trial.duty
-    return 0 if duty.inserted == "guard" else 3 if duty.inserted == "shown" else 2 if duty.check.hidden else 1
+    if duty.inserted in ("guard", "shown"):
+        return 0 if duty.inserted == "guard" else 4
+    return 3 if duty.check.hidden else 2 if duty.check.review else 1
 
 
 def _tree(review: Review, bench: Bench, halt: Halt) -> str | None:
@@ -46,7 +54,7 @@ def _tree(review: Review, bench: Bench, halt: Halt) -> str | None:
         return at.tree
 
 
-def _try(review: Review, trial: Trial, bench: Bench, halt: Halt) -> Evidence:
+def tried(review: Review, trial: Trial, bench: Bench, halt: Halt) -> Evidence:
     log = Log(bench.masked)
     try:
         finding = (
@@ -55,13 +63,18 @@ def _try(review: Review, trial: Trial, bench: Bench, halt: Halt) -> Evidence:
             else Checker(bench, review, trial, log, halt).run()
         )
     except TimedOut:
-        finding = Finding("error", f"timed out after {spoken(trial.duty.check.timeout)}")
+        finding = Finding("error", f"timed out after {spoken(trial.duty.check.seconds)}")
+    except Down:
+        raise
     except Exception as error:
         finding = Finding("error", f"it could not be run: {error or type(error).__name__}")
+    if trial.duty.symptom and finding.result != "error":
+        finding = finding._replace(result="passed" if finding.result == "failed" else "failed")
     printed = readable(log.finish(), most=MOST_OUTPUT_BYTES)
     why = readable(finding.why, bench.masked, MOST_OUTPUT_BYTES if trial.duty.inserted else 4000)
     evidence = trial.duty.evidence(finding.result, f"{printed}\n{why}".strip())
-    return evidence.model_copy(update={"changed": finding.changed}) if finding.changed else evidence
+    facts = {"changed": finding.changed or None, "observation": finding.observation, "usage": finding.usage}
+    return evidence.model_copy(update=facts) if any(facts.values()) else evidence
 
 
 def _inserted(review: Review, trial: Trial, bench: Bench, halt: Halt) -> Finding:
@@ -87,8 +100,8 @@ def _shown(review: Review, trial: Trial, bench: Bench, halt: Halt) -> Finding:
     failed = []
     for name in specification.unconfirmed_changes:
         own = (replace(each, files=change.plain(each.files)) for each in review.trials if each.duty.deliverable == name)
-        tried = (_try(review, each, bench, halt) for each in own)
-        if (first := next((evidence for evidence in tried if evidence.result == "failed"), None)) is None:
+        at_base = (tried(review, each, bench, halt) for each in own)
+        if (first := next((evidence for evidence in at_base if evidence.result == "failed"), None)) is None:
             return Finding(None, f"no test of `must_pass`, and no check of `{name}`, fails at the base")
         failed.append("a hidden check" if first.hidden else first.label)
     return Finding("passed", f"failed at the base: {'; '.join(failed)}")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mission.model.records import Changed, Result
+from mission.model.records import Changed, Observation, Result, Usage
 
 
 class Finding(NamedTuple):
@@ -10,3 +10,5 @@ class Finding(NamedTuple):
     result: Result | None
     why: str = ""
     changed: Changed | None = None
+    observation: Observation | None = None
+    usage: Usage | None = None

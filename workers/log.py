@@ -12,11 +12,16 @@ MASK = b"***"
 def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000) -> str:
     """Text that any JSON column can hold, cut in the middle if it is long."""
     data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
-    for secret in _spellings(secrets):
-        data = data.replace(secret, MASK)
+    data = masked(data, secrets)
     if len(data) > most:
         data = data[: most // 4] + b"\n[...]\n" + data[-most * 3 // 4 :]
     return data.decode(errors="backslashreplace").strip()
+
+
+def masked(data: bytes, secrets: Collection[str]) -> bytes:
+    for secret in _spellings(secrets):
+        data = data.replace(secret, MASK)
+    return data
 
 
 def _spellings(secrets: Collection[str]) -> list[bytes]:

@@ -16,7 +16,7 @@ from mission.model.jobs import Job
 from mission.model.records import Blob, Files, Report
 from mission.model.values import highest, rank, spoken
 from mission.plugins import Work
-from workers import outputs, plugins, transcript
+from workers import adapters, outputs, plugins, transcript
 from workers.bench import Bench
 from workers.coding import applying, custody, revision, worktree
 from workers.interrupt import Halt, TimedOut
@@ -56,6 +56,7 @@ def perform(job: Job, bench: Bench, log: Log, halt: Halt) -> Iterator[Performed]
         attempt = _Attempt(job, bench, log, halt, stack)
         try:
             attempt.run()
+            error = attempt.got.error
         except TimedOut:
             error = f"timed out after {spoken(job.task.timeout)}"
         except applying.InTheWay as question:
@@ -79,7 +80,10 @@ def perform(job: Job, bench: Bench, log: Log, halt: Halt) -> Iterator[Performed]
             question=readable(attempt.asked, bench.masked) or None,
             statement=readable(said or printed, bench.masked, most=2000),
             log=log_blob,
-            usage=usage,
+            usage=usage or attempt.got.usage,
+            observation=attempt.got.observation,
+            receipt=attempt.got.receipt,
+            outage=attempt.got.outage,
         )
         yield Performed(report, attempt.sources)
 
@@ -89,6 +93,7 @@ class _Attempt:
         self._job, self._bench, self._log, self._halt, self._stack = job, bench, log, halt, stack
         self.exit_code: int | None = None
         self.asked: str | bytes = b""
+        self.got = adapters.Got()
         self.files: Files = {}
         self.sources: dict[Blob, Path] = {}
 
@@ -105,6 +110,9 @@ class _Attempt:
         job = self._job
         if job.task.adapter in (change.COMBINE_ADAPTER, change.APPLY_ADAPTER):
             self._inserted()
+            return
+        if job.task.adapter in adapters.ADAPTERS:
+            self._built_in()
             return
         laid = worktree.laid(self._bench, job.site, job.files, self._halt, not job.task.uses, job.task.outputs)
         folder, tree = self._stack.enter_context(laid)
@@ -133,6 +141,13 @@ class _Attempt:
                 self.files[job.patch] = self.keep(self.aside / "patch")
             else:
                 print(applying.apply(job.site, at), file=self._log.as_text())
+
+    def _built_in(self) -> None:
+        self.got = adapters.run(self._job, self._bench, self._halt)
+        self._log.write(self.got.said)
+        if self.got.output is not None and self._job.task.outputs:
+            (self.aside / "output").write_bytes(self.got.output)
+            self.files[self._job.task.outputs[0]] = self.keep(self.aside / "output")
 
     def _command(self, folder: Folder) -> None:
         job, agent = self._job, self._bench.agent if self._job.task.agent else None

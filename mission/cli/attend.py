@@ -73,17 +73,19 @@ def _follow(client: Client, session: Session, mission_id: str, timeout: float | 
     put_off: list[BlockerView] = []
     while True:
         for waiting in status.blockers if in_person else []:
-            is_question = waiting.missing in ("approval", "information") and waiting not in put_off
-            if is_question and not _ask(client, mission_id, waiting):
+            if _is_question(waiting) and waiting not in put_off and not _ask(client, mission_id, waiting):
                 put_off.append(waiting)
         with progress.live(len(status.tasks)):
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
             status = watching.wait(session, mission_id, left, progress, progress.seen)
-        questions = [each for each in status.blockers if each.missing in ("approval", "information")]
-        if status.outcome or (
-            status.status == "blocked" and not (in_person and any(q not in put_off for q in questions))
-        ):
+        askable = in_person and any(_is_question(each) and each not in put_off for each in status.blockers)
+        stuck = status.status == "blocked" or (status.status == "created" and status.blockers)
+        if status.outcome or (stuck and not askable):
             return status
+
+
+def _is_question(waiting: BlockerView) -> bool:
+    return waiting.missing == "approval" or (waiting.missing == "information" and not waiting.plan)
 
 
 def _ask(client: Client, mission_id: str, waiting: BlockerView) -> bool:
@@ -99,9 +101,9 @@ def _ask(client: Client, mission_id: str, waiting: BlockerView) -> bool:
     reply = sys.stdin.readline().strip()
     try:
         if approval and reply.lower() in ("y", "yes"):
-            client.approve(mission_id, waiting.task, waiting.digest)
+            client.approve(mission_id, waiting.task, waiting.digest, waiting.plan)
         elif approval and reply.lower() in ("n", "no"):
-            client.reject(mission_id, waiting.task)
+            client.reject(mission_id, waiting.task, plan=waiting.plan)
         elif reply and not approval:
             client.answer(mission_id, waiting.task or "", reply)
         else:

@@ -1,16 +1,16 @@
 """`mission doctor`. It starts no server."""
 
-import json
-import subprocess
 from collections.abc import Callable
+from functools import partial
 
+from mission import roles
 from mission.broker import Broker
-from mission.cli.operating import role_command
 from mission.cli.terminal import Word, show
 from mission.config import Config
-from mission.errors import MissionError, Refused, exit_code
+from mission.errors import MissionError, exit_code
 from mission.ledger import fleet, schema
 from mission.ledger.connection import Ledger
+from mission.llm.gateway import Gateway
 from mission.local import control, programs
 from mission.local.home import Home
 from mission.model.fleet import VERIFY_QUEUE
@@ -25,7 +25,9 @@ SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces
 def examine() -> int:
     settings = Settings.load()
     home = Home(settings.home)
-    checks: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": _bench}
+    checks: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": lambda: _bench(settings)}
+    if name := settings.model:
+        checks["model"] = partial(_model, name)
     if settings.database_url:
         checks |= {"postgres": lambda: _ledger(settings), "redis": lambda: _broker(settings)}
     else:
@@ -51,11 +53,12 @@ def _config(settings: Settings) -> str:
     return f"{source}; authority up to `{policy.authority}`, approval from `{policy.approval_from}`"
 
 
-def _bench() -> str:
-    probe = subprocess.run(role_command("probe"), capture_output=True, text=True, errors="replace")
-    if probe.returncode:
-        raise Refused(probe.stderr.strip().rpartition("mission: ")[2])
-    found = json.loads(probe.stdout.splitlines()[-1])
+def _model(name: str) -> str:
+    return f"{name}, {'with a' if Gateway(name).model.priced else 'with no'} known price; it was not called"
+
+
+def _bench(settings: Settings) -> str:
+    found = roles.answer("doctor", settings)
     if found["sandbox"]:
         raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")
     plugins = "".join(f"; {kind}: {', '.join(found[kind])}" for kind in ("adapters", "checks") if found[kind])

@@ -9,17 +9,17 @@ from typing import Annotated
 
 import typer
 
-from mission.cli import operating, proving, reading, running, steering
+from mission.cli import asking, operating, proving, reading, running, steering
 from mission.cli.terminal import Warnings, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 COMMANDS = (
-    *(running.run, running.submit, running.validate, running.wait),
+    *(running.run, running.submit, running.validate, running.wait, asking.ask),
     *(reading.status, reading.list_, reading.events, reading.logs, reading.result, reading.diff),
     *(steering.cancel, steering.replan, steering.retry, steering.approve, steering.reject, steering.answer),
     *(proving.audit, proving.export, proving.why),
     *(operating.up, operating.down, operating.doctor, reading.workers, operating.prune, operating.migrate),
-    *(operating.scheduler, operating.verifier, operating.worker, operating.flower),
+    *(operating.scheduler, operating.verifier, operating.worker, operating.flower, operating.mcp),
 )
 
 

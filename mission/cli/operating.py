@@ -1,6 +1,5 @@
 """Commands that run the local stack, or one role of a fleet."""
 
-import json
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ import typer
 from mission.cli.options import connect, duration
 from mission.cli.terminal import Word, say, show
 from mission.errors import Refused, Unavailable
+from mission.roles import command
 
 Concurrency = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="How many to run at once.")]
 Plugin = Annotated[list[Path] | None, typer.Option(metavar="FILE.py", help="Load this beside MISSION_PLUGINS.")]
@@ -93,13 +93,8 @@ def prune(
     show(f"{'would delete' if dry_run else 'deleted'} missions: {missions}, artifacts: {artifacts} ({size:,} bytes)")
 
 
-def role_command(role: str, **options: object) -> list[str]:
-    """`-P` keeps the working folder off the path, where a user's own tasks.py would stand in for ours."""
-    return [sys.executable, "-P", "-m", "tasks", role, json.dumps(options, default=str)]
-
-
 def _become(role: str, **options: object) -> NoReturn:
-    os.execv(sys.executable, role_command(role, **options))
+    os.execv(sys.executable, command(role, sys.executable, **options))
 
 
 def scheduler() -> None:
@@ -137,3 +132,10 @@ def flower(
 ) -> None:
     """Run Flower, which shows the fleet's workers, queues and messages."""
     _become("flower", host=host, port=port)
+
+
+def mcp() -> None:
+    """Serve Mission's tools to an agent, over stdio. Paths are relative to this folder."""
+    from mission.mcp.server import serve
+
+    serve()

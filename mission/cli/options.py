@@ -17,6 +17,16 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="A mission file, in Y
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the deliverables here, if it is verified.")]
 Key = Annotated[str | None, typer.Option(metavar="K", help="The same key gives the same mission.")]
+Budget = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="A total for attempts, replans, time, tokens, usd or hidden."),
+]
+
+
+def budget_changes(pairs: list[str] | None) -> dict[str, object]:
+    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
+        raise Refused(f"--budget takes KEY=VALUE, such as attempts=20, not `{wrong[0]}`")
+    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs or [])}
 
 
 def connect() -> tuple["Client", "Session"]:

@@ -34,6 +34,14 @@ def describe(event: e.Event) -> tuple[str, str] | None:
             return "blocked", f"{event.task}: information"
         case e.ConfirmationAsked():
             return "blocked", f"{event.task or 'the whole result'}: confirmation"
+        case e.Deferred():
+            return "waiting", f"{event.task or 'the mission'}: {one_line(event.outage.reason, 200)}"
+        case e.ConsultationRequested():
+            return "asking", f"the model, as {event.adviser}"
+        case e.Consulted(result="refused" | "failed"):
+            return "refused", f"the model's answer: {one_line(event.problem, 200)}"
+        case e.PlanProposed():
+            return "blocked", "the plan: approval"
         case e.PlanCommitted() if event.revision > 1:
             return "planned", f"revision {event.revision}"
     return None

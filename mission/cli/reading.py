@@ -54,7 +54,7 @@ def events(mission_id: Id, as_json: Json = False) -> None:
             print(json.dumps(event))
             continue
         # A blocker or an evaluation is told by its own leading fields.
-        fields = event | event.get("blocker", {}) | event.get("evaluation", {})
+        fields = event | event.get("blocker", {}) | event.get("evaluation", {}) | event.get("outage", {})
         facts = (
             f"{name}={one_line(str(value), 60)}"
             for name, value in fields.items()

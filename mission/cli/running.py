@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mission.cli.options import File, Id, Json, Key, Out, connect, duration
-from mission.cli.terminal import say, show
+from mission.cli.terminal import Word, say, show
 
 
 def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
@@ -23,14 +23,25 @@ def submit(file: File, key: Key = None) -> None:
     show(connect()[0].submit(file, key))
 
 
-def validate(file: File) -> None:
+def validate(
+    file: File,
+    probe: Annotated[bool, typer.Option("--probe", help="Warn of checks that pass on an empty output.")] = False,
+) -> None:
     """Report all of a mission file's faults. Needs no server."""
-    from mission.intake import submission
+    from mission.intake import probing, submission
+    from mission.llm import gateway
     from mission.settings import Settings
 
-    with submission.read(file, Settings.load().home) as given:
-        deliverables = given.request.specification.deliverables
-        show(f"{file} is valid (deliverables: {len(deliverables)}, tasks: {len(given.plan)})")
+    settings = Settings.load()
+    with submission.read(file, settings.home) as given:
+        specification = given.request.specification
+        if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
+            gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
+        for warning in probing.warnings(given, settings) if probe else ():
+            say(Word("warning"), f": {given.locate(warning)}")
+        probing.require_teeth(given, settings)
+        tasks = "none yet, so it waits for a plan" if given.plan is None else len(given.plan)
+        show(f"{file} is valid (deliverables: {len(specification.deliverables)}, tasks: {tasks})")
 
 
 def wait(

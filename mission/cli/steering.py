@@ -6,22 +6,13 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.options import File, Id, TaskId, connect
+from mission.cli.options import Budget, File, Id, TaskId, budget_changes, connect
 from mission.cli.terminal import Word, say, show, table
-from mission.errors import Refused
 
-Budget = Annotated[
-    list[str] | None, typer.Option(metavar="KEY=VALUE", help="A new total for attempts, time or hidden.")
-]
 Waiting = Annotated[str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")]
+Plan = Annotated[bool, typer.Option("--plan", help="The proposed plan, in place of a task.")]
 
 MOST_LISTED = 200
-
-
-def _budget(pairs: list[str] | None) -> dict[str, object]:
-    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
-        raise Refused(f"--budget takes KEY=VALUE, such as attempts=20, not `{wrong[0]}`")
-    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs or [])}
 
 
 def _show_changes(mission_id: str, changes: dict[str, str]) -> None:
@@ -37,7 +28,7 @@ def replan(
     budget: Budget = None,
 ) -> None:
     """Commit a file's tasks as a new revision. What is unchanged and done is kept."""
-    _show_changes(mission_id, connect()[0].replan(mission_id, file, revision, _budget(budget)))
+    _show_changes(mission_id, connect()[0].replan(mission_id, file, revision, budget_changes(budget)))
 
 
 def retry(
@@ -46,7 +37,7 @@ def retry(
     budget: Budget = None,
 ) -> None:
     """Run the same plan as a new revision. What is done is kept."""
-    _show_changes(mission_id, connect()[0].retry(mission_id, redo or [], _budget(budget)))
+    _show_changes(mission_id, connect()[0].retry(mission_id, redo or [], budget_changes(budget)))
 
 
 def cancel(mission_id: Id) -> None:
@@ -59,13 +50,14 @@ def approve(
     mission_id: Id,
     task: Waiting = None,
     digest: Annotated[str | None, typer.Option(metavar="HASH", help="Approve only what `status` showed.")] = None,
+    plan: Plan = False,
 ) -> None:
-    """Let a waiting task run, or say yes to a `confirm` check."""
+    """Let a waiting task run, or say yes to a `confirm` check or a proposed plan."""
     from mission.cli import summary
 
     client = connect()[0]
-    seen = next((each for each in client.status(mission_id).blockers if each.task == task), None)
-    client.approve(mission_id, task, digest or (seen.digest if seen else None))
+    seen = next((each for each in client.status(mission_id).blockers if (each.task, each.plan) == (task, plan)), None)
+    client.approve(mission_id, task, digest or (seen.digest if seen else None), plan)
     if seen:
         summary.blocker(seen, sys.stderr)
     show("approved")
@@ -75,9 +67,10 @@ def reject(
     mission_id: Id,
     task: Waiting = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded, and told to a task that tries again.")] = "",
+    plan: Plan = False,
 ) -> None:
-    """Fail a waiting task, or say no to a `confirm` check."""
-    connect()[0].reject(mission_id, task, reason)
+    """Fail a waiting task, or say no to a `confirm` check or a proposed plan."""
+    connect()[0].reject(mission_id, task, reason, plan)
     show("rejected")
 
 

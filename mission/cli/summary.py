@@ -11,7 +11,6 @@ from mission.views import AUTHORS, BlockerView, Status, TaskView
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10
-BUDGETS = {"timed_out": "time=DURATION", "budget_exhausted": "attempts=N"}
 
 
 def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
@@ -19,6 +18,10 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
     line(f"mission {status.id}, revision {status.revision}: {one_line(status.objective, 200)}")
     if with_tasks:
         _tasks(status, to)
+    if status.planned_by not in (None, "person"):
+        line(f"planned by {AUTHORS[status.planned_by or 'person']}")
+    for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
+        line(f"observed by {name}: {task.observation}")
     line(f"\ndeliverables, with their checks written by {AUTHORS[status.author]}:")
     for name, deliverable in status.deliverables.items():
         tries = f" ({deliverable.tries} {'try' if deliverable.tries == 1 else 'tries'})" if deliverable.tries else ""
@@ -38,7 +41,7 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
                 line(f"    see the deliverable {item.deliverable}: {one_line(item.label)}")
             elif item.against and item in told:
                 line(f"    see above: {one_line(item.label)}")
-            elif item.against or item.kind == "statement":
+            elif item.against or (item.kind == "statement" and not item.key):
                 evidence(item, to)
     for each in status.blockers[:MOST_EXPLAINED]:
         line("")
@@ -46,8 +49,10 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"    to go on: {each.remedy}")
     if (unsaid := max(len(troubled) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
         line(f"\n{unsaid} more like these are in `mission status {status.id} --json`")
+    if status.outage:
+        line("\nwaiting out an outage:\n", indented(status.outage, 2))
     if status.tokens or status.usd:
-        line(f"\nagents say that they used {status.tokens:,} tokens", f" and ${status.usd:.2f}" if status.usd else "")
+        line(f"\nmodels and agents used {status.tokens:,} tokens", f" and ${status.usd:.4f}" if status.usd else "")
     if (repository := status.repository) and repository.tree:
         place = f"is on the branch {repository.branch}" if repository.branch else "has passed its review"
         line(f"\nthe change to {repository.base[:12]} {place}; to see it: mission diff {status.id}")
@@ -57,10 +62,10 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
 
 
 def evidence(item: Evidence, to: TextIO, with_output: bool = False) -> None:
-    if item.kind == "statement":
+    if item.kind == "statement" and not item.key:
         show("    the worker said (which proves nothing):", to=to)
     else:
-        hidden = " (hidden)" if item.hidden else ""
+        hidden = " (hidden)" * item.hidden + " (it can only veto)" * (item.kind == "statement")
         show(
             "    ",
             Word((item.result or ("open" if item.output else "not run")).ljust(8)),
@@ -74,12 +79,15 @@ def evidence(item: Evidence, to: TextIO, with_output: bool = False) -> None:
 
 def blocker(waiting: BlockerView, to: TextIO) -> None:
     who = f"task {waiting.task}" if waiting.task else "the whole result"
-    if waiting.missing in ("approval", "information"):
+    if waiting.plan:
+        show("a plan waits for approval:" if waiting.missing == "approval" else "the mission waits for a plan:", to=to)
+        show(indented(waiting.detail, 4), to=to)
+    elif waiting.missing in ("approval", "information"):
         show(f"{who} waits for {waiting.missing}:", to=to)
         question = "" if waiting.name == waiting.task else waiting.name
         show(indented(f"{question}\n{waiting.detail}".strip(), 4), to=to)
     else:
-        why = waiting.detail if waiting.missing == "authority" else "no pool that is present has it"
+        why = waiting.detail if waiting.detail and waiting.missing != "capability" else "no pool that is present has it"
         show(f"{who} needs the {waiting.missing} `{waiting.name}`: {why}", to=to)
 
 
@@ -101,8 +109,8 @@ def _note(task: TaskView) -> str:
 def _next_steps(status: Status) -> list[list[str]]:
     failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
     guessed_out = any(task.stopped_by == "hidden" for task in status.tasks.values())
-    budget = "hidden=N" if guessed_out else BUDGETS.get(status.outcome or "")
-    raised = f" --budget {budget}" if budget else ""
+    raised = f" --budget {'hidden' if guessed_out else status.spent}=N" if guessed_out or status.spent else ""
+    raised = " --budget time=DURATION" if status.outcome == "timed_out" else raised
     return [
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
         ["mend the tasks, then:", f"mission replan {status.id} FILE{raised}"],

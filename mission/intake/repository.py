@@ -19,9 +19,11 @@ class Unpinnable(Exception):
     """Its arguments are the place, the problem and the remedy."""
 
 
-def pin(repository: Repository, folder: Path, private: Collection[Path], pack: Path) -> Base:
+def pin(repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False) -> Base:
     """`private` are the real paths of files that no task may see. The commit is packed into the file `pack`."""
     location = (folder / Path(repository.path).expanduser()).resolve()
+    if confined and not location.is_relative_to(folder.resolve()):
+        raise _at("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
     git = Git.users(location)
     try:
         git_folder = Path(git.line("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()

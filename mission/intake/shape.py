@@ -9,17 +9,12 @@ from pydantic_core import ErrorDetails
 
 from mission.errors import Fault, Place
 from mission.model.file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
+from mission.model.http import Call, Probe
 from mission.rules.admission import suggestion
 
-# Keys of the format that this release can't act on. Ignoring one could pass work that it was meant to stop.
-UNSUPPORTED: dict[type[BaseModel], tuple[str, ...]] = {
-    Mission: ("intent", "targets", "freshness", "symptom", "decider", "replan"),
-    Task: ("model", "fetch", "inspect", "http"),
-    Check: ("citations", "http", "review"),
-    Budget: ("replans", "tokens", "usd"),
-}
 OTHER_NAMES = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
 OTHER_NAMES |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
+OTHER_NAMES |= {"body": "json"}
 WANTED = {
     "dict_type": "keys and values (`name: value`)",
     "model_type": "keys and values (`name: value`)",
@@ -65,6 +60,8 @@ def _owner(place: Place) -> type[BaseModel]:
         return Mission
     if len(place) == 3 and place[0] in ("tasks", "deliverables"):
         return Task if place[0] == "tasks" else Deliverable
+    if place[-2] == "http":
+        return Call if place[0] == "tasks" and len(place) == 4 else Probe
     if place[0] == "repository":
         return Repository if len(place) == 2 else Tests
     return Budget if place[0] == "budget" else Cases if place[-2] == "cases" else Check
@@ -76,8 +73,6 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
     if kind == "extra_forbidden":
         owner = _owner(place)
         known = [field.alias or name for name, field in owner.model_fields.items()]
-        if key.lower() in UNSUPPORTED.get(owner, ()):
-            return Fault(place, f"`{key}` is not supported by this release", "take it out"), None
         if key.lower() in known:
             return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
         remedy = suggestion(OTHER_NAMES.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")

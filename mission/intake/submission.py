@@ -3,7 +3,7 @@
 import logging
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from mission.errors import Fault, Invalid, Place
 from mission.intake import document, repository, shape
 from mission.intake.files import Gatherer
 from mission.model import cases
-from mission.model.file import Check, Mission, Specification
+from mission.model.file import Check, Mission, Specification, Task
 from mission.model.paths import within
 from mission.model.records import Base, Planned, Request
 from mission.model.values import canonical, jsonable
@@ -27,19 +27,39 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Submission:
     request: Request
-    plan: dict[str, Planned]
+    # None for a file with no `tasks`, which is yet to be planned.
+    plan: dict[str, Planned] | None
     # Where on this machine the bytes of each hash are.
     sources: dict[str, Path]
+    # Gives a fault its file and line.
+    locate: Callable[[Fault], Fault]
+
+    @property
+    def tasks(self) -> list[Task] | None:
+        return None if self.plan is None else [planned.task for planned in self.plan.values()]
+
+
+@dataclass(frozen=True)
+class _Way:
+    """How it came in."""
+
+    home: Path
+    stored: Request | None
+    folder: Path | None
+    over_mcp: bool
+    pack: Path
 
 
 @contextmanager
-def read(given: Given, home: Path, stored: Request | None = None) -> Iterator[Submission]:
+def read(
+    given: Given, home: Path, stored: Request | None = None, folder: Path | None = None, over_mcp: bool = False
+) -> Iterator[Submission]:
     """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
     with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, home, stored, Path(scratch, "pack"))
+        yield _read(given, _Way(home, stored, folder, over_mcp, Path(scratch, "pack")))
 
 
-def _read(given: Given, home: Path, stored: Request | None, pack: Path) -> Submission:
+def _read(given: Given, way: _Way) -> Submission:
     if isinstance(given, Mission | Mapping):
         source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
     else:
@@ -49,24 +69,22 @@ def _read(given: Given, home: Path, stored: Request | None, pack: Path) -> Submi
         problem = "the file is empty" if source.data is None else "this is not a mission"
         faults.append(Fault((), problem, "write `objective:`, `deliverables:` and `tasks:` at the top level"))
     else:
-        submission = _admit(source, home, stored, pack, faults)
+        submission = _admit(source, way, faults)
         if submission and not faults:
             return submission
     raise Invalid(sorted((source.locate(fault) for fault in faults), key=lambda fault: fault.line or 0))
 
 
-def _admit(
-    source: document.Document, home: Path, stored: Request | None, pack: Path, faults: list[Fault]
-) -> Submission | None:
-    data = source.data
+def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submission | None:
+    data, stored, pack = source.data, way.stored, way.pack
     borrowed = stored if all(str(key).lower() == "tasks" for key in data) else None
     mission, misshapen, dropped = shape.parse(jsonable(borrowed.specification) | data if borrowed else data)
     faults += misshapen
     if mission is None:
         return None
     specification = mission.specification
-    folder = source.path.absolute().parent if source.path else Path.cwd()
-    gatherer = Gatherer(folder, never={home, *([source.path.resolve()] if source.path else [])})
+    folder = source.path.absolute().parent if source.path else way.folder or Path.cwd()
+    gatherer = Gatherer(folder, never={way.home, *([source.path.resolve()] if source.path else [])})
     if borrowed:
         request, fixtures = borrowed, gatherer.real(borrowed.fixtures)
     else:
@@ -74,7 +92,11 @@ def _admit(
         fixtures = gatherer.real(fixture_files)
         inputs = gatherer.gather(("inputs",), specification.inputs, fixtures)
         request = Request(
-            specification=specification, inputs=inputs, fixtures=fixture_files, origin=str(gatherer.folder)
+            specification=specification,
+            inputs=inputs,
+            fixtures=fixture_files,
+            author="mcp" if way.over_mcp else specification.author,
+            origin=str(gatherer.folder),
         )
     plan = {
         name: Planned(task=task, files=gatherer.gather(("tasks", name, "files"), task.files, fixtures))
@@ -82,12 +104,14 @@ def _admit(
     }
     if specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
         try:
-            base = repository.pin(specification.repository, folder, fixtures | gatherer.never, pack)
+            base = repository.pin(specification.repository, folder, fixtures | gatherer.never, pack, way.over_mcp)
         except repository.Unpinnable as error:
             faults.append(Fault(*error.args))
         else:
             request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
-    found = [fault for fault in admission.faults(specification, mission.tasks) if not _follows(fault, dropped)]
+    planned = stored is not None or "tasks" in mission.model_fields_set
+    found = admission.faults(specification, mission.tasks if planned else None)
+    found = [fault for fault in found if not _follows(fault, dropped)]
     taken = {fault.place for fault in found}
     later = [*gatherer.faults, *file_admission.faults(request, plan), *_cases(mission, request, gatherer)]
     faults += [*found, *(fault for fault in later if fault.place not in taken)]
@@ -95,7 +119,7 @@ def _admit(
         faults += _differences(request, stored)
     if request.base and not stored and not faults:
         _warn_of_unseen_work(request.base, gatherer)
-    return Submission(stored or request, plan, gatherer.sources)
+    return Submission(stored or request, plan if planned else None, gatherer.sources, source.locate)
 
 
 def _warn_of_unseen_work(base: Base, gatherer: Gatherer) -> None:
@@ -110,6 +134,9 @@ def _follows(fault: Fault, dropped: list[Place]) -> bool:
         owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
         if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
             return True
+        # Without its URL the whole request is left out, and its task or check then seems to have nothing to do.
+        if "http" in place[1:] and place[: len(fault.place)] == fault.place:
+            return True
         hides_cover = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
         if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
             return True
@@ -122,7 +149,9 @@ def _checks(mission: Mission) -> Iterator[tuple[Place, Check]]:
     owners: list[tuple[Place, list[Check]]] = [((), mission.checks)]
     owners += [(("deliverables", name), deliverable.checks) for name, deliverable in mission.deliverables.items()]
     owners += [(("tasks", name), task.checks) for name, task in mission.tasks.items()]
-    return (((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks))
+    yield from (((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks))
+    if mission.symptom:
+        yield ("symptom",), mission.symptom
 
 
 def _cases(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:

@@ -37,7 +37,8 @@ CANDIDATES = text("""
         SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at,
                (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
         FROM mission.missions m
-        WHERE m.status = 'running' AND m.ready > 0 AND (m.max_attempts IS NULL OR m.attempts < m.max_attempts)
+        WHERE m.status = 'running' AND m.ready > 0 AND m.consulting IS NULL
+          AND (m.max_attempts IS NULL OR m.attempts < m.max_attempts)
       UNION ALL
         SELECT k.id, k.active, k.served_at,
                (SELECT min(demand) FROM mission.tasks
@@ -83,6 +84,7 @@ MARK_SENT = text("""
         FOR NO KEY UPDATE SKIP LOCKED
     ) RETURNING token
 """)
+WITHOUT_MODEL = text("SELECT id FROM mission.missions WHERE status = 'created' AND blocker ->> 'missing' = 'adapter'")
 OVERDUE = text("SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()")
 
 
@@ -119,6 +121,11 @@ def ready(connection: Connection, mission_id: str, demand: str) -> list[str]:
 
 def overdue(connection: Connection) -> list[str]:
     return list(connection.execute(OVERDUE).scalars())
+
+
+def without_model(connection: Connection) -> list[str]:
+    """Missions that wait for a model to plan them."""
+    return list(connection.execute(WITHOUT_MODEL).scalars())
 
 
 def mark_sent(connection: Connection, tokens: list[str], late_seconds: float) -> set[str]:

@@ -57,7 +57,9 @@ def attempts_of(connection: Connection, mission_id: str, task: str | None) -> li
 
 
 def busy(connection: Connection) -> bool:
-    return bool(connection.execute(select(exists().where(t.missions.c.status == "running"))).scalar())
+    running = exists().where(t.missions.c.status == "running")
+    being_planned = exists().where(t.missions.c.status == "created", t.missions.c.consulting.is_not(None))
+    return bool(connection.execute(select(running | being_planned)).scalar())
 
 
 def unfinished(connection: Connection) -> bool:

@@ -10,15 +10,26 @@ from mission.ledger.connection import Ledger
 from mission.model import events as e
 
 # What follows from any change to a task, whoever made it.
-SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated)
+SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
+PLANNING = (e.PlanCommitted, e.PlanProposed)
 DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.TaskLost, *SETTLING)
 
 EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "worker": (e.TaskStarted, e.TaskReported),
     "scheduler": DISPATCHING,
     # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
-    "verifier": (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, *DISPATCHING),
-    "operator": (e.Created, e.PlanCommitted, e.Approved, e.Rejected, e.Answered, e.Cancelled, *SETTLING),
+    "verifier": (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred, e.Consulted, *PLANNING, *DISPATCHING),
+    "operator": (
+        e.Created,
+        *PLANNING,
+        e.PlanApproved,
+        e.PlanRejected,
+        e.Approved,
+        e.Rejected,
+        e.Answered,
+        e.Cancelled,
+        *SETTLING,
+    ),
 }
 _MOVING = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts"]
 GRANTS = {
@@ -30,7 +41,7 @@ GRANTS = {
         "INSERT, UPDATE ON members",
     ],
     "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members"],
-    "verifier": [*_MOVING, "INSERT, UPDATE ON members, scores"],
+    "verifier": [*_MOVING, "INSERT ON steps, tasks", "INSERT, UPDATE ON members, scores"],
     "operator": [
         *_MOVING,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",

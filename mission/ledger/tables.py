@@ -61,6 +61,7 @@ class Missions(Base, table=True):
         CheckConstraint("(outcome IS NULL) = (evaluation IS NULL)", "ended_has_evaluation"),
         CheckConstraint("least(ready, active, waiting, failed, unfinished, attempts) >= 0", "counts_are_counts"),
         Index("missions_running", "id", postgresql_where=text("status = 'running'")),
+        Index("missions_unplanned", "id", postgresql_where=text("status = 'created'")),
         Index("missions_due", "deadline", postgresql_where=text("outcome IS NULL AND deadline IS NOT NULL")),
         Index("missions_newest", "created_at"),
     )
@@ -88,6 +89,10 @@ class Missions(Base, table=True):
     hidden_failures: Any = document()
     sealed: Any = document()
     covers: Any = document()
+    planning: Any = document()
+    consulting: str | None = words()
+    outage: str | None = words()
+    outage_since: datetime | None = instant()
     token: str | None = words()
     blocker: Any = document(nullable=True)
     evaluation: Any = document(nullable=True)
@@ -229,6 +234,7 @@ class Members(Base, table=True):
     contract: Any = document(nullable=True)
     limit: int | None
     policy: Any = document(nullable=True)
+    model: Any = document(nullable=True)
     seen_at: datetime = instant()
     present_until: datetime = instant()
 

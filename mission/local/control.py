@@ -18,7 +18,7 @@ from mission.config import Config
 from mission.errors import Refused, Unavailable
 from mission.local import programs
 from mission.local.home import Home
-from mission.settings import Settings
+from mission.settings import Settings, provider_settings
 
 ALREADY_RUNNING = 3
 START_SECONDS = 180
@@ -73,12 +73,11 @@ def start(settings: Settings, insists: bool, pin: bool = False) -> Hold:
     home = Home(settings.home)
     if not insists:
         settings = _as_last_used(settings, home)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {
-        "MISSION_PLUGINS": os.pathsep.join(map(str, settings.plugins)),
-        "MISSION_CONFIG": str(settings.config or ""),
-        "MISSION_LEASE_SECONDS": str(settings.lease_seconds),
+    launch = {
+        "python": sys.executable,
+        "environment": settings.environment,
+        "fingerprint": _fingerprint(settings, insists),
     }
-    launch = {"python": sys.executable, "environment": environment, "fingerprint": _fingerprint(settings, insists)}
     request = {"do": "start", "launch": launch, "insists": insists, "pin": pin, "idle_seconds": settings.idle_seconds}
     supervisor = None
     deadline = time.monotonic() + START_SECONDS
@@ -96,7 +95,9 @@ def _as_last_used(settings: Settings, home: Home) -> Settings:
     last = home.last_used()
     plugins = [Path(path) for path in last.get("MISSION_PLUGINS", "").split(os.pathsep) if path]
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
-    return settings.model_copy(update={"plugins": plugins or settings.plugins, "config": config or settings.config})
+    hosts = list(filter(None, last.get("MISSION_ALLOW_HOSTS", "").split(",")))
+    used = {"plugins": plugins, "config": config, "allow_hosts": hosts}
+    return settings.model_copy(update={name: value for name, value in used.items() if value})
 
 
 def stop(home: Home) -> bool:
@@ -148,10 +149,12 @@ def _fingerprint(settings: Settings, insists: bool) -> str:
             raise
         return ""
     pool = config.pools.get("default")
-    parts: list[object] = [sys.prefix, settings.lease_seconds, config]
+    parts: list[object] = [sys.prefix, settings.lease_seconds, config, settings.allow_hosts]
+    if settings.model:
+        parts += [settings.model, provider_settings(settings.environment)]
     for path in [*settings.plugins, *(pool.plugins if pool else [])]:
         parts += [path, path.read_bytes() if path.is_file() and os.access(path, os.R_OK) else None]
     for name, secret in config.secrets.items():
         with suppress(Refused):
-            parts.append(secret.read(name))
+            parts.append(secret.read(name, settings.environment))
     return hashlib.sha256(repr(parts).encode()).hexdigest()

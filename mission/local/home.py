@@ -50,12 +50,12 @@ class Home:
         return int(version.read_text()) if version.exists() else None
 
     def last_used(self) -> dict[str, str]:
-        """The plugins and the operator's file of the last command that wanted work done."""
+        """The plugins, the operator's file and the allowed hosts of the last command that wanted work done."""
         file = self.root / "settings.json"
         return dict(json.loads(file.read_text())) if file.exists() else {}
 
     def remember(self, environment: Mapping[str, str]) -> None:
-        kept = {name: environment[name] for name in ("MISSION_PLUGINS", "MISSION_CONFIG")}
+        kept = {name: environment[name] for name in ("MISSION_PLUGINS", "MISSION_CONFIG", "MISSION_ALLOW_HOSTS")}
         if kept != self.last_used():
             with (self.root / "settings.new").open("w") as draft:
                 json.dump(kept, draft)

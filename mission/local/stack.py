@@ -1,6 +1,5 @@
 """The local stack's five processes, and keeping them running."""
 
-import json
 import secrets
 import time
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
 from mission.local.servers import Postgres, Redis
+from mission.roles import command as role_command
 
 ROLES = ("worker", "verifier", "scheduler")
 DRAIN_SECONDS = 5
@@ -73,7 +73,7 @@ class Stack:
             "MISSION_DATABASE_URL": self._home.database_url(f"mission_{role}"),
             "MISSION_BROKER_URL": self._home.broker_url,
         }
-        command = [launch.python, "-P", "-m", "tasks", role, json.dumps({"pool": "default", "local": True})]
+        command = role_command(role, launch.python, pool="default", local=True)
         return Child(f"the {role}", command, self._home.log(role), environment)
 
     def _registered(self, role: str) -> bool:

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 TEND_SECONDS = 1
 SUBMIT_SECONDS = 1
 DIFFERS = (
-    "the local stack is at work with other settings (plugins, configuration, lease or Python), and keeps them for now;"
-    " run `mission down` to start again with yours"
+    "the local stack is at work with other settings (plugins, configuration, model, hosts, lease or Python), and keeps"
+    " them for now; run `mission down` to start again with yours"
 )
 
 

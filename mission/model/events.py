@@ -4,10 +4,23 @@ import hashlib
 import json
 from datetime import UTC, datetime
 from functools import cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from mission.model.file import Budget
-from mission.model.records import Author, Blocker, Evaluation, Evidence, Files, Planned, Report, Request
+from mission.model.records import (
+    Author,
+    Blocker,
+    Evaluation,
+    Evidence,
+    Files,
+    Outage,
+    Planned,
+    Proposal,
+    Report,
+    Request,
+    Usage,
+)
+from mission.model.rows import Adviser
 from mission.model.values import Frozen, Level, canonical
 
 VERSION = 1
@@ -29,6 +42,8 @@ class Created(Event):
     type = "mission/created"
     request: Request
     key: str | None = None
+    # The calls that drafted it.
+    usage: list[Usage] = []
     by: str
 
 
@@ -41,6 +56,51 @@ class PlanCommitted(Event):
     budget: Budget | None = None
     author: Author = "person"
     by: str
+
+
+class PlanProposed(Event):
+    type = "mission/plan-proposed"
+    proposal: Proposal
+    by: str
+
+
+class PlanApproved(Event):
+    type = "mission/plan-approved"
+    digest: str
+    by: str
+
+
+class PlanRejected(Event):
+    type = "mission/plan-rejected"
+    reason: str = ""
+    by: str
+
+
+class ConsultationRequested(Event):
+    type = "mission/consultation-requested"
+    token: str
+    adviser: Adviser
+
+
+class Consulted(Event):
+    type = "mission/consulted"
+    token: str
+    # `refused` is a draft that admission turned down. `failed` is a call that asking again would not mend.
+    result: Literal["answered", "refused", "failed", "no_model"]
+    reply: str = ""
+    problem: str = ""
+    order: list[str] = []
+    usage: Usage | None = None
+    verifier: str
+
+
+class Deferred(Event):
+    type = "mission/deferred"
+    task: str | None = None
+    token: str
+    outage: Outage
+    # The calls that were answered before it.
+    usage: list[Usage] = []
 
 
 class TaskKept(AttemptEvent):

@@ -42,6 +42,8 @@ class Policy(Frozen):
     auto_apply: AutoApply | None = None
     # Whether a repository's `setup` has the network. By default it does on the local stack alone.
     setup_network: bool | None = None
+    # Whether every plan from a model or an MCP client waits for the operator.
+    approve_plans: bool = False
 
     def asks(self, authority: Level, merging: Changed | None = None) -> bool:
         if merging is not None:
@@ -74,6 +76,11 @@ class Contract(Policy):
         return ".".join(["pool", self.pool, *self.capabilities, digest(self)[:8]])
 
 
+class Model(Frozen):
+    name: str
+    priced: bool
+
+
 class Member(Frozen):
     """One worker, verifier or scheduler."""
 
@@ -84,5 +91,36 @@ class Member(Frozen):
     # The most tasks that its pool may run at once, over the whole fleet.
     limit: int | None = None
     policy: Policy | None = None
+    model: Model | None = None
     seen_at: datetime | None = None
     present: bool = True
+
+
+def policy(members: list[Member]) -> Policy | None:
+    """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""
+    schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
+    live = [member for member in schedulers if member.present]
+    chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
+    policies = [member.policy for member in chosen if member.policy]
+    if not policies:
+        return None
+    asking = [each.approval_from for each in policies if each.approval_from != "never"]
+    return Policy(
+        authority=min((each.authority for each in policies), key=rank),
+        approval_from=min(asking, key=rank) if asking else "never",
+        approve_plans=any(each.approve_plans for each in policies),
+        auto_apply=policies[0].auto_apply
+        if all(each.auto_apply == policies[0].auto_apply for each in policies)
+        else None,
+    )
+
+
+def pools(members: list[Member]) -> list[Contract]:
+    """Those that are present."""
+    contracts = {member.contract.queue: member.contract for member in members if member.present and member.contract}
+    return [contracts[queue] for queue in sorted(contracts)]
+
+
+def plans_wait(members: list[Member], own: Policy) -> bool:
+    """Whether a model's or an MCP client's plan needs approval, by the schedulers' policy or the caller's own."""
+    return any(each.approve_plans for each in (own, policy(members)) if each)

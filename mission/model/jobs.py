@@ -1,11 +1,24 @@
 """What workers and verifiers are handed. A job names stored bytes and nothing of the ledger."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from mission.model.file import Check, Task
-from mission.model.records import Blob, Changed, Evidence, Files, Request, Result, Step
+from mission.model.records import (
+    Blob,
+    Changed,
+    Evaluation,
+    Evidence,
+    EvidenceKind,
+    Files,
+    Observation,
+    Planned,
+    Request,
+    Result,
+    Step,
+)
+from mission.model.rows import Adviser
 from mission.model.values import Level
 
 Inserted = Literal["guard", "tests", "shown", "applied"]
@@ -25,12 +38,25 @@ class Site:
     revision: int
     created_at: datetime
     request: Request
+    # Each `host:port` that a person has named.
+    hosts: tuple[str, ...] = ()
+    # Under a budget in dollars, a model with no known price may not be called.
+    priced: bool = False
 
     @property
     def private(self) -> list[str]:
         """The user's own folders, which a sandbox on the same host has to hide."""
         base = self.request.base
         return list(filter(None, [self.request.origin, *((base.location, base.git_folder) if base else ())]))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Something that a task was given, and may cite."""
+
+    path: str
+    blob: Blob
+    observation: Observation
 
 
 @dataclass(frozen=True)
@@ -48,10 +74,13 @@ class Job:
     site: Site
     # The output that its edits go in.
     patch: str | None = None
-    # For an agent: all that it is told.
+    # For an agent or a model: all that it is told.
     briefing: str = ""
     # For the task that merges: what that would change.
     merging: Changed | None = None
+    sources: list[Source] = field(default_factory=list)
+    # For a request that changes something: the same in each attempt until one has passed.
+    idempotency_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +93,13 @@ class Duty:
     file: str | None
     # A review that policy inserts. If it has a `confirm`, that is asked only where the verifier can't tell.
     inserted: Inserted | None = None
+    # A symptom is met by a check that fails.
+    symptom: bool = False
+
+    @property
+    def kind(self) -> EvidenceKind:
+        """Of the evidence that the verifier gives for it."""
+        return "observation" if self.check.http else "statement" if self.check.review else "check"
 
     @property
     def for_verifier(self) -> bool:
@@ -71,9 +107,10 @@ class Duty:
 
     def evidence(self, result: Result | None, output: str = "", by_operator: bool = False) -> Evidence:
         on_file = f" ({self.file})" if self.check.reads_a_file else ""
+        aim = "the symptom shows, as this fails: " if self.symptom else ""
         return Evidence(
-            kind="check" if self.for_verifier and not by_operator else "confirmation",
-            label=INSERTED[self.inserted] if self.inserted else self.check.label + on_file,
+            kind=self.kind if self.for_verifier and not by_operator else "confirmation",
+            label=INSERTED[self.inserted] if self.inserted else aim + self.check.label + on_file,
             result=result,
             output=output,
             key=self.key,
@@ -105,3 +142,22 @@ class Review:
     outputs: Files
     site: Site
     step: Step | None
+    sources: list[Source] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Consultation:
+    """A verifier's turn at asking a model for a plan, or for the order of the ready tasks."""
+
+    token: str
+    take: int
+    adviser: Adviser
+    site: Site
+    # The plan so far, or for a decider the tasks to be ordered.
+    plan: dict[str, Planned]
+    # For a replan: how the last revision ended, what is done, and what each failed task was told.
+    setback: Evaluation | None = None
+    done: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    # Its last draft, with what was wrong.
+    faults: str = ""

@@ -31,3 +31,7 @@ def under(files: Mapping[str, T], container: str) -> dict[str, T]:
     if container in files:
         return {container: files[container]}
     return {path: file for path, file in files.items() if within(path, container)}
+
+
+def only_file(paths: list[str]) -> str | None:
+    return paths[0] if len(paths) == 1 and not paths[0].endswith("/") else None

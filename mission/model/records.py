@@ -1,5 +1,6 @@
 """Facts that never change once they are stored. Events carry them and rows hold them."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhaust
 Missing = Literal["capability", "information", "approval", "adapter", "authority"]
 Result = Literal["passed", "failed", "error"]
 Author = Literal["person", "model", "mcp"]
+EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
 
 
 class Blob(Frozen):
@@ -63,6 +65,8 @@ class Planned(Frozen):
 
     task: Task
     files: Files = {}
+    # Its checks that a model or an MCP client added, by index. They see no fixture, which they could print back.
+    blind: list[int] = []
 
 
 class Step(Frozen):
@@ -71,15 +75,18 @@ class Step(Frozen):
     id: str
     task: Task
     files: Files = {}
+    blind: list[int] = []
     deliverables: list[str] = []
     # The deliverables that its deliverables' checks read, each with the task that makes it.
     reads: dict[str, str] = {}
     dependents: list[str] = []
-
-    # The rest is for a mission that changes a repository.
+    # Those of its needs that observe something, each with the name by which that is cited.
+    sources: dict[str, str] = {}
     inserted: bool = False
     # Tasks that come first, though it takes nothing from them.
     follows: list[str] = []
+
+    # The rest is for a mission that changes a repository.
     # The output that holds its edits, and the tasks upstream whose edits it starts from.
     patch: str | None = None
     editors: list[str] = []
@@ -107,6 +114,8 @@ class Demand(Frozen):
     ceiling: Level
     # A repository that the worker has to reach.
     repository: str | None = None
+    # Whether its verdict needs a verifier that has a model.
+    reviewed: bool = False
 
 
 class Blocker(Frozen):
@@ -117,6 +126,8 @@ class Blocker(Frozen):
     digest: str | None = None
     # For authority: whose ceiling is too low.
     limit: Literal["mission", "policy", "pool"] | None = None
+    # Whether it is the plan that is missing, or waits for approval.
+    plan: bool = False
 
     @property
     def on_fleet(self) -> bool:
@@ -124,18 +135,46 @@ class Blocker(Frozen):
 
 
 class Usage(Frozen):
-    """Which agent did an attempt, and what it says that it used."""
+    """What one call to a model used, or what an agent says that one of its runs did."""
 
-    agent: str
+    agent: str | None = None
     version: str | None = None
+    provider: str | None = None
     model: str | None = None
+    prompt_sha256: str | None = None
     tokens: Annotated[int, Field(ge=0, le=10**12)] | None = None
     usd: Annotated[float, Field(ge=0, le=10**9)] | None = None
 
     def __str__(self) -> str:
         tokens = None if self.tokens is None else f"{self.tokens:,} tokens"
         usd = None if self.usd is None else f"${self.usd:.4f}"
-        return ", ".join(filter(None, [f"{self.agent} {self.version or ''}".strip(), self.model, tokens, usd]))
+        who = self.provider or f"{self.agent} {self.version or ''}".strip()
+        prompt = self.prompt_sha256 and f"prompt sha256:{self.prompt_sha256[:12]}"
+        return ", ".join(filter(None, [who, self.model, tokens, usd, prompt]))
+
+
+class Observation(Frozen):
+    """What the runtime itself saw of something outside."""
+
+    url: str
+    # Where redirects led, if anywhere.
+    final_url: str | None = None
+    at: datetime
+    sha256: str
+    status: int | None = None
+    content_type: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.url} -> {self.final_url}" if self.final_url else self.url
+        return f"{place}{f' gave {self.status}' if self.status else ''} at {self.at:%F %T} UTC, sha256:{self.sha256}"
+
+
+class Outage(Frozen):
+    """A model's provider gave no answer. That says nothing of the work."""
+
+    reason: str
+    # How long it asked to be left alone.
+    retry_seconds: Annotated[float, Field(ge=0, le=3600)] = 0
 
 
 class Report(Frozen):
@@ -150,10 +189,14 @@ class Report(Frozen):
     statement: str = ""
     log: Blob | None = None
     usage: Usage | None = None
+    observation: Observation | None = None
+    # What a request that changes something was answered.
+    receipt: str | None = None
+    outage: Outage | None = None
 
 
 class Evidence(Frozen):
-    kind: Literal["check", "observation", "confirmation", "statement", "receipt"]
+    kind: EvidenceKind
     label: str
     result: Result | None = None
     output: str = ""
@@ -164,6 +207,8 @@ class Evidence(Frozen):
     # With a repository: the git tree that was checked, which is the base commit with the patches applied.
     tree: str | None = None
     changed: Changed | None = None
+    observation: Observation | None = None
+    usage: Usage | None = None
 
     @property
     def against(self) -> bool:
@@ -184,3 +229,31 @@ class Evaluation(Frozen):
     reason: str = ""
     deliverables: dict[str, Delivered] = {}
     evidence: list[Evidence] = []
+
+
+class Proposal(Frozen):
+    """A plan that waits for the operator."""
+
+    tasks: list[tuple[str, Planned]]
+    author: Author
+    reasons: list[str]
+
+
+class Planning(Frozen):
+    """Where a mission stands with those who plan it."""
+
+    # Who wrote the plan that is in force.
+    author: Author = "person"
+    # Each `host:port` that a person has named in this mission.
+    hosts: list[str] = []
+    # The revisions that a model has drawn up after a failure.
+    replans: int = 0
+    # Its refused drafts of the next one, and what was wrong with the last.
+    drafts: int = 0
+    faults: str = ""
+    # Tasks that have become ready since a model last ordered them.
+    unranked: int = 0
+    # How the revision ended. The mission stays open while another may follow, and ends like this if none does.
+    setback: Evaluation | None = None
+    proposal: Proposal | None = None
+    approved: bool = False

@@ -9,14 +9,26 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from mission.model.file import Budget
-from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Report
+from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Report
 from mission.model.values import Level
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
 TaskStatus = Literal["pending", "ready", "blocked", "claimed", "done", "failed", "cancelled"]
 AttemptStatus = Literal[
-    "claimed", "running", "reported", "held", "passed", "failed", "asked", "lost", "released", "fenced"
+    "claimed",
+    "running",
+    "reported",
+    "held",
+    "passed",
+    "failed",
+    "asked",
+    "lost",
+    "released",
+    "fenced",
+    "deferred",
+    "consulted",
 ]
+Adviser = Literal["planner", "decider"]
 Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
 
 LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
@@ -49,9 +61,9 @@ class MissionRow(Row):
 
     budget: Budget = Budget()
     attempts: int = 0
+    # The budget's, or 0 once its tokens or dollars are spent.
     max_attempts: int | None = None
     deadline: datetime | None = None
-    # As agents report them.
     tokens: int = 0
     usd: float = 0
     hidden_failures: dict[str, int] = {}
@@ -60,7 +72,14 @@ class MissionRow(Row):
     # Each deliverable, and the task that makes it.
     covers: dict[str, str] = {}
 
-    # The attempt that evaluates the whole, and the confirmation that it waits for.
+    planning: Planning = Planning()
+    # The attempt in which a model is being asked for a plan or an order. Nothing is claimed meanwhile.
+    consulting: str | None = None
+    # Why the model's provider last gave no answer, and since when it has given none.
+    outage: str | None = None
+    outage_since: datetime | None = None
+
+    # The attempt that evaluates the whole, and what that or the first plan waits for.
     token: str | None = None
     blocker: Blocker | None = None
     evaluation: Evaluation | None = None
@@ -106,7 +125,7 @@ class TaskRow(Row):
 
 class AttemptRow(Row):
     token: str
-    # None for the evaluation of the whole.
+    # None for the evaluation of the whole, and for a consultation, whose `adapter` names its adviser.
     task: str | None
     revision: int
     number: int
@@ -131,3 +150,7 @@ class AttemptRow(Row):
     sent_at: datetime | None = None
     # How often a verifier has taken it. Only the latest may give the verdict.
     takes: int = 0
+
+    @property
+    def consults(self) -> bool:
+        return self.task is None and self.adapter is not None

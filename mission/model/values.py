@@ -5,9 +5,10 @@ import json
 import posixpath
 import re
 from datetime import timedelta
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 from pydantic_core import to_jsonable_python
 
 T = TypeVar("T")
@@ -24,6 +25,38 @@ LONGEST_SECONDS = 3650 * 86400
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_by_name=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_type(cls, given: Any) -> Any:
+        """`Needs:` is `needs:`, and a key with nothing after it has its default."""
+        if not isinstance(given, dict):
+            return given
+        known = _keys(cls)
+        tidy = {}
+        for key, value in given.items():
+            lower = str(key).lower()
+            if lower not in known:
+                tidy[key] = value
+            elif value is not None:
+                tidy[key if lower in given or lower in tidy else lower] = value
+        return tidy
+
+
+@cache
+def _keys(model: type[Part]) -> set[str]:
+    return {key for name, field in model.__pydantic_fields__.items() for key in (name, field.alias or name)}
 
 
 class Typed(str):
@@ -100,11 +133,11 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _resolved(value: object) -> object:
+def resolved(value: object) -> object:
     if isinstance(value, dict):
-        return {str(key): _resolved(item) for key, item in value.items()}
+        return {str(key): resolved(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_resolved(item) for item in value]
+        return [resolved(item) for item in value]
     return value.value if isinstance(value, Typed) else value
 
 
@@ -129,5 +162,5 @@ Authority = Annotated[Level, BeforeValidator(lowered)]
 Capability = Annotated[Text, BeforeValidator(lowered)]
 Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_spelt)]
-Data = Annotated[dict[str, JsonValue], BeforeValidator(_resolved)]
+Data = Annotated[dict[str, JsonValue], BeforeValidator(resolved)]
 Many = Annotated[list[T], BeforeValidator(_listed)]

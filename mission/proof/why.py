@@ -32,6 +32,10 @@ def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
             if speaking and speaking.report:
                 own = (item for item in speaking.evidence if item.key and not item.deliverable)
                 yield from (f"  {item.result}: {item.label}" for item in own)
+                if speaking.report.observation:
+                    yield f"  observed {speaking.report.observation}"
+                if speaking.report.usage:
+                    yield f"  used {speaking.report.usage}"
                 yield from _files("produced", speaking.report.outputs)
                 yield from _files("consumed", speaking.consumed)
             if step.task.needs:

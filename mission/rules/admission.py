@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from itertools import pairwise
 
 from mission.errors import Fault, Place
-from mission.model.file import BUILT_IN_ADAPTERS, Specification, Task
-from mission.model.paths import bare, escapes, lineage
+from mission.model.file import BUILT_IN_ADAPTERS, DOERS, LOOKING, Specification, Task
+from mission.model.paths import bare, escapes, lineage, only_file
 from mission.model.records import Planned
 from mission.model.values import NAME, NAME_REMEDY, canonical, rank
-from mission.rules import change_admission, check_admission, graph
+from mission.rules import change_admission, check_admission, graph, intent_admission
 
 MOST_SUGGESTED_FROM = 2000
 # What routing knows of a task is indexed, and an entry of a Postgres index holds about 2,700 bytes.
@@ -24,19 +24,22 @@ def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
     return f"did you mean `{lowered[close[0]]}`?" if close else otherwise
 
 
-def faults(specification: Specification, tasks: Mapping[str, Task]) -> list[Fault]:
-    found = list(_specification(specification))
-    if not tasks:
+def faults(specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
+    """With None for `tasks`, those of a specification that is yet to be planned."""
+    found = [*_specification(specification), *intent_admission.of_specification(specification)]
+    found += change_admission.of_specification(specification)
+    if tasks == {}:
         found.append(Fault(("tasks",), "the plan is empty", "add a task that makes each deliverable"))
-    else:
+    elif tasks:
         makers = graph.covers(specification, tasks)
         found += _coverage(specification, tasks, makers)
         for name, task in tasks.items():
             found += _task(specification, tasks, name, task)
         found += _producers(specification, tasks)
         found += _cycles(specification, tasks)
-        found += change_admission.faults(specification, tasks, makers)
-    return found + list(check_admission.faults(specification, tasks))
+        found += change_admission.of_plan(specification, tasks, makers)
+        found += intent_admission.of_plan(specification, tasks, makers)
+    return found + list(check_admission.faults(specification, tasks or {}))
 
 
 def _paths(place: Place, paths: list[str]) -> Iterator[Fault]:
@@ -62,7 +65,7 @@ def _specification(specification: Specification) -> Iterator[Fault]:
             yield Fault((*place, "file"), f"`{deliverable.file}` leaves the mission's folder", STAY_INSIDE)
         if not (specification.is_change(name) or any(check.counts for check in deliverable.checks)):
             remedy = "add one such as `run` or `contains` to its `checks`"
-            veto = " (`reproducible` can only veto)" if deliverable.checks else ""
+            veto = " (`reproducible` and `review` can only veto)" if deliverable.checks else ""
             yield Fault((*place, "checks"), f"`{name}` has no check that counts{veto}", remedy)
         for index, other in enumerate(deliverable.reads):
             if other not in specification.deliverables:
@@ -96,9 +99,14 @@ def _task(specification: Specification, tasks: Mapping[str, Task], name: str, ta
     place = ("tasks", name)
     if not NAME.fullmatch(name):
         yield Fault(place, f"`{name}` can't be an id", NAME_REMEDY)
-    if len(doers := [f"`{key}`" for key in ("run", "agent", "uses") if getattr(task, key)]) != 1:
+    if len(doers := [f"`{key}`" for key in task.doers]) != 1:
         problem = f"it has both {' and '.join(doers)}" if doers else "nothing does its work"
-        yield Fault(place, problem, "give it exactly one of `run`, `agent` and `uses`")
+        yield Fault(place, problem, f"give it exactly one of {', '.join(DOERS)}")
+    elif (task.model or task.source or (task.http and task.outputs)) and only_file(task.outputs) is None:
+        problem = f"what this task's `{task.adapter}` gets back goes in one file"
+        yield Fault((*place, "outputs"), problem, "name exactly one file in `outputs`")
+    if task.accept and not task.fetch:
+        yield Fault((*place, "accept"), "`accept` is for `fetch`", "take it out")
     if task.uses in BUILT_IN_ADAPTERS:
         yield Fault((*place, "uses"), f"`{task.uses}` is not a plugin", "name an `@adapter`, or use `run:`")
     if task.params and not task.uses:
@@ -112,7 +120,9 @@ def _task(specification: Specification, tasks: Mapping[str, Task], name: str, ta
         yield Fault((*place, "authority"), problem, "take it out")
     if rank(task.least_authority) > rank(specification.ceiling):
         problem = f"it needs `{task.least_authority}`, above the mission's authority of `{specification.ceiling}`"
-        yield Fault(place, problem, f"set `authority: {task.least_authority}` at the top of a new mission")
+        remedy = f"set `authority: {task.least_authority}` at the top of a new mission"
+        looks = f"a mission that is to {specification.intent} changes nothing, so take the task out"
+        yield Fault(place, problem, looks if specification.intent in LOOKING else remedy)
     for index, need in enumerate(task.needs):
         if need not in tasks:
             remedy = suggestion(need, tasks, "`needs` takes the ids of tasks")

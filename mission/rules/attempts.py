@@ -1,14 +1,15 @@
 """What workers and verifiers do. A message may be late or come twice, so a stale token is passed over in silence."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
 from mission.model import events as e
-from mission.model.jobs import Job, Review, Site, Trial
-from mission.model.records import Evidence, Report
-from mission.model.rows import AttemptRow, TaskRow
-from mission.rules import duties, verdict
-from mission.rules.briefing import briefing
+from mission.model.jobs import Consultation, Job, Review, Site
+from mission.model.records import Evidence, Outage, Report, Usage
+from mission.model.rows import AttemptRow
+from mission.model.values import digest
+from mission.rules import consulting, duties, verdict
+from mission.rules.briefing import briefing, feedback
 from mission.rules.guards import approval_digest
 from mission.rules.journal import record, settle
 from mission.rules.state import State
@@ -32,9 +33,9 @@ def report(state: State, reports: Mapping[str, Report]) -> None:
             record(state, e.TaskReported(task=attempt.task, token=attempt.token, report=reports[attempt.token]))
 
 
-def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: float) -> list[Review]:
+def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: float) -> list[Review | Consultation]:
     """Lease reported attempts to a verifier. One that has nothing left to check gets its verdict here."""
-    reviews = []
+    reviews: list[Review | Consultation] = []
     for attempt in state.attempts(tokens):
         if attempt.status != "reported" or (attempt.lease_until and attempt.lease_until > state.now):
             continue
@@ -43,6 +44,14 @@ def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: fl
         if attempt.task and attempt.report and attempt.report.question:
             record(state, e.TaskAsked(task=attempt.task, token=attempt.token, question=attempt.report.question))
             settle(state)
+        elif attempt.report and attempt.report.outage:
+            defer(state, attempt.token, attempt.takes, attempt.report.outage)
+        elif attempt.consults and attempt.takes > MOST_TAKES:
+            died = f"{MOST_TAKES} verifiers in a row died or stalled while asking the model"
+            event = e.Consulted(token=attempt.token, result="failed", problem=died, verifier=verifier)
+            consulting.conclude(state, attempt.takes, event)
+        elif attempt.consults:
+            reviews.append(consulting.consultation(state, attempt, _site(state)))
         elif attempt.takes > MOST_TAKES:
             died = f"{MOST_TAKES} verifiers in a row died or stalled while checking this"
             error = Evidence(kind="check", label="verification", result="error", output=died)
@@ -52,6 +61,14 @@ def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: fl
         else:
             reviews.append(_review(state, attempt))
     return reviews
+
+
+def defer(state: State, token: str, take: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:
+    """Put off whatever needed the model: the work, its review or the planning. It counts against nothing."""
+    attempt = state.attempt(token)
+    if attempt.status == "reported" and attempt.takes == take:
+        record(state, e.Deferred(task=attempt.task, token=token, outage=outage, usage=list(usage)))
+        settle(state)
 
 
 def judge(state: State, token: str, take: int, findings: list[Evidence], verifier: str) -> None:
@@ -73,32 +90,10 @@ def judge(state: State, token: str, take: int, findings: list[Evidence], verifie
     settle(state)
 
 
-def feedback(state: State, task: TaskRow) -> str:
-    """All that a worker is told. Of a hidden check, that is only that one failed."""
-    lines = []
-    if task.failed_token:
-        last = state.attempt(task.failed_token)
-        own = last.task == task.id
-        lines.append(f"Attempt {last.number} failed." if own else "The change failed its review on the combined tree.")
-        for item in last.evidence:
-            if item.against and not item.hidden:
-                lines += [
-                    f"{item.label}: {'could not be checked' if item.result == 'error' else 'failed'}",
-                    item.output,
-                ]
-                if item.kind == "receipt" and last.report:
-                    lines.append(last.report.statement)
-        if any(item.against and item.hidden for item in last.evidence):
-            lines.append("A hidden check failed.")
-    for question, answer in task.notes:
-        lines += [f"You asked: {question}", f"The operator answered: {answer}"]
-    return "".join(f"{line.rstrip()}\n" for line in lines if line)
-
-
 def _job(state: State, attempt: AttemptRow) -> Job:
     assert attempt.task and attempt.authority
     task, step, request = state.task(attempt.task), state.step(attempt.task), state.request
-    told = feedback(state, task)
+    told, call = feedback(state, task), step.task.http
     return Job(
         token=attempt.token,
         name=task.id,
@@ -110,27 +105,23 @@ def _job(state: State, attempt: AttemptRow) -> Job:
         feedback=told,
         site=_site(state),
         patch=step.patch,
-        briefing=briefing(request.specification, step, told) if step.task.agent else "",
+        briefing=briefing(request.specification, step, told) if step.task.agent or step.task.model else "",
         merging=duties.merging(state, step),
+        sources=duties.sources(state, step),
+        idempotency_key=digest([state.mission.id, task.id, call, task.passed_token])[:32] if call else "",
     )
 
 
 def _site(state: State) -> Site:
     mission = state.mission
     assert mission.created_at
-    return Site(mission.id, mission.revision, mission.created_at, state.request)
+    hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
+    return Site(mission.id, mission.revision, mission.created_at, state.request, hosts, priced)
 
 
 def _review(state: State, attempt: AttemptRow) -> Review:
-    trials = [
-        Trial(
-            duty=duty,
-            files=duties.check_folder(state, attempt, duty),
-            cases=state.request.fixtures.get(duty.check.cases.file) if duty.check.cases else None,
-        )
-        for duty in duties.duties(state, attempt)
-        if duty.for_verifier
-    ]
+    trials = [duties.trial(state, attempt, duty) for duty in duties.duties(state, attempt) if duty.for_verifier]
+    step = state.step(attempt.task) if attempt.task else None
     return Review(
         token=attempt.token,
         take=attempt.takes,
@@ -139,5 +130,6 @@ def _review(state: State, attempt: AttemptRow) -> Review:
         job=_job(state, attempt) if any(trial.duty.check.reproducible for trial in trials) else None,
         outputs=duties.produced(state, attempt),
         site=_site(state),
-        step=state.step(attempt.task) if attempt.task else None,
+        step=step,
+        sources=duties.sources(state, step) if step else [],
     )

@@ -12,19 +12,25 @@ from mission.rules import graph
 FROM_THE_TOP = "write it from the repository's top, without `..` or a leading `/`"
 
 
-def faults(specification: Specification, tasks: Mapping[str, Task], makers: Mapping[str, str]) -> Iterator[Fault]:
+def of_specification(specification: Specification) -> Iterator[Fault]:
+    if specification.repository:
+        yield from _repository(specification)
+
+
+def of_plan(specification: Specification, tasks: Mapping[str, Task], makers: Mapping[str, str]) -> Iterator[Fault]:
     editors = [name for name, task in tasks.items() if task.edits]
     if specification.repository is None:
         for name in editors:
             yield Fault(("tasks", name, "edits"), "there is no repository to edit", "add `repository:` at the top")
         return
-    yield from _repository(specification)
     yield from _reserved(specification, tasks)
     for name in editors:
         place = ("tasks", name, "edits")
         yield from _globs(place, tasks[name].edits)
-        if tasks[name].uses:
-            yield Fault(place, "a plugin's edits are not kept", "use `run` or `agent`")
+        if tasks[name].adapter not in ("run", "agent"):
+            yield Fault(
+                place, f"{'a plugin' if tasks[name].uses else 'this task'}'s edits are not kept", "use `run` or `agent`"
+            )
         elif not specification.changes:
             remedy = "add a deliverable with no `file`, and name it in a task's `delivers`"
             yield Fault(place, "no deliverable asks for a change, so its edits would be thrown away", remedy)

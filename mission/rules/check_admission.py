@@ -6,9 +6,11 @@ import re2
 
 from mission.errors import Fault, Place
 from mission.model.file import CHECK_KINDS, Check, Specification, Task
-from mission.model.paths import bare, escapes, within
+from mission.model.paths import bare, escapes, only_file, within
 from mission.rules import graph
-from mission.rules.duties import only_file
+
+SYMPTOM: Place = ("symptom",)
+SYMPTOMS = ("run", "http", "cases", "plugin", "contains", "matches", "json_schema", "sections")
 
 
 def faults(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[Fault]:
@@ -18,19 +20,25 @@ def faults(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[
 
     def judge(owner: Place, checks: list[Check], own: list[str], seen: list[str], task: Task | None) -> Iterator[Fault]:
         for index, check in enumerate(checks):
-            place = (*owner, "checks", index)
+            place = owner if owner == SYMPTOM else (*owner, "checks", index)
             if len(check.kinds) != 1:
                 problem = (
                     f"it has {' and '.join(f'`{kind}`' for kind in check.kinds)}" if check.kinds else "it is empty"
                 )
                 yield Fault(place, problem, f"give each check, on its own `-` line, one of {', '.join(CHECK_KINDS)}")
                 continue
+            if owner == SYMPTOM and (check.hidden or check.kind not in SYMPTOMS):
+                yield Fault(place, "this can't be a symptom", f"use one of {', '.join(SYMPTOMS)}, and don't hide it")
+                continue
+            if check.citations and not owner:
+                yield Fault(place, "no task consumed sources for the whole", "put it on a deliverable or a task")
             yield from _content(place, check, specification)
             yield from _file(place, check, own, [*own, *seen, *shared])
             if check.reproducible and (not owner or (task and (not task.run or task.network))):
                 remedy = "put it on a `run` task without `network`, or on that task's deliverable"
                 yield Fault(place, "there is no command here that the verifier may run again", remedy)
 
+    yield from judge(SYMPTOM, [specification.symptom] if specification.symptom else [], [], [], None)
     yield from judge((), specification.checks, list(files.values()), [], None)
     for name, deliverable in specification.deliverables.items():
         own = [deliverable.file] if deliverable.file else []
@@ -53,7 +61,7 @@ def _file(place: Place, check: Check, own: list[str], seen: list[str]) -> Iterat
             yield Fault(place, "it isn't clear which file this reads", "name one with `file:`")
     elif escapes(check.file):
         yield Fault((*place, "file"), f"`{check.file}` leaves the mission's folder", "name a file inside it")
-    elif not (check.reads_a_file or check.plugin or check.confirm):
+    elif not (check.reads_a_file or check.plugin or check.confirm or check.review):
         yield Fault((*place, "file"), f"`file` does nothing on a `{check.kind}` check", "take it out")
     elif check.reads_a_file and check.file.endswith("/"):
         yield Fault((*place, "file"), f"`{check.file}` is a folder", "name one file in it")
@@ -65,8 +73,8 @@ def _file(place: Place, check: Check, own: list[str], seen: list[str]) -> Iterat
 def _content(place: Place, check: Check, specification: Specification) -> Iterator[Fault]:
     if check.params and not check.plugin:
         yield Fault((*place, "with"), "`with` is for `plugin` checks", "take it out")
-    if check.reproducible is False:
-        yield Fault(place, "`reproducible: false` checks nothing", "take it out")
+    if False in (check.reproducible, check.citations):
+        yield Fault(place, f"`{check.kind}: false` checks nothing", "take it out")
     if check.cases and not any(within(check.cases.file, bare(path)) for path in specification.fixtures):
         yield Fault((*place, "cases", "file"), f"`{check.cases.file}` is not a fixture", "add it to `fixtures`")
     if check.matches:

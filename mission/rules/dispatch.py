@@ -7,7 +7,7 @@ from mission.model import events as e
 from mission.model.fleet import Contract, Policy
 from mission.model.records import Blocker, Step
 from mission.model.values import Level
-from mission.rules import duties, verdict
+from mission.rules import duties, planning, verdict
 from mission.rules.guards import approval_digest, needs_approval
 from mission.rules.journal import new_token, record, settle
 from mission.rules.state import State
@@ -19,7 +19,7 @@ def claim(state: State, name: str, demand: str, pool: Contract, authority: Level
     `demand` is what the pool was chosen for. A replan may have changed it since.
     """
     mission = state.mission
-    if not state.open or not state.tasks([name]):
+    if not state.open or mission.consulting or not state.tasks([name]):
         return None
     task, step = state.task(name), state.step(name)
     spent = mission.max_attempts is not None and mission.attempts >= mission.max_attempts
@@ -66,6 +66,11 @@ def wait_for_fleet(state: State, names: Collection[str], demand: str, blocker: B
         elif blocker and (task.status == "ready" or task.on_fleet) and task.blocker != blocker:
             record(state, e.TaskBlocked(task=task.id, blocker=blocker))
     settle(state)
+
+
+def model_arrived(state: State) -> None:
+    if state.mission.blocker == planning.NO_MODEL:
+        record(state, e.ConsultationRequested(token=new_token(state), adviser="planner"))
 
 
 def release(state: State, tokens: Collection[str]) -> None:

@@ -1,10 +1,12 @@
 """Which checks a verdict needs, and what each attempt and check may see."""
 
+from collections.abc import Collection
+
 from mission.model import change
-from mission.model.file import Check, Specification
-from mission.model.jobs import Duty, Inserted
-from mission.model.paths import under
-from mission.model.records import Changed, Evidence, Files, Step
+from mission.model.file import SYMPTOM, Check, Specification
+from mission.model.jobs import Duty, Inserted, Source, Trial
+from mission.model.paths import only_file, under
+from mission.model.records import Changed, Evidence, Files, Request, Step
 from mission.model.rows import AttemptRow, TaskRow
 from mission.model.values import digest
 from mission.rules.state import State
@@ -12,10 +14,6 @@ from mission.rules.state import State
 INSERTED_KEY = "repository."
 NOT_SHOWN = "Nothing that fails at the base is shown to pass with this change. Accept it?"
 OUT_OF_REACH = "The verifier can't reach the repository. Does it have this commit?"
-
-
-def only_file(paths: list[str]) -> str | None:
-    return paths[0] if len(paths) == 1 and not paths[0].endswith("/") else None
 
 
 def _listed(owner: str, checks: list[Check], deliverable: str | None, own: list[str]) -> list[Duty]:
@@ -32,6 +30,10 @@ def of_whole(specification: Specification) -> list[Duty]:
 def of_deliverable(specification: Specification, name: str) -> list[Duty]:
     deliverable = specification.deliverables[name]
     return _listed(f"deliverables.{name}.", deliverable.checks, name, [deliverable.file] if deliverable.file else [])
+
+
+def of_symptom(check: Check) -> Duty:
+    return Duty(SYMPTOM, check, None, check.file, symptom=True)
 
 
 def _inserted(kind: Inserted, check: Check) -> Duty:
@@ -56,9 +58,13 @@ def of_change(specification: Specification, name: str) -> list[Duty]:
 def duties(state: State, attempt: AttemptRow) -> list[Duty]:
     specification = state.request.specification
     if attempt.task is None:
-        # Where there is a change, these were run before it was applied.
-        return [] if specification.changes else of_whole(specification)
+        live = (duty for name in specification.deliverables for duty in of_deliverable(specification, name))
+        # Where there is a change, the checks on the whole were run before it was applied.
+        whole = (duty for duty in of_whole(specification) if duty.check.http or not specification.changes)
+        return [*(duty for duty in live if duty.check.http), *whole]
     step = state.step(attempt.task)
+    if step.inserted and specification.symptom:
+        return [of_symptom(specification.symptom)]
     if step.inserted:
         return [APPLIED] if step.id == change.APPLY else _of_review(specification)
     found = _of_edits(specification) if step.patch else []
@@ -74,6 +80,12 @@ def _of_review(specification: Specification) -> list[Duty]:
     own = (duty for name in specification.changes for duty in of_deliverable(specification, name))
     shown = [SHOWN] if specification.unconfirmed_changes else []
     return [*_of_edits(specification), *(duty for duty in own if duty.check.counts), *of_whole(specification), *shown]
+
+
+def needs_a_model(specification: Specification, step: Step) -> bool:
+    """Whether it has a `review`. One on the whole holds up every task, or work would be done that can't be judged."""
+    own = (check for name in step.deliverables for check in specification.deliverables[name].checks)
+    return any(check.review for check in (*step.task.checks, *own, *specification.checks))
 
 
 def closing(state: State) -> list[TaskRow]:
@@ -118,7 +130,16 @@ def deliverable_files(state: State, name: str, outputs: Files | None = None) -> 
 def fingerprint(state: State, step: Step) -> str:
     """All that a task's work and its verdict depend on, beside the specification."""
     read = {name: deliverable_files(state, name) for name, maker in step.reads.items() if maker != step.id}
-    return digest([step.task, consumed(state, step), read])
+    return digest([step.task, consumed(state, step), read, step.sources])
+
+
+def sources(state: State, step: Step) -> list[Source]:
+    found = []
+    for need in state.tasks(step.sources):
+        report = state.attempt(need.passed_token or "").report
+        if report and report.observation:
+            found += [Source(path, blob, report.observation) for path, blob in need.outputs.items()]
+    return found
 
 
 def _assembled(state: State) -> Files:
@@ -137,7 +158,7 @@ def subject(state: State, attempt: AttemptRow, duty: Duty) -> Files:
     outputs = produced(state, attempt)
     patches = {path: blob for path, blob in (attempt.consumed | outputs).items() if change.is_patch(path)}
     files = patches if state.request.base else {}
-    if duty.inserted:
+    if duty.inserted or duty.symptom:
         return files
     if duty.deliverable is None:
         on_the_whole = attempt.task and state.step(attempt.task).inserted
@@ -148,12 +169,19 @@ def subject(state: State, attempt: AttemptRow, duty: Duty) -> Files:
     return files
 
 
-def check_folder(state: State, attempt: AttemptRow, duty: Duty) -> Files:
-    request = state.request
-    sealed = {check.cases.file for check in request.specification.all_checks if check.cases}
-    # A plan can't take a fixture away from the specification's checks.
-    if duty.key.startswith("tasks."):
-        sealed.update(state.mission.sealed)
-    fixtures = {path: blob for path, blob in request.fixtures.items() if path not in sealed}
+def trial(state: State, attempt: AttemptRow, duty: Duty) -> Trial:
+    request, sealed = state.request, []
+    if attempt.task and duty.key.startswith("tasks."):
+        # Only here, as a plan can't take a fixture away from the specification's checks.
+        sealed = state.mission.sealed
+        if any(duty.key.endswith(f"[{index}]") for index in state.step(attempt.task).blind):
+            request = request.model_copy(update={"fixtures": {}})
+    return laid_out(request, duty, subject(state, attempt, duty), sealed)
+
+
+def laid_out(request: Request, duty: Duty, subject: Files, sealed: Collection[str] = ()) -> Trial:
+    unseen = {*sealed, *(check.cases.file for check in request.specification.all_checks if check.cases)}
+    fixtures = {path: blob for path, blob in request.fixtures.items() if path not in unseen}
+    cases = request.fixtures.get(duty.check.cases.file) if duty.check.cases else None
     # The specification's bytes go last, so that nothing that a plan chose can stand in for them.
-    return subject(state, attempt, duty) | request.inputs | fixtures
+    return Trial(duty, subject | request.inputs | fixtures, cases)

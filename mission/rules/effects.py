@@ -3,13 +3,13 @@
 from datetime import timedelta
 from functools import singledispatch
 
-from mission.model import change
+from mission.model import change, urls
 from mission.model import events as e
 from mission.model.file import Budget
-from mission.model.records import Blocker, Demand, Evaluation, Evidence, Result
-from mission.model.rows import AttemptRow, TaskRow
+from mission.model.records import Blocker, Demand, Evaluation, Evidence, Planning, Result
+from mission.model.rows import Adviser, AttemptRow, TaskRow
 from mission.model.values import canonical, digest, rank
-from mission.rules import duties, graph, insertion, moves, verdict
+from mission.rules import duties, graph, insertion, moves, planning, verdict
 from mission.rules.state import State
 
 MOST_LOSSES = 5
@@ -22,7 +22,8 @@ def apply(state: State, event: e.Event) -> None:
     _effect(event, state)
     mission = state.mission
     if state.open:
-        stuck = mission.blocker or (mission.waiting and not mission.ready and not mission.active)
+        held = mission.planning.setback and mission.planning.proposal
+        stuck = held or mission.blocker or (mission.waiting and not mission.ready and not mission.active)
         mission.status = "blocked" if stuck else "running"
 
 
@@ -36,13 +37,19 @@ def _created(event: e.Created, state: State) -> None:
     state.stored_request = event.request
     mission = state.mission
     mission.key, mission.objective, mission.created_at = event.key, event.request.specification.objective, state.now
-    _set_budget(state, event.request.specification.budget)
+    request = event.request
+    _set_budget(state, request.specification.budget)
+    planning.spend(state, event.usage)
+    planning.note(state, author=request.author, hosts=planning.first_hosts(request))
+    if request.author == "mcp":
+        planning.give_up(state, "the MCP client has not sent one yet")
 
 
 def _set_budget(state: State, budget: Budget) -> None:
     mission = state.mission
     assert mission.created_at
-    mission.budget, mission.max_attempts = budget, budget.attempts
+    mission.budget = budget
+    planning.limit_attempts(mission)
     mission.deadline = mission.created_at + timedelta(seconds=budget.time) if budget.time else None
 
 
@@ -51,8 +58,11 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     mission, specification = state.mission, state.request.specification
     _stop(state)
     _set_budget(state, event.budget or mission.budget)
-    steps = graph.steps(specification, dict(event.tasks))
-    steps = state.step_rows = insertion.closed(specification, steps) if specification.changes else steps
+    steps = state.step_rows = insertion.completed(specification, graph.steps(specification, dict(event.tasks)))
+    named = (url for _, planned in event.tasks for url in planned.task.urls if event.author == "person")
+    hosts = sorted({*mission.planning.hosts, *urls.endpoints(named)})
+    mission.planning = Planning(author=event.author, hosts=hosts, replans=mission.planning.replans)
+    mission.blocker = mission.outage = mission.outage_since = None
     base = state.request.base
     mission.revision, mission.status = event.revision, "running"
     mission.outcome = mission.ended_at = mission.evaluation = None
@@ -69,6 +79,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
             authority=step.task.least_authority,
             ceiling=specification.ceiling,
             repository=base.location if base and step.task.uses == change.APPLY_ADAPTER else None,
+            reviewed=duties.needs_a_model(specification, step),
         )
         before = state.task_rows.get(step.id)
         task = state.task_rows[step.id] = TaskRow(
@@ -85,6 +96,57 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
         moves.count(state, task, +1)
         if not task.unmet:
             moves.wake(state, task)
+
+
+@_effect.register
+def _plan_proposed(event: e.PlanProposed, state: State) -> None:
+    mission = state.mission
+    if mission.consulting:
+        moves.end(state, state.attempt(mission.consulting), "fenced")
+    planning.note(state, proposal=event.proposal, approved=False)
+    if mission.status == "failed":
+        planning.note(state, setback=mission.evaluation)
+        mission.status, mission.outcome, mission.ended_at, mission.evaluation = "blocked", None, None, None
+    elif mission.status == "created":
+        mission.blocker = None
+
+
+@_effect.register
+def _plan_approved(event: e.PlanApproved, state: State) -> None:
+    planning.note(state, approved=True)
+
+
+@_effect.register
+def _plan_rejected(event: e.PlanRejected, state: State) -> None:
+    planning.note(state, proposal=None)
+    planning.give_up(state, f"the operator rejected the proposed plan: {event.reason}".removesuffix(": "))
+
+
+@_effect.register
+def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
+    state.mission.consulting = event.token
+    planning.note(state, unranked=0)
+    if state.mission.status == "created":
+        state.mission.blocker = None
+    _hand_to_a_verifier(state, event.token, event.adviser)
+
+
+@_effect.register
+def _consulted(event: e.Consulted, state: State) -> None:
+    attempt = state.attempt(event.token)
+    attempt.verifier = event.verifier
+    moves.end(state, attempt, "consulted")
+    planning.spend(state, [event.usage])
+    if attempt.adapter == "decider":
+        moves.reorder(state, event.order)
+    else:
+        planning.hear(state, event)
+
+
+@_effect.register
+def _deferred(event: e.Deferred, state: State) -> None:
+    planning.spend(state, event.usage)
+    moves.put_off(state, state.attempt(event.token), event.outage)
 
 
 @_effect.register
@@ -259,9 +321,14 @@ def _rejected(event: e.Rejected, state: State) -> None:
 @_effect.register
 def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
     state.mission.token = event.token
-    state.attempt_rows[event.token] = AttemptRow(
-        token=event.token,
+    _hand_to_a_verifier(state, event.token)
+
+
+def _hand_to_a_verifier(state: State, token: str, adviser: Adviser | None = None) -> None:
+    state.attempt_rows[token] = AttemptRow(
+        token=token,
         task=None,
+        adapter=adviser,
         revision=state.mission.revision,
         number=state.mission.revision,
         status="reported",
@@ -280,15 +347,13 @@ def _evaluated(event: e.Evaluated, state: State) -> None:
         moves.end(state, attempt, "passed" if verified else "failed")
     else:
         _stop(state)
-    _close(state, event.evaluation)
-    state.mission.status = "completed" if verified else "failed"
+    planning.end_revision(state, event.evaluation)
 
 
 @_effect.register
 def _cancelled(event: e.Cancelled, state: State) -> None:
     _stop(state)
-    _close(state, Evaluation(outcome="cancelled", deliverables=verdict.delivered(state)))
-    state.mission.status = "cancelled"
+    planning.close(state, Evaluation(outcome="cancelled", deliverables=verdict.delivered(state)))
 
 
 def _stop(state: State) -> None:
@@ -298,8 +363,3 @@ def _stop(state: State) -> None:
     for task in tasks:
         if task.status not in ("done", "failed") and not task.cause:
             moves.move(state, task, "cancelled")
-
-
-def _close(state: State, evaluation: Evaluation) -> None:
-    mission = state.mission
-    mission.evaluation, mission.outcome, mission.ended_at = evaluation, evaluation.outcome, state.now

@@ -38,11 +38,14 @@ def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str
     for name, planned in plan.items():
         for before in {*planned.task.needs, *reads.get(name, {}).values()} - {name}:
             dependents.setdefault(before, []).append(name)
+    observed = {name: source for name, planned in plan.items() if (source := planned.task.source)}
     return {
         name: Step(
             id=name,
             task=planned.task,
             files=planned.files,
+            blind=planned.blind,
+            sources={need: observed[need] for need in planned.task.needs if need in observed},
             deliverables=made.get(name, []),
             reads=reads.get(name, {}),
             dependents=dependents.get(name, []),

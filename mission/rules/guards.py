@@ -1,13 +1,14 @@
 """What has to be true before each event. These are the gates: the audit runs them again over the whole history."""
 
+from collections.abc import Mapping
 from functools import singledispatch
 
 from mission.errors import Invalid, Refused
 from mission.model import events as e
-from mission.model.records import Blocker, Evaluation, Evidence, Missing
+from mission.model.records import Blocker, Evaluation, Evidence, Missing, Planned
 from mission.model.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
-from mission.model.values import NAME, Level, digest, rank
-from mission.rules import admission, duties, file_admission, verdict
+from mission.model.values import NAME, Level, canonical, digest, rank
+from mission.rules import admission, duties, file_admission, planning, verdict, weakening
 from mission.rules.state import State
 
 
@@ -22,9 +23,9 @@ def guard(state: State, event: e.Event) -> None:
     require(
         mission.status not in ("completed", "cancelled"), f"mission {mission.id} is {mission.status}, which is final"
     )
-    if not isinstance(event, e.Created | e.PlanCommitted):
+    if not isinstance(event, e.Created | e.PlanCommitted | e.PlanProposed):
         require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
-    if not isinstance(event, e.Created | e.Cancelled):
+    if not isinstance(event, e.Cancelled):
         _guard(event, state)
 
 
@@ -38,11 +39,31 @@ def approval_digest(state: State, task: TaskRow, authority: Level) -> str:
 
 def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
     blocker = known_task(state, name).blocker if name else state.mission.blocker
+    if name is None and state.mission.planning.proposal and not blocker:
+        raise Refused("it is a plan that waits; add `--plan`")
     wanted = "an approval" if missing == "approval" else "an answer"
     who = f"`{name}`" if name else "the whole result"
     if blocker is None or blocker.missing != missing:
         raise Refused(f"{who} is not waiting for {wanted}; `mission status {state.mission.id}` shows what is")
     return blocker
+
+
+def waiting_plan(state: State) -> Blocker:
+    if (blocker := planning.proposed(state.mission)) is None:
+        raise Refused(f"no plan is waiting for approval; `mission status {state.mission.id}` shows what is")
+    return blocker
+
+
+def admit(state: State, plan: Mapping[str, Planned]) -> None:
+    faults = admission.faults(state.request.specification, {name: planned.task for name, planned in plan.items()})
+    if faults := faults or list(file_admission.faults(state.request, plan)):
+        raise Invalid(faults)
+
+
+def is_next(state: State, revision: int) -> None:
+    mission = state.mission
+    stale = f"mission {mission.id} is at revision {mission.revision}, so the next is {mission.revision + 1}"
+    require(revision == mission.revision + 1, f"{stale}, not {revision}; look at it before you replan")
 
 
 def known_task(state: State, name: str, status: TaskStatus | None = None) -> TaskRow:
@@ -60,6 +81,10 @@ def _attempt(state: State, token: str, task: str | None, status: AttemptStatus) 
     return found[0]
 
 
+def _changed(state: State) -> str:
+    return f"what waits is not what you saw; look again with `mission status {state.mission.id}`"
+
+
 def _keeps_confirmations(attempt: AttemptRow, evidence: list[Evidence]) -> None:
     said = [item for item in evidence if item.kind == "confirmation"]
     require(said == [item for item in attempt.evidence if item.kind == "confirmation"], "only the operator confirms")
@@ -71,13 +96,52 @@ def _guard(event: e.Event, state: State) -> None:
 
 
 @_guard.register
-def _plan_committed(event: e.PlanCommitted, state: State) -> None:
-    mission, plan = state.mission, dict(event.tasks)
-    stale = f"mission {mission.id} is at revision {mission.revision}, so the next is {mission.revision + 1}"
-    require(event.revision == mission.revision + 1, f"{stale}, not {event.revision}; look at it before you replan")
-    faults = admission.faults(state.request.specification, {name: planned.task for name, planned in plan.items()})
-    if faults := faults or list(file_admission.faults(state.request, plan)):
+def _created(event: e.Created, state: State) -> None:
+    if faults := admission.faults(event.request.specification, None):
         raise Invalid(faults)
+
+
+@_guard.register
+def _plan_proposed(event: e.PlanProposed, state: State) -> None:
+    admit(state, dict(event.proposal.tasks))
+
+
+@_guard.register
+def _plan_approved(event: e.PlanApproved, state: State) -> None:
+    require(waiting_plan(state).digest == event.digest, _changed(state))
+
+
+@_guard.register
+def _plan_rejected(event: e.PlanRejected, state: State) -> None:
+    waiting_plan(state)
+
+
+@_guard.register
+def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
+    lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
+    require(lacked_a_model or planning.due(state) == event.adviser, "there is nothing to ask a model")
+
+
+@_guard.register
+def _consulted(event: e.Consulted, state: State) -> None:
+    require(event.token == state.mission.consulting, "no model is being asked this")
+    ready = {task.id for task in state.tasks(event.order) if task.status == "ready"}
+    require(len(ready) == len(event.order), "only ready tasks can be ordered, each once")
+
+
+@_guard.register
+def _deferred(event: e.Deferred, state: State) -> None:
+    _attempt(state, event.token, event.task, "reported")
+
+
+@_guard.register
+def _plan_committed(event: e.PlanCommitted, state: State) -> None:
+    plan, waiting = dict(event.tasks), state.mission.planning
+    is_next(state, event.revision)
+    admit(state, plan)
+    if event.author != "person" and weakening.reasons(state, plan):
+        approved = waiting.approved and waiting.proposal and canonical(waiting.proposal.tasks) == canonical(event.tasks)
+        require(approved, "the plan weakens the last one, and the operator has not approved it")
     for name in event.redo:
         if name not in plan:
             raise Refused(
@@ -152,6 +216,7 @@ def _verified(event: e.TaskVerified, state: State) -> None:
 @_guard.register
 def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
     attempt = _attempt(state, event.token, event.task, "reported")
+    require(not attempt.consults, "a model's advice is not confirmed")
     _keeps_confirmations(attempt, event.evidence)
     due = verdict.confirmation(state, attempt, event.evidence)
     require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
@@ -159,8 +224,7 @@ def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
 
 @_guard.register
 def _approved(event: e.Approved, state: State) -> None:
-    changed = f"what waits is not what you saw; look again with `mission status {state.mission.id}`"
-    require(waiting_on(state, event.task, "approval").digest == event.digest, changed)
+    require(waiting_on(state, event.task, "approval").digest == event.digest, _changed(state))
 
 
 @_guard.register
@@ -175,15 +239,14 @@ def _answered(event: e.Answered, state: State) -> None:
 
 @_guard.register
 def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
-    require(
-        state.open and not state.mission.unfinished and not state.mission.token, "the whole is not due to be judged"
-    )
+    require(verdict.is_due(state), "the whole is not due to be judged")
 
 
 @_guard.register
 def _evaluated(event: e.Evaluated, state: State) -> None:
     due: Evaluation | None
     if event.token:
+        require(event.token == state.mission.token, "this attempt is not the evaluation")
         attempt = _attempt(state, event.token, None, "reported")
         _keeps_confirmations(attempt, event.evaluation.evidence)
         due = verdict.evaluation(state, attempt, event.evaluation.evidence)

@@ -1,11 +1,27 @@
-"""The steps that policy adds to a plan which changes a repository. They are derived, so no plan can leave them out."""
+"""The steps that policy adds to a plan. They are derived, so no plan can leave them out."""
 
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
 from mission.model import change
-from mission.model.file import Specification, Task
+from mission.model.file import SYMPTOM, Specification, Task
 from mission.model.records import Step
+
+
+def completed(specification: Specification, planned: dict[str, Step]) -> dict[str, Step]:
+    if specification.symptom:
+        return _after_the_symptom(planned)
+    return _closed(specification, planned) if specification.changes else planned
+
+
+def _after_the_symptom(planned: Mapping[str, Step]) -> dict[str, Step]:
+    """Nothing starts until the verifier has seen the problem. The task does no work: its verdict is all."""
+    first = {name: step.model_copy(update={"follows": [SYMPTOM]}) for name, step in planned.items() if not step.after}
+    return {
+        SYMPTOM: Step(id=SYMPTOM, task=Task(uses=SYMPTOM), inserted=True, dependents=list(first)),
+        **planned,
+        **first,
+    }
 
 
 def _with_patches(steps: Mapping[str, Step]) -> dict[str, Step]:
@@ -27,7 +43,7 @@ def _with_patches(steps: Mapping[str, Step]) -> dict[str, Step]:
     }
 
 
-def closed(specification: Specification, planned: Mapping[str, Step]) -> dict[str, Step]:
+def _closed(specification: Specification, planned: Mapping[str, Step]) -> dict[str, Step]:
     """With the review of everything together, and after it the task that applies the change."""
     repository = specification.repository
     assert repository

@@ -2,7 +2,7 @@
 
 from mission.model import events as e
 from mission.model.values import digest
-from mission.rules import duties, verdict
+from mission.rules import duties, planning, verdict
 from mission.rules.effects import apply
 from mission.rules.guards import guard
 from mission.rules.state import State
@@ -18,19 +18,21 @@ def record(state: State, event: e.Event) -> None:
 
 
 def settle(state: State) -> None:
-    """Record what follows from the last events with no one's say: carry-over, and the start or end of judging."""
+    """Record what follows from the last events with no one's say: carry-over, judging, and asking a model."""
     while state.open and state.woken:
         woken, state.woken = state.woken, []
         for task, step in zip(state.tasks(woken), state.steps(woken), strict=True):
             if task.passed_token and task.fingerprint == duties.fingerprint(state, step):
                 record(state, e.TaskKept(task=task.id, token=task.passed_token))
-    if not state.open:
-        return
     mission = state.mission
+    if mission.outcome:
+        return
     if ending := verdict.dead_end(state):
         record(state, e.Evaluated(evaluation=ending))
-    elif not mission.unfinished and not mission.token:
+    elif verdict.is_due(state):
         record(state, e.EvaluationRequested(token=new_token(state)))
+    if adviser := planning.due(state):
+        record(state, e.ConsultationRequested(token=new_token(state), adviser=adviser))
 
 
 def new_token(state: State) -> str:

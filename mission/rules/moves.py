@@ -3,14 +3,15 @@
 from datetime import timedelta
 
 from mission.model import change
-from mission.model.records import Blocker
+from mission.model.records import Blocker, Outage
 from mission.model.rows import AttemptRow, AttemptStatus, Stop, TaskRow, TaskStatus
 from mission.model.values import changes_things
-from mission.rules import graph
+from mission.rules import graph, planning
 from mission.rules.state import State
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 60
+LONGEST_OUTAGE_WAIT_SECONDS = 300
 
 
 def count(state: State, task: TaskRow, sign: int) -> None:
@@ -38,6 +39,8 @@ def wake(state: State, task: TaskRow) -> None:
     if task.id == change.REVIEW and state.step(task.id).inserted:
         # All of the plan's own work is done, and its budget doesn't stand in the way of judging and applying it.
         state.mission.max_attempts = None
+    if state.request.specification.decider:
+        planning.note(state, unranked=state.mission.planning.unranked + 1)
     if task.fingerprint:
         state.woken.append(task.id)
 
@@ -64,7 +67,7 @@ def fail(state: State, task: TaskRow, stopped_by: Stop) -> None:
 
 def send_back(state: State, review: AttemptRow, repairers: list[TaskRow]) -> None:
     """Reopen done tasks, and all that comes after them. The review follows every task, so none is under way."""
-    state.mission.max_attempts = state.mission.budget.attempts
+    planning.limit_attempts(state.mission)
     for task in repairers:
         task.failures, task.failed_token, task.fingerprint = task.failures + 1, review.token, None
     reopened = graph.reached((task.id for task in repairers), lambda name: state.step(name).dependents)
@@ -80,18 +83,44 @@ def back_off(state: State, task: TaskRow) -> None:
     task.not_before = state.now + timedelta(seconds=delay_seconds)
 
 
+def put_off(state: State, attempt: AttemptRow, outage: Outage) -> None:
+    """Each wait is half as long as the outage has lasted, so it grows alike for one task or a thousand."""
+    mission = state.mission
+    mission.outage, mission.outage_since = outage.reason.replace("\0", ""), mission.outage_since or state.now
+    backoff_seconds = min(max((state.now - mission.outage_since).total_seconds() / 2, 1), LONGEST_OUTAGE_WAIT_SECONDS)
+    until = state.now + timedelta(seconds=max(backoff_seconds, outage.retry_seconds))
+    if attempt.task and attempt.report and attempt.report.outage:
+        end(state, attempt, "deferred")
+        task = state.task(attempt.task)
+        move(state, task, "ready")
+        task.not_before = until
+    else:
+        # No verifier takes it, or is sent it again, while it seems to be leased.
+        attempt.lease_until, attempt.takes = until, 0
+
+
+def reorder(state: State, order: list[str]) -> None:
+    """The tasks swap places among themselves. `priority` still comes first, and no other mission is passed."""
+    tasks = state.tasks(order)
+    for task, position in zip(tasks, sorted(task.position for task in tasks), strict=True):
+        task.position = position
+
+
 def end(state: State, attempt: AttemptRow, status: AttemptStatus) -> None:
     """Close an attempt, after which its token is worth nothing."""
     attempt.status, attempt.ended_at, attempt.lease_until = status, state.now, None
+    planning.spend(
+        state, [attempt.report.usage if attempt.report else None, *(item.usage for item in attempt.evidence)]
+    )
+    if attempt.consults:
+        state.mission.consulting = None
+        return
     if attempt.task is None:
         state.mission.token = state.mission.blocker = None
         return
-    if usage := attempt.report and attempt.report.usage:
-        state.mission.tokens += usage.tokens or 0
-        state.mission.usd += usage.usd or 0
     task = state.task(attempt.task)
     task.token = None
-    if attempt.started_at is None:
+    if attempt.started_at is None or status == "deferred":
         task.attempts -= 1
         state.mission.attempts -= 1
     elif attempt.authority and changes_things(attempt.authority):

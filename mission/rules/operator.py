@@ -6,18 +6,87 @@ from datetime import timedelta
 from mission.errors import Refused
 from mission.model import events as e
 from mission.model.file import Budget
-from mission.model.records import Planned, Request
+from mission.model.records import Author, Blocker, Planned, Proposal, Request, Usage
 from mission.model.rows import TaskRow
 from mission.model.values import canonical
-from mission.rules.guards import guard, waiting_on
+from mission.rules import planning, weakening
+from mission.rules.guards import admit, guard, is_next, waiting_on, waiting_plan
 from mission.rules.journal import record, settle
 from mission.rules.state import State
 
+POLICY_ASKS = "the policy has every such plan approved"
 
-def create(state: State, request: Request, plan: Mapping[str, Planned], key: str | None, by: str) -> None:
-    record(state, e.Created(request=request, key=key, by=by))
-    record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
+
+def create(
+    state: State,
+    request: Request,
+    plan: Mapping[str, Planned] | None,
+    key: str | None,
+    by: str,
+    usage: Sequence[Usage] = (),
+) -> None:
+    record(state, e.Created(request=request, key=key, usage=list(usage), by=by))
+    if plan is not None:
+        record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
     settle(state)
+
+
+def adopted(state: State, plan: Mapping[str, Planned], author: Author) -> dict[str, Planned]:
+    """A plan from a model or an MCP client, with the hidden checks that it was never shown. Raises Invalid."""
+    before = planning.current_plan(state)
+    seeing = {
+        canonical(check)
+        for planned in before.values()
+        for index, check in enumerate(planned.task.checks)
+        if index not in planned.blind
+    }
+    # A client that wrote the specification chose its fixtures too.
+    guarded = state.request.fixtures and not author == state.request.author == "mcp"
+    whole = {}
+    for name, planned in plan.items():
+        own, earlier = planned.task.checks, before[name].task.checks if name in before else []
+        checks = [*own, *(check for check in earlier if check.hidden and check not in own)]
+        blind = [index for index, check in enumerate(checks) if guarded and canonical(check) not in seeing]
+        whole[name] = Planned(task=planned.task.model_copy(update={"checks": checks}), files=planned.files, blind=blind)
+    admit(state, whole)
+    return whole
+
+
+def propose(
+    state: State, plan: Mapping[str, Planned], revision: int, author: Author, by: str, policy_asks: bool
+) -> None:
+    """Commit an adopted plan, or leave it for the operator."""
+    is_next(state, revision)
+    reasons = [*weakening.reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
+    if not reasons:
+        replan(state, plan, revision, by, author=author)
+        return
+    event = e.PlanProposed(proposal=Proposal(tasks=list(plan.items()), author=author, reasons=reasons), by=by)
+    guard(state, event)
+    _require_room(state, state.mission.budget)
+    record(state, event)
+    settle(state)
+
+
+def approve_plan(state: State, by: str, shown: str | None = None) -> None:
+    record(state, e.PlanApproved(digest=_seen(waiting_plan(state), shown), by=by))
+    proposal = state.mission.planning.proposal
+    assert proposal
+    replan(state, dict(proposal.tasks), state.mission.revision + 1, by, author=proposal.author)
+
+
+def reject_plan(state: State, by: str, reason: str = "") -> None:
+    record(state, e.PlanRejected(reason=reason, by=by))
+    settle(state)
+
+
+def _require_room(state: State, budget: Budget) -> None:
+    mission = state.mission
+    assert mission.created_at
+    if budget.time and state.now >= mission.created_at + timedelta(seconds=budget.time):
+        raise Refused("its time budget, which counts from submission, has run out; raise it with `--budget time=...`")
+    if (worst := max(mission.hidden_failures.values(), default=0)) >= budget.hidden:
+        raise Refused(f"a hidden check has failed {worst} times; allow more guesses with `--budget hidden=N`")
 
 
 def replan(
@@ -27,23 +96,21 @@ def replan(
     by: str,
     redo: Sequence[str] = (),
     budget: Budget | None = None,
+    author: Author = "person",
 ) -> dict[str, str]:
     """Commit a revision, and say what becomes of each task."""
-    event = e.PlanCommitted(revision=revision, tasks=list(plan.items()), redo=list(redo), budget=budget, by=by)
+    event = e.PlanCommitted(
+        revision=revision, tasks=list(plan.items()), redo=list(redo), budget=budget, author=author, by=by
+    )
     guard(state, event)
     mission = state.mission
-    left = budget or mission.budget
-    assert mission.created_at
-    if left.time and state.now >= mission.created_at + timedelta(seconds=left.time):
-        raise Refused("its time budget, which counts from submission, has run out; raise it with `--budget time=...`")
-    if (worst := max(mission.hidden_failures.values(), default=0)) >= left.hidden:
-        raise Refused(f"a hidden check has failed {worst} times; allow more guesses with `--budget hidden=N`")
-    before, done = current_plan(state), {task.id for task in state.all_tasks() if task.status == "done"}
+    _require_room(state, budget or mission.budget)
+    before, done = planning.current_plan(state), {task.id for task in state.all_tasks() if task.status == "done"}
     record(state, event)
     settle(state)
     # Only now is it known whether anything is left to attempt. A refusal discards the whole transaction.
     if mission.outcome == "budget_exhausted":
-        raise Refused(f"it has made {mission.attempts} attempts; allow more with `--budget attempts=N`")
+        raise Refused(f"{planning.exhausted(mission)}; allow more with `--budget {planning.spent(mission)}=N`")
 
     def change(task: TaskRow) -> str:
         if task.status == "done":
@@ -58,16 +125,12 @@ def replan(
     return {task.id: change(task) for task in state.all_tasks()} | {n: "dropped" for n in before if n not in plan}
 
 
-def repeats(created: e.Event, planned: e.Event, request: Request, plan: Mapping[str, Planned]) -> bool:
+def repeats(created: e.Event, second: e.Event, request: Request, plan: Mapping[str, Planned] | None) -> bool:
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
-    assert isinstance(created, e.Created) and isinstance(planned, e.PlanCommitted)
+    assert isinstance(created, e.Created)
     first = created.request.model_copy(update={"origin": request.origin, "base": request.base})
-    return canonical([first, dict(planned.tasks)]) == canonical([request, dict(plan)])
-
-
-def current_plan(state: State) -> dict[str, Planned]:
-    steps = state.steps([task.id for task in state.all_tasks()])
-    return {step.id: Planned(task=step.task, files=step.files) for step in steps if not step.inserted}
+    planned = dict(second.tasks) if isinstance(second, e.PlanCommitted) else None
+    return canonical([first, planned]) == canonical([request, plan])
 
 
 def cancel(state: State, by: str) -> None:
@@ -76,10 +139,14 @@ def cancel(state: State, by: str) -> None:
 
 
 def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:
-    """`shown` is the digest that the operator saw, or the start of it. Without, it is what waits now."""
-    waiting = waiting_on(state, task, "approval").digest or ""
-    record(state, e.Approved(task=task, digest=waiting if waiting.startswith(shown or "") else shown or "", by=by))
+    record(state, e.Approved(task=task, digest=_seen(waiting_on(state, task, "approval"), shown), by=by))
     settle(state)
+
+
+def _seen(waiting: Blocker, shown: str | None) -> str:
+    """`shown` is the digest that the operator saw, or the start of it. Without, it is what waits now."""
+    now = waiting.digest or ""
+    return now if now.startswith(shown or "") else shown or ""
 
 
 def reject(state: State, task: str | None, by: str, reason: str = "") -> None:

@@ -52,8 +52,8 @@ def blobs(event: e.Event) -> Iterator[Blob]:
     """The artifacts that an event brings into a mission."""
     if isinstance(event, e.Created):
         yield from event.request.given
-    elif isinstance(event, e.PlanCommitted):
-        for _, planned in event.tasks:
+    elif isinstance(event, e.PlanCommitted | e.PlanProposed):
+        for _, planned in (event if isinstance(event, e.PlanCommitted) else event.proposal).tasks:
             yield from planned.files.values()
     elif isinstance(event, e.TaskReported):
         yield from event.report.outputs.values()

@@ -40,6 +40,10 @@ class State:
         return self.mission.status in ("running", "blocked")
 
     @property
+    def overdue(self) -> bool:
+        return self.mission.deadline is not None and self.now >= self.mission.deadline
+
+    @property
     def request(self) -> Request:
         if self.stored_request is None:
             assert self.source

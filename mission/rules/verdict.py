@@ -1,11 +1,12 @@
 """From evidence to a verdict, and from verdicts to an evaluation. Whatever is not shown to pass, fails."""
 
+from mission.model.file import SYMPTOM
 from mission.model.jobs import Duty
 from mission.model.paths import lineage, under
 from mission.model.records import Blocker, Delivered, Evaluation, Evidence, Files, Outcome
 from mission.model.rows import AttemptRow, TaskRow
 from mission.model.values import digest, spoken
-from mission.rules import duties
+from mission.rules import duties, planning
 from mission.rules.state import State
 
 STOPS = {
@@ -25,6 +26,8 @@ def shortfall(state: State, attempt: AttemptRow) -> list[str]:
     assert report
     if report.error is not None:
         return [report.error]
+    if report.outage:
+        return [report.outage.reason]
     problems = [f"exited with code {report.exit_code}"] if report.exit_code else []
     asked = (state.request.specification.deliverables[name].file for name in step.deliverables)
     wanted = dict.fromkeys([*step.outputs, *filter(None, asked)])
@@ -44,10 +47,12 @@ def account(state: State, attempt: AttemptRow) -> list[Evidence]:
     said = attempt.report.statement
     statement = [Evidence(kind="statement", label="the worker said", output=said)] if said else []
     if usage := attempt.report.usage:
-        statement.append(Evidence(kind="receipt", label="the agent", output=str(usage)))
+        statement.append(Evidence(kind="receipt", label="the agent" if usage.agent else "the model", output=str(usage)))
+    if seen := attempt.report.observation:
+        statement.append(Evidence(kind="observation", label="the worker saw", output=str(seen), observation=seen))
     if problems := shortfall(state, attempt):
         return [*statement, Evidence(kind="receipt", label="the work", result="failed", output="\n".join(problems))]
-    ending = "returned" if attempt.report.exit_code is None else "exited with code 0"
+    ending = attempt.report.receipt or ("returned" if attempt.report.exit_code is None else "exited with code 0")
     return [*statement, Evidence(kind="receipt", label="the work", output=ending)]
 
 
@@ -56,12 +61,12 @@ def clean(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> bool:
 
 
 def owed(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[Duty]:
-    """The checks that have not passed. A statement or a receipt passes none."""
+    """The checks that have not passed. What the worker said or saw answers none of them, as it has no key."""
     shown = {(item.key, item.kind) for item in evidence if item.result == "passed"}
     return [
         duty
         for duty in duties.duties(state, attempt)
-        if not (duty.for_verifier and (duty.key, "check") in shown)
+        if not (duty.for_verifier and (duty.key, duty.kind) in shown)
         and not (duty.check.confirm and (duty.key, "confirmation") in shown)
     ]
 
@@ -123,11 +128,23 @@ def delivered(state: State) -> dict[str, Delivered]:
         elif task.status == "done":
             files = duties.deliverable_files(state, name)
             found[name] = Delivered(status="verified", task=maker, token=task.passed_token, files=files)
-        elif any(item.against and item.deliverable == name for item in last_evidence(state, task)):
+        elif _fell_short(state, name, task):
             found[name] = Delivered(status="failed", task=maker, token=task.failed_token)
         else:
             found[name] = Delivered(status="missing", task=maker)
     return found
+
+
+def _fell_short(state: State, name: str, maker: TaskRow) -> bool:
+    evidence = last_evidence(state, maker)
+    if any(item.against and item.deliverable == name for item in evidence):
+        return True
+    # An audit that finishes without a word on one of its questions has failed at that question.
+    report = state.attempt(maker.failed_token or "").report if evidence else None
+    specification = state.request.specification
+    if specification.intent != "assess" or report is None or report.error or report.exit_code:
+        return False
+    return (path := specification.deliverables[name].file) is not None and not under(report.outputs, path)
 
 
 def _changed(state: State, name: str, maker: TaskRow) -> Delivered:
@@ -144,35 +161,55 @@ def _changed(state: State, name: str, maker: TaskRow) -> Delivered:
     return Delivered(status="missing", task=maker.id)
 
 
+def is_due(state: State) -> bool:
+    """Whether the whole is ready to be judged."""
+    mission = state.mission
+    return state.open and not (mission.unfinished or mission.token or mission.planning.setback)
+
+
 def evaluation(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Evaluation:
     """The ending of a revision whose tasks are all done."""
     deliverables = delivered(state)
     if passes(state, attempt, evidence) and all(item.status == "verified" for item in deliverables.values()):
         return Evaluation(outcome="verified", deliverables=deliverables, evidence=evidence)
-    reason = "a check on the whole result did not pass"
+    lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
+    deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
+    reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
     return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
+
+
+def _named(deliverables: list[str]) -> str:
+    more = f" and {len(deliverables) - 5} more" if len(deliverables) > 5 else ""
+    return "the deliverable " + ", ".join(f"`{name}`" for name in deliverables[:5]) + more
 
 
 def dead_end(state: State) -> Evaluation | None:
     """The ending of a revision that can't get all its tasks done, if it has come to that."""
     mission = state.mission
-    if mission.deadline and state.now >= mission.deadline:
+    if state.overdue:
         reason = f"its time budget of {spoken(mission.budget.time or 0)} ran out"
         return Evaluation(outcome="timed_out", reason=reason, deliverables=delivered(state))
-    if mission.active or not mission.unfinished:
+    if mission.active or mission.planning.setback:
         return None
-    if mission.ready and mission.max_attempts is not None and mission.attempts >= mission.max_attempts:
-        reason = f"its budget of {mission.max_attempts} attempts is spent"
+    wants_more = mission.ready or mission.status == "created"
+    if wants_more and mission.max_attempts is not None and mission.attempts >= mission.max_attempts:
+        reason = planning.exhausted(mission) or ""
         return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
-    if mission.ready or mission.waiting:
+    if mission.ready or mission.waiting or not mission.unfinished:
         return None
     failed = [task for task in state.all_tasks() if task.status == "failed"]
     deliverables = delivered(state)
+    if state.request.specification.symptom and failed[0].id == SYMPTOM:
+        seen_to_pass = any(item.result == "failed" and item.key for item in last_evidence(state, failed[0]))
+        reason = "the symptom did not show" if seen_to_pass else "the symptom could not be checked"
+        return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables)
+    short = [name for name, item in deliverables.items() if item.status == "failed"]
     outcome: Outcome = "task_failed"
     if any(task.stopped_by == "hidden" for task in failed):
         outcome = "budget_exhausted"
-    elif any(item.status == "failed" for item in deliverables.values()):
+    elif short:
         outcome = "objective_failed"
     reason = "; ".join(f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}" for task in failed[:5])
     more = f"; and {len(failed) - 5} more" if len(failed) > 5 else ""
+    more += f"; {_named(short)} did not pass" if short else ""
     return Evaluation(outcome=outcome, reason=reason + more, deliverables=deliverables)

@@ -120,7 +120,7 @@ def products(made: Path | None) -> list[str]:
 
 
 def _set_up(bench: Bench, site: Site, base: Base, command: str, halt: Halt, made: Path) -> None:
-    online = bench.setup_network
+    online = bench.sets_up_online(site)
     environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
     passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
     log = Log([*passwords, *bench.masked])

@@ -23,6 +23,7 @@ def upgrade() -> None:
         sa.Column("contract", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("limit", sa.Integer(), nullable=True),
         sa.Column("policy", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("model", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("present_until", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -54,6 +55,10 @@ def upgrade() -> None:
         sa.Column("hidden_failures", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("sealed", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("covers", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("planning", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("consulting", sa.Text(), nullable=True),
+        sa.Column("outage", sa.Text(), nullable=True),
+        sa.Column("outage_since", sa.DateTime(timezone=True), nullable=True),
         sa.Column("token", sa.Text(), nullable=True),
         sa.Column("blocker", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("evaluation", sa.JSON(none_as_null=True), nullable=True),
@@ -87,6 +92,9 @@ def upgrade() -> None:
         unique=False,
         schema="mission",
         postgresql_where=sa.text("outcome IS NULL AND deadline IS NOT NULL"),
+    )
+    op.create_index(
+        "missions_unplanned", "missions", ["id"], schema="mission", postgresql_where=sa.text("status = 'created'")
     )
     op.create_index("missions_newest", "missions", ["created_at"], unique=False, schema="mission")
     op.create_index(
@@ -136,7 +144,8 @@ def upgrade() -> None:
         sa.CheckConstraint("status <> 'running' OR lease_until IS NOT NULL", name="running_has_lease"),
         sa.CheckConstraint(
             "status IN ('claimed', 'running', 'reported', 'held', "
-            "'passed', 'failed', 'asked', 'lost', 'released', 'fenced')",
+            "'passed', 'failed', 'asked', 'lost', 'released', 'fenced',"
+            " 'deferred', 'consulted')",
             name="attempts_status",
         ),
         sa.CheckConstraint("status NOT IN ('passed', 'failed') OR verifier IS NOT NULL", name="verdict_has_verifier"),

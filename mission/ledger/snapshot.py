@@ -1,0 +1,47 @@
+"""What an `inspect` task sees of the runtime. It holds none of any mission's text, which may be private."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from mission.ledger import backlog, fleet, queries
+from mission.ledger import tables as t
+from mission.model.fleet import pools
+
+MOST_MISSIONS = 100
+SHOWN = {"id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed"}
+
+
+def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
+    now: datetime = connection.execute(select(func.now())).scalar_one()
+    members, moving = fleet.members(connection), backlog.moving(connection)
+    present = [member for member in members if member.present]
+    own = t.missions.c
+    by_status = connection.execute(select(own.status, func.count()).group_by(own.status))
+    waiting = select(func.coalesce(func.sum(own.ready), 0), func.coalesce(func.sum(own.waiting), 0))
+    ready, blocked = connection.execute(waiting.where(own.outcome.is_(None))).one()
+    return now, {
+        "at": now,
+        "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},
+        "pools": [
+            {
+                "name": pool.pool,
+                "adapters": sorted(pool.adapters),
+                "capabilities": pool.capabilities,
+                "authority": pool.authority,
+                "slots": sum(member.slots for member in present if member.contract == pool),
+                "running": sum(each.queue == pool.queue and each.status == "running" for each in moving),
+            }
+            for pool in pools(members)
+        ],
+        "backlog": {
+            "ready": ready,
+            "blocked": blocked,
+            **{status: sum(each.status == status for each in moving) for status in ("claimed", "running", "reported")},
+            "expired_leases": sum(each.status == "running" and not each.leased for each in moving),
+        },
+        "missions": {
+            "counts": dict(by_status.tuples().all()),
+            "newest": [row.model_dump(mode="json", include=SHOWN) for row in queries.newest(connection, MOST_MISSIONS)],
+        },
+    }

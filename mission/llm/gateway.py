@@ -1,0 +1,179 @@
+"""The one way to a model. It makes a single request, and leaves waiting and trying again to the ledger."""
+
+import asyncio
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mission.errors import MissionError, Refused, Unavailable
+from mission.model.file import Budget, Specification, Task
+from mission.model.fleet import Model
+from mission.model.records import Outage, Usage
+from mission.model.values import canonical
+from mission.settings import provider_settings
+
+if TYPE_CHECKING:
+    from pydantic_ai.messages import ModelResponse
+    from pydantic_ai.usage import RequestUsage
+
+LARGEST_PROMPT_BYTES = 4 * 2**20
+# Where a server doesn't count tokens. Prose has about four bytes to one, so this errs toward spending the budget.
+BYTES_PER_TOKEN = 3
+LONGEST_RETRY_SECONDS = 3600
+INSTALL = "install Mission with its extra, as in `pip install '.[models]'`"
+NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claude-sonnet-4-5`"
+FENCED = re.compile(r"\s*(`{3,})[\w+-]*[ \t]*\r?\n(.*?\n)\1\s*", re.DOTALL)
+
+
+class Down(Unavailable):
+    def __init__(self, outage: Outage) -> None:
+        super().__init__(outage.reason)
+        self.outage = outage
+        # The calls that were answered before it, as part of the same work.
+        self.usage: list[Usage] = []
+
+
+class Unanswered(MissionError):
+    """A call that waiting would not mend. It has a `usage` if it was paid for."""
+
+    def __init__(self, problem: str, usage: Usage | None = None) -> None:
+        super().__init__(problem)
+        self.usage = usage
+
+
+class Reply(NamedTuple):
+    text: str
+    usage: Usage
+
+    def parsed(self) -> dict[str, Any]:
+        """Raises ValueError unless the whole of it is one JSON object."""
+        try:
+            found = json.loads(self.text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"the reply is not JSON: {error}") from None
+        if not isinstance(found, dict):
+            raise ValueError("the reply is not a JSON object")
+        return found
+
+
+class Gateway:
+    def __init__(self, name: str) -> None:
+        """Refuses a name that can't be used here, without calling it."""
+        try:
+            # These are an optional extra, and slow to load.
+            from pydantic_ai.exceptions import UserError
+            from pydantic_ai.models import infer_model
+            from pydantic_ai.usage import RequestUsage
+        except ImportError:
+            raise Refused(f"MISSION_MODEL is set, and Pydantic AI is missing; {INSTALL}") from None
+        try:
+            model = infer_model(name)
+        except (UserError, ImportError, ValueError) as error:
+            raise Refused(f"MISSION_MODEL is `{name}`, which can't be used as `provider:model`: {error}") from None
+        self._provider, self._name = model.system, model.model_name
+        self.model = Model(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
+
+    def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
+        """The reply, out of its code fence if it is all in one. Raises Down or Unanswered."""
+        from pydantic_ai import exceptions as faults
+
+        if priced and not self.model.priced:
+            raise Unanswered(unpriced(self.model))
+        instructions, prompt = (text.encode(errors="backslashreplace").decode() for text in (instructions, prompt))
+        sent_bytes = len(instructions.encode()) + len(prompt.encode())
+        if sent_bytes > LARGEST_PROMPT_BYTES:
+            raise Unanswered(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
+        try:
+            response = asyncio.run(self._request(instructions, prompt, seconds, as_json))
+        except (faults.ModelRequestRejectedError, faults.ModelQuotaExceededError) as error:
+            raise Unanswered(f"the provider refused the request: {_said(error)}") from None
+        except TimeoutError:
+            raise Unanswered(f"the model gave no reply in {seconds:g}s") from None
+        except faults.ModelAPIError as error:
+            wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
+            raise Down(Outage(reason=f"no answer from the model: {_said(error)}", retry_seconds=wait_seconds)) from None
+        except (faults.AgentRunError, faults.UserError) as error:
+            raise Unanswered(f"the model's reply can't be used: {_said(error)}") from None
+        text = (response.text or "").encode(errors="backslashreplace").decode()
+        usage = self._usage(
+            response, hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest(), sent_bytes
+        )
+        if response.finish_reason in ("length", "content_filter", "error"):
+            raise Unanswered(f"the model's reply was cut short ({response.finish_reason})", usage)
+        if not text.strip():
+            raise Unanswered("the model's reply is empty", usage)
+        fenced = FENCED.fullmatch(text)
+        return Reply(fenced[2] if fenced and f"\n{fenced[1]}" not in fenced[2] else text, usage)
+
+    async def _request(self, instructions: str, prompt: str, seconds: float, as_json: bool) -> "ModelResponse":
+        from pydantic_ai.direct import model_request
+        from pydantic_ai.messages import ModelRequest
+        from pydantic_ai.models import ModelRequestParameters, infer_model
+        from pydantic_ai.output import OutputObjectDefinition
+
+        # JSON in the reply's text needs no support for tools or schemas, which a small local model may lack.
+        in_json = ModelRequestParameters(
+            output_mode="prompted",
+            output_object=OutputObjectDefinition(json_schema={"type": "object"}),
+            prompted_output_template=False,
+        )
+        # A fresh client each time, as one can't outlive its event loop or cross a fork.
+        async with asyncio.timeout(seconds), infer_model(self.model.name) as model:
+            return await model_request(
+                model,
+                [ModelRequest.user_text_prompt(prompt, instructions=instructions)],
+                # The client's own timeout would pass for an outage, and a slow model be paid for again and again.
+                model_settings={"max_retries": 0, "timeout": seconds + 1},
+                model_request_parameters=in_json if as_json else None,
+                instrument=False,
+            )
+
+    def _usage(self, response: "ModelResponse", prompt_sha256: str, sent_bytes: int) -> Usage:
+        from pydantic_ai.usage import RequestUsage
+
+        used = response.usage
+        if not used.total_tokens:
+            sizes = (sent_bytes, len((response.text or "").encode(errors="replace")))
+            sent, received = (size // BYTES_PER_TOKEN + 1 for size in sizes)
+            used = RequestUsage(input_tokens=sent, output_tokens=received)
+        usd = self._price(used) if used.cost is None else float(used.cost)
+        return Usage(
+            provider=self._provider, model=self._name, prompt_sha256=prompt_sha256, tokens=used.total_tokens, usd=usd
+        )
+
+    def _price(self, used: "RequestUsage") -> float | None:
+        from genai_prices import calc_price
+
+        try:
+            return float(calc_price(used, self._name, provider_id=self._provider).total_price)
+        except LookupError:
+            return None
+
+
+def _said(error: Exception) -> str:
+    """A provider may repeat the key that it turns down."""
+    text = str(error)
+    for name, value in provider_settings(os.environ).items():
+        text = text.replace(value, "***") if value and name.endswith("_KEY") else text
+    return text[:1000].encode(errors="backslashreplace").decode()
+
+
+def unpriced(model: Model) -> str:
+    return f"`budget.usd` can't be kept, as `{model.name}` has no known price; use `budget.tokens`"
+
+
+def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> bool:
+    if tasks is None or specification.decider or specification.replan:
+        return True
+    listed = list(tasks)
+    checks = [*specification.all_checks, *(check for task in listed for check in task.checks)]
+    return any(task.model for task in listed) or any(check.review for check in checks)
+
+
+def require_prices(budget: Budget, models: Iterable[Model | None]) -> None:
+    for model in models if budget.usd is not None else ():
+        if model and not model.priced:
+            raise Refused(unpriced(model))

@@ -1,0 +1,1 @@
+"""`mission mcp`: the runtime as tools for an agent."""

@@ -1,0 +1,173 @@
+"""The five tools. None approves, confirms or judges, and none shows what a hidden check is."""
+
+import codecs
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from mission import views
+from mission.client import Client
+from mission.errors import Refused
+from mission.ledger.artifacts import Artifacts
+from mission.llm import guide
+from mission.model.file import Specification, Task
+from mission.model.records import Blob, Evidence
+from mission.rules.briefing import feedback
+
+MOST_TEXT_BYTES = 100_000
+MOST_FILES = 200
+
+Answer = dict[str, Any]
+
+INSTRUCTIONS = """\
+Mission runs a plan in sandboxes, and a separate verifier decides whether it succeeded. Call mission_create, then
+mission_plan, then mission_status until `outcome` is set, then mission_result. Leave the work to the runtime: don't run
+the tasks or write their outputs yourself, as nothing that you do outside a task counts. Say that it succeeded only if
+`outcome` is "verified". If it waits for an approval or an answer, pass that on to the user: it is theirs to give."""
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class Named(Arguments):
+    id: Annotated[str, Field(description="The `id` that mission_create returned.")]
+
+
+# The models give the schemas. Intake reads the values, as it reports every fault at once and with its remedy.
+class Create(Arguments):
+    specification: SkipValidation[Specification]
+
+
+class Plan(Named):
+    revision: Annotated[int, Field(description="The status's `revision` + 1, so 1 for the first plan.")]
+    tasks: SkipValidation[dict[str, Task]]
+
+
+def create(client: Client, given: Create) -> Answer:
+    specification: object = given.specification
+    if not isinstance(specification, dict):
+        raise Refused("`specification` is an object with `objective` and `deliverables`")
+    if "tasks" in map(str.lower, specification):
+        raise Refused("a specification has no `tasks`; send them with mission_plan")
+    return _status(client, client._create(specification, over_mcp=True))
+
+
+def plan(client: Client, given: Plan) -> Answer:
+    client._propose(given.id, given.tasks, given.revision)
+    return _status(client, given.id)
+
+
+def status(client: Client, given: Named) -> Answer:
+    return _status(client, given.id)
+
+
+def cancel(client: Client, given: Named) -> Answer:
+    client.cancel(given.id)
+    return _status(client, given.id)
+
+
+def result(client: Client, given: Named) -> Answer:
+    with client._session.reading(given.id) as state:
+        mission, found = state.mission, views.status(state)
+    if (evaluation := mission.evaluation) is None:
+        raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
+    answer = _veiled(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
+    answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
+    store, room, listed = Artifacts(client._session.ledger()), MOST_TEXT_BYTES, 0
+    for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
+        files = answer["deliverables"][name]["files"] = {}
+        for path, blob in list(delivered.files.items())[: max(MOST_FILES - listed, 1)]:
+            text = _start(store, blob, room)
+            files[path] = {"size": blob.size, "sha256": blob.sha256, "text": text, "whole": blob.size <= room}
+            room, listed = room - len((text or "").encode()), listed + 1
+        answer["deliverables"][name]["file_count"] = len(delivered.files)
+    return answer
+
+
+def _start(store: Artifacts, blob: Blob, most_bytes: int) -> str | None:
+    """None for what isn't text."""
+    pieces = store.read(blob)
+    start = b"".join(pieces) if blob.size <= most_bytes else next(pieces)[:most_bytes]
+    try:
+        return codecs.getincrementaldecoder("utf-8")().decode(start, final=blob.size <= most_bytes)
+    except UnicodeDecodeError:
+        return None
+
+
+def _status(client: Client, mission_id: str) -> Answer:
+    with client._session.reading(mission_id) as state:
+        answer = _veiled(views.status(state).model_dump(mode="json"))
+        for task in state.all_tasks():
+            if task.failures and task.failed_token:
+                answer["tasks"][task.id]["feedback"] = feedback(state, task)
+    for blocker in answer["blockers"]:
+        if blocker["missing"] == "approval" and not blocker["plan"]:
+            # What the operator is shown lists the hidden checks too.
+            blocker |= {"name": blocker["task"] or "the whole result", "detail": "it waits for the operator"}
+    return answer
+
+
+def _veiled(answer: Answer) -> Answer:
+    holders = [(answer, "checks"), *((each, "checks") for each in answer["deliverables"].values())]
+    for holder, key in [*holders, *((task, "evidence") for task in answer.get("tasks", {}).values())]:
+        holder[key] = [
+            Evidence(kind="check", label="a hidden check", result=item["result"], hidden=True).model_dump(mode="json")
+            if item["hidden"]
+            else item
+            for item in holder[key]
+        ]
+    return answer
+
+
+class Tool(NamedTuple):
+    call: Callable[[Client, Any], Answer]
+    arguments: type[Arguments]
+    description: str
+    reads_only: bool = False
+
+
+TOOLS = {
+    "mission_create": Tool(
+        create,
+        Create,
+        f"""\
+Store what is asked for and how to check it. It can never be changed, and nothing runs until mission_plan. Leave the
+work to the runtime. Returns the status. A deliverable that would pass with an empty output is refused.
+"objective" is the request in a sentence. "inputs" are files and folders that tasks and checks see, and "fixtures" those
+that only checks see, by paths inside the server's working folder.
+{guide.SPECIFICATION}
+Example: {{"objective": "Total sales.csv", "inputs": ["sales.csv"], "deliverables": {{"total": {{"file": "total.txt",
+"checks": [{{"matches": "^[0-9]+$"}}]}}}}}}""",
+    ),
+    "mission_plan": Tool(
+        plan,
+        Plan,
+        f"""\
+Give a mission its whole plan, or a new one after a failure. The runtime starts it at once: don't do the tasks yourself.
+Returns the status, or an error that lists every fault. A task that is done and is sent again unchanged is kept. A plan
+that drops a check or an approval, or widens "edits", waits for the operator.
+{guide.PLAN}
+A task's "files" are scripts in the server's working folder that it is given. Its "checks" are as in mission_create.
+Example: {{"add": {{"run": "python3 add.py > total.txt", "files": ["add.py"], "outputs": ["total.txt"]}}}}""",
+    ),
+    "mission_status": Tool(
+        status,
+        Named,
+        """\
+Where a mission stands. It answers at once, so call it again every few seconds while `status` is "running". Only the
+`outcome` "verified" is success. A failed task has `feedback`: mend the plan and call mission_plan. `blockers` that are
+approvals or questions are for the user to clear, and not for you.""",
+        reads_only=True,
+    ),
+    "mission_result": Tool(
+        result,
+        Named,
+        f"""\
+How an ended mission was judged and, if it is verified, its deliverables' text, up to {MOST_TEXT_BYTES:,} bytes and
+about {MOST_FILES} files in all. `mission result ID --out DIR` writes them whole.""",
+        reads_only=True,
+    ),
+    "mission_cancel": Tool(cancel, Named, "Stop a mission for good, and end its running tasks. Returns the status."),
+}

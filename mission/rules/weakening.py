@@ -1,0 +1,44 @@
+"""What a plan from a model or an MCP client may not change without the operator."""
+
+from collections.abc import Iterator, Mapping
+
+from mission.model.file import Task
+from mission.model.paths import within
+from mission.model.records import Planned
+from mission.model.values import rank
+from mission.rules.planning import current_plan
+from mission.rules.state import State
+
+
+def reasons(state: State, plan: Mapping[str, Planned]) -> list[str]:
+    """They go back to the plan's author too, so they say nothing of what a hidden check is."""
+    before = {name: planned.task for name, planned in current_plan(state).items()}
+    in_doubt = {task.id for task in state.all_tasks() if task.in_doubt}
+    found = []
+    for name, old in before.items():
+        new = plan[name].task if name in plan else None
+        found += [f"`{name}` {loss}" for loss in _losses(old, new, name in in_doubt)]
+    allowed = {glob for task in before.values() for glob in task.edits}
+    for name, planned in plan.items() if before else ():
+        own = before[name].edits if name in before else allowed
+        found += [f"`{name}` widens `edits` to `{glob}`" for glob in planned.task.edits if not _inside(glob, set(own))]
+    return found
+
+
+def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:
+    for check in old.checks:
+        if new is None or check not in new.checks:
+            yield "loses a hidden check" if check.hidden else f"loses its check `{check.label}`"
+    if old.approval and not (new and new.approval):
+        yield "loses its approval"
+    # Policy asks for approval by authority, and the same work may come back under another id.
+    if old.authority and (new is None or rank(new.least_authority) < rank(old.least_authority)):
+        yield f"no longer runs as `{old.authority}`, for which approval may be asked"
+    if new and new.idempotent and not old.idempotent:
+        yield "becomes `idempotent`, so a lost attempt would run again unasked"
+    if in_doubt and new is None:
+        yield "is dropped, though it was cut off and may have had its effect"
+
+
+def _inside(glob: str, allowed: set[str]) -> bool:
+    return glob in allowed or any(folder.endswith("/") and within(glob, folder) for folder in allowed)

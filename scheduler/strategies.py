@@ -1,0 +1,130 @@
+"""What a model is asked when it plans a mission or orders its ready tasks. It is shown no hidden check or fixture."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from mission.artifacts import Store
+from mission.errors import Fault, Invalid
+from mission.intake import shape
+from mission.llm import guide, previews
+from mission.llm.gateway import NO_MODEL, Down, Gateway, Reply, Unanswered
+from mission.model.events import Consulted
+from mission.model.fleet import Member
+from mission.model.jobs import Consultation
+from mission.model.paths import bare, under
+from mission.model.records import Files, Planned
+from mission.model.values import canonical
+from mission.rules.briefing import titled
+
+PLANNING_SECONDS = 600
+# Nothing of the mission starts meanwhile.
+DECIDING_SECONDS = 60
+KEPT_CHARACTERS = 20_000
+MOST_FAILURES_SHOWN = 20
+
+PLANNER = f"""\
+You plan work for a runtime in which a separate verifier checks every result. The specification is fixed.
+Reply with one JSON object and nothing else: {{"tasks": {{...}}}}, the whole plan.
+
+{guide.PLAN}
+
+{guide.CHECKS}
+
+When you replan, repeat unchanged each task that is done, so that its work is kept. Keep every check and approval."""
+DECIDER = """\
+You choose which of a mission's ready tasks start first: those that others wait for, or that may fail or take long.
+Reply with one JSON object and nothing else: {"order": ["the id to start first", "the next", ...]}"""
+
+
+class Advice(NamedTuple):
+    event: Consulted
+    plan: dict[str, Planned] | None = None
+
+
+def consult(asked: Consultation, gateway: Gateway | None, members: list[Member], store: Store, who: str) -> Advice:
+    """Raises Down only for a plan. Without an order, the tasks simply go in the plan's."""
+
+    def consulted(**facts: Any) -> Consulted:
+        return Consulted(token=asked.token, verifier=who, **facts)
+
+    if gateway is None:
+        return Advice(consulted(result="no_model", problem=NO_MODEL))
+    deciding = asked.adviser == "decider"
+    try:
+        if deciding:
+            reply = gateway.call(DECIDER, _ready(asked), DECIDING_SECONDS, asked.site.priced, as_json=True)
+        else:
+            reply = gateway.call(
+                PLANNER, _brief(asked, members, store), PLANNING_SECONDS, asked.site.priced, as_json=True
+            )
+    except Down as error:
+        if not deciding:
+            raise
+        return Advice(consulted(result="failed", problem=str(error)))
+    except Unanswered as error:
+        return Advice(consulted(result="refused" if error.usage else "failed", problem=str(error), usage=error.usage))
+    said = {"reply": reply.text[:KEPT_CHARACTERS], "usage": reply.usage}
+    try:
+        if deciding:
+            return Advice(consulted(result="answered", order=_order(reply, asked), **said))
+        return Advice(consulted(result="answered", **said), _plan(reply, asked, members))
+    except (ValueError, Invalid) as error:
+        return Advice(consulted(result="refused", problem=str(error)[:KEPT_CHARACTERS], **said))
+
+
+def _ready(asked: Consultation) -> str:
+    tasks = (f"- {name}: {planned.task.label[:200]}" for name, planned in asked.plan.items())
+    return titled({"The objective": asked.site.request.specification.objective, "Ready tasks": "\n".join(tasks)})
+
+
+def _order(reply: Reply, asked: Consultation) -> list[str]:
+    """Those that it leaves out follow those that it names."""
+    named = reply.parsed().get("order")
+    if not isinstance(named, list):
+        raise ValueError("the reply has no `order`")
+    return list(dict.fromkeys([*(name for name in named if isinstance(name, str) and name in asked.plan), *asked.plan]))
+
+
+def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
+    request, setback = asked.site.request, asked.setback
+    failures = [f"## {name}\n{told}" for name, told in list(asked.failures.items())[:MOST_FAILURES_SHOWN]]
+    for item in setback.evidence if setback else ():
+        if item.against:
+            failures.append("A hidden check failed." if item.hidden else f"## {item.label}\n{item.output}")
+    return titled(
+        {
+            "The specification": canonical(request.specification.visible),
+            "The authority that no task may exceed": request.specification.ceiling,
+            "The inputs": previews.of(request.inputs, store),
+            "What the workers can do": guide.fleet(members),
+            "The last plan": canonical({name: p.task.visible for name, p in asked.plan.items()}) if asked.plan else "",
+            "Its files, which you may name again and can't change": previews.of(_stored(asked.plan), store),
+            "Its tasks that are done": ", ".join(name for name in asked.done if name in asked.plan),
+            "How it failed": "\n".join([setback.reason, *failures]) if setback else "",
+            "Your last draft, which was refused": asked.faults,
+        }
+    )
+
+
+def _stored(plan: Mapping[str, Planned]) -> Files:
+    return {path: blob for planned in plan.values() for path, blob in planned.files.items()}
+
+
+def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str, Planned]:
+    """Only `tasks` is read. Its `files` can be those of the last plan alone, as no one is here to send others."""
+    mission, faults, _ = shape.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
+    if mission is None or faults:
+        raise Invalid(faults)
+    known, plan = _stored(asked.plan), {}
+    for name, task in mission.tasks.items():
+        own = known | (asked.plan[name].files if name in asked.plan else {})
+        found = [under(own, bare(path)) for path in task.files]
+        if not all(found):
+            faults.append(Fault(("tasks", name, "files"), "there is no such file", "write the script inside `run`"))
+        plan[name] = Planned(task=task, files={path: blob for files in found for path, blob in files.items()})
+    # A kind of work that the last plan had may lack its worker only for the moment.
+    before = [(planned.task.adapter, planned.task.requires) for planned in asked.plan.values()]
+    new = {name: task for name, task in mission.tasks.items() if (task.adapter, task.requires) not in before}
+    if faults := [*faults, *guide.beyond(members, new)]:
+        raise Invalid(faults)
+    return plan

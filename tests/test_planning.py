@@ -1,0 +1,170 @@
+"""A model as planner, replanner and decider."""
+
+import json
+import threading
+
+import pytest
+from harness import Modelled, against, eventually, graph, simple
+from services import refusal
+
+from mission import Refused
+
+
+def plan(run="echo ok > out.txt", **task):
+    return {"tasks": simple(run, **task)["tasks"]}
+
+
+def unplanned(**top):
+    return {key: value for key, value in simple(top=top).items() if key != "tasks"}
+
+
+def test_strategies_are_off_by_default(modelled, model):
+    status = modelled.run(graph({"a": {"run": "echo > a"}, "b": {"run": "exit 1"}, "c": {"run": "echo c > c"}}))
+    assert (status.status, model.seen) == ("failed", [])
+
+
+def test_a_file_with_no_tasks_is_planned_and_faults_go_back(modelled, model):
+    model.script(refusal(503, "down"), plan(outputs=["other.txt"]), plan(requires="quantum"), plan())
+    modelled.file(unplanned(inputs="data.csv"), {"data.csv": "region,amount\n"})
+    status = json.loads(modelled.cli("run", "mission.yaml", "--json").stdout)
+    assert (status["revision"], status["author"], status["planned_by"], status["tokens"]) == (1, "person", "model", 360)
+    assert "region,amount" in model.prompts[1] and "no task outputs `out.txt`" in model.prompts[2]
+    assert "no worker can do `run` with quantum" in model.prompts[3]
+    modelled.cli("audit", status["id"])
+
+
+def test_a15_after_three_bad_drafts_it_waits_for_a_person(modelled, model):
+    model.script("I would love to help!", {"tasks": {}}, plan(network=True))
+    status = modelled.run(unplanned())
+    assert (status.status, len(model.seen)) == ("created", 3) and "needs `communicate`" in status.blockers[0].detail
+    modelled.client.replan(status.id, plan())
+    assert modelled.wait(status.id).planned_by == "person"
+
+
+def test_with_no_model_a_file_waits_for_a_plan_and_its_time_runs(project):
+    waiting, timed = project.submit(unplanned()), project.submit(unplanned(budget={"time": 1}))
+    assert "mission replan" in project.cli("wait", waiting, code=3).stdout
+    project.client.replan(waiting, plan())
+    assert (project.wait(waiting).outcome, project.ended(timed).outcome) == ("verified", "timed_out")
+    status = project.run(simple("exit 1", top={"replan": True, "decider": "model"}))
+    assert status.outcome == "task_failed" and "no model is set" in status.reason
+
+
+def test_the_replanner_sees_failures_and_nothing_hidden(modelled, model):
+    hidden = {"run": "cmp out.txt answers/key # UNSEEN", "hidden": True}
+    own = {"matches": "UNSEEN|.", "hidden": True}
+    tasks = {
+        "first": {"run": "echo 1 > first", "outputs": ["first"]},
+        "work": {"run": "echo ok > out.txt", "needs": ["first"], "outputs": ["out.txt"], "checks": [own]},
+    }
+    mission = simple(checks=[hidden], top={"replan": True, "fixtures": "answers", "tasks": tasks})
+    peeking = {"run": "cat answers/key; false"}
+
+    def revised(**work):
+        return {"objective": "Anything at all", "tasks": tasks | {"work": tasks["work"] | {"checks": []} | work}}
+
+    model.script(revised(checks=[peeking]), revised(run="echo swordfish > out.txt"))
+    mission_id = modelled.submit(mission, {"answers/key": "swordfish\n"})
+    # A check that the model added, and then takes out, is a check dropped.
+    assert modelled.wait(mission_id).blockers[0].plan
+    modelled.client.approve(mission_id, plan=True)
+    status = modelled.wait(mission_id)
+    assert (status.outcome, status.revision, status.objective) == ("verified", 3, "a test")
+    assert "A hidden check failed" in model.prompts[0] and "No such file" in model.prompts[1]
+    assert not any(word in "".join(model.prompts) for word in ("swordfish", "UNSEEN"))
+    assert len(modelled.events(mission_id, "task-started", "first")) == 1
+    assert dict(modelled.events(mission_id, "plan-committed")[-1]["tasks"])["work"]["task"]["checks"] == [own]
+    modelled.cli("audit", mission_id)
+
+
+@pytest.mark.parametrize(
+    ("budget", "calls", "why"),
+    [
+        ({}, 2, "2 replans"),
+        ({"replans": 0}, 0, "0 replans"),
+        ({"tokens": 100}, 1, "100 tokens"),
+        ({"hidden": 2}, 1, ""),
+    ],
+)
+def test_the_replanner_is_bounded_by_the_budget(modelled, model, budget, calls, why):
+    model.script(plan("echo no > out.txt"))
+    status = modelled.run(
+        simple("touch out.txt", [{"contains": "ok", "hidden": True}], {"replan": True, "budget": budget})
+    )
+    assert (status.status, len(model.seen)) == ("failed", calls) and why in status.reason
+    modelled.cli("audit", status.id)
+
+
+def test_a_failure_on_the_whole_is_replanned_too(modelled, model):
+    model.script(plan("echo ok fine > out.txt"))
+    status = modelled.run(simple(top={"replan": True, "checks": [{"contains": "fine"}]}))
+    assert (status.outcome, status.revision) == ("verified", 2) and "does not contain 'fine'" in model.prompts[0]
+
+
+def test_a_plan_that_drops_a_check_waits_for_the_operator(modelled, model):
+    model.script(plan())
+    status = modelled.run(
+        simple(top={"replan": True, "tasks": {"work": plan()["tasks"]["work"] | {"checks": {"contains": "more"}}}})
+    )
+    (blocker,) = status.blockers
+    assert (status.status, status.revision) == ("blocked", 1) and "loses its check `contains: more`" in blocker.detail
+    assert "add `--plan`" in modelled.cli("approve", status.id, code=2).stderr
+    with pytest.raises(Refused, match="not what you saw"):
+        modelled.client.approve(status.id, digest="0123", plan=True)
+    modelled.cli("reject", status.id, "--plan", "--reason", "keep it")
+    status = modelled.wait(status.id)
+    assert (status.outcome, status.revision, len(model.seen)) == ("task_failed", 1, 1) and "keep it" in status.reason
+    modelled.cli("audit", status.id)
+
+
+def test_a_rejected_task_is_not_planned_around(modelled, model):
+    mission_id = modelled.run(simple(approval=True, top={"replan": True})).id
+    modelled.client.reject(mission_id, "work")
+    assert (modelled.wait(mission_id).outcome, model.seen) == ("task_failed", [])
+
+
+def test_a_persons_plan_outruns_a_slow_model(modelled, model):
+    let_go = threading.Event()
+    model.script(lambda _: let_go.wait(60) and plan("echo ok model > out.txt"))
+    mission_id = modelled.submit(unplanned())
+    eventually(lambda: model.seen)
+    modelled.client.replan(mission_id, plan(approval=True))
+    let_go.set()
+    modelled.wait(mission_id)
+    modelled.client.approve(mission_id, "work")
+    assert (modelled.wait(mission_id).revision, modelled.output(mission_id)) == (1, "ok\n")
+
+
+def test_a_models_plan_reaches_only_the_private_hosts_that_a_person_named(modelled, model, service):
+    service.routes["/"] = "ok"
+    model.script(plan(fetch=f"{service.url}/"))
+    status = modelled.run(unplanned())
+    modelled.client.retry(status.id)
+    assert "private address" in against(modelled.wait(status.id))[2] and not service.seen
+    assert modelled.run(unplanned(checks=[{"http": f"{service.url}/"}])).outcome == "verified"
+
+
+def test_the_decider_only_orders_and_policy_can_hold_a_models_plan(fleet, model):
+    fleet.write({"../mission.toml": "[policy]\napprove_plans = true"})
+    fleet.env = Modelled(fleet.folder, model).env | {k: v for k, v in fleet.env.items() if k.startswith("MISSION_")}
+    scheduler = fleet.launch("scheduler", MISSION_CONFIG=fleet.folder.parent / "mission.toml")
+    fleet.registered(scheduler, fleet.launch("verifier"), fleet.launch("worker", "--concurrency", 1, MISSION_MODEL=""))
+    tasks = {name: {"run": f"echo {name} > {name}"} for name in "abcd"}
+    tasks["d"]["priority"], tasks["last"] = 1, {"run": "exit 1", "needs": list("abcd")}
+
+    def order(*replies):
+        model.script(*replies)
+        status = fleet.run(graph(tasks, {"decider": "model"}))
+        assert (status.outcome, len(model.seen)) == ("task_failed", 1)
+        fleet.cli("audit", status.id)
+        return "".join(event["task"][0] for event in fleet.events(status.id, "task-claimed"))
+
+    assert order({"order": ["last", "c", "c", 7, "ghost", "b", "d"], "skip": ["a"], "done": ["last"]}) == "dcbal"
+    assert order(refusal(503, "down")) == order("whatever you like") == "dabcl"
+
+    model.script(plan())
+    status = fleet.run(unplanned())
+    assert (status.status, status.tasks) == ("created", {}) and "echo ok > out.txt" in status.blockers[0].detail
+    fleet.cli(*status.blockers[0].remedy.split()[1:])
+    assert fleet.wait(status.id).outcome == "verified"
+    fleet.cli("audit", status.id)

@@ -1,0 +1,84 @@
+"""Holding a document's footnotes against the sources that its task was given."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from markdown_it import MarkdownIt
+from mdit_py_plugins.footnote import footnote_plugin
+
+MOST_FAULTS = 20
+FORM = 'write it as [^n]: SOURCE "quoted words"'
+FOOTNOTE = re.compile(r'([^"]*)"(.*)"[\s.]*', re.DOTALL)
+PLAIN_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'', "\u00ad\u200b")
+# Scripts from here on, such as Chinese, put no space between words.
+UNSPACED = "\u0e00"
+
+# A source's text by its name, or None if the task had no such source. It raises ValueError if that isn't text.
+Sources = Callable[[str], str | None]
+
+
+def faults(document: str, sources: Sources, named: list[str]) -> str | None:
+    read = cache(lambda name: None if (text := sources(name)) is None else _plain(text))
+    notes, cited = _footnotes(document)
+    found = [] if notes or cited else [f"it cites nothing; give each claim a footnote, and {FORM}"]
+    defined = {label for label, _ in notes}
+    found += [f"[^{label}] has no footnote; {FORM}" for label in dict.fromkeys(cited) if label not in defined]
+    for label, note in notes:
+        if len(found) < MOST_FAULTS and (fault := _fault(note, read, named)):
+            found.append(f"[^{label}] {fault}")
+    return "\n".join(found[:MOST_FAULTS]) or None
+
+
+def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
+    """Each footnote's label and text, and the labels that are referred to. Code and comments hold neither."""
+    parser = MarkdownIt().use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
+    notes: list[tuple[str, list[str]]] = []
+    cited, depth = [], 0
+    for token in parser.parse(document):
+        if token.type == "footnote_reference_open":
+            notes.append((token.meta["label"], []))
+        depth += {"footnote_reference_open": 1, "footnote_reference_close": -1}.get(token.type, 0)
+        if depth and token.content:
+            notes[-1][1].append(token.content)
+        cited += [child.meta["label"] for child in token.children or [] if child.type == "footnote_ref"]
+    return [(label, " ".join(parts)) for label, parts in notes], cited
+
+
+def _fault(note: str, read: Sources, named: list[str]) -> str | None:
+    if not (parts := FOOTNOTE.fullmatch(note.translate(PLAIN_QUOTES))):
+        return f"is not a source and a quote; {FORM}"
+    source, quote = parts[1].strip(), _plain(parts[2].replace('\\"', '"'))
+    if not any(character.isalnum() for character in quote):
+        return "quotes no words"
+    try:
+        text = next((text for name in _spellings(source) if (text := read(name)) is not None), None)
+    except ValueError as error:
+        return f"cites {source}, which can't be quoted: {error}"
+    if text is None:
+        return f"cites {source or 'nothing'}, which this task was not given; it had {', '.join(named[:10]) or 'none'}"
+    return None if _quotes(text, quote) else f"quotes words that are not in {source}: {parts[2][:200]!r}"
+
+
+def _spellings(source: str) -> Iterator[str]:
+    """As it stands, and then without what Markdown and sentences put around a name."""
+    yield source
+    source = source.rstrip(",:;-\u2013\u2014 ")
+    link = re.fullmatch(r"\[[^\]]*\]\((\S+)\)", source)
+    yield (link[1] if link else source).strip("<>`").removeprefix("./")
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).translate(PLAIN_QUOTES).casefold().split())
+
+
+def _quotes(text: str, quote: str) -> bool:
+    """As whole words, so that "safe" is not found in "unsafe", nor "5" in "2.5"."""
+
+    def spaced(character: str) -> bool:
+        return character.isalnum() and character < UNSPACED
+
+    before = r"(?<!\w)" * spaced(quote[0]) + r"(?<!\d[.,])" * quote[0].isdigit()
+    after = r"(?!\w)" * spaced(quote[-1]) + r"(?![.,]\d)" * quote[-1].isdigit()
+    return quote in text and re.search(before + re.escape(quote) + after, text) is not None

@@ -1,0 +1,1 @@
+"""Requests to other hosts, and reading what they send."""

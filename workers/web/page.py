@@ -1,0 +1,48 @@
+"""The words that a reader of a page would see."""
+
+import re
+from email.message import Message
+
+from bs4 import BeautifulSoup
+from bs4.element import NavigableString, PageElement, PreformattedString, Tag
+
+# Parsing takes about thirty times a page's size in memory.
+LARGEST_HTML_BYTES = 16 * 2**20
+UNSEEN = {"script", "style", "template", "noscript", "iframe", "noembed", "noframes", "datalist", "desc", "metadata"}
+HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*(hidden|collapse)|(opacity|font-size)\s*:\s*0(?![.\d])", re.I)
+INLINE = {"a", "abbr", "b", "bdi", "bdo", "cite", "code", "data", "del", "dfn", "em", "font", "i", "ins", "kbd", "mark"}
+INLINE |= {"q", "s", "samp", "small", "span", "strong", "sub", "sup", "time", "tt", "u", "var", "wbr"}
+
+
+def text(data: bytes, content_type: str) -> str:
+    """Raises ValueError for what isn't text."""
+    header = Message()
+    header["Content-Type"] = content_type
+    charset = header.get_content_charset()
+    if header.get_content_type() in ("text/html", "application/xhtml+xml"):
+        return _visible(data, charset)
+    try:
+        return data.decode(charset or "utf-8-sig").removeprefix("\ufeff")
+    except (UnicodeError, LookupError):
+        raise ValueError(f"it is not text in {charset or 'UTF-8'}") from None
+
+
+def type_of(path: str) -> str:
+    """For a file, which comes with no header."""
+    return "text/html" if path.lower().endswith((".html", ".htm", ".xhtml")) else "text/plain"
+
+
+def _visible(data: bytes, charset: str | None) -> str:
+    if len(data) > LARGEST_HTML_BYTES:
+        raise ValueError(f"it is over {LARGEST_HTML_BYTES // 2**20} MB of HTML")
+    pieces: list[str] = []
+    pending: list[PageElement | str] = [BeautifulSoup(data, "html.parser", from_encoding=charset)]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Tag):
+            if not (node.name in UNSEEN or node.has_attr("hidden") or HIDING.search(str(node.get("style", "")))):
+                gap = "" if node.name in INLINE else "\n"
+                pending += [gap, *reversed(node.contents), gap]
+        elif isinstance(node, NavigableString | str) and not isinstance(node, PreformattedString):
+            pieces.append(str(node))
+    return "\n".join(" ".join(line.split()) for line in "".join(pieces).splitlines() if line.strip())
