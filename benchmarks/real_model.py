@@ -1,0 +1,128 @@
+"""Puts the model in MISSION_MODEL through 20 tasks with hidden checks and 5 requests, and counts how it does.
+
+What ends verified is judged again here, against answers that the runtime is not given for the requests.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from mission import Client
+
+MISSION = Path(sys.executable).with_name("mission")
+QUESTIONS = {
+    "What is 17 + 25?": "42",
+    "What is 12 * 12?": "144",
+    "What is 1001 - 357?": "644",
+    "What is 37 * 43?": "1591",
+    "How many letters r are in the word strawberry?": "3",
+    "What is the capital of France?": "paris",
+    "What is the capital of Australia?": "canberra",
+    "What is the chemical symbol for gold?": "au",
+    "Spell the word stream backwards.": "maerts",
+    "Which day comes two days after Friday?": "sunday",
+    "What is the binary number 101101 in decimal?": "45",
+    "Which of 9.11 and 9.9 is larger?": "9.9",
+}
+# Each is the body of `f(s)`, with the inputs that it is tried on and the function that gives the right outputs.
+FUNCTIONS = {
+    "returns s reversed": (["abc", "a b"], lambda s: s[::-1]),
+    "returns the number of words in s": (["a b  c", "one"], lambda s: len(s.split())),
+    "returns the sum of the digits in s, ignoring other characters": (
+        ["a1b22", "x"],
+        lambda s: sum(map(int, filter(str.isdigit, s))),
+    ),
+    "returns the number of vowels in s, in either case": (
+        ["AEio x", "rhythm"],
+        lambda s: sum(c in "aeiou" for c in s.lower()),
+    ),
+    "returns the longest word in s": (["a ccc bb", "z"], lambda s: max(s.split(), key=len)),
+    "returns s with its words in reverse order": (["a b c", "one two"], lambda s: " ".join(s.split()[::-1])),
+    "returns the largest of the comma-separated integers in s": (
+        ["9,10,2", "-3,-1"],
+        lambda s: max(map(int, s.split(","))),
+    ),
+    "returns s without repeated characters, keeping the first of each": (
+        ["banana", "abc"],
+        lambda s: "".join(dict.fromkeys(s)),
+    ),
+}
+INPUTS = {"names.txt": "pear\napple\nfig\napple\n", "numbers.txt": "4\n15\n8\n"}
+REQUESTS = {
+    "Count the lines of names.txt": ("names.txt", "4"),
+    "Sort names.txt alphabetically": ("names.txt", "apple apple fig pear"),
+    "Add up the numbers in numbers.txt": ("numbers.txt", "27"),
+    "Find the largest number in numbers.txt": ("numbers.txt", "15"),
+    "Convert names.txt to upper case": ("names.txt", "PEAR APPLE FIG APPLE"),
+}
+CALL = "python3 -c 'import sys, answer; print(answer.f(sys.stdin.read()))'"
+
+
+def one_task(client: Client, prompt: str, file: str, run: str, cases: dict[str, str]) -> tuple[str, int, str]:
+    """How it ended, how many answers it took, and the last of them."""
+    Path("cases.jsonl").write_text("".join(json.dumps({"input": i, "output": o}) + "\n" for i, o in cases.items()))
+    check = {"cases": {"run": run, "file": "cases.jsonl"}, "hidden": True, "timeout": 20}
+    mission = {
+        "objective": "Answer correctly",
+        "fixtures": ["cases.jsonl"],
+        "deliverables": {"answer": {"file": file, "checks": [check]}},
+        "tasks": {"work": {"model": prompt, "outputs": [file], "timeout": "5m"}},
+    }
+    status = client.wait(client.submit(mission))
+    written = client.result(status.id, status.id, task="work")
+    return str(status.outcome), status.tasks["work"].attempts, written[0].read_text() if written else ""
+
+
+def tasks(client: Client) -> None:
+    rows = []
+    for question, right in QUESTIONS.items():
+        prompt = f"{question} Reply with the answer alone, as one word or number."
+        tidy = "tr A-Z a-z < answer.txt | sed 's/[.]$//'"
+        outcome, tries, said = one_task(client, prompt, "answer.txt", tidy, {"": right})
+        rows.append((outcome, tries, outcome == "verified" and said.strip().lower().removesuffix(".") != right))
+        print(f"{outcome:17} {tries} {question} -> {said[:60]!r}", flush=True)
+    for wanted, (inputs, right_for) in FUNCTIONS.items():
+        prompt = f"Write a Python function f(s) that {wanted}. Reply with the code alone."
+        outcome, tries, said = one_task(client, prompt, "answer.py", CALL, {i: str(right_for(i)) for i in inputs})
+        # A model's code is run only in the sandbox, so what was verified is printed to be read.
+        rows.append((outcome, tries, False))
+        print(f"{outcome:17} {tries} f(s) {wanted} -> {said if outcome == 'verified' else said[:60]!r}", flush=True)
+    verified = sum(outcome == "verified" for outcome, _, _ in rows)
+    answers = sum(tries for _, tries, _ in rows)
+    print(f"tasks verified: {verified} of {len(rows)}; answers turned down: {answers - verified} of {answers}")
+    print(f"wrong and verified: {sum(wrong for _, _, wrong in rows)}", flush=True)
+
+
+def requests() -> None:
+    for number, (request, (named, right)) in enumerate(REQUESTS.items()):
+        out, file = Path(f"out-{number}"), Path(f"asked-{number}.yaml")
+        arguments = ["ask", request, "--input", named, "--save", file, "--yes", "--out", out]
+        done = subprocess.run([MISSION, *arguments], capture_output=True, text=True)
+        results = [" ".join(path.read_text().split()) for path in out.rglob("*") if path.is_file()]
+        ending = "verified" if done.returncode == 0 else "not verified" if file.exists() else "no draft admitted"
+        judged = f", {'right' if right in results else 'WRONG'}: {results}" if done.returncode == 0 else ""
+        print(f"{request}: {ending}{judged}; drafts refused: {done.stderr.count('was refused')}")
+        print(done.stderr, file.read_text() if file.exists() else "", file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    if not os.environ.get("MISSION_MODEL"):
+        sys.exit("set MISSION_MODEL, and its provider's address or key")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["MISSION_HOME"] = str(Path(folder, "home"))
+        for name, text in INPUTS.items():
+            Path(name).write_text(text)
+        try:
+            with Client() as client:
+                tasks(client)
+            requests()
+        finally:
+            subprocess.run([MISSION, "down"], check=True)
+
+
+if __name__ == "__main__":
+    main()
