@@ -11,6 +11,7 @@ from repositories import start
 import mission
 from mission.cli.main import COMMANDS
 from mission.config import Agent, Config
+from mission.mcp.tools import TOOLS
 from mission.model import events
 from mission.model.file import Check, Deliverable, Mission, Repository, Task
 from mission.presets import PRESETS
@@ -56,6 +57,11 @@ def test_the_coding_and_agents_pages_examples_are_valid(project):
         assert Config.load(project.folder / "mission.toml").agents
 
 
+def test_the_models_and_intents_pages_examples_are_valid(project):
+    for text in (*blocks("docs/models.md", "yaml"), *blocks("docs/intents.md", "yaml")):
+        project.cli("validate", project.file(text, {"notes.txt": ""}))
+
+
 def test_every_public_name_is_documented():
     keys = [
         field.alias or name
@@ -67,6 +73,7 @@ def test_every_public_name_is_documented():
     for page, names in [
         ("mission-file", keys),
         ("commands", [*commands, *(name.removeprefix("mission/") for name in events.types())]),
+        ("models", TOOLS),
         ("coding", Repository.model_fields),
         ("agents", [*Agent.model_fields, *PRESETS]),
         ("python", [*methods, *mission.__all__]),

@@ -43,14 +43,17 @@ def briefing(specification: Specification, step: Step, told: str) -> str:
     checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
     visible = _listed(_check(check) for check in checks if not check.hidden)
     sections = {
-        "Your task": step.task.agent or step.task.model or "",
         "The objective that it serves": specification.objective,
         "The symptom, a check that fails now": _check(specification.symptom) if specification.symptom else "",
         "Deliverables": _listed(_deliverable(specification, name) for name in served),
     }
     if step.task.model:
-        return titled(sections | {"Checks that your reply has to pass": visible, "Your last attempt": told})
-    sections |= {
+        # The task goes last, as a small model answers whatever it has read last.
+        rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": step.task.model}
+        return titled(sections | rest)
+    sections = {
+        "Your task": step.task.agent or "",
+        **sections,
         "Write these, in the current folder": _listed(step.task.outputs),
         "The repository": _listed(_repository(specification.repository, step)) if specification.repository else "",
         "Checks that have to pass": visible,
