@@ -85,6 +85,7 @@ def test_seven_tasks_go_from_create_to_completed_each_started_once(modelled, age
 def test_a13_weak_checks_and_ways_out_of_the_folder_are_refused(modelled, agent, service):
     (modelled.folder.parent / "outside").write_text("private")
     (modelled.folder / "link").symlink_to("../outside")
+    modelled.write({"in": ""})
     for given, why in [
         (
             specification(checks=[{"run": "test -e out.txt"}], top={"author": "person"}),
@@ -94,6 +95,8 @@ def test_a13_weak_checks_and_ways_out_of_the_folder_are_refused(modelled, agent,
         (specification(top={"inputs": ["../outside"]}), "leaves the mission's folder"),
         (specification(top={"fixtures": ["link"]}), "a link that leaves"),
         (specification(top={"repository": {"path": ".."}}), "leaves the server's working folder"),
+        (specification(top={"repository": {"path": "~no-such-user"}}), "git can't read"),
+        (specification(checks=[{"contains": "ok", "file": "in"}], top={"inputs": ["in"]}), "with an empty output"),
         (simple(), "send them with mission_plan"),
         ("mission.yaml", "is an object"),
     ]:
@@ -127,10 +130,17 @@ def test_a_client_sees_nothing_hidden_and_cannot_weaken_a_persons_plan(modelled,
     shown = [agent.settled(mission_id), agent("result", id=mission_id)]
     assert "A hidden check failed" in shown[0]["tasks"]["work"]["feedback"]
 
+    peeking = {"work": mission["tasks"]["work"] | {"files": ["mission.yaml"]}}
+    assert "takes no new file" in agent.refused("plan", id=mission_id, revision=2, tasks=peeking)
     bolder = {"work": mission["tasks"]["work"] | {"approval": False, "edits": ["src/calc.py", "tests/"]}}
     shown.append(waiting := agent("plan", id=mission_id, revision=2, tasks=bolder))
-    reasons = waiting["blockers"][0]["detail"].splitlines()[:3]
-    assert reasons == ["`work` loses its approval", "`work` widens `edits` to `tests/`", "revision 2, as proposed:"]
+    reasons = waiting["blockers"][0]["detail"].splitlines()[:4]
+    assert reasons == [
+        "`work` loses its approval",
+        "`work` is new or changed, and could get round the approval of `work`",
+        "`work` widens `edits` to `tests/`",
+        "revision 2, as proposed:",
+    ]
     assert (waiting["status"], waiting["revision"]) == ("blocked", 1)
     assert not any(word in json.dumps(shown) for word in ("swordfish", "UNSEEN"))
     assert agent("cancel", id=mission_id)["outcome"] == "cancelled"

@@ -147,6 +147,14 @@ def test_a20_a_reviews_outage_puts_the_verdict_off(modelled, model):
     modelled.cli("audit", status.id)
 
 
+def test_a_verdict_that_is_put_off_cannot_outspend_the_budget(modelled, model):
+    model.script(lambda prompt: NO_OBJECTION if "One" in prompt else refusal(429, "rate_limit_exceeded"))
+    checks = [{"contains": "ok"}, {"review": "One"}, {"review": "Two"}]
+    status = modelled.run(simple(checks=checks, top={"budget": {"tokens": 200}}))
+    assert (status.outcome, status.tokens) == ("budget_exhausted", 240)
+    modelled.cli("audit", status.id)
+
+
 @pytest.mark.parametrize("mission", [simple(model="Say it"), simple(checks=[{"contains": "ok"}, {"review": "Good?"}])])
 def test_with_no_model_a_task_that_needs_one_blocks(project, mission):
     status = project.run(mission)

@@ -117,6 +117,40 @@ def test_a_plan_that_drops_a_check_waits_for_the_operator(modelled, model):
     modelled.cli("audit", status.id)
 
 
+GATED = {
+    "first": {"run": "exit 1", "outputs": ["first"]},
+    "gate": {"run": "touch gate", "needs": ["first"], "outputs": ["gate"], "approval": True},
+    "work": {"run": "echo ok > out.txt", "needs": ["gate"], "outputs": ["out.txt"]},
+}
+CHECKED = GATED | {"gate": GATED["gate"] | {"approval": False, "checks": [{"run": "true"}]}}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "change", "reason"),
+    [
+        (GATED, {"work": GATED["work"] | {"needs": []}}, "`work` is new or changed"),
+        (GATED, {"twin": {"run": "touch twin", "outputs": ["twin"]}}, "`twin` is new or changed"),
+        (CHECKED, {"work": GATED["work"] | {"needs": []}}, "`work` no longer needs `gate`"),
+        (CHECKED, {"gate": CHECKED["gate"] | {"outputs": ["decoy"]}}, "`gate` no longer makes all"),
+    ],
+)
+def test_a_plan_that_goes_round_an_approval_or_a_check_waits_too(modelled, model, tasks, change, reason):
+    model.script({"tasks": tasks | change})
+    status = modelled.run(simple(top={"replan": True, "tasks": tasks}))
+    assert (status.revision, status.blockers[0].plan) == (1, True) and reason in status.blockers[0].detail
+    modelled.client.cancel(status.id)
+
+
+def test_c10_no_reply_can_stop_the_scheduler(modelled, model):
+    deep = json.dumps(plan(**{"with": {"a": "DEEP"}})).replace('"DEEP"', "[" * 700 + "]" * 700)
+    model.script(deep, plan("\ud800"), {"tasks": {"\0": {}}})
+    status = modelled.run(unplanned())
+    assert (status.status, status.tokens) == ("created", 360) and "nests more than 64 deep" in model.prompts[1]
+    with pytest.raises(Refused, match="there is no task"):
+        modelled.client.answer(status.id, "", "this")
+    assert modelled.run(simple("sleep 60", top={"budget": {"time": 1}})).outcome == "timed_out"
+
+
 def test_a_rejected_task_is_not_planned_around(modelled, model):
     mission_id = modelled.run(simple(approval=True, top={"replan": True})).id
     modelled.client.reject(mission_id, "work")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from mission.model.jobs import Duty, Review, Site
+from mission.model.paths import within
 from mission.model.records import Blob, Evidence, Files, Request
 from mission.rules import duties, planning
 from workers.bench import Bench
@@ -37,7 +38,8 @@ def _on_nothing(review: Review, duty: Duty, bench: Bench, hurried: bool) -> Evid
     deliverable = request.specification.deliverables[duty.deliverable or ""]
     if check.confirm:
         return duty.evidence("failed", "the operator can say no")
-    if check.http and deliverable.file:
+    elsewhere = check.reads_a_file and not (deliverable.file and within(duty.file or "", deliverable.file))
+    if elsewhere or (check.http and deliverable.file):
         return duty.evidence("passed", "it never looks at the file")
     if check.http:
         from workers.web.probe import once

@@ -11,10 +11,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from mission.errors import Fault, Invalid, Place
-from mission.model.values import Typed
+from mission.model.values import DEEPEST_NESTING, Typed
 
 LARGEST_FILE_BYTES = 64 * 2**20
-DEEPEST_NESTING = 64
 MOST_VALUES = 5_000_000
 MOST_VALUES_PER_CHARACTER = 100
 TAG = "tag:yaml.org,2002:"

@@ -1,6 +1,7 @@
 """Pinning a repository's ref and packing that one commit, so that no worker needs the user's disk."""
 
 import hashlib
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -21,7 +22,8 @@ class Unpinnable(Exception):
 
 def pin(repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False) -> Base:
     """`private` are the real paths of files that no task may see. The commit is packed into the file `pack`."""
-    location = (folder / Path(repository.path).expanduser()).resolve()
+    # pathlib raises an error where no user has the name after `~`.
+    location = (folder / os.path.expanduser(repository.path)).resolve()  # noqa: PTH111
     if confined and not location.is_relative_to(folder.resolve()):
         raise _at("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
     git = Git.users(location)

@@ -40,7 +40,10 @@ def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Pl
             return Mission.model_validate(data, by_name=False), faults, dropped
         except ValidationError as error:
             problems = error.errors()
-        data = copy.deepcopy(dict(data))
+        try:
+            data = copy.deepcopy(dict(data))
+        except RecursionError:
+            return None, [_explain(problem)[0] for problem in problems], dropped
         misspelt = {(*problem["loc"][:-1], _explain(problem)[1]) for problem in problems}
         for problem in problems:
             place = problem["loc"]

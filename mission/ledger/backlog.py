@@ -84,7 +84,8 @@ MARK_SENT = text("""
         FOR NO KEY UPDATE SKIP LOCKED
     ) RETURNING token
 """)
-WITHOUT_MODEL = text("SELECT id FROM mission.missions WHERE status = 'created' AND blocker ->> 'missing' = 'adapter'")
+# No query looks inside a document: Postgres raises an error at a NUL in any part of one.
+UNPLANNED = text("SELECT id, blocker FROM mission.missions WHERE status = 'created' AND blocker IS NOT NULL")
 OVERDUE = text("SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()")
 
 
@@ -125,7 +126,7 @@ def overdue(connection: Connection) -> list[str]:
 
 def without_model(connection: Connection) -> list[str]:
     """Missions that wait for a model to plan them."""
-    return list(connection.execute(WITHOUT_MODEL).scalars())
+    return [mission_id for mission_id, found in connection.execute(UNPLANNED) if found["missing"] == "adapter"]
 
 
 def mark_sent(connection: Connection, tokens: list[str], late_seconds: float) -> set[str]:

@@ -19,6 +19,7 @@ LEVELS: tuple[Level, ...] = get_args(Level)
 NAME = re.compile(r"\w[\w.\-]{0,199}")
 NAME_REMEDY = "use up to 200 letters, digits, `_`, `-` and `.`, starting with a letter or digit"
 
+DEEPEST_NESTING = 64
 UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 LONGEST_SECONDS = 3650 * 86400
 
@@ -134,10 +135,16 @@ def _listed(value: object) -> object:
 
 
 def resolved(value: object) -> object:
+    return _resolved(value, 0)
+
+
+def _resolved(value: object, depth: int) -> object:
+    if depth > DEEPEST_NESTING:
+        raise ValueError(f"it nests more than {DEEPEST_NESTING} deep, so flatten it")
     if isinstance(value, dict):
-        return {str(key): resolved(item) for key, item in value.items()}
+        return {str(key): _resolved(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [resolved(item) for item in value]
+        return [_resolved(item, depth + 1) for item in value]
     return value.value if isinstance(value, Typed) else value
 
 

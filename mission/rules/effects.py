@@ -145,7 +145,10 @@ def _consulted(event: e.Consulted, state: State) -> None:
 
 @_effect.register
 def _deferred(event: e.Deferred, state: State) -> None:
+    # Some calls getting through doesn't end an outage that stops the rest, so the waits go on growing.
+    since = state.mission.outage_since
     planning.spend(state, event.usage)
+    state.mission.outage_since = since
     moves.put_off(state, state.attempt(event.token), event.outage)
 
 

@@ -38,7 +38,7 @@ def approval_digest(state: State, task: TaskRow, authority: Level) -> str:
 
 
 def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
-    blocker = known_task(state, name).blocker if name else state.mission.blocker
+    blocker = known_task(state, name).blocker if name is not None else state.mission.blocker
     if name is None and state.mission.planning.proposal and not blocker:
         raise Refused("it is a plan that waits; add `--plan`")
     wanted = "an approval" if missing == "approval" else "an answer"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from mission.errors import Refused
+from mission.errors import Fault, Invalid, Refused
 from mission.model import events as e
 from mission.model.file import Budget
 from mission.model.records import Author, Blocker, Planned, Proposal, Request, Usage
@@ -42,6 +42,8 @@ def adopted(state: State, plan: Mapping[str, Planned], author: Author) -> dict[s
     }
     # A client that wrote the specification chose its fixtures too.
     guarded = state.request.fixtures and not author == state.request.author == "mcp"
+    if author != state.request.author:
+        _require_known_files(state, before, plan)
     whole = {}
     for name, planned in plan.items():
         own, earlier = planned.task.checks, before[name].task.checks if name in before else []
@@ -50,6 +52,17 @@ def adopted(state: State, plan: Mapping[str, Planned], author: Author) -> dict[s
         whole[name] = Planned(task=planned.task.model_copy(update={"checks": checks}), files=planned.files, blind=blind)
     admit(state, whole)
     return whole
+
+
+def _require_known_files(state: State, before: Mapping[str, Planned], plan: Mapping[str, Planned]) -> None:
+    """A file from its author's disk could be a fixture by another path, or the mission file with its hidden checks."""
+    request = state.request
+    checks = [*request.specification.all_checks, *(check for each in before.values() for check in each.task.checks)]
+    known = {blob for each in before.values() for blob in each.files.values()}
+    if request.fixtures or any(check.hidden for check in checks):
+        problem, remedy = "this mission hides its checks, so it takes no new file", "write the script inside `run`"
+        if new := [name for name, each in plan.items() if not known.issuperset(each.files.values())]:
+            raise Invalid([Fault(("tasks", name, "files"), problem, remedy) for name in new])
 
 
 def propose(

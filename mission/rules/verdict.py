@@ -189,13 +189,15 @@ def dead_end(state: State) -> Evaluation | None:
     if state.overdue:
         reason = f"its time budget of {spoken(mission.budget.time or 0)} ran out"
         return Evaluation(outcome="timed_out", reason=reason, deliverables=delivered(state))
-    if mission.active or mission.planning.setback:
+    if mission.planning.setback:
         return None
-    wants_more = mission.ready or mission.status == "created"
-    if wants_more and mission.max_attempts is not None and mission.attempts >= mission.max_attempts:
+    wants_more = not mission.active and (mission.ready or mission.status == "created")
+    tried_out = wants_more and mission.max_attempts is not None and mission.attempts >= mission.max_attempts
+    # A verdict that has been put off pays again for each review that was answered.
+    if tried_out or (mission.outage and planning.overspent(mission.budget, mission.tokens, mission.usd)):
         reason = planning.exhausted(mission) or ""
         return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
-    if mission.ready or mission.waiting or not mission.unfinished:
+    if mission.active or mission.ready or mission.waiting or not mission.unfinished:
         return None
     failed = [task for task in state.all_tasks() if task.status == "failed"]
     deliverables = delivered(state)

@@ -5,24 +5,42 @@ from collections.abc import Iterator, Mapping
 from mission.model.file import Task
 from mission.model.paths import within
 from mission.model.records import Planned
-from mission.model.values import rank
+from mission.model.values import canonical, changes_things
 from mission.rules.planning import current_plan
 from mission.rules.state import State
 
 
 def reasons(state: State, plan: Mapping[str, Planned]) -> list[str]:
     """They go back to the plan's author too, so they say nothing of what a hidden check is."""
-    before = {name: planned.task for name, planned in current_plan(state).items()}
+    earlier = current_plan(state)
+    before = {name: planned.task for name, planned in earlier.items()}
     in_doubt = {task.id for task in state.all_tasks() if task.in_doubt}
     found = []
     for name, old in before.items():
         new = plan[name].task if name in plan else None
         found += [f"`{name}` {loss}" for loss in _losses(old, new, name in in_doubt)]
+        skipped = [need for need in old.needs if new and need not in new.needs and before[need].checks]
+        found += [f"`{name}` no longer needs `{need}`, and so its checks" for need in skipped]
+    # An approval belongs to an id, and the work behind it could come back under any other.
+    if gate := next((name for name, task in before.items() if _is_gate(task)), None):
+        changed = (
+            name for name, planned in plan.items() if not (planned.task.approval or _same(planned, earlier.get(name)))
+        )
+        found += [f"`{name}` is new or changed, and could get round the approval of `{gate}`" for name in changed]
     allowed = {glob for task in before.values() for glob in task.edits}
     for name, planned in plan.items() if before else ():
         own = before[name].edits if name in before else allowed
         found += [f"`{name}` widens `edits` to `{glob}`" for glob in planned.task.edits if not _inside(glob, set(own))]
     return found
+
+
+def _is_gate(task: Task) -> bool:
+    """Policy asks for approval by authority, and a stated one can simply be left out."""
+    return task.approval or changes_things(task.authority or "observe")
+
+
+def _same(new: Planned, old: Planned | None) -> bool:
+    return old is not None and canonical([new.task, new.files]) == canonical([old.task, old.files])
 
 
 def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:
@@ -31,9 +49,8 @@ def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:
             yield "loses a hidden check" if check.hidden else f"loses its check `{check.label}`"
     if old.approval and not (new and new.approval):
         yield "loses its approval"
-    # Policy asks for approval by authority, and the same work may come back under another id.
-    if old.authority and (new is None or rank(new.least_authority) < rank(old.least_authority)):
-        yield f"no longer runs as `{old.authority}`, for which approval may be asked"
+    if old.checks and new and not ({*old.outputs} <= {*new.outputs} and {*old.delivers} <= {*new.delivers}):
+        yield "no longer makes all that its checks were on"
     if new and new.idempotent and not old.idempotent:
         yield "becomes `idempotent`, so a lost attempt would run again unasked"
     if in_doubt and new is None:
