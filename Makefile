@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test lint chaos presets pins
+.PHONY: install demo test lint bench chaos presets pins
 
 install: .venv/installed
 
@@ -27,6 +27,16 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# GRAPHS names more graph files.
+bench: install .venv/peers/installed
+	$(BIN)/python benchmarks/compare.py $(GRAPHS)
+
+.venv/peers/installed: .venv/installed
+	$(BIN)/python -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet temporalio==1.38.0 dbos==3.9.0 'celery[redis]==5.7.0'
+	[ -e .venv/peers/temporal/complete ] || $(BIN)/python -m mission.local.install temporalio-cli "$$PWD/.venv/peers/temporal"
+	touch $@
 
 chaos: install
 	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/test_chaos.py

@@ -1,10 +1,11 @@
 """Puts the model in MISSION_MODEL through 20 tasks with hidden checks and 5 requests, and counts how it does.
 
-What ends verified is judged again here, against answers that the runtime is not given for the requests.
+What ends verified is judged again here, and a function on inputs that its hidden check did not have.
 """
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -27,28 +28,18 @@ QUESTIONS = {
     "What is the binary number 101101 in decimal?": "45",
     "Which of 9.11 and 9.9 is larger?": "9.9",
 }
-# Each is the body of `f(s)`, with the inputs that it is tried on and the function that gives the right outputs.
+# What `f(s)` is to do, with a right one, the inputs of its hidden cases, and others by which it is judged afterwards.
+WORDS = (["Hi, don't  stop-me now", "one", "a LONGEST! bb"], ["It's a well-known Fact.", "x  Y", "7 Elevens, 1 x"])
+NUMBERS = (["9,10,2", "-3,-1", "7"], ["100,99,-200", "0,-5", "1,1"])
 FUNCTIONS = {
-    "returns s reversed": (["abc", "a b"], lambda s: s[::-1]),
-    "returns the number of words in s": (["a b  c", "one"], lambda s: len(s.split())),
-    "returns the sum of the digits in s, ignoring other characters": (
-        ["a1b22", "x"],
-        lambda s: sum(map(int, filter(str.isdigit, s))),
-    ),
-    "returns the number of vowels in s, in either case": (
-        ["AEio x", "rhythm"],
-        lambda s: sum(c in "aeiou" for c in s.lower()),
-    ),
-    "returns the longest word in s": (["a ccc bb", "z"], lambda s: max(s.split(), key=len)),
-    "returns s with its words in reverse order": (["a b c", "one two"], lambda s: " ".join(s.split()[::-1])),
-    "returns the largest of the comma-separated integers in s": (
-        ["9,10,2", "-3,-1"],
-        lambda s: max(map(int, s.split(","))),
-    ),
-    "returns s without repeated characters, keeping the first of each": (
-        ["banana", "abc"],
-        lambda s: "".join(dict.fromkeys(s)),
-    ),
+    "returns s reversed": (lambda s: s[::-1], WORDS),
+    "returns the number of space-separated words in s": (lambda s: len(s.split()), WORDS),
+    "returns the sum of the digits in s": (lambda s: sum(map(int, filter(str.isdigit, s))), NUMBERS),
+    "returns the number of vowels in s, in either case": (lambda s: sum(c in "aeiou" for c in s.lower()), WORDS),
+    "returns the first longest space-separated word in s": (lambda s: max(s.split(), key=len), WORDS),
+    "returns the words of s in reverse order, one space apart": (lambda s: " ".join(s.split()[::-1]), WORDS),
+    "returns the largest of the comma-separated integers in s": (lambda s: max(map(int, s.split(","))), NUMBERS),
+    "returns s with only the first of each character": (lambda s: "".join(dict.fromkeys(s)), WORDS),
 }
 INPUTS = {"names.txt": "pear\napple\nfig\napple\n", "numbers.txt": "4\n15\n8\n"}
 REQUESTS = {
@@ -61,7 +52,7 @@ REQUESTS = {
 CALL = "python3 -c 'import sys, answer; print(answer.f(sys.stdin.read()))'"
 
 
-def one_task(client: Client, prompt: str, file: str, run: str, cases: dict[str, str]) -> tuple[str, int, str]:
+def one_task(client: Client, work: dict, file: str, run: str, cases: dict[str, str]) -> tuple[str, int, str]:
     """How it ended, how many answers it took, and the last of them."""
     Path("cases.jsonl").write_text("".join(json.dumps({"input": i, "output": o}) + "\n" for i, o in cases.items()))
     check = {"cases": {"run": run, "file": "cases.jsonl"}, "hidden": True, "timeout": 20}
@@ -69,7 +60,7 @@ def one_task(client: Client, prompt: str, file: str, run: str, cases: dict[str, 
         "objective": "Answer correctly",
         "fixtures": ["cases.jsonl"],
         "deliverables": {"answer": {"file": file, "checks": [check]}},
-        "tasks": {"work": {"model": prompt, "outputs": [file], "timeout": "5m"}},
+        "tasks": {"work": {**work, "outputs": [file], "timeout": "5m"}},
     }
     status = client.wait(client.submit(mission))
     written = client.result(status.id, status.id, task="work")
@@ -81,14 +72,16 @@ def tasks(client: Client) -> None:
     for question, right in QUESTIONS.items():
         prompt = f"{question} Reply with the answer alone, as one word or number."
         tidy = "tr A-Z a-z < answer.txt | sed 's/[.]$//'"
-        outcome, tries, said = one_task(client, prompt, "answer.txt", tidy, {"": right})
+        outcome, tries, said = one_task(client, {"model": prompt}, "answer.txt", tidy, {"": right})
         rows.append((outcome, tries, outcome == "verified" and said.strip().lower().removesuffix(".") != right))
         print(f"{outcome:17} {tries} {question} -> {said[:60]!r}", flush=True)
-    for wanted, (inputs, right_for) in FUNCTIONS.items():
+    for wanted, (right_for, samples) in FUNCTIONS.items():
         prompt = f"Write a Python function f(s) that {wanted}. Reply with the code alone."
-        outcome, tries, said = one_task(client, prompt, "answer.py", CALL, {i: str(right_for(i)) for i in inputs})
-        # A model's code is run only in the sandbox, so what was verified is printed to be read.
-        rows.append((outcome, tries, False))
+        hidden, unseen = ({text: str(right_for(text)) for text in inputs} for inputs in samples)
+        outcome, tries, said = one_task(client, {"model": prompt}, "answer.py", CALL, hidden)
+        # As a mission too, since a model's code is run only in the sandbox.
+        again = one_task(client, {"run": f"printf %s {shlex.quote(said)} > answer.py"}, "answer.py", CALL, unseen)[0]
+        rows.append((outcome, tries, outcome == "verified" != again))
         print(f"{outcome:17} {tries} f(s) {wanted} -> {said if outcome == 'verified' else said[:60]!r}", flush=True)
     verified = sum(outcome == "verified" for outcome, _, _ in rows)
     answers = sum(tries for _, tries, _ in rows)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -17,6 +17,15 @@ SCHEMES = ("redis://", "rediss://", "redis+socket://")
 FAULTS = (KombuError, RedisError, OSError)
 
 log = logging.getLogger(__name__)
+
+
+class Hint(NamedTuple):
+    mission_id: str
+    token: str
+    # The same for tokens that travel together.
+    message: str
+    # Its pool's, or None for the verifiers'.
+    queue: str | None
 
 
 class Broker:
@@ -54,10 +63,12 @@ class Broker:
             worker_cancel_long_running_tasks_on_connection_loss=False,
         )
 
-    def send(self, messages: Iterable[tuple[str, str, str | None]]) -> None:
-        """Each is a mission, a token, and the queue of its pool or None for the verifiers'."""
-        for mission_id, token, queue in messages:
-            if not self._send(EXECUTE if queue else VERIFY, queue or VERIFY_QUEUE, [mission_id, [token]]):
+    def send(self, hints: Iterable[Hint]) -> None:
+        messages: dict[tuple[str, str, str | None], list[str]] = {}
+        for hint in hints:
+            messages.setdefault((hint.mission_id, hint.message, hint.queue), []).append(hint.token)
+        for (mission_id, _, queue), tokens in messages.items():
+            if not self._send(EXECUTE if queue else VERIFY, queue or VERIFY_QUEUE, [mission_id, tokens]):
                 return
 
     def deliver(self, state: State) -> None:
@@ -65,7 +76,9 @@ class Broker:
         for entry in state.entries:
             log.info(entry.type, extra={"mission": state.mission.id, "task": entry.task, "seq": entry.seq})
         self.send(
-            (state.mission.id, attempt.token, attempt.queue if attempt.status == "claimed" else None)
+            Hint(
+                state.mission.id, attempt.token, attempt.message, attempt.queue if attempt.status == "claimed" else None
+            )
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
         )

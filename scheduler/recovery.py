@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 
-from mission.broker import Broker
+from mission.broker import Broker, Hint
 from mission.errors import Unavailable
 from mission.ledger import backlog, fleet, store
 from mission.ledger.backlog import Moving
@@ -42,6 +42,8 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
             dispatch.reclaim(state, tokens)
         broker.deliver(state)
     stranded = set(_stranded(moving, capacity, rules, patience_seconds))
+    cut = {each for each in moving if each.status == "claimed" and each.lapsed}
+    stranded |= cut if trust_leases else set()
     for mission_id, tokens in _by_mission(stranded):
         with store.changing(ledger, mission_id) as state:
             dispatch.release(state, tokens)
@@ -50,7 +52,7 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
         found = routes(Demand.model_validate_json(demand), capacity, rules)
         if found != before:
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
-    _resend(ledger, broker, [each for each in moving if each not in stranded], patience_seconds)
+    _resend(ledger, broker, [each for each in moving if each not in stranded and each not in cut], patience_seconds)
 
 
 def _by_mission(attempts: Iterable[Moving]) -> Iterable[tuple[str, list[str]]]:
@@ -62,20 +64,25 @@ def _by_mission(attempts: Iterable[Moving]) -> Iterable[tuple[str, list[str]]]:
 
 def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_seconds: float) -> Iterator[Moving]:
     """Claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
+    messages: dict[str, list[Moving]] = {}
     for attempt in moving:
-        if attempt.status != "claimed" or attempt.demand is None:
+        if attempt.status == "claimed" and not (attempt.leased or attempt.lapsed):
+            messages.setdefault(attempt.message, []).append(attempt)
+    for together in messages.values():
+        attempt = together[0]
+        if attempt.demand is None:
             continue
         found = routes(Demand.model_validate_json(attempt.demand), capacity, rules)
         pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
         own = pools.pop(attempt.queue or "", None)
         if own is None:
-            yield attempt
+            yield from together
         elif attempt.sent_seconds_ago > patience_seconds and capacity.free(own) < 0:
             other = next((pool for pool in pools.values() if capacity.free(pool) > 0), None)
             if other:
                 capacity.add(own, -1)
                 capacity.add(other)
-                yield attempt
+                yield from together
 
 
 def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocker | None) -> None:
@@ -94,13 +101,14 @@ def _resend(ledger: Ledger, broker: Broker, moving: list[Moving], patience_secon
         if attempt.status != "running" and not attempt.leased:
             waiting.setdefault(attempt.queue if attempt.status == "claimed" else None, []).append(attempt)
     for queue, attempts in waiting.items():
-        late = [attempt for attempt in attempts if attempt.sent_seconds_ago > patience_seconds]
+        late = list({attempt.message: None for attempt in attempts if attempt.sent_seconds_ago > patience_seconds})
+        expected = len({attempt.message for attempt in attempts})
         try:
-            lost = late and late[: max(len(attempts) - broker.depth(queue or VERIFY_QUEUE), 0)]
+            missing = set(late and late[: max(expected - broker.depth(queue or VERIFY_QUEUE), 0)])
         except Unavailable as error:
             log.warning("%s", error)
             return
-        if lost:
+        if lost := [attempt for attempt in attempts if attempt.message in missing]:
             with ledger.transaction() as connection:
                 mine = backlog.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
-            broker.send((attempt.mission_id, attempt.token, queue) for attempt in lost if attempt.token in mine)
+            broker.send(Hint(each.mission_id, each.token, each.message, queue) for each in lost if each.token in mine)

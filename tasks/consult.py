@@ -1,26 +1,28 @@
 """Asking a model for a plan or an order, under a lease and outside any transaction."""
 
-from functools import partial
-
 from mission.ledger import fleet, store
 from mission.llm.gateway import Gateway
 from mission.model.fleet import plans_wait
 from mission.model.jobs import Consultation
 from mission.rules import consulting
 from scheduler import strategies
-from tasks.runtime import Runtime, patiently
+from tasks.runtime import Runtime
+from tasks.turns import Turn, Turns
 from workers.interrupt import Halt
 
 # The gateway has its own, shorter limits. This is only so that a cancel can cut in.
 LONGEST_SECONDS = 2 * strategies.PLANNING_SECONDS
 
 
-def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation, halt: Halt) -> None:
-    with runtime.ledger.transaction() as connection:
-        members = fleet.members(connection)
-    with halt.after(LONGEST_SECONDS):
-        advice = strategies.consult(asked, gateway, members, runtime, runtime.name)
-    patiently(partial(_conclude, runtime, asked, advice))
+def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation) -> None:
+    def ask(halt: Halt) -> strategies.Advice:
+        with runtime.ledger.transaction() as connection:
+            members = fleet.members(connection)
+        with halt.after(LONGEST_SECONDS):
+            return strategies.consult(asked, gateway, members, runtime, runtime.name)
+
+    turn = Turn(asked.token, ask, asked.take)
+    Turns(runtime, [turn], lambda done, *_: _conclude(runtime, asked, done[asked.token]), brief=False).run()
 
 
 def _conclude(runtime: Runtime, asked: Consultation, advice: strategies.Advice) -> None:

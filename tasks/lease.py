@@ -3,8 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from mission.errors import MissionError
 from mission.ledger import leases
@@ -19,32 +17,22 @@ LONGEST_RENEWAL_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def leased(runtime: Runtime, token: str, take: int = 0, output: Log | None = None) -> Iterator[Halt]:
-    halt, done = Halt(), threading.Event()
+def keep(runtime: Runtime, token: str, take: int, output: Log | None, halt: Halt, over: threading.Event) -> None:
     renewal_seconds = min(runtime.lease_seconds / 4, LONGEST_RENEWAL_SECONDS)
-
-    def keep() -> None:
-        renewed, sent = time.monotonic(), 0
-        while not done.wait(min(PULSE_SECONDS, renewal_seconds)):
-            printed = output.since(sent) if output else b""
-            if not printed and time.monotonic() - renewed < renewal_seconds:
-                continue
-            try:
-                with runtime.ledger.transaction() as connection:
-                    if not leases.renew(connection, token, take, runtime.lease_seconds):
-                        halt.set()
-                        return
-                    if printed:
-                        leases.append_log(connection, token, sent, printed)
-            except MissionError as error:
-                # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
-                log.warning("can't renew a lease: %s", error)
-            else:
-                renewed, sent = time.monotonic(), sent + len(printed)
-
-    threading.Thread(target=keep, name="lease", daemon=True).start()
-    try:
-        yield halt
-    finally:
-        done.set()
+    renewed, sent = time.monotonic(), 0
+    while not over.wait(min(PULSE_SECONDS, renewal_seconds)):
+        printed = output.since(sent) if output else b""
+        if not printed and time.monotonic() - renewed < renewal_seconds:
+            continue
+        try:
+            with runtime.ledger.transaction() as connection:
+                if not leases.renew(connection, token, take, runtime.lease_seconds):
+                    halt.set()
+                    return
+                if printed:
+                    leases.append_log(connection, token, sent, printed)
+        except MissionError as error:
+            # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
+            log.warning("can't renew a lease: %s", error)
+        else:
+            renewed, sent = time.monotonic(), sent + len(printed)

@@ -24,10 +24,13 @@ def _gate(params):
 @adapter("write", authority="analyze")
 def write(task):
     _gate(task.params)
+    if "kills" in task.params:
+        die(task)
     (task.folder / task.params.get("file", task.id)).write_text(task.params.get("text", "ok"))
     return "written"
 
 
+@adapter("create", authority="create")
 @adapter("deploy", authority="deploy")
 def deploy(task):
     write(task)

@@ -24,6 +24,7 @@ SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LEASE_SECONDS = 2
 AT_ONCE = 4
 NEEDS = {"a": ["seed"], "b": ["a"], "c": ["a"], "d": ["a"], "e": ["b", "c"], "f": ["d", "e"]}
+QUICK = {"q": [], **{f"q{n}": ["q"] for n in range(24)}}
 ROLES = ("scheduler", "verifier", "worker")
 KINDS = [
     *(f"{verb} {role}" for verb in ("kill", "freeze") for role in ROLES),
@@ -40,7 +41,17 @@ def mission():
         }
         for name, after in NEEDS.items()
     }
-    return graph(tasks, {"inputs": ["seed"]})
+    made = graph(tasks, {"inputs": ["seed"]})
+    # These come first and are short, so that the faults strike batches too.
+    for name, after in QUICK.items():
+        made["tasks"][name] = {
+            "uses": "write",
+            "with": {"seconds": 0.01},
+            "needs": after,
+            "checks": [{"plugin": "returns"}],
+        }
+    made["tasks"]["a"]["needs"] = list(QUICK)
+    return made
 
 
 def expected(seed):
@@ -116,16 +127,20 @@ def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
         assert time.monotonic() < deadline, "a mission is stuck"
         time.sleep(0.2)
 
-    ledger, lost = Ledger(fleet.url()), 0
+    ledger, lost, batched, cut = Ledger(fleet.url()), 0, 0, 0
     for seed, mission_id in enumerate(chaos.missions):
         status = fleet.client.status(mission_id)
         assert status.outcome == "verified", status
         written = fleet.client.result(mission_id, fleet.folder / "results")
         assert {"seed": str(seed)} | {path.name: path.read_text() for path in written} == expected(str(seed))
         verdicts = [(event["task"], event["passed"]) for event in fleet.events(mission_id, "task-verified")]
-        assert sorted(verdicts) == [(name, True) for name in NEEDS]
+        assert sorted(verdicts) == [(name, True) for name in sorted(NEEDS | QUICK)]
         audit_ledger(ledger, mission_id)
         lost += len(fleet.events(mission_id, "task-lost"))
-    assert len(chaos.missions) > AT_ONCE
+        batched += sum("batch" in event for event in fleet.events(mission_id, "task-claimed"))
+        cut += sum("cut" in event for event in fleet.events(mission_id, "task-released"))
+    assert len(chaos.missions) > AT_ONCE and batched
     print(f"\nseed {SEED}: {dict(Counter(dealt))} in {time.monotonic() - began:.0f} s")
-    print(f"{len(chaos.missions)} missions verified, {len(chaos.missions) * len(NEEDS)} tasks, {lost} attempts lost")
+    tasks = len(chaos.missions) * len(NEEDS | QUICK)
+    print(f"{len(chaos.missions)} missions verified, {tasks} tasks, {lost} attempts lost")
+    print(f"{batched} claims were in batches, and {cut} of those were cut off or handed back")

@@ -16,6 +16,7 @@ class Candidate(NamedTuple):
     position: int
     active: int
     served_at: datetime
+    batch_size: int
 
 
 class Moving(NamedTuple):
@@ -29,39 +30,44 @@ class Moving(NamedTuple):
     demand: str | None
     sent_seconds_ago: float
     leased: bool
+    lapsed: bool
+    # As `AttemptRow.message`.
+    message: str
 
 
 # The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
 CANDIDATES = text("""
     WITH RECURSIVE kinds AS (
-        SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at,
+        SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at, m.batch_size,
                (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
         FROM mission.missions m
         WHERE m.status = 'running' AND m.ready > 0 AND m.consulting IS NULL
           AND (m.max_attempts IS NULL OR m.attempts < m.max_attempts)
       UNION ALL
-        SELECT k.id, k.active, k.served_at,
+        SELECT k.id, k.active, k.served_at, k.batch_size,
                (SELECT min(demand) FROM mission.tasks
                 WHERE mission_id = k.id AND status = 'ready' AND demand > k.demand)
         FROM kinds k WHERE k.demand IS NOT NULL
     )
-    SELECT k.id, t.id, k.demand, t.priority, t.position, k.active, k.served_at
+    SELECT k.id, t.id, k.demand, t.priority, t.position, k.active, k.served_at, k.batch_size
     FROM kinds k CROSS JOIN LATERAL (
         SELECT id, priority, position FROM mission.tasks
         WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
           AND (not_before IS NULL OR not_before <= clock_timestamp())
-        ORDER BY priority DESC, position LIMIT :most
+        ORDER BY priority DESC, position LIMIT :most * greatest(k.batch_size, 1)
     ) t
 """)
 LOAD = text("""
-    SELECT pool, queue, count(*) FROM mission.attempts WHERE status IN ('claimed', 'running') GROUP BY pool, queue
+    SELECT pool, queue, count(DISTINCT coalesce(batch, token)) FROM mission.attempts
+    WHERE status IN ('claimed', 'running') GROUP BY pool, queue
 """)
 RUNNING = text("SELECT worker, count(*) AS running FROM mission.attempts WHERE status = 'running' GROUP BY worker")
 MOVING = text("""
     SELECT a.mission_id, a.token, a.status, a.pool, a.queue,
            (SELECT demand FROM mission.tasks t
             WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
-           CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false)
+           CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false),
+           coalesce(a.lease_until <= now(), false), coalesce(CASE WHEN a.takes = 0 THEN a.batch END, a.token)
     FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
 """)
 BLOCKED_DEMANDS = text("""
@@ -90,12 +96,12 @@ OVERDUE = text("SELECT id FROM mission.missions WHERE outcome IS NULL AND deadli
 
 
 def candidates(connection: Connection, most: int) -> list[Candidate]:
-    """The first `most` ready tasks of each demand of each mission."""
+    """Enough ready tasks for `most` messages, of each demand of each mission."""
     return [Candidate(*row) for row in connection.execute(CANDIDATES, {"most": most})]
 
 
 def load(connection: Connection) -> list[tuple[str, str, int]]:
-    """How many attempts each pool's queue has claimed or running."""
+    """How many slots the claimed and running attempts take up in each pool's queue. A batch takes one."""
     return [(pool, queue, count) for pool, queue, count in connection.execute(LOAD)]
 
 

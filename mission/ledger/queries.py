@@ -76,7 +76,7 @@ def forget_fleet(connection: Connection) -> None:
     connection.execute(delete(t.members))
     moving = t.attempts.c.status.in_(["claimed", "running", "reported"])
     long_ago = func.now() - timedelta(days=1)
-    lease_until = case((t.attempts.c.status == "running", func.now()))
+    lease_until = case((t.attempts.c.lease_until.is_not(None) & (t.attempts.c.status != "reported"), func.now()))
     connection.execute(update(t.attempts).where(moving).values(lease_until=lease_until, sent_at=long_ago))
 
 

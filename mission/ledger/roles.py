@@ -57,7 +57,8 @@ def _limits(role: str) -> Iterator[tuple[str, str, str]]:
         yield (
             "attempts",
             "UPDATE",
-            "USING (status IN ('claimed', 'running')) WITH CHECK (status IN ('running', 'reported'))",
+            "USING (status IN ('claimed', 'running')) WITH CHECK (status IN ('running', 'reported')"
+            " OR (status = 'claimed' AND batch IS NOT NULL))",
         )
     elif role != "verifier":
         yield "attempts", "UPDATE", "USING (true) WITH CHECK (status <> 'passed')"

@@ -89,6 +89,7 @@ class Missions(Base, table=True):
     hidden_failures: Any = document()
     sealed: Any = document()
     covers: Any = document()
+    batch_size: int
     planning: Any = document()
     consulting: str | None = words()
     outage: str | None = words()
@@ -172,6 +173,7 @@ class Attempts(Base, table=True):
     status: str = words()
     pool: str | None = words()
     queue: str | None = words()
+    batch: str | None = words()
     adapter: str | None = words()
     authority: str | None = words()
     worker: str | None = words()

@@ -125,10 +125,13 @@ class TaskClaimed(AttemptEvent):
     # Whether the operator's policy demanded an approval at the time.
     policy_asks: bool = False
     consumed: Files = {}
+    batch: str | None = None
 
 
 class TaskReleased(AttemptEvent):
     type = "mission/task-released"
+    # A worker had its batch, and overran or died. If it died, this task may have run without being recorded.
+    cut: bool = False
 
 
 class TaskStarted(AttemptEvent):

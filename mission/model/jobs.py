@@ -81,6 +81,8 @@ class Job:
     sources: list[Source] = field(default_factory=list)
     # For a request that changes something: the same in each attempt until one has passed.
     idempotency_key: str = ""
+    # Whether it is expected to be short, and so is held under a brief lease and not yet recorded as started.
+    brief: bool = False
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,8 @@ class Review:
     site: Site
     step: Step | None
     sources: list[Source] = field(default_factory=list)
+    # Whether it is one of a batch, under a brief lease.
+    brief: bool = False
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,8 @@ class Demand(Frozen):
     repository: str | None = None
     # Whether its verdict needs a verifier that has a model.
     reviewed: bool = False
+    # Whether it may be part of a batch.
+    joins: bool = False
 
 
 class Blocker(Frozen):

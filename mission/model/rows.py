@@ -72,6 +72,8 @@ class MissionRow(Row):
     # Each deliverable, and the task that makes it.
     covers: dict[str, str] = {}
 
+    # How many of its tasks may travel together. It is 0 until they are known to be short.
+    batch_size: int = 0
     planning: Planning = Planning()
     # The attempt in which a model is being asked for a plan or an order. Nothing is claimed meanwhile.
     consulting: str | None = None
@@ -132,6 +134,8 @@ class AttemptRow(Row):
     status: AttemptStatus
     pool: str | None = None
     queue: str | None = None
+    # The first token of the batch that it was claimed in.
+    batch: str | None = None
     adapter: str | None = None
     authority: Level | None = None
     worker: str | None = None
@@ -150,6 +154,11 @@ class AttemptRow(Row):
     sent_at: datetime | None = None
     # How often a verifier has taken it. Only the latest may give the verdict.
     takes: int = 0
+
+    @property
+    def message(self) -> str:
+        """The same for those that are sent together. What a verifier has had once goes to the next alone."""
+        return self.batch if self.batch and not self.takes else self.token
 
     @property
     def consults(self) -> bool:

@@ -15,27 +15,66 @@ from mission.rules.journal import record, settle
 from mission.rules.state import State
 
 MOST_TAKES = 5
+LONGEST_BRIEF_LEASE_SECONDS = 3
+
+
+def brief_lease_seconds(lease_seconds: float) -> float:
+    """For a batch, so that one whose process dies holds its tasks up only this long."""
+    return min(lease_seconds, LONGEST_BRIEF_LEASE_SECONDS)
 
 
 def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[Job]:
-    jobs = []
-    for attempt in state.attempts(tokens):
-        if attempt.task and attempt.status == "claimed":
-            record(state, e.TaskStarted(task=attempt.task, token=attempt.token, worker=worker))
-            attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
-            jobs.append(_job(state, attempt))
-    return jobs
+    """One of a batch is only leased. It is recorded as started once it has, so the rest can be handed back unspent."""
+    free = [each for each in state.attempts(tokens) if each.task and each.status == "claimed" and not each.lease_until]
+    state.gather([attempt.task or "" for attempt in free])
+    for attempt in free:
+        if attempt.batch:
+            attempt.lease_until = state.now + timedelta(seconds=brief_lease_seconds(lease_seconds))
+        else:
+            _begin(state, attempt, worker, lease_seconds)
+    return [_job(state, attempt) for attempt in free]
 
 
-def report(state: State, reports: Mapping[str, Report]) -> None:
+def _begin(state: State, attempt: AttemptRow, worker: str, lease_seconds: float) -> None:
+    if attempt.task and attempt.status == "claimed":
+        record(state, e.TaskStarted(task=attempt.task, token=attempt.token, worker=worker))
+        attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
+
+
+def report(state: State, reports: Mapping[str, Report], worker: str = "") -> None:
     for attempt in state.attempts(reports):
+        if attempt.batch:
+            _begin(state, attempt, worker, 0)
         if attempt.task and attempt.status == "running":
             record(state, e.TaskReported(task=attempt.task, token=attempt.token, report=reports[attempt.token]))
+
+
+def go_on(state: State, token: str, rest: Collection[str], worker: str, lease_seconds: float) -> None:
+    """A worker keeps the one of its batch that has turned slow, and lets the leases of those behind it end."""
+    for attempt in state.attempts([token, *rest]):
+        if attempt.token == token:
+            _begin(state, attempt, worker, lease_seconds)
+        elif attempt.status == "claimed":
+            attempt.lease_until = state.now
+
+
+def check_on(state: State, token: str, takes: Mapping[str, int], lease_seconds: float) -> None:
+    """A verifier keeps the one of its batch that has turned slow, and sends the others on, each by itself."""
+    for attempt in state.attempts(takes):
+        if attempt.status != "reported" or attempt.takes != takes[attempt.token]:
+            continue
+        if attempt.token == token:
+            attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
+        else:
+            attempt.lease_until, attempt.sent_at = None, state.now
 
 
 def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: float) -> list[Review | Consultation]:
     """Lease reported attempts to a verifier. One that has nothing left to check gets its verdict here."""
     reviews: list[Review | Consultation] = []
+    brief = len(tokens) > 1
+    lease_seconds = brief_lease_seconds(lease_seconds) if brief else lease_seconds
+    state.steps([each.task for each in state.attempts(tokens) if each.task and each.status == "reported"])
     for attempt in state.attempts(tokens):
         if attempt.status != "reported" or (attempt.lease_until and attempt.lease_until > state.now):
             continue
@@ -59,7 +98,7 @@ def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: fl
         elif attempt.evidence or verdict.shortfall(state, attempt):
             judge(state, attempt.token, attempt.takes, [], verifier)
         else:
-            reviews.append(_review(state, attempt))
+            reviews.append(_review(state, attempt, brief))
     return reviews
 
 
@@ -105,6 +144,7 @@ def _job(state: State, attempt: AttemptRow) -> Job:
         feedback=told,
         site=_site(state),
         patch=step.patch,
+        brief=attempt.status == "claimed",
         briefing=briefing(request.specification, step, told) if step.task.agent or step.task.model else "",
         merging=duties.merging(state, step),
         sources=duties.sources(state, step),
@@ -119,7 +159,7 @@ def _site(state: State) -> Site:
     return Site(mission.id, mission.revision, mission.created_at, state.request, hosts, priced)
 
 
-def _review(state: State, attempt: AttemptRow) -> Review:
+def _review(state: State, attempt: AttemptRow, brief: bool) -> Review:
     trials = [duties.trial(state, attempt, duty) for duty in duties.duties(state, attempt) if duty.for_verifier]
     step = state.step(attempt.task) if attempt.task else None
     return Review(
@@ -131,5 +171,6 @@ def _review(state: State, attempt: AttemptRow) -> Review:
         outputs=duties.produced(state, attempt),
         site=_site(state),
         step=step,
+        brief=brief,
         sources=duties.sources(state, step) if step else [],
     )

@@ -13,10 +13,19 @@ from mission.rules.journal import new_token, record, settle
 from mission.rules.state import State
 
 
-def claim(state: State, name: str, demand: str, pool: Contract, authority: Level, policy: Policy) -> str | None:
+def claim(
+    state: State,
+    name: str,
+    demand: str,
+    pool: Contract,
+    authority: Level,
+    policy: Policy,
+    batch: list[str] | None = None,
+) -> str | None:
     """The new attempt's token, unless the task has moved on, is out of budget or has to be approved first.
 
-    `demand` is what the pool was chosen for. A replan may have changed it since.
+    `demand` is what the pool was chosen for. A replan may have changed it since. A `batch` is the tokens that
+    have been claimed to go with it, and gets this one too.
     """
     mission = state.mission
     if not state.open or mission.consulting or not state.tasks([name]):
@@ -33,9 +42,13 @@ def claim(state: State, name: str, demand: str, pool: Contract, authority: Level
         blocker = Blocker(missing="approval", name=name, detail=detail, digest=shown)
         record(state, e.TaskBlocked(task=name, blocker=blocker))
         return None
+    token = new_token(state)
+    if batch is not None:
+        batch.append(token)
     event = e.TaskClaimed(
         task=name,
-        token=new_token(state),
+        token=token,
+        batch=batch[0] if batch else None,
         attempt=task.attempts + 1,
         pool=pool.pool,
         queue=pool.queue,
@@ -74,10 +87,12 @@ def model_arrived(state: State) -> None:
 
 
 def release(state: State, tokens: Collection[str]) -> None:
-    """Take back claims that no worker has started. It costs no attempt."""
+    """Take back claims that no worker has started, or holds. It costs no attempt."""
+    state.tasks([each.task for each in state.attempts(tokens) if each.task])
     for attempt in state.attempts(tokens):
-        if attempt.task and attempt.status == "claimed":
-            record(state, e.TaskReleased(task=attempt.task, token=attempt.token))
+        held = attempt.lease_until and attempt.lease_until > state.now
+        if attempt.task and attempt.status == "claimed" and not held:
+            record(state, e.TaskReleased(task=attempt.task, token=attempt.token, cut=attempt.lease_until is not None))
     settle(state)
 
 

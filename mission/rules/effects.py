@@ -9,7 +9,7 @@ from mission.model.file import Budget
 from mission.model.records import Blocker, Demand, Evaluation, Evidence, Planning, Result
 from mission.model.rows import Adviser, AttemptRow, TaskRow
 from mission.model.values import canonical, digest, rank
-from mission.rules import duties, graph, insertion, moves, planning, verdict
+from mission.rules import batching, duties, graph, insertion, moves, planning, verdict
 from mission.rules.state import State
 
 MOST_LOSSES = 5
@@ -61,6 +61,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     steps = state.step_rows = insertion.completed(specification, graph.steps(specification, dict(event.tasks)))
     named = (url for _, planned in event.tasks for url in planned.task.urls if event.author == "person")
     hosts = sorted({*mission.planning.hosts, *urls.endpoints(named)})
+    mission.batch_size = 0
     mission.planning = Planning(author=event.author, hosts=hosts, replans=mission.planning.replans)
     mission.blocker = mission.outage = mission.outage_since = None
     base = state.request.base
@@ -79,7 +80,8 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
             authority=step.task.least_authority,
             ceiling=specification.ceiling,
             repository=base.location if base and step.task.uses == change.APPLY_ADAPTER else None,
-            reviewed=duties.needs_a_model(specification, step),
+            reviewed=(reviewed := duties.needs_a_model(specification, step)),
+            joins=not reviewed and batching.may_join(specification, step),
         )
         before = state.task_rows.get(step.id)
         task = state.task_rows[step.id] = TaskRow(
@@ -184,6 +186,7 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
         status="claimed",
         pool=event.pool,
         queue=event.queue,
+        batch=event.batch,
         adapter=step.task.adapter,
         authority=event.authority,
         claimed_at=state.now,
@@ -198,6 +201,8 @@ def _released(event: e.TaskReleased, state: State) -> None:
     moves.end(state, state.attempt(event.token), "released")
     task = state.task(event.task)
     task.pool = None
+    if event.cut:
+        batching.set_apart(state.mission, task)
     moves.move(state, task, "ready")
 
 
@@ -254,6 +259,7 @@ def _verified(event: e.TaskVerified, state: State) -> None:
     assert attempt.report
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
     moves.end(state, attempt, "passed" if event.passed else "failed")
+    batching.learn(state.mission, attempt.report.seconds, event.passed)
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
         task.failed_token = None

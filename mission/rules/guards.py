@@ -8,7 +8,7 @@ from mission.model import events as e
 from mission.model.records import Blocker, Evaluation, Evidence, Missing, Planned
 from mission.model.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.model.values import NAME, Level, canonical, digest, rank
-from mission.rules import admission, duties, file_admission, planning, verdict, weakening
+from mission.rules import admission, batching, duties, file_admission, planning, verdict, weakening
 from mission.rules.state import State
 
 
@@ -179,6 +179,7 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
     require(
         event.consumed == duties.consumed(state, step), f"`{task.id}` would consume other bytes than its needs made"
     )
+    require(event.batch is None or batching.is_harmless(event.authority), "it has an effect, and so has to go alone")
     if needs_approval(state, task, event.policy_asks):
         require(task.approved == approval_digest(state, task, event.authority), f"`{task.id}` is not approved")
 

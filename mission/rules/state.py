@@ -13,7 +13,7 @@ class Source(Protocol):
     """Where rows come from when a rule first asks for them. `None` asks for all."""
 
     def request(self) -> Request: ...
-    def steps(self, revision: int, names: Collection[str] | None) -> Iterable[Step]: ...
+    def steps(self, revision: int, names: Collection[str] | None) -> Collection[Step]: ...
     def tasks(self, names: Collection[str] | None) -> Iterable[TaskRow]: ...
     def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
@@ -67,6 +67,19 @@ class State:
 
     def task(self, name: str) -> TaskRow:
         return self.tasks([name])[0]
+
+    def gather(self, names: Collection[str], needs: bool = False, dependents: bool = False) -> None:
+        """Read at once what a rule is about to ask for task by task."""
+        if not self.source or not names:
+            return
+        steps = self.source.steps(self.mission.revision, names)
+        self.step_rows.update((step.id, step) for step in steps)
+        around = (
+            other
+            for step in steps
+            for other in (*(step.after if needs else ()), *(step.dependents if dependents else ()))
+        )
+        self.tasks({*names, *around})
 
     def all_tasks(self) -> list[TaskRow]:
         """The current plan's tasks, in its order."""

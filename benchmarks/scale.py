@@ -1,0 +1,259 @@
+"""How Mission alone holds up as things grow. Each measure gets a new local stack. Name some, or none for all."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+CONTENDERS = Path(__file__).resolve().with_name("contenders")
+sys.path.insert(0, str(CONTENDERS))
+
+import with_mission  # noqa: E402
+import workload  # noqa: E402
+
+from mission import Client  # noqa: E402
+from mission.broker import Broker  # noqa: E402
+from mission.ledger.connection import Ledger  # noqa: E402
+from mission.local import control, programs  # noqa: E402
+from mission.local.home import Home  # noqa: E402
+from scheduler.coordinator import Coordinator  # noqa: E402
+
+MISSION = Path(sys.executable).with_name("mission")
+LARGE = int(os.environ.get("BENCH_LARGE", "100000"))
+
+
+@contextmanager
+def stack() -> Iterator[Client]:
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        os.environ.update(
+            MISSION_HOME=f"{folder}/home", MISSION_PLUGINS=with_mission.__file__, BENCH_TRACE=f"{folder}/trace"
+        )
+        try:
+            with Client() as client:
+                for _ in range(2):
+                    with_mission.run(client, workload.fan(20))
+                yield client
+        finally:
+            control.stop(home())
+
+
+def home() -> Home:
+    return Home(Path(os.environ["MISSION_HOME"]))
+
+
+def processes() -> dict[str, list[psutil.Process]]:
+    hold = control.ask(home(), {"do": "look"})
+    assert hold
+    found = {name: [own := psutil.Process(pid), *own.children(recursive=True)] for name, pid in hold.pids.items()}
+    return found | {"supervisor": found["supervisor"][:1]}
+
+
+def peaks_mb() -> dict[str, int]:
+    """The most that any one process of each role has held."""
+
+    def peak(process: psutil.Process) -> int:
+        return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+
+    return {name: max(map(peak, own)) for name, own in (processes() | {"client": [psutil.Process()]}).items()}
+
+
+def cpu_seconds() -> dict[str, float]:
+    everyone = processes() | {"client": [psutil.Process()]}
+    return {name: sum(sum(process.cpu_times()[:4]) for process in own) for name, own in everyone.items()}
+
+
+def timed(work: Callable[[], object], runs: int = 1) -> float:
+    times = []
+    for _ in range(runs):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def verified(client: Client, mission: dict) -> None:
+    status = client.wait(client.submit(mission))
+    assert status.outcome == "verified", status.reason or status.blockers
+
+
+def commands(graph: workload.Graph, run: str) -> dict:
+    tasks = {
+        name: {"run": f"{run} > {name}", "needs": needs[:1], "outputs": [name], "checks": [{"contains": "ok"}]}
+        for name, needs in graph.items()
+    }
+    last = next(reversed(tasks))
+    return {
+        "objective": "A benchmark",
+        "deliverables": {"last": {"file": last, "checks": tasks[last].pop("checks")}},
+        "tasks": tasks,
+    }
+
+
+def cost(client: Client) -> str:
+    """Milliseconds of CPU, and bytes of Postgres's log, for each task."""
+    ledger, lines = Ledger(home().database_url("postgres")), []
+
+    def written() -> tuple[int, int]:
+        with ledger.transaction() as connection:
+            query = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
+            return tuple(map(int, connection.exec_driver_sql(query).one()))
+
+    for name, graph in (("chain", workload.chain(500)), ("fan", workload.fan(5000))):
+        before, (log, size) = cpu_seconds(), written()
+        seconds = workload.audited(graph, lambda each: with_mission.run(client, each))
+        used = {role: round((after - before[role]) / len(graph) * 1000, 2) for role, after in cpu_seconds().items()}
+        grown = [(now - then) // len(graph) for now, then in zip(written(), (log, size), strict=True)]
+        lines.append(f"{name}: {seconds / len(graph) * 1000:.2f} ms a task; CPU {used}; log and tables {grown} bytes")
+    return "\n".join(lines)
+
+
+def sandbox(client: Client) -> str:
+    bare = [programs.ensure("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    bare += ["bash", "-c", "echo ok > /dev/null"]
+    with ThreadPoolExecutor(4) as pool:
+        side_by_side = timed(lambda: list(pool.map(subprocess.check_call, [bare] * 500)), 3) / 500
+    in_turn = timed(lambda: subprocess.check_call(bare), 100)
+    fan = timed(lambda: verified(client, commands(workload.fan(498), "echo ok")), 3) / 500
+    chain = timed(lambda: verified(client, commands(workload.chain(100), "echo ok")), 3) / 100
+    pairs = {"fan": (fan, side_by_side), "chain": (chain, in_turn)}
+    return "; ".join(
+        f"{name} {own * 1000:.1f} ms a task, bare {alone * 1000:.1f}" for name, (own, alone) in pairs.items()
+    )
+
+
+def _growth(client: Client, shape: Callable[[int], workload.Graph]) -> str:
+    def per_task(size: int) -> float:
+        return workload.audited(shape(size), lambda graph: with_mission.run(client, graph)) / size * 1000
+
+    small, large = statistics.median(per_task(1000) for _ in range(3)), per_task(LARGE)
+    return (
+        f"{small:.2f} ms a task at 1,000 and {large:.2f} at {LARGE:,}: {large / small:.2f} times; peak MB {peaks_mb()}"
+    )
+
+
+def large_fan(client: Client) -> str:
+    return _growth(client, workload.fan)
+
+
+def large_layers(client: Client) -> str:
+    return _growth(client, workload.layered)
+
+
+def many_missions(client: Client) -> str:
+    small = with_mission.mission(workload.chain(3))
+
+    def all_at_once() -> None:
+        ids = [client.submit(small) for _ in range(1000)]
+        assert all(client.wait(each).outcome == "verified" for each in ids)
+
+    fan = timed(lambda: with_mission.run(client, workload.fan(1000)), 3)
+    return f"{3000 / timed(all_at_once):.0f} tasks a second, against the fan's {1002 / fan:.0f}"
+
+
+def behind_a_backlog(client: Client) -> str:
+    large, trace = client.submit(with_mission.mission(workload.fan(LARGE))), Path(os.environ["BENCH_TRACE"])
+    at_once = timed(lambda: with_mission.run(client, workload.chain(3)))
+    while trace.stat().st_size < 20_000:
+        time.sleep(0.1)
+    times = [timed(lambda: with_mission.run(client, workload.chain(3))) for _ in range(9)]
+    client.cancel(large)
+    return f"{statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f}), and {at_once:.2f} s as it arrives"
+
+
+def tick(client: Client) -> str:
+    coordinator = Coordinator(Ledger(home().database_url("mission_scheduler")), Broker(home().broker_url), 30)
+    empty = timed(coordinator.tick, 200)
+    one = with_mission.mission(workload.chain(1))
+    stuck = one | {"tasks": {"t0": one["tasks"]["t0"] | {"requires": ["absent"]}}}
+    for _ in range(10_000):
+        client.cancel(client.submit(stuck))
+    client.wait([client.submit(stuck) for _ in range(1000)][-1])
+    return f"{empty * 1000:.1f} ms with none, and {timed(coordinator.tick, 200) * 1000:.1f} ms"
+
+
+def artifact(client: Client) -> str:
+    def passing(size: str) -> None:
+        mission = commands(workload.chain(2), "echo ok")
+        mission["tasks"]["t0"] |= {"run": f"head -c {size} /dev/urandom > t0", "checks": [{"run": "test -s t0"}]}
+        mission["tasks"]["t1"]["run"] = "cksum t0; echo ok > t1"
+        verified(client, mission)
+
+    passing("1K")
+    before, seconds = peaks_mb(), timed(lambda: passing("1G"))
+    return f"{seconds:.0f} s; growth in MB { ({role: peak - before[role] for role, peak in peaks_mb().items()}) }"
+
+
+def start_up(client: Client) -> str:
+    mission_id = client.wait(client.submit(with_mission.mission(workload.chain(3)))).id
+    times = [
+        timed(lambda words=words: subprocess.run([MISSION, *words], capture_output=True, check=True), 11)
+        for words in (["--help"], ["status", mission_id])
+    ]
+    return f"--help {times[0]:.2f} s, status {times[1]:.2f} s"
+
+
+def idle(_: Client) -> str:
+    time.sleep(5)
+    before = cpu_seconds()
+    time.sleep(30)
+    used = {
+        role: round((after - before[role]) / 30 * 100, 2) for role, after in cpu_seconds().items() if role != "client"
+    }
+    sizes = {role: sum(each.memory_full_info().pss for each in own) // 2**20 for role, own in processes().items()}
+    return f"{sum(used.values()):.1f}% of a core {used}; {sum(sizes.values())} MB PSS {sizes}"
+
+
+def slots(client: Client) -> str:
+    """Tasks that sleep 1 s, on workers of up to 16 slots each."""
+    lines = []
+    for count in (2, 8, 32, 64):
+        pool = f"slots{count}"
+        worker = [MISSION, "worker", "--pool", pool, "--capability", pool, "--concurrency", str(min(count // 2, 16))]
+        mission = with_mission.mission({f"t{n}": [] for n in range(20 * count)})
+        for task in mission["tasks"].values():
+            task |= {"with": {"seconds": 1}, "requires": [pool]}
+        with ExitStack() as workers:
+            for _ in range(started := max(count // 16, 2)):
+                process = workers.enter_context(subprocess.Popen(worker, stderr=subprocess.DEVNULL))
+                workers.callback(process.terminate)
+            while subprocess.check_output([MISSION, "workers"], text=True).count(f"\n{pool} ") < started:
+                time.sleep(1)
+            time.sleep(3)
+            seconds = timed(lambda mission=mission: verified(client, mission))
+        lines.append(f"{count} slots: {20 * count / seconds:.1f} tasks a second, {20 / seconds:.0%} of the most")
+    return "\n".join(lines)
+
+
+MEASURES = (
+    cost,
+    sandbox,
+    large_fan,
+    large_layers,
+    many_missions,
+    behind_a_backlog,
+    tick,
+    artifact,
+    start_up,
+    idle,
+    slots,
+)
+
+if __name__ == "__main__":
+    named = {measure.__name__: measure for measure in MEASURES}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"there is no measure {min(unknown)}; the measures are {', '.join(named)}")
+    if len(sys.argv) == 2:
+        with stack() as client:
+            print(f"{sys.argv[1]}: {named[sys.argv[1]](client)}", flush=True)
+    else:
+        # A process each, so that one's peak memory is not the next one's.
+        for name in sys.argv[1:] or named:
+            subprocess.run([sys.executable, __file__, name], check=True)

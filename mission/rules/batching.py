@@ -1,0 +1,43 @@
+"""Which tasks may travel together. A wrong guess costs a moment and never an attempt: see `tasks/turns.py`."""
+
+from mission.model.file import BUILT_IN_ADAPTERS, Specification
+from mission.model.records import Demand, Step
+from mission.model.rows import MissionRow, TaskRow
+from mission.model.values import Level, canonical, rank
+
+SHORT_SECONDS = 0.1
+BATCH_SECONDS = 0.2
+LARGEST_BATCH = 64
+# How many a batch may hold for each short task that has passed.
+GROWTH = 8
+
+
+def is_harmless(authority: Level) -> bool:
+    """A batch that is cut off runs again with no one asked, so it may hold nothing that has an effect."""
+    return rank(authority) < rank("create")
+
+
+def may_join(specification: Specification, step: Step) -> bool:
+    """Nor anything that is paid for by the call, or that starts by laying out a repository."""
+    task = step.task
+    plain = task.adapter == "run" or task.adapter not in BUILT_IN_ADAPTERS
+    return (
+        plain and not (task.approval or task.delivers or specification.repository) and is_harmless(task.least_authority)
+    )
+
+
+def learn(mission: MissionRow, seconds: float, passed: bool) -> None:
+    """Batches grow while a mission's tasks pass quickly, and end with the first that is slow."""
+    if not 0 <= seconds < SHORT_SECONDS:
+        mission.batch_size = 0
+    elif passed:
+        mission.batch_size = min(mission.batch_size + GROWTH, LARGEST_BATCH)
+        # A task that is slower than the rest holds the size down for a while, and one odd one not for long.
+        fitting = int(BATCH_SECONDS / max(seconds, 0.001))
+        mission.batch_size = min(mission.batch_size, max(fitting, mission.batch_size * 3 // 4 - GROWTH))
+
+
+def set_apart(mission: MissionRow, task: TaskRow) -> None:
+    """Its batch overran or died. Going alone from now on, it can't be held up, or hold others up, a second time."""
+    mission.batch_size = 0
+    task.demand = canonical(Demand.model_validate_json(task.demand).model_copy(update={"joins": False}))

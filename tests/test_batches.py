@@ -1,0 +1,78 @@
+"""Short tasks travel together. One that turns slow, fails or kills its process costs its neighbours nothing."""
+
+from collections import Counter
+
+import pytest
+from harness import eventually, simple
+
+QUICK = {"uses": "write", "checks": [{"plugin": "returns"}]}
+NAMES = [f"t{n}" for n in range(40)]
+
+
+def fan(calls, **odd):
+    """A chain that shows the tasks to be short, and then forty at once, with the odd ones in their middle."""
+    tasks = {f"lead{n}": QUICK | {"needs": [f"lead{n - 1}"] * bool(n)} for n in range(8)}
+    wide = {name: QUICK | {"with": {"calls": str(calls), "as": name}} for name in NAMES}
+    tasks |= {name: task | odd.get(name, {}) | {"needs": ["lead7"]} for name, task in wide.items()}
+    tasks["work"] = {"uses": "write", "with": {"file": "out.txt"}, "needs": NAMES, "outputs": ["out.txt"]}
+    return simple(top={"tasks": tasks, "authority": "deploy"})
+
+
+def batch_of(project, mission_id, name):
+    claims = project.events(mission_id, "task-claimed")
+    batch = next(claim.get("batch") for claim in claims if claim["task"] == name)
+    return [claim["task"] for claim in claims if batch and claim.get("batch") == batch]
+
+
+def neighbours_done(project, mission_id):
+    tasks = project.client.status(mission_id).tasks
+    return all(tasks[name].status == "done" for name in NAMES if name != "t3")
+
+
+def require_unharmed(project, mission_id):
+    """Each neighbour has one start, one verdict and no loss on record, and did share a batch with the odd one."""
+    assert len(batch_of(project, mission_id, "t3")) > 1
+    for kind, count in (("task-started", 1), ("task-verified", 1), ("task-lost", 0)):
+        counts = Counter(event["task"] for event in project.events(mission_id, kind))
+        assert {counts[name] for name in NAMES if name != "t3"} == {count}
+    assert {
+        task.attempts
+        for name, task in project.client.status(mission_id).tasks.items()
+        if name in NAMES and name != "t3"
+    } == {1}
+    project.cli("audit", mission_id)
+
+
+@pytest.mark.parametrize("where", ["work", "check"])
+def test_c5_one_that_turns_slow_holds_no_one_up(project, tmp_path, where):
+    gate = {"gate": str(tmp_path / "gate"), "calls": str(tmp_path / "calls"), "as": "t3"}
+    slow = {"with": gate} if where == "work" else {"with": {}, "checks": [{"plugin": "returns", "with": gate}]}
+    mission_id = project.submit(fan(tmp_path / "calls", t3=slow))
+    eventually(lambda: neighbours_done(project, mission_id))
+    project.reaches(mission_id, "running" if where == "work" else "reported", "t3")
+    (tmp_path / "gate").touch()
+    assert project.wait(mission_id).outcome == "verified"
+    assert sorted((tmp_path / "calls").read_text().split()) == sorted(NAMES)
+    require_unharmed(project, mission_id)
+
+
+def test_one_that_fails_fails_alone(project, tmp_path):
+    status = project.run(fan(tmp_path / "calls", t3={"uses": "write", "with": {"file": "no/such/folder"}}))
+    assert (status.outcome, status.tasks["t3"].status) == ("task_failed", "failed")
+    assert sorted((tmp_path / "calls").read_text().split()) == sorted(set(NAMES) - {"t3"})
+    require_unharmed(project, status.id)
+
+
+@pytest.mark.parametrize("killer", [{"with": {"kills": True}}, {"checks": [{"plugin": "die"}]}], ids=["work", "check"])
+def test_c4_one_that_kills_its_process_costs_no_one_else_an_attempt(project, tmp_path, killer):
+    mission_id = project.submit(fan(tmp_path / "calls", t3=killer))
+    eventually(lambda: neighbours_done(project, mission_id))
+    project.client.cancel(mission_id)
+    assert max(Counter((tmp_path / "calls").read_text().split()).values()) <= 2
+    require_unharmed(project, mission_id)
+
+
+def test_what_has_an_effect_goes_alone_and_is_on_record_before_it_starts(project, tmp_path):
+    status = project.run(fan(tmp_path / "calls", t3={"authority": "create"}, t4={"uses": "create"}))
+    assert status.outcome == "verified"
+    assert batch_of(project, status.id, "t3") == batch_of(project, status.id, "t4") == []
