@@ -104,7 +104,7 @@ def cost(client: Client) -> str:
     def written() -> tuple[int, int]:
         with ledger.transaction() as connection:
             query = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
-            return tuple(map(int, connection.exec_driver_sql(query).one()))
+            return tuple(map(int, connection.execute(query).fetchone()))
 
     for name, graph in (("chain", workload.chain(500)), ("fan", workload.fan(5000))):
         before, (log, size) = cpu_seconds(), written()

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
-from sqlalchemy import Connection
 
 from mission import artifacts, views, watching
 from mission.config import Config
@@ -22,6 +21,7 @@ from mission.intake import probing, submission
 from mission.intake.submission import Given, Submission
 from mission.ledger import artifacts as stored
 from mission.ledger import fleet, queries, store
+from mission.ledger.connection import Connection
 from mission.llm import gateway
 from mission.model.file import Budget, Specification, Task
 from mission.model.fleet import plans_wait

@@ -3,10 +3,9 @@
 import logging
 from functools import partial
 
-from sqlalchemy import Connection
-
 from mission.errors import MissionError
 from mission.ledger import fleet, store
+from mission.ledger.connection import Connection
 from mission.llm.gateway import Down
 from mission.model.jobs import Consultation, Review
 from mission.model.records import Evidence

@@ -12,10 +12,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from harness import graph, simple
-from sqlalchemy import CheckConstraint
+from sqlalchemy import JSON, CheckConstraint, create_engine
 
 from mission import Refused
-from mission.ledger import tables
+from mission.ledger import tables, writing
 from mission.ledger.connection import Ledger
 from mission.model.events import Entry
 from mission.proof import bundle, live
@@ -26,12 +26,14 @@ ADD_EVENT = "INSERT INTO mission.events VALUES (%s, 999, %s, 1, now(), NULL, '{}
 
 
 def test_the_migrations_give_the_declared_schema(fleet):
-    with Ledger(fleet.url()).transaction() as connection:
+    with create_engine("postgresql+psycopg://", creator=Ledger(fleet.url()).connect).connect() as connection:
         options = {"include_schemas": True, "version_table_schema": "mission"}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.Base.metadata) == []
     declared = [c for table in tables.Base.metadata.tables.values() for c in table.constraints]
     made = fleet.sql("SELECT conname FROM pg_constraint WHERE contype = 'c' AND connamespace = 'mission'::regnamespace")
     assert {name for (name,) in made} == {c.name for c in declared if isinstance(c, CheckConstraint)}
+    written = (table for table in tables.Base.metadata.tables.values() if table.name != "members")
+    assert {c.name for table in written for c in table.columns if isinstance(c.type, JSON)} == writing.DOCUMENTS
 
 
 def test_constraints_refuse_impossible_states(fleet):
@@ -183,8 +185,8 @@ def test_prune_takes_old_missions_and_what_only_they_held(fleet):
 def test_the_servers_time_zone_and_limits_do_not_reach_the_rules(fleet):
     ledger = Ledger(fleet.url() + "&options=-cTimeZone%3DAmerica/New_York")
     with ledger.transaction() as connection:
-        assert connection.exec_driver_sql("SELECT now()").scalar().utcoffset() == timedelta(0)
+        assert connection.execute("SELECT now()").fetchone()[0].utcoffset() == timedelta(0)
     with pytest.raises(Refused, match="limits"), ledger.transaction() as connection:
-        connection.exec_driver_sql("SELECT repeat('xx', 1000000000)")
+        connection.execute("SELECT repeat('xx', 1000000000)")
     with pytest.raises(Refused, match="over 2000 characters"):
         fleet.submit(simple(requires=[secrets.token_hex(50) for _ in range(40)]))

@@ -1,17 +1,16 @@
 """Stopping work: at its timeout, or because its attempt is no longer wanted."""
 
-import faulthandler
 import os
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mission.local.kernel import die_in
+
 # Code that swallows this many interruptions, a second apart, loses its process.
 MOST_IGNORED = 5
 STUCK_SECONDS = 30
-# While a plugin runs, descriptor 2 leads to its attempt's log, which dies with the process.
-_OWN_STDERR = os.dup(2)
 
 
 class Interrupted(BaseException):
@@ -52,7 +51,7 @@ class Halt:
 
         before = signal.signal(signal.SIGALRM, interrupt)
         # Native code may never let a handler run. This watchdog needs no help from the interpreter.
-        faulthandler.dump_traceback_later(seconds + STUCK_SECONDS, exit=True, file=_OWN_STDERR)
+        die_in(int(seconds) + STUCK_SECONDS)
         try:
             with self._lock:
                 self._armed = True
@@ -65,7 +64,7 @@ class Halt:
             finally:
                 self._armed = False
                 signal.setitimer(signal.ITIMER_REAL, 0)
-                faulthandler.cancel_dump_traceback_later()
+                die_in(0)
                 signal.signal(signal.SIGALRM, before)
             if raised:
                 raise raised[0]

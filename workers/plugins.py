@@ -2,12 +2,10 @@
 
 import asyncio
 import inspect
-import os
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stderr, redirect_stdout
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
@@ -16,12 +14,11 @@ from typing import Any
 from mission.errors import Refused
 from mission.model.fleet import Offer
 from mission.plugins import LABELS
+from workers.capture import captured
 from workers.interrupt import Halt, Interrupted
 from workers.log import Log
-from workers.strays import end_strays
 
 Function = Callable[[Any], object]
-DRAIN_SECONDS = 1
 
 
 class Raised(Exception):
@@ -74,7 +71,7 @@ def call(function: Function, argument: object, log: Log, halt: Halt, seconds: fl
     """Run a plugin with its printing in the log. No process that it started outlives it."""
     stream = log.as_text()
     try:
-        with _captured(log), redirect_stdout(stream), redirect_stderr(stream), halt.after(seconds):
+        with captured(log), redirect_stdout(stream), redirect_stderr(stream), halt.after(seconds):
             result = function(argument)
             return asyncio.run(result) if inspect.iscoroutine(result) else result
     except Interrupted:
@@ -83,30 +80,3 @@ def call(function: Function, argument: object, log: Log, halt: Halt, seconds: fl
         own_frames = error.__traceback__.tb_next if error.__traceback__ else None
         traceback.print_exception(type(error), error, own_frames, file=stream)
         raise Raised("".join(traceback.format_exception_only(error)).strip()) from None
-
-
-@contextmanager
-def _captured(log: Log) -> Iterator[None]:
-    """What native code and child processes print belongs in the attempt's log too, where secrets are masked."""
-
-    def drain() -> None:
-        while data := os.read(reader, 2**16):
-            log.write(data)
-        os.close(reader)
-
-    reader, writer = os.pipe()
-    before = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    for descriptor in before:
-        os.dup2(writer, descriptor)
-    os.close(writer)
-    draining = threading.Thread(target=drain, name="plugin output", daemon=True)
-    draining.start()
-    try:
-        yield
-    finally:
-        end_strays()
-        for descriptor, copy in before.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
-        # The pipe stays open if the plugin has kept a copy of it.
-        draining.join(DRAIN_SECONDS)

@@ -81,13 +81,20 @@ class Scratch:
     @contextmanager
     def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
         folder = Folder(Path(tempfile.mkdtemp(dir=self.root)))
+        parts = ("home", "tmp", "work") if sandboxed else ("work",)
         try:
-            for name in ("work", "home", "tmp") if sandboxed else ("work",):
+            for name in parts:
                 (folder.root / name).mkdir()
             self.lay(folder, files, sandboxed)
             yield folder
         finally:
-            remove(folder.root)
+            try:
+                # A short task often leaves nothing, and then there is nothing to walk.
+                for name in parts:
+                    (folder.root / name).rmdir()
+                folder.root.rmdir()
+            except OSError:
+                remove(folder.root)
 
     def lay(self, folder: Folder, files: Files, sandboxed: bool) -> None:
         large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]

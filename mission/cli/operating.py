@@ -89,7 +89,7 @@ def prune(
     with connect()[1].ledger().transaction() as connection:
         missions, artifacts, size = queries.prune(connection, age)
         if dry_run:
-            connection.exec_driver_sql("ROLLBACK AND CHAIN")
+            connection.execute("ROLLBACK AND CHAIN")
     show(f"{'would delete' if dry_run else 'deleted'} missions: {missions}, artifacts: {artifacts} ({size:,} bytes)")
 
 

@@ -5,36 +5,29 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Connection, bindparam, insert, select, text
 
 from mission.artifacts import Damaged, checked
 from mission.errors import Refused
 from mission.ledger import locks
-from mission.ledger import tables as t
-from mission.ledger.connection import Ledger
+from mission.ledger.connection import Connection, Ledger
 from mission.model.records import Blob
 
 CHUNK_BYTES = 2**20
 CHUNKS_AT_ONCE = 4
 
 # Sorted by the caller, so that two writers of the same new artifacts queue and don't deadlock.
-ADD = text("""
+ADD = """
     INSERT INTO mission.artifacts (sha256, size)
-    SELECT * FROM unnest(CAST(:hashes AS text[]), CAST(:sizes AS bigint[]))
+    SELECT * FROM unnest(CAST(%(hashes)s AS text[]), CAST(%(sizes)s AS bigint[]))
     ON CONFLICT DO NOTHING RETURNING sha256, size
-""")
-HOLD = text("""
+"""
+HOLD = """
     INSERT INTO mission.holdings (mission_id, sha256)
-    SELECT :mission, unnest(CAST(:hashes AS text[])) ON CONFLICT DO NOTHING
-""")
-ADD_CHUNK = insert(t.chunks)
+    SELECT %(mission)s, unnest(CAST(%(hashes)s AS text[])) ON CONFLICT DO NOTHING
+"""
+ADD_CHUNK = "INSERT INTO mission.chunks (sha256, position, data) VALUES (%s, %s, %b)"
 CHUNKS = (
-    select(t.chunks.c.data)
-    .where(t.chunks.c.sha256 == bindparam("sha256"), t.chunks.c.position >= bindparam("first"))
-    .order_by(t.chunks.c.position)
-    .limit(CHUNKS_AT_ONCE)
+    f"SELECT data FROM mission.chunks WHERE sha256 = %s AND position >= %s ORDER BY position LIMIT {CHUNKS_AT_ONCE}"
 )
 
 
@@ -45,18 +38,18 @@ def put(connection: Connection, mission_id: str, blobs: Mapping[Blob, Path]) -> 
     sources = {blob.sha256: (blob.size, path) for blob, path in blobs.items()}
     hashes = sorted(sources)
     locks.share(connection, "artifacts")
-    added = connection.execute(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).all()
-    batch: list[dict[str, Any]] = []
+    added = connection.execute(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).fetchall()
+    batch: list[tuple[str, int, bytes]] = []
     batch_bytes = 0
     for sha256, size in added:
         for position, data in enumerate(_pieces(sha256, size, sources[sha256][1])):
-            batch.append({"sha256": sha256, "position": position, "data": data})
+            batch.append((sha256, position, data))
             batch_bytes += len(data)
             if batch_bytes >= CHUNKS_AT_ONCE * CHUNK_BYTES:
-                connection.execute(ADD_CHUNK, batch)
+                connection.cursor().executemany(ADD_CHUNK, batch)
                 batch, batch_bytes = [], 0
     if batch:
-        connection.execute(ADD_CHUNK, batch)
+        connection.cursor().executemany(ADD_CHUNK, batch)
     connection.execute(HOLD, {"mission": mission_id, "hashes": hashes})
 
 
@@ -89,4 +82,4 @@ class Artifacts:
     def _chunks(self, sha256: str, first: int) -> Chunks:
         # A short transaction for each few, since the reader may be slow and an artifact never changes.
         with self._ledger.transaction() as connection:
-            return connection.execute(CHUNKS, {"sha256": sha256, "first": first}).scalars().all()
+            return [data for (data,) in connection.execute(CHUNKS, [sha256, first], binary=True)]

@@ -3,8 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Connection, text
-
+from mission.ledger.connection import Connection, column
 from mission.model.records import Blocker
 
 
@@ -36,7 +35,7 @@ class Moving(NamedTuple):
 
 
 # The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
-CANDIDATES = text("""
+CANDIDATES = """
     WITH RECURSIVE kinds AS (
         SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at, m.batch_size,
                (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
@@ -54,23 +53,23 @@ CANDIDATES = text("""
         SELECT id, priority, position FROM mission.tasks
         WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
           AND (not_before IS NULL OR not_before <= clock_timestamp())
-        ORDER BY priority DESC, position LIMIT :most * greatest(k.batch_size, 1)
+        ORDER BY priority DESC, position LIMIT %(most)s::int * greatest(k.batch_size, 1)
     ) t
-""")
-LOAD = text("""
+"""
+LOAD = """
     SELECT pool, queue, count(DISTINCT coalesce(batch, token)) FROM mission.attempts
     WHERE status IN ('claimed', 'running') GROUP BY pool, queue
-""")
-RUNNING = text("SELECT worker, count(*) AS running FROM mission.attempts WHERE status = 'running' GROUP BY worker")
-MOVING = text("""
+"""
+RUNNING = "SELECT worker, count(*) FROM mission.attempts WHERE status = 'running' GROUP BY worker"
+MOVING = """
     SELECT a.mission_id, a.token, a.status, a.pool, a.queue,
            (SELECT demand FROM mission.tasks t
             WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
            CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false),
            coalesce(a.lease_until <= now(), false), coalesce(CASE WHEN a.takes = 0 THEN a.batch END, a.token)
     FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
-""")
-BLOCKED_DEMANDS = text("""
+"""
+BLOCKED_DEMANDS = """
     WITH RECURSIVE kinds AS (
         SELECT min(demand) AS demand FROM mission.tasks WHERE on_fleet
       UNION ALL
@@ -79,20 +78,20 @@ BLOCKED_DEMANDS = text("""
     )
     SELECT k.demand, (SELECT blocker FROM mission.tasks WHERE on_fleet AND demand = k.demand LIMIT 1)
     FROM kinds k WHERE k.demand IS NOT NULL
-""")
-BLOCKED = text("SELECT mission_id, array_agg(id) FROM mission.tasks WHERE on_fleet AND demand = :demand GROUP BY 1")
-READY = text("SELECT id FROM mission.tasks WHERE mission_id = :mission AND demand = :demand AND status = 'ready'")
-MARK_SENT = text("""
+"""
+BLOCKED = "SELECT mission_id, array_agg(id) FROM mission.tasks WHERE on_fleet AND demand = %(demand)s GROUP BY 1"
+READY = "SELECT id FROM mission.tasks WHERE mission_id = %(mission)s AND demand = %(demand)s AND status = 'ready'"
+MARK_SENT = """
     UPDATE mission.attempts SET sent_at = now() WHERE token IN (
         SELECT token FROM mission.attempts
-        WHERE token = ANY(:tokens) AND status IN ('claimed', 'reported')
-          AND sent_at < now() - make_interval(secs => :late)
+        WHERE token = ANY(%(tokens)s::text[]) AND status IN ('claimed', 'reported')
+          AND sent_at < now() - make_interval(secs => %(late)s)
         FOR NO KEY UPDATE SKIP LOCKED
     ) RETURNING token
-""")
+"""
 # No query looks inside a document: Postgres raises an error at a NUL in any part of one.
-UNPLANNED = text("SELECT id, blocker FROM mission.missions WHERE status = 'created' AND blocker IS NOT NULL")
-OVERDUE = text("SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()")
+UNPLANNED = "SELECT id, blocker FROM mission.missions WHERE status = 'created' AND blocker IS NOT NULL"
+OVERDUE = "SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()"
 
 
 def candidates(connection: Connection, most: int) -> list[Candidate]:
@@ -106,7 +105,7 @@ def load(connection: Connection) -> list[tuple[str, str, int]]:
 
 
 def running_by_worker(connection: Connection) -> dict[str, int]:
-    return {row.worker: row.running for row in connection.execute(RUNNING)}
+    return dict(connection.execute(RUNNING).fetchall())
 
 
 def moving(connection: Connection) -> list[Moving]:
@@ -123,11 +122,11 @@ def blocked(connection: Connection, demand: str) -> list[tuple[str, list[str]]]:
 
 
 def ready(connection: Connection, mission_id: str, demand: str) -> list[str]:
-    return list(connection.execute(READY, {"mission": mission_id, "demand": demand}).scalars())
+    return column(connection, READY, {"mission": mission_id, "demand": demand})
 
 
 def overdue(connection: Connection) -> list[str]:
-    return list(connection.execute(OVERDUE).scalars())
+    return column(connection, OVERDUE)
 
 
 def without_model(connection: Connection) -> list[str]:
@@ -137,4 +136,4 @@ def without_model(connection: Connection) -> list[str]:
 
 def mark_sent(connection: Connection, tokens: list[str], late_seconds: float) -> set[str]:
     """Those that this caller may send again. Of two schedulers, one gets each."""
-    return set(connection.execute(MARK_SENT, {"tokens": tokens, "late": late_seconds}).scalars())
+    return set(column(connection, MARK_SENT, {"tokens": tokens, "late": late_seconds}))

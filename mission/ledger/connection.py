@@ -1,20 +1,21 @@
-"""Connections and transactions. Nothing outlasts a transaction, so a pooler such as PgBouncer can stand between."""
+"""Connections and transactions. Behind a pooler such as PgBouncer, nothing outlasts a transaction.
 
-import json
+Queries go straight to psycopg: SQLAlchemy would add much to the cost of each, and to the time that a command takes.
+"""
+
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, Engine, create_engine, event
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.util import LRUCache
+from psycopg.rows import dict_row
 
 from mission.errors import MissionError, Refused, Unavailable
-from mission.model.records import Request, Step
-from mission.model.values import jsonable
+from mission.model.records import Request
+
+Connection = psycopg.Connection[tuple[Any, ...]]
 
 # A peer that has vanished is noticed within about half a minute, and not after the kernel's quarter of an hour.
 SOCKET_DEFAULTS = {
@@ -25,87 +26,115 @@ SOCKET_DEFAULTS = {
     "tcp_user_timeout": 30_000,
     "application_name": "mission",
 }
+SETTINGS = {
+    # Compiling or planning a query takes far longer than any of these take to run.
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+    # A plan is kept, and one that was made while a table was nearly empty has to serve when it is large.
+    "enable_seqscan": "off",
+    # A plain index scan marks the entries of dead rows, and the next passes over them. A bitmap scan never does.
+    "enable_bitmapscan": "off",
+    # Python adds to a zoned time by the wall clock, which jumps twice a year.
+    "TimeZone": "UTC",
+}
 PAST_A_LIMIT = "54"
-CACHED_REQUESTS = 256
-CACHED_STEPS = 1024
+MOST_IDLE = 5
 
 
 class Ledger:
     def __init__(self, url: str, stall_seconds: float = 600) -> None:
         """Postgres ends a transaction that stalls for `stall_seconds`, so a frozen process can't keep its locks."""
         try:
-            self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url)
+            self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
         except psycopg.ProgrammingError:
             raise Refused("MISSION_DATABASE_URL has to look like postgresql://user:password@host/database") from None
-        self._setup = (
-            # Compiling a query takes far longer than any of these take to run.
-            "SET LOCAL jit = off; "
-            # Python adds to a zoned time by the wall clock, which jumps twice a year.
-            "SET LOCAL TimeZone = 'UTC'; "
-            f"SET LOCAL idle_in_transaction_session_timeout = {stall_seconds * 1000:.0f}"
-        )
-        self._pid = os.getpid()
-        # Neither ever changes once it is committed, so a process need read each only once.
-        self.requests: LRUCache[str, Request] = LRUCache(CACHED_REQUESTS)
-        self.steps: LRUCache[tuple[str, int, str], Step] = LRUCache(CACHED_STEPS)
-        self._engine: Engine = create_engine(
-            "postgresql+psycopg://",
-            json_serializer=lambda value: json.dumps(jsonable(value)),
-            isolation_level="AUTOCOMMIT",
-            max_overflow=-1,
-            use_native_hstore=False,
-        )
-        event.listen(self._engine, "do_connect", self._connect)
+        self._settings = SETTINGS | {"idle_in_transaction_session_timeout": f"{stall_seconds * 1000:.0f}"}
+        # By process: a forked child must not speak on its parent's sockets, nor close them.
+        self._idle: dict[int, list[Connection]] = {}
+        # It never changes once it is committed, so a process need read it only once.
+        self.requests: dict[str, Request] = {}
 
-    def _connect(self, _dialect: object, _record: object, _args: object, given: dict[str, Any]) -> object:
-        options: dict[str, Any] = given | self._options | {"client_encoding": "utf8"}
-        connection = psycopg.connect(**options, autocommit=True)
-        # A pooler gives itself away by its made-up process id, and may not carry prepared statements over.
-        if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
-            connection.prepare_threshold = None
-        return connection
+    def connect(self) -> Connection:
+        return psycopg.connect(**self._options, autocommit=True, prepare_threshold=1)
 
     def close(self) -> None:
-        self._engine.dispose()
+        for connection in self._idle.pop(os.getpid(), []):
+            connection.close()
 
     @contextmanager
     def transaction(self, snapshot: bool = False) -> Iterator[Connection]:
         """With `snapshot`, it is read-only and every query in it sees the same instant."""
-        if self._pid != os.getpid():
-            # A forked child must not speak on its parent's sockets, nor close them.
-            self._pid = os.getpid()
-            self._engine.dispose(close=False)
-        mode = "REPEATABLE READ READ ONLY" if snapshot else "READ COMMITTED"
-        try:
-            with self._begin(f"BEGIN ISOLATION LEVEL {mode}; {self._setup}") as connection:
-                # On an error, closing the connection rolls back.
+        with explained():
+            connection = self._begin("REPEATABLE READ READ ONLY" if snapshot else "READ COMMITTED")
+            try:
                 yield connection
-                connection.exec_driver_sql("COMMIT")
-        except DBAPIError as error:
-            if plain := self._plain(error):
-                raise plain from error
-            raise
+                connection.execute("COMMIT", prepare=False)
+            except BaseException as error:
+                # Closing rolls back too, and is safe even in the middle of a query.
+                self._roll_back(connection) if isinstance(error, MissionError) else connection.close()
+                raise
+            finally:
+                idle = self._idle.setdefault(os.getpid(), [])
+                idle.append(connection) if not connection.closed and len(idle) < MOST_IDLE else connection.close()
 
-    def _begin(self, statement: str) -> Connection:
-        connection = self._engine.connect()
-        try:
-            connection.exec_driver_sql(statement)
-        except DBAPIError:
-            # The server has restarted since this connection was last used. The pool is fresh now.
-            connection.close()
-            connection = self._engine.connect()
-            connection.exec_driver_sql(statement)
+    def _begin(self, mode: str) -> Connection:
+        # One that has been idle fails if the server has restarted meanwhile.
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.get(os.getpid(), []).pop()
+                with suppress(psycopg.OperationalError):
+                    return self._begun(connection, mode)
+        connection = self.connect()
+        # A pooler gives itself away by its made-up process id. It carries over no setting or prepared statement.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+            connection.prepare_threshold = None
+        else:
+            connection.execute(self._set("SESSION"))
+        return self._begun(connection, mode)
+
+    def _begun(self, connection: Connection, mode: str) -> Connection:
+        settings = self._set("LOCAL") if connection.prepare_threshold is None else ""
+        connection.execute(f"BEGIN ISOLATION LEVEL {mode}; {settings}", prepare=False)
         return connection
 
-    def _plain(self, error: DBAPIError) -> MissionError | None:
-        said = str(error.orig).strip().splitlines()[0]
-        if isinstance(error.orig, psycopg.errors.InsufficientPrivilege):
-            return Refused(f"Postgres refuses this to the role in MISSION_DATABASE_URL: {said}")
-        if isinstance(error.orig, psycopg.errors.DiskFull):
-            return Unavailable(f"Postgres has no room left ({said}); free some, or run `mission prune`")
+    def _set(self, scope: str) -> str:
+        return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in self._settings.items())
+
+    def _roll_back(self, connection: Connection) -> None:
+        try:
+            connection.execute("ROLLBACK", prepare=False)
+        except psycopg.Error:
+            connection.close()
+
+
+def value(connection: Connection, query: str, parameters: Any = None) -> Any:
+    """The first column of the first row, or None."""
+    row = connection.execute(query, parameters).fetchone()
+    return row[0] if row else None
+
+
+def column(connection: Connection, query: str, parameters: Any = None) -> list[Any]:
+    return [row[0] for row in connection.execute(query, parameters).fetchall()]
+
+
+def records(connection: Connection, query: str, parameters: Any = None) -> list[dict[str, Any]]:
+    return connection.cursor(row_factory=dict_row).execute(query, parameters).fetchall()
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns what an operator can do something about into an error that says what."""
+    try:
+        yield
+    except psycopg.Error as error:
+        said = (str(error).strip() or type(error).__name__).splitlines()[0]
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            raise Refused(f"Postgres refuses this to the role in MISSION_DATABASE_URL: {said}") from error
+        if isinstance(error, psycopg.errors.DiskFull):
+            raise Unavailable(f"Postgres has no room left ({said}); free some, or run `mission prune`") from error
         # psycopg files this class among the outages, but no wait would cure it.
-        if isinstance(error.orig, psycopg.Error) and (error.orig.sqlstate or "").startswith(PAST_A_LIMIT):
-            return Refused(f"this is past one of Postgres's limits: {said}")
-        if error.connection_invalidated or isinstance(error.orig, psycopg.OperationalError):
-            return Unavailable(f"can't reach Postgres: {said}; `mission doctor` checks the settings")
-        return None
+        if (error.sqlstate or "").startswith(PAST_A_LIMIT):
+            raise Refused(f"this is past one of Postgres's limits: {said}") from error
+        if isinstance(error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout):
+            raise Unavailable(f"can't reach Postgres: {said}; `mission doctor` checks the settings") from error
+        raise

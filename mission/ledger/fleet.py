@@ -1,43 +1,61 @@
 """The registry of workers, verifiers and schedulers, and what has been learnt of their pools."""
 
+import json
 from datetime import timedelta
+from functools import lru_cache
 
-from sqlalchemy import Connection, delete, func, select, text
-from sqlalchemy.dialects.postgresql import insert
-
-from mission.ledger import tables as t
+from mission.ledger.connection import Connection
 from mission.model.fleet import Member
+from mission.model.values import canonical
 
 HALF_LIFE = timedelta(days=30)
-REMEMBERED = timedelta(days=1)
 
-MEMBERS = select(t.members, (t.members.c.present_until > func.now()).label("present")).order_by(t.members.c.id)
+FACTS = 'role, slots, "limit", contract, policy, model'
+MEMBERS = """
+    SELECT id, role, slots, "limit", contract::text, policy::text, model::text, seen_at, present_until > now()
+    FROM mission.members ORDER BY id
+"""
+ANNOUNCE = f"""
+    INSERT INTO mission.members (id, {FACTS}, seen_at, present_until)
+    VALUES (%s, %s, %s, %s, %s, %s, %s, now(), now() + %s)
+    ON CONFLICT (id) DO UPDATE SET (slots, seen_at, present_until) = (excluded.slots, now(), excluded.present_until)
+"""
 # Capped, because Postgres raises an error where a float would underflow.
 DECAYED = f"s.score * power(0.5, least(extract(epoch FROM now() - s.at) / {HALF_LIFE.total_seconds()}, 100))"
-SCORES = text(f"SELECT pool, adapter, {DECAYED} FROM mission.scores s")
-REWARD = text(f"""
+SCORES = f"SELECT pool, adapter, {DECAYED} FROM mission.scores s"
+REWARD = f"""
     INSERT INTO mission.scores AS s (pool, adapter, score, at)
     SELECT DISTINCT a.pool, a.adapter, 1, now()
-    FROM mission.tasks t JOIN mission.attempts a ON a.token = t.passed_token
-    WHERE t.mission_id = :mission AND t.revision = :revision
+    FROM mission.tasks t, LATERAL (SELECT pool, adapter FROM mission.attempts WHERE token = t.passed_token LIMIT 1) a
+    WHERE t.mission_id = %s AND t.revision = %s
     ORDER BY a.pool, a.adapter
     ON CONFLICT (pool, adapter) DO UPDATE SET score = {DECAYED} + 1, at = now()
-""")
+"""
 
 
 def announce(connection: Connection, member: Member, present_seconds: float) -> None:
-    row = {name: value for name, value in member if name in t.members.c}
-    row |= {"seen_at": func.now(), "present_until": func.now() + timedelta(seconds=present_seconds)}
-    connection.execute(insert(t.members).values(row).on_conflict_do_update(index_elements=["id"], set_=row))
+    documents = (each and canonical(each) for each in (member.contract, member.policy, member.model))
+    facts = [member.id, member.role, member.slots, member.limit, *documents]
+    connection.execute(ANNOUNCE, [*facts, timedelta(seconds=present_seconds)])
 
 
 def members(connection: Connection) -> list[Member]:
-    found = connection.execute(MEMBERS).mappings()
-    return [Member.model_validate({name: row[name] for name in Member.model_fields}, extra="ignore") for row in found]
+    return [
+        _member(*facts).model_copy(update={"seen_at": seen_at, "present": present})
+        for *facts, seen_at, present in connection.execute(MEMBERS).fetchall()
+    ]
+
+
+@lru_cache(4096)
+def _member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> Member:
+    """Every dispatch reads the fleet, which seldom changes."""
+    contract, policy, model = (text and json.loads(text) for text in documents)
+    facts = {"id": name, "role": role, "slots": slots, "limit": limit}
+    return Member.model_validate(facts | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
 
 
 def forget_silent(connection: Connection) -> None:
-    connection.execute(delete(t.members).where(t.members.c.present_until < func.now() - REMEMBERED))
+    connection.execute("DELETE FROM mission.members WHERE present_until < now() - interval '1 day'")
 
 
 def scores(connection: Connection) -> dict[tuple[str, str], float]:
@@ -46,4 +64,4 @@ def scores(connection: Connection) -> dict[tuple[str, str], float]:
 
 def reward(connection: Connection, mission_id: str, revision: int) -> None:
     """A point to each pool, for each kind of task that it did in a mission that ended verified."""
-    connection.execute(REWARD, {"mission": mission_id, "revision": revision})
+    connection.execute(REWARD, [mission_id, revision])

@@ -1,19 +1,17 @@
 """What an attempt writes while it runs. Neither a renewal nor a piece of log is an event."""
 
-from sqlalchemy import Connection, bindparam, delete, func, select, text
+from mission.ledger.connection import Connection
 
-from mission.ledger import tables as t
-
-RENEW = text("""
-    UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => :seconds)
-    WHERE token = :token AND takes = :take AND status = CASE WHEN takes = 0 THEN 'running' ELSE 'reported' END
-""")
+RENEW = """
+    UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
+    WHERE token = %(token)s AND takes = %(take)s AND status = CASE WHEN takes = 0 THEN 'running' ELSE 'reported' END
+"""
 # A commit whose answer was lost is sent again, perhaps with more in it.
-APPEND = text("""
-    INSERT INTO mission.logs (token, position, data) VALUES (:token, :position, :data)
+APPEND = """
+    INSERT INTO mission.logs (token, position, data) VALUES (%(token)s, %(position)s, %(data)s)
     ON CONFLICT (token, position) DO UPDATE SET data = excluded.data
-""")
-FORGET = delete(t.logs).where(t.logs.c.token == bindparam("attempt"))
+"""
+LIVE_LOG = "SELECT position, data FROM mission.logs WHERE token = %s AND position + length(data) > %s ORDER BY position"
 
 
 def renew(connection: Connection, token: str, take: int, seconds: float) -> bool:
@@ -26,10 +24,9 @@ def append_log(connection: Connection, token: str, position: int, data: bytes) -
 
 
 def live_log(connection: Connection, token: str, offset: int) -> bytes:
-    later = t.logs.c.position + func.length(t.logs.c.data) > offset
-    query = select(t.logs.c.position, t.logs.c.data).where(t.logs.c.token == token, later).order_by(t.logs.c.position)
-    return b"".join(data[max(offset - position, 0) :] for position, data in connection.execute(query))
+    pieces = connection.execute(LIVE_LOG, [token, offset])
+    return b"".join(data[max(offset - position, 0) :] for position, data in pieces)
 
 
 def forget_log(connection: Connection, token: str) -> None:
-    connection.execute(FORGET, {"attempt": token})
+    connection.execute("DELETE FROM mission.logs WHERE token = %s", [token])

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from sqlalchemy import Connection, text
+from mission.ledger.connection import Connection
 
 Lock = Literal["artifacts", "dispatch", "migration"]
 
@@ -10,13 +10,13 @@ Lock = Literal["artifacts", "dispatch", "migration"]
 SPACE = 0x4D49534E
 NUMBERS: dict[Lock, int] = {"artifacts": 1, "dispatch": 2, "migration": 3}
 
-HOLD = text(f"SELECT pg_advisory_xact_lock({SPACE}, :number)")
-SHARE = text(f"SELECT pg_advisory_xact_lock_shared({SPACE}, :number)")
+HOLD = f"SELECT pg_advisory_xact_lock({SPACE}, %s)"
+SHARE = f"SELECT pg_advisory_xact_lock_shared({SPACE}, %s)"
 
 
 def hold(connection: Connection, lock: Lock) -> None:
-    connection.execute(HOLD, {"number": NUMBERS[lock]})
+    connection.execute(HOLD, [NUMBERS[lock]])
 
 
 def share(connection: Connection, lock: Lock) -> None:
-    connection.execute(SHARE, {"number": NUMBERS[lock]})
+    connection.execute(SHARE, [NUMBERS[lock]])

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from psycopg import sql
-from sqlalchemy import Connection, text
 
 from mission.ledger import locks
-from mission.ledger.connection import Ledger
+from mission.ledger.connection import Connection, Ledger, column, value
 from mission.model import events as e
 
 # What follows from any change to a task, whoever made it.
@@ -77,27 +76,25 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
     """
     with ledger.transaction() as connection:
         locks.hold(connection, "migration")
-        existing = set(connection.execute(text("SELECT rolname FROM pg_roles")).scalars())
-        able = connection.execute(text("SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user"))
+        existing = column(connection, "SELECT rolname FROM pg_roles")
+        able = value(connection, "SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user")
         absent = [role for role in EVENTS if f"mission_{role}" not in existing]
-        if absent and not able.scalar():
+        if absent and not able:
             return False
         for role in absent:
             # Roles belong to the whole server, so another database's migration may be making this one too.
             caught = "EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL"
-            connection.exec_driver_sql(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
+            connection.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
         for role, password in passwords.items():
             _set_password(connection, f"mission_{role}", password)
-        connection.exec_driver_sql("; ".join(_statements()))
+        connection.execute("; ".join(_statements()))
     return True
 
 
 def _set_password(connection: Connection, role: str, password: str) -> None:
-    driver = connection.connection.driver_connection
-    assert driver
     # Hashed here, so that the server's log never holds the password.
-    hashed = driver.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
-    connection.exec_driver_sql(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
+    hashed = connection.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
+    connection.execute(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
 
 
 def _statements() -> Iterator[str]:

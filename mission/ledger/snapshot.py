@@ -2,24 +2,21 @@
 
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select
-
 from mission.ledger import backlog, fleet, queries
-from mission.ledger import tables as t
+from mission.ledger.connection import Connection, value
 from mission.model.fleet import pools
 
 MOST_MISSIONS = 100
+WAITING = "SELECT coalesce(sum(ready), 0), coalesce(sum(waiting), 0) FROM mission.missions WHERE outcome IS NULL"
 SHOWN = {"id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed"}
 
 
 def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
-    now: datetime = connection.execute(select(func.now())).scalar_one()
+    now: datetime = value(connection, "SELECT now()")
     members, moving = fleet.members(connection), backlog.moving(connection)
     present = [member for member in members if member.present]
-    own = t.missions.c
-    by_status = connection.execute(select(own.status, func.count()).group_by(own.status))
-    waiting = select(func.coalesce(func.sum(own.ready), 0), func.coalesce(func.sum(own.waiting), 0))
-    ready, blocked = connection.execute(waiting.where(own.outcome.is_(None))).one()
+    by_status = connection.execute("SELECT status, count(*) FROM mission.missions GROUP BY status").fetchall()
+    ((ready, blocked),) = connection.execute(WAITING).fetchall()
     return now, {
         "at": now,
         "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},
@@ -41,7 +38,7 @@ def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
             "expired_leases": sum(each.status == "running" and not each.leased for each in moving),
         },
         "missions": {
-            "counts": dict(by_status.tuples().all()),
+            "counts": dict(by_status),
             "newest": [row.model_dump(mode="json", include=SHOWN) for row in queries.newest(connection, MOST_MISSIONS)],
         },
     }

@@ -12,18 +12,15 @@ from sqlalchemy import (
     Index,
     LargeBinary,
     MetaData,
-    Table,
     Text,
     text,
 )
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from mission.ledger.schema import SCHEMA
 from mission.model.records import Outcome
 from mission.model.rows import AttemptStatus, MissionStatus, TaskStatus
-
-# A schema of its own keeps these tables apart from a user's in the same database.
-SCHEMA = "mission"
 
 
 def words(key: bool = False, **options: Any) -> Any:
@@ -246,12 +243,3 @@ class Scores(Base, table=True):
     adapter: str = words(key=True)
     score: float
     at: datetime = instant()
-
-
-def _table(name: str) -> Table:
-    return Base.metadata.tables[f"{SCHEMA}.{name}"]
-
-
-missions, requests, steps, tasks, attempts = map(_table, ["missions", "requests", "steps", "tasks", "attempts"])
-events, artifacts, chunks, holdings = map(_table, ["events", "artifacts", "chunks", "holdings"])
-logs, members, scores = map(_table, ["logs", "members", "scores"])

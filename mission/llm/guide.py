@@ -22,7 +22,7 @@ SPECIFICATION = f"""\
 {CHECKS}
 "intent" is "produce" (make files), "explain", "assess" (audit something), "diagnose" or "change" (have an effect).
 To explain, assess or diagnose, "authority" is "analyze" at most. To diagnose, give "symptom": a check that fails now.
-"targets" lists what has to be inspected, if anything: "project" (the inputs), "repository", "service", "runtime".
+"targets" is [], or for an audit some of these words: "project" (the inputs), "repository", "service", "runtime".
 "freshness" is "current", or "live" if every deliverable has an "http" check that has to hold at the end.
 "authority" caps every task: observe < analyze < propose < create < modify < communicate < deploy < destroy."""
 
