@@ -11,6 +11,8 @@ from harness import against, eventually, graph, marker, simple, sleepers
 def gated(folder, **more):
     return {"with": {"calls": str(folder / "calls"), "gate": str(folder / "gate"), "file": "out.txt"}, **more}
 
+from mission.broker import Hint
+
 
 def calls(folder):
     return len((folder / "calls").read_text().split()) if (folder / "calls").exists() else 0
@@ -21,7 +23,8 @@ def test_c1_a_task_that_runs_ten_leases_and_is_delivered_again_runs_once(fleet, 
     mission_id = fleet.submit(simple(**gated(tmp_path, uses="write")))
     fleet.reaches(mission_id, "running")
     ((token, queue),) = fleet.sql("SELECT token, queue FROM mission.attempts")
-    repeats = [(mission_id, token, queue), (mission_id, token, None), ("0" * 16, token, queue)] * 2
+    repeats = [Hint(mission_id, token, token, queue), Hint(mission_id, token, token, None)]
+    repeats = [*repeats, Hint("0" * 16, token, token, queue), Hint(mission_id, token, "again", queue)]
     fleet.client._session.broker.send(repeats)
     time.sleep(15)
     (tmp_path / "gate").touch()

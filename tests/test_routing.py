@@ -8,6 +8,7 @@ from itertools import accumulate
 from harness import against, eventually, graph, simple
 
 from mission.model.file import Specification, Task
+from mission.broker import Hint
 from mission.model.fleet import Contract, Offer
 from mission.model.jobs import Job, Site
 from mission.model.records import Request
@@ -73,7 +74,7 @@ def test_the_worker_checks_again_before_it_runs(fleet):
     fleet.sql("UPDATE mission.members SET slots = 4")
     ((token,),) = fleet.sql("SELECT token FROM mission.attempts")
     ((contract,),) = fleet.sql("SELECT contract FROM mission.members WHERE contract ->> 'pool' = 'wary'")
-    fleet.client._session.broker.send([(mission_id, token, Contract(**contract).queue)])
+    fleet.client._session.broker.send([Hint(mission_id, token, token, Contract(**contract).queue)])
     assert "the worker refused to run it: the task needs `deploy`" in against(fleet.wait(mission_id))[2]
 
 
@@ -158,7 +159,9 @@ def test_priority_comes_first_and_then_missions_take_turns(fleet, tmp_path):
 
     def mission(label, count, **task):
         noting = {"uses": "write", "with": {"calls": str(calls), "as": label}, **task}
-        return fleet.submit(graph({f"t{number}": noting for number in range(count)}))
+        # With this authority each goes alone, so a turn is one task and not a batch of them.
+        noting |= (creating := {"authority": "create"})
+        return fleet.submit(graph({f"t{number}": noting for number in range(count)}, creating))
 
     ids = [mission("big", 12), mission("small", 3), mission("urgent", 2, priority=5)]
     fleet.registered(fleet.launch("verifier"), fleet.launch("worker", "--concurrency", 1))
