@@ -53,6 +53,6 @@ pins: install
 
 # Passwords for docker-compose.yml.
 .env:
-	umask 077; for name in POSTGRES REDIS SCHEDULER VERIFIER WORKER OPERATOR FLOWER; do \
+	umask 077; for name in POSTGRES REDIS SCHEDULER VERIFIER WORKER OPERATOR WEB FLOWER; do \
 		echo "$${name}_PASSWORD=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(16))')"; \
 	done > $@; echo "OPERATOR_USER=$$(id -u):$$(id -g)" >> $@

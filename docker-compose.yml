@@ -1,5 +1,5 @@
 # A fleet on one Docker host. There are no default passwords: `make .env` writes random ones.
-# Only Flower has a port, on loopback. See docs/deployment.md.
+# Only the dashboard and Flower have ports, on loopback. See docs/deployment.md.
 name: mission
 
 x-role: &role
@@ -85,6 +85,19 @@ services:
     environment:
       <<: *broker
       MISSION_DATABASE_URL: postgresql://mission_worker:${WORKER_PASSWORD:?run make .env}@postgres:5432/mission
+
+  web:
+    <<: *role
+    command: [mission, web, --host, 0.0.0.0, --port, "8700"]
+    ports: ["127.0.0.1:8700:8700"]
+    environment:
+      <<: *broker
+      MISSION_DATABASE_URL: postgresql://mission_operator:${OPERATOR_PASSWORD:?run make .env}@postgres:5432/mission
+      MISSION_WEB_TOKEN: ${WEB_PASSWORD:?run make .env}
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8700/healthz')"]
+      interval: 30s
+      start_period: 30s
 
   flower:
     <<: *role

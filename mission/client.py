@@ -18,7 +18,7 @@ from mission import artifacts, views, watching
 from mission.config import Config
 from mission.errors import MissionError, Refused
 from mission.intake import probing, submission
-from mission.intake.submission import Given, Submission
+from mission.intake.submission import Came, Given, Submission
 from mission.ledger import artifacts as stored
 from mission.ledger import fleet, queries, store
 from mission.ledger.connection import Connection
@@ -45,6 +45,7 @@ class Client:
 
     def __init__(self) -> None:
         self._session = Session(Settings.load())
+        self._by = _who()
 
     def __enter__(self) -> Self:
         return self
@@ -57,14 +58,12 @@ class Client:
 
     def submit(self, mission: Given, key: str | None = None) -> str:
         """Store a mission, start it and return its id. The same `key` gives the same mission."""
-        if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
-            raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
         return self._create(mission, key)
 
-    def _create(
-        self, mission: Given, key: str | None = None, over_mcp: bool = False, usage: Sequence[Usage] = ()
-    ) -> str:
-        with submission.read(mission, self._session.settings.home, over_mcp=over_mcp) as given:
+    def _create(self, mission: Given, key: str | None = None, came: Came = "here", usage: Sequence[Usage] = ()) -> str:
+        if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
+            raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
+        with submission.read(mission, self._session.settings.home, came=came) as given:
             probing.require_teeth(given, self._session.settings)
             return self._store(given, key, usage)
 
@@ -82,7 +81,7 @@ class Client:
             _require_prices(connection, given.request.specification, tasks, given.request.specification.budget)
             stored.put(connection, mission_id, _sources(given, given.request.given))
             with store.locked(ledger, connection, mission_id) as state:
-                operator.create(state, given.request, given.plan, key, _who(), usage)
+                operator.create(state, given.request, given.plan, key, self._by, usage)
         self._session.tell_fleet(state)
         return mission_id
 
@@ -94,9 +93,9 @@ class Client:
         with self._session.reading(mission_id) as state:
             return views.status(state)
 
-    def events(self, mission_id: str) -> Iterator[dict[str, Any]]:
-        """Each has `seq`, `type`, `at` and `hash`, beside its own fields."""
-        mission_id, after = self._session.resolve(mission_id), 0
+    def events(self, mission_id: str, after: int = 0) -> Iterator[dict[str, Any]]:
+        """Each has `seq`, `type`, `at` and `hash`, beside its own fields. `after` is the last `seq` to leave out."""
+        mission_id = self._session.resolve(mission_id)
         while True:
             with self._session.ledger().transaction() as connection:
                 page = queries.page(connection, mission_id, after)
@@ -110,7 +109,7 @@ class Client:
     def result(self, mission_id: str, out: str | os.PathLike[str], task: str | None = None) -> list[Path]:
         """Write a verified mission's deliverables under `out`, or what one task last stored, verified or not."""
         with self._session.reading(mission_id) as state:
-            files = _task_files(state, task) if task else _deliverables(state)
+            files = _task_files(state, task) if task else deliverable_files(state)
         source = stored.Artifacts(self._session.ledger())
         for path, blob in files.items():
             try:
@@ -122,7 +121,7 @@ class Client:
 
     def cancel(self, mission_id: str) -> None:
         with self._session.changing(mission_id) as state:
-            operator.cancel(state, _who())
+            operator.cancel(state, self._by)
 
     def replan(
         self, mission_id: str, plan: Given, revision: int | None = None, budget: Mapping[str, object] | None = None
@@ -150,19 +149,19 @@ class Client:
         """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
         _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
-            operator.approve_plan(state, _who(), digest) if plan else operator.approve(state, task, _who(), digest)
+            operator.approve_plan(state, self._by, digest) if plan else operator.approve(state, task, self._by, digest)
 
     def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
         _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
             reason = _text(reason)
-            operator.reject_plan(state, _who(), reason) if plan else operator.reject(state, task, _who(), reason)
+            operator.reject_plan(state, self._by, reason) if plan else operator.reject(state, task, self._by, reason)
 
     def answer(self, mission_id: str, task: str, text: str) -> None:
         if not text.strip():
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._session.changing(mission_id) as state:
-            operator.answer(state, task, _text(text), _who())
+            operator.answer(state, task, _text(text), self._by)
 
     def _revise(
         self,
@@ -180,7 +179,7 @@ class Client:
             with store.locked(ledger, connection, mission_id) as state:
                 limits, tasks = raised(state.mission.budget, budget), [each.task for each in plan.values()]
                 _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
-                changes = operator.replan(state, plan, revision, _who(), redo, limits, author)
+                changes = operator.replan(state, plan, revision, self._by, redo, limits, author)
         self._session.tell_fleet(state)
         return changes
 
@@ -196,7 +195,7 @@ class Client:
                 with store.locked(ledger, connection, mission_id) as state:
                     _require_prices(connection, request.specification, given.tasks, state.mission.budget)
                     plan = operator.adopted(state, given.plan or {}, "mcp")
-                    operator.propose(state, plan, revision, "mcp", _who(), asks)
+                    operator.propose(state, plan, revision, "mcp", self._by, asks)
         self._session.tell_fleet(state)
 
 
@@ -217,7 +216,7 @@ def _sources(given: Submission, beside_the_plans: list[Blob]) -> dict[Blob, Path
     return {blob: given.sources[blob.sha256] for blob in (*beside_the_plans, *planned)}
 
 
-def _deliverables(state: State) -> Files:
+def deliverable_files(state: State) -> Files:
     mission = state.mission
     if mission.evaluation is None or mission.outcome != "verified":
         look = f"see `mission status {mission.id}`; `--task TASK` writes a task's unverified outputs"

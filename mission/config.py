@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationError, Validatio
 
 from mission.errors import Refused
 from mission.model.fleet import AutoApply, Policy
+from mission.model.http import Url
 from mission.model.values import NAME, NAME_REMEDY, Authority, Capability, Count, Frozen, Many, Text, lowered
 from mission.presets import PRESETS, Delivery
 from mission.rules.admission import suggestion
@@ -114,17 +115,25 @@ class Pool(Frozen):
             raise Refused(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
+class Webhook(Frozen):
+    url: Url
+    # The name of the secret that signs each notice.
+    secret: str
+
+
 class Config(Frozen):
     policy: Policy = Policy()
     mounts: Many[HostPath] = []
     pools: dict[Name, Pool] = {}
     agents: dict[Name, Agent] = {}
     secrets: dict[Annotated[str, AfterValidator(_named)], Secret] = {}
+    webhook: Webhook | None = None
 
     @model_validator(mode="after")
     def _knows_its_secrets(self) -> "Config":
         given = {f"pools.{name}": pool.secrets for name, pool in self.pools.items()}
         given |= {f"agents.{name}": agent.secrets for name, agent in self.agents.items()}
+        given |= {"webhook": [self.webhook.secret]} if self.webhook else {}
         for owner, secrets in given.items():
             for secret in set(secrets) - self.secrets.keys():
                 remedy = suggestion(secret, self.secrets, "declare it under [secrets]")
@@ -159,7 +168,7 @@ class Config(Frozen):
                 problem = item["msg"].removeprefix("Value error, ")
                 if item["type"] == "extra_forbidden":
                     tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret}
-                    tables |= {"agents": Agent, "auto_apply": AutoApply}
+                    tables |= {"agents": Agent, "auto_apply": AutoApply, "webhook": Webhook}
                     owner = "auto_apply" if item["loc"][:-1] == ("policy", "auto_apply") else item["loc"][0]
                     known = tables.get(str(owner), cls).model_fields
                     problem = f"unknown key; {suggestion(str(item['loc'][-1]), known, 'use ' + ', '.join(known))}"

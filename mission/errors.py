@@ -14,6 +14,10 @@ class Refused(MissionError):
     """The request was understood and turned down. Nothing was changed."""
 
 
+class Unknown(Refused):
+    """There is no such mission, task or attempt."""
+
+
 class Unavailable(MissionError):
     """A server can't be reached or started."""
 

@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     config: Path | None = None
     model: Annotated[str, AfterValidator(str.strip)] | None = None
     allow_hosts: Annotated[list[str], NoDecode] = []
+    web_token: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=30, ge=0.5, le=86400)
     idle_seconds: float = Field(default=300, gt=0)
 
@@ -53,6 +54,13 @@ class Settings(BaseSettings):
         if re.search(r"[/*@]", value):
             raise ValueError("list hosts as `name` or `name:port`, with commas between and no scheme, path or `*`")
         return re.sub(r"[][,]", lambda found: " " * (found[0] == ","), value.lower()).split()
+
+    @field_validator("web_token", mode="before")
+    @classmethod
+    def _one_word(cls, value: object) -> object:
+        if isinstance(value, str) and not re.fullmatch("[!-~]+", value := value.strip()):
+            raise ValueError("use ASCII letters, digits and marks, with no spaces")
+        return value
 
     @field_validator("home", "config")
     @classmethod

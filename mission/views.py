@@ -1,6 +1,7 @@
 """A mission as people and programs see it. Outcomes are read from the stored evaluation, and never worked out here."""
 
 import shlex
+from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ from mission.model import change
 from mission.model.file import SYMPTOM, Intent
 from mission.model.jobs import Duty
 from mission.model.records import Author, Blocker, Demand, Evidence, Files, Missing, Observation, Outcome
-from mission.model.rows import AttemptRow, MissionStatus, TaskRow
+from mission.model.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.model.values import Frozen
 from mission.rules import duties, planning
 from mission.rules.state import State
@@ -87,13 +88,14 @@ class Status(Frozen):
     spent: str | None
 
 
-def status(state: State) -> Status:
+def status(state: State, only: Collection[str] | None = None) -> Status:
+    """With `only`, it has those tasks and their blockers alone, and costs no more in a large mission."""
     mission, specification = state.mission, state.request.specification
     evaluation = mission.evaluation
-    tasks = state.all_tasks()
-    state.attempts([token for task in tasks for token in (task.token, task.failed_token) if token])
-    blockers: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
-    blockers += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
+    tasks = state.all_tasks() if only is None else state.tasks(only)
+    makers = state.tasks(mission.covers.values())
+    judged_by = (token for task in makers for token in (task.token, task.failed_token, task.passed_token) if token)
+    state.attempts([*judged_by, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
     whole = whole or (mission.planning.setback.evidence if mission.planning.setback else [])
     closing = _of_closing(state)
@@ -135,16 +137,23 @@ def status(state: State) -> Status:
             *_results(duties.of_whole(specification), [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
-        blockers=[
-            BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
-            for name, blocker in blockers
-        ],
+        blockers=blockers(mission, tasks),
         repository=_repository(state),
         outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
         spent=planning.spent(mission),
     )
+
+
+def blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
+    """Those of the tasks, and the mission's own."""
+    found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
+    found += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
+    return [
+        BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
+        for name, blocker in found
+    ]
 
 
 def _vetoes(evidence: list[Evidence]) -> list[Evidence]:

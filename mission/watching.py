@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mission import views
-from mission.errors import Refused, Unavailable, WaitTimeout
+from mission.errors import Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, queries, store
 from mission.ledger.artifacts import Artifacts
 from mission.model.events import Entry
@@ -102,4 +102,4 @@ def log(
             break
         time.sleep(SLOWEST_POLL_SECONDS)
     if number and not closed:
-        raise Refused(f"`{task}` has no attempt {number}; leave `--attempt` out to see them all")
+        raise Unknown(f"`{task}` has no attempt {number}; leave `--attempt` out to see them all")

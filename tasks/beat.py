@@ -7,6 +7,7 @@ from typing import Any
 from celery import beat
 
 from mission.model.fleet import Member
+from scheduler import webhook
 from scheduler.coordinator import TICK_SECONDS, Coordinator
 from tasks.presence import Presence
 from tasks.runtime import Runtime
@@ -16,6 +17,11 @@ log = logging.getLogger(__name__)
 
 def scheduler(runtime: Runtime) -> None:
     coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
+
+    sender = None
+    if hook := runtime.config.webhook:
+        sender = webhook.Sender(runtime.ledger, hook.url, runtime.config.read([hook.secret])[hook.secret])
+    webhook.start(runtime.ledger, sender)
 
     class InProcess(beat.Scheduler):
         """Keeps no schedule file, and runs each tick itself: ticks can't pile up in a queue, nor wait on a broker."""

@@ -4,7 +4,7 @@ import signal
 
 import psycopg
 import pytest
-from harness import PLUGINS, Fleet, Modelled, Project
+from harness import PLUGINS, Fleet, Modelled, Project, Web
 from services import ScriptedModel, Service
 
 from mission.ledger import roles, schema
@@ -30,6 +30,13 @@ def project(tmp_path, shared_settings):
     project = Project(tmp_path / "a project", **shared_settings)
     yield project
     project.close()
+
+
+@pytest.fixture(scope="module")
+def web(tmp_path_factory, shared_settings):
+    """`mission web`, on the stack that `project` uses."""
+    with Web(Project(tmp_path_factory.mktemp("server's folder"), **shared_settings)) as web:
+        yield web
 
 
 @pytest.fixture(scope="session")

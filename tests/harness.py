@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
+import httpx2
 import psutil
 import psycopg
 import pytest
@@ -170,6 +171,25 @@ class Modelled(Project):
         super().__init__(folder)
         self.model = model
         self.env = model.environment | {name: str(value) for name, value in variables.items()}
+
+
+class Web(httpx2.Client):
+    """`mission web`, and a client that has its token."""
+
+    def __init__(self, project):
+        self.project, self.process = project, project.spawn("web", "--port", 0, preexec_fn=die_with_parent)
+        self.link = self.process.stdout.readline().split()[-1]
+        self.url, _, self.token = self.link.partition("/?token=")
+        super().__init__(base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=PATIENCE_SECONDS)
+
+    def bare(self, method, path, **options):
+        """With no token, and no cookie from before."""
+        return self.send(httpx2.Request(method, self.url + path, **options))
+
+    def __exit__(self, *error):
+        super().__exit__(*error)
+        self.process.terminate()
+        assert "Traceback" not in (said := self.process.communicate()[1]), said
 
 
 class Role:

@@ -11,6 +11,7 @@ import urllib.request
 from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
+import httpx2
 import psutil
 import psycopg
 import pytest
@@ -50,12 +51,13 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
     subprocess.run(["make", ".env", f"PYTHON={sys.executable}"], cwd=fleet.folder, check=True)
     services = json.loads(subprocess.check_output(compose, cwd=fleet.folder))["services"]
     assert {name: port["host_ip"] for name, each in services.items() for port in each.get("ports", [])} == {
-        "flower": "127.0.0.1"
+        "flower": "127.0.0.1",
+        "web": "127.0.0.1",
     }
     assert {name for name, each in services.items() if "healthcheck" not in each} == {"migrate", "cli"}
 
     # Servers on loopback that ask for compose's passwords stand where its containers would.
-    ports = {name: free_port() for name in ("postgres", "redis", "flower")}
+    ports = {name: free_port() for name in ("postgres", "redis", "flower", "web")}
     postgres, data = programs.ensure("postgres"), fleet.folder.parent / "data"
     fleet.write({"password": services["postgres"]["environment"]["POSTGRES_PASSWORD"]})
     initdb = [
@@ -83,19 +85,25 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
         return fleet.env | json.loads(text.replace("@redis:6379", f"@127.0.0.1:{ports['redis']}"))
 
     def command(service):
-        swaps = {"mission": MISSION, "0.0.0.0": "127.0.0.1", "5555": str(ports["flower"])}
+        swaps = {"mission": MISSION, "0.0.0.0": "127.0.0.1", "5555": str(ports["flower"]), "8700": str(ports["web"])}
         return [swaps.get(word, word) for word in services[service]["command"]]
 
     eventually(lambda: connects(environment("migrate")["MISSION_DATABASE_URL"]))
     subprocess.run(command("migrate"), env=environment("migrate"), check=True)
     health = services["worker"]["healthcheck"]["test"][1].replace("$$", "$").replace("mission", MISSION, 1)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 1
-    for service in ("scheduler", "verifier", "worker", "flower"):
+    for service in ("scheduler", "verifier", "worker", "flower", "web"):
         beside(fleet, service, command(service), environment(service))
     eventually(lambda: fleet.cli("workers", **environment("cli")).stdout.count("present") == 3)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 0
     fleet.cli("run", ROOT / "examples/weather/mission.yaml", **environment("cli"))
 
+    web = f"http://127.0.0.1:{ports['web']}"
+    eventually(lambda: get(f"{web}/healthz")[0] == 200)
+    listed = httpx2.get(
+        f"{web}/api/missions", headers={"Authorization": f"Bearer {environment('web')['MISSION_WEB_TOKEN']}"}
+    )
+    assert [each["outcome"] for each in listed.json()["missions"]] == ["verified"]
     flower = f"http://127.0.0.1:{ports['flower']}"
     eventually(lambda: get(f"{flower}/healthcheck")[0] == 200)
     assert (get(flower)[0], get(flower, environment("flower")["FLOWER_BASIC_AUTH"])[0]) == (401, 200)

@@ -47,6 +47,8 @@ def test_the_python_pages_examples_run(alone):
 def test_the_operators_example_file_loads(tmp_path):
     (tmp_path / "mission.toml").write_text(*blocks("docs/deployment.md", "toml"))
     assert Config.load(tmp_path / "mission.toml").pools["release"].plugins == [tmp_path / "release.py"]
+    (tmp_path / "mission.toml").write_text(*blocks("docs/web.md", "toml"))
+    assert Config.load(tmp_path / "mission.toml").webhook.secret == "HOOK"
 
 
 def test_the_coding_and_agents_pages_examples_are_valid(project):

@@ -7,11 +7,11 @@ import time
 import psutil
 from harness import against, eventually, graph, marker, simple, sleepers
 
+from mission.broker import Hint
+
 
 def gated(folder, **more):
     return {"with": {"calls": str(folder / "calls"), "gate": str(folder / "gate"), "file": "out.txt"}, **more}
-
-from mission.broker import Hint
 
 
 def calls(folder):

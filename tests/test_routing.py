@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from harness import against, eventually, graph, simple
 
-from mission.model.file import Specification, Task
 from mission.broker import Hint
+from mission.model.file import Specification, Task
 from mission.model.fleet import Contract, Offer
 from mission.model.jobs import Job, Site
 from mission.model.records import Request

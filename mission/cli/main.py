@@ -17,9 +17,9 @@ COMMANDS = (
     *(running.run, running.submit, running.validate, running.wait, asking.ask),
     *(reading.status, reading.list_, reading.events, reading.logs, reading.result, reading.diff),
     *(steering.cancel, steering.replan, steering.retry, steering.approve, steering.reject, steering.answer),
-    *(proving.audit, proving.export, proving.why),
+    *(proving.audit, proving.export, proving.why, proving.report, proving.graph),
     *(operating.up, operating.down, operating.doctor, reading.workers, operating.prune, operating.migrate),
-    *(operating.scheduler, operating.verifier, operating.worker, operating.flower, operating.mcp),
+    *(operating.scheduler, operating.verifier, operating.worker, operating.flower, operating.web, operating.mcp),
 )
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -14,12 +15,14 @@ from mission.cli.terminal import Word, say, show
 from mission.errors import Refused, Unavailable
 from mission.roles import command
 
+FLOWER_URL = "http://127.0.0.1:5555"
+
 Concurrency = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="How many to run at once.")]
 Plugin = Annotated[list[Path] | None, typer.Option(metavar="FILE.py", help="Load this beside MISSION_PLUGINS.")]
 
 
 def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it running and return.")] = False) -> None:
-    """Start the local stack, and keep it until `mission down` or Ctrl-C."""
+    """Start the local stack with its dashboard, and keep it until `mission down` or Ctrl-C."""
     from mission.local import control
     from mission.local.home import Home
     from mission.settings import Settings
@@ -32,6 +35,8 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it run
     if hold.warning:
         say(Word("warning"), f": {hold.warning}")
     show(f"the local stack is up, with its data and logs in {home.root}")
+    if hold.dashboard:
+        show(f"its dashboard is at {hold.dashboard}")
     if detach:
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -132,6 +137,28 @@ def flower(
 ) -> None:
     """Run Flower, which shows the fleet's workers, queues and messages."""
     _become("flower", host=host, port=port)
+
+
+def web(
+    host: Annotated[str, typer.Option(metavar="H", help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=0, max=65535, metavar="N", help="8700, if it is free.")] = None,
+    allow_host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A name that it is reached by.")] = None,
+    flower: Annotated[str, typer.Option(metavar="URL", help="Where its link to Flower goes.")] = FLOWER_URL,
+) -> None:
+    """Serve the dashboard and the HTTP API, in the foreground."""
+    from mission.web import address, server
+
+    if not flower.startswith(("http://", "https://")):
+        raise Refused(f"--flower takes a URL, such as {FLOWER_URL}")
+    client, session = connect()
+    client._by += " (web)"
+    given = session.settings.web_token
+    token, listener = given or address.new_token(), address.listen(host, port)
+    session.ledger()
+    # A token that the operator chose stays out of the logs.
+    show(f"the dashboard is at {address.link(host, listener.getsockname()[1], None if given else token)}")
+    with suppress(KeyboardInterrupt):
+        server.serve(client, listener, token, [host, *(allow_host or [])], flower)
 
 
 def mcp() -> None:

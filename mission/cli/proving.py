@@ -55,3 +55,25 @@ def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELI
     session = connect()[1]
     for line in list(trace(session.ledger(), session.resolve(mission_id), deliverable)):
         show(line.replace("\n", "\n    | "))
+
+
+def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")]) -> None:
+    """Write a mission's page as one file, to send to someone."""
+    from mission.web import render
+
+    session = connect()[1]
+    page = render.report(session.ledger(), session.resolve(mission_id))
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(page, "utf-8")
+    except OSError as error:
+        raise Refused(f"can't write {out}: {error.strerror}; give --out another file") from None
+    show(f"wrote {out}")
+
+
+def graph(mission_id: Id) -> None:
+    """Print a mission's tasks and their states as a Mermaid flowchart."""
+    from mission.web.mermaid import flowchart
+
+    with connect()[1].reading(mission_id) as state:
+        show("\n".join(flowchart(state)))

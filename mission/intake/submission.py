@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mission.errors import Fault, Invalid, Place
 from mission.intake import document, repository, shape
@@ -20,6 +20,7 @@ from mission.model.values import canonical, jsonable
 from mission.rules import admission, file_admission
 
 Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
+Came = Literal["here", "mcp", "http"]
 
 log = logging.getLogger(__name__)
 
@@ -46,17 +47,17 @@ class _Way:
     home: Path
     stored: Request | None
     folder: Path | None
-    over_mcp: bool
+    came: Came
     pack: Path
 
 
 @contextmanager
 def read(
-    given: Given, home: Path, stored: Request | None = None, folder: Path | None = None, over_mcp: bool = False
+    given: Given, home: Path, stored: Request | None = None, folder: Path | None = None, came: Came = "here"
 ) -> Iterator[Submission]:
     """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
     with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, _Way(home, stored, folder, over_mcp, Path(scratch, "pack")))
+        yield _read(given, _Way(home, stored, folder, came, Path(scratch, "pack")))
 
 
 def _read(given: Given, way: _Way) -> Submission:
@@ -95,16 +96,20 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
             specification=specification,
             inputs=inputs,
             fixtures=fixture_files,
-            author="mcp" if way.over_mcp else specification.author,
+            author="mcp" if way.came == "mcp" else specification.author,
             origin=str(gatherer.folder),
         )
     plan = {
         name: Planned(task=task, files=gatherer.gather(("tasks", name, "files"), task.files, fixtures))
         for name, task in mission.tasks.items()
     }
-    if specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
+    if specification.repository and way.came == "http":
+        remedy = "submit this with `mission submit`, on a machine that has the repository"
+        faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))
+    elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
         try:
-            base = repository.pin(specification.repository, folder, fixtures | gatherer.never, pack, way.over_mcp)
+            private, confined = fixtures | gatherer.never, way.came == "mcp"
+            base = repository.pin(specification.repository, folder, private, pack, confined)
         except repository.Unpinnable as error:
             faults.append(Fault(*error.args))
         else:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 
-from mission.errors import Refused
+from mission.errors import Refused, Unknown
 from mission.ledger import locks
 from mission.ledger.connection import Connection, column, records, value
 from mission.model.events import Entry
@@ -36,7 +36,7 @@ def resolve(connection: Connection, prefix: str) -> str:
     query = "SELECT id FROM mission.missions WHERE id >= %s ORDER BY id LIMIT 6"
     after: list[str] = column(connection, query, [start]) if re.fullmatch("[0-9a-f]+", start) else []
     if not (found := [mission_id for mission_id in after if mission_id.startswith(start)]):
-        raise Refused(f"there is no mission `{prefix}`; `mission list` shows them")
+        raise Unknown(f"there is no mission `{prefix}`; `mission list` shows them")
     if len(found) > 1:
         raise Refused(f"`{prefix}` starts several ids ({', '.join(found[:5])}); type more of it")
     return found[0]

@@ -30,7 +30,7 @@ EVENTS: dict[str, tuple[type[e.Event], ...]] = {
         *SETTLING,
     ),
 }
-_MOVING = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts"]
+_MOVING = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
 GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",
@@ -39,7 +39,7 @@ GRANTS = {
         "INSERT, UPDATE, DELETE ON logs",
         "INSERT, UPDATE ON members",
     ],
-    "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members"],
+    "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members, notices"],
     "verifier": [*_MOVING, "INSERT ON steps, tasks", "INSERT, UPDATE ON members, scores"],
     "operator": [
         *_MOVING,

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from psycopg.rows import dict_row
 
-from mission.errors import Refused
+from mission.errors import Unknown
 from mission.ledger.connection import Connection, Ledger, column, records, value
 from mission.ledger.writing import Writer
 from mission.model.events import Created, PlanCommitted
@@ -45,8 +45,10 @@ class Rows:
 
     def state(self, query: str) -> State:
         if not (found := records(self._connection, query, [self._id])):
-            raise Refused(f"there is no mission {self._id}; `mission list` shows them")
-        return State(self._remember(MissionRow, "id", found[0]), found[0]["now"], self)
+            raise Unknown(f"there is no mission {self._id}; `mission list` shows them")
+        mission = self._remember(MissionRow, "id", found[0])
+        self._news = mission.news
+        return State(mission, found[0]["now"], self)
 
     def request(self) -> Request:
         if (request := self._ledger.requests.get(self._id)) is None:
@@ -101,6 +103,9 @@ class Rows:
             # A task's old attempt has to have ended before its next one can exist.
             writer.flush()
         writer.add("attempts", (row.__dict__ for row in new))
+        if state.mission.news not in (None, self._news):
+            told = state.mission.model_dump(include={"seq", "status", "outcome", "revision"})
+            writer.add("notices", [told | {"at": state.now, "due": state.now, "tries": 0}])
         writer.add("events", (entry._asdict() for entry in state.entries))
         writer.flush()
 

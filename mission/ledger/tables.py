@@ -60,7 +60,8 @@ class Missions(Base, table=True):
         Index("missions_running", "id", postgresql_where=text("status = 'running'")),
         Index("missions_unplanned", "id", postgresql_where=text("status = 'created'")),
         Index("missions_due", "deadline", postgresql_where=text("outcome IS NULL AND deadline IS NOT NULL")),
-        Index("missions_newest", "created_at"),
+        Index("missions_open", "created_at", postgresql_where=text("outcome IS NULL")),
+        Index("missions_newest", "created_at", "id"),
     )
     id: str = words(key=True)
     key: str | None = words(unique=True)
@@ -224,6 +225,20 @@ class Logs(Base, table=True):
     token: str = words(key=True, foreign_key=f"{SCHEMA}.attempts.token", ondelete="CASCADE")
     position: int = Field(primary_key=True)
     data: bytes = Field(sa_type=LargeBinary)
+
+
+class Notices(Base, table=True):
+    """What the operator's webhook is yet to be told."""
+
+    __table_args__ = (Index("notices_due", "due"),)
+    mission_id: str = owner()
+    seq: int = Field(primary_key=True)
+    status: str = words()
+    outcome: str | None = words()
+    revision: int
+    at: datetime = instant()
+    due: datetime = instant()
+    tries: int
 
 
 class Members(Base, table=True):

@@ -31,6 +31,7 @@ class Hold:
         self._connection = connection
         self.pids: dict[str, int] = reply["pids"]
         self.warning: str | None = reply["warning"]
+        self.dashboard: str | None = reply["dashboard"]
 
     def ended(self, wait_seconds: float | None = 0) -> bool:
         poll = select.poll()

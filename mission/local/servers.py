@@ -89,9 +89,9 @@ class Redis(Child):
         # Nothing is saved: the ledger can send every message again.
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
         super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), _plain_environment())
-        self.wait_until(lambda: _answers(address))
+        self.wait_until(lambda: answers(str(address)))
 
 
-def _answers(address: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(str(address)) == 0
+def answers(address: str | tuple[str, int]) -> bool:
+    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as probe:
+        return probe.connect_ex(address) == 0

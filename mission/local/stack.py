@@ -1,7 +1,8 @@
-"""The local stack's five processes, and keeping them running."""
+"""The local stack's processes, and keeping them running."""
 
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,8 +11,9 @@ from mission.ledger import fleet, queries, roles, schema
 from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
-from mission.local.servers import Postgres, Redis
+from mission.local.servers import Postgres, Redis, answers
 from mission.roles import command as role_command
+from mission.web import address
 
 ROLES = ("worker", "verifier", "scheduler")
 DRAIN_SECONDS = 5
@@ -35,7 +37,9 @@ class Stack:
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
         self._migrated = False
+        self._web: Callable[[], Child] | None = None
         self.launch: Launch | None = None
+        self.dashboard: str | None = None
 
     @property
     def pids(self) -> dict[str, int]:
@@ -68,13 +72,28 @@ class Stack:
         self.launch = launch
 
     def _spawn(self, role: str, launch: Launch) -> Child:
-        environment = launch.environment | {
+        command = role_command(role, launch.python, pool="default", local=True)
+        return Child(f"the {role}", command, self._home.log(role), self._environment(role, launch))
+
+    def _environment(self, role: str, launch: Launch) -> dict[str, str]:
+        return launch.environment | {
             "MISSION_HOME": str(self._home.root),
             "MISSION_DATABASE_URL": self._home.database_url(f"mission_{role}"),
             "MISSION_BROKER_URL": self._home.broker_url,
         }
-        command = role_command(role, launch.python, pool="default", local=True)
-        return Child(f"the {role}", command, self._home.log(role), environment)
+
+    def start_dashboard(self, launch: Launch) -> None:
+        if self._web:
+            return
+        with address.listen(address.LOOPBACK, None) as free:
+            port = free.getsockname()[1]
+        given = launch.environment.get("MISSION_WEB_TOKEN")
+        environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": given or address.new_token()}
+        command = [launch.python, "-P", "-m", "mission", "web", "--port", str(port)]
+        spawn = partial(Child, "the dashboard", command, self._home.log("web"), environment)
+        (child := spawn()).wait_until(partial(answers, (address.LOOPBACK, port)))
+        self._web, self._servers["web"] = spawn, child
+        self.dashboard = address.link(address.LOOPBACK, port, None if given else environment["MISSION_WEB_TOKEN"])
 
     def _registered(self, role: str) -> bool:
         with self._ledger.transaction() as connection:
@@ -92,8 +111,10 @@ class Stack:
         """Start again whatever has died."""
         self.start_servers()
         for role, child in self._roles.items():
-            if self.launch and not child.alive and time.monotonic() > child.started + RESTART_PAUSE_SECONDS:
+            if self.launch and _is_due(child):
                 self._roles[role] = self._spawn(role, self.launch)
+        if self._web and _is_due(self._servers["web"]):
+            self._servers["web"] = self._web()
         for child in (self._servers | self._roles).values():
             child.trim_log()
 
@@ -105,6 +126,10 @@ class Stack:
         self.stop_roles()
         self._ledger.close()
         _stop(self._servers, SERVER_STOP_SECONDS)
+
+
+def _is_due(child: Child) -> bool:
+    return not child.alive and time.monotonic() > child.started + RESTART_PAUSE_SECONDS
 
 
 def _stop(children: dict[str, Child], grace_seconds: float) -> None:

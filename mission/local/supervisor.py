@@ -110,8 +110,10 @@ class Supervisor:
                 except MissionError as error:
                     # The ledger can still be read with a broken plugin.
                     warning = f"no work can run: {error}"
-            self._pinned |= request["pin"]
-        return {"pids": {"supervisor": os.getpid(), **stack.pids}, "warning": warning}
+            if request["pin"]:
+                self._pinned = True
+                stack.start_dashboard(Launch(**request["launch"]))
+        return {"pids": {"supervisor": os.getpid(), **stack.pids}, "warning": warning, "dashboard": stack.dashboard}
 
     def _insist(self, launch: "Launch") -> str | None:
         stack, warning = self._stack, None

@@ -51,7 +51,7 @@ def create(client: Client, given: Create) -> Answer:
         raise Refused("`specification` is an object with `objective` and `deliverables`")
     if "tasks" in map(str.lower, specification):
         raise Refused("a specification has no `tasks`; send them with mission_plan")
-    return _status(client, client._create(specification, over_mcp=True))
+    return _status(client, client._create(specification, came="mcp"))
 
 
 def plan(client: Client, given: Plan) -> Answer:

@@ -87,6 +87,14 @@ class MissionRow(Row):
     evaluation: Evaluation | None = None
     served_at: datetime | None = None
 
+    @property
+    def news(self) -> tuple[MissionStatus, int, bool] | None:
+        """Where it stands, if that is an end or a stop. The operator's webhook is told each time this changes."""
+        proposed = self.planning.proposal is not None
+        lacks_a_model = self.status == "created" and self.blocker is not None and self.blocker.on_fleet
+        stands = self.outcome or self.status == "blocked" or proposed or lacks_a_model
+        return (self.status, self.revision, proposed) if stands else None
+
 
 class TaskRow(Row):
     id: str

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import singledispatch
 
-from mission.errors import Invalid, Refused
+from mission.errors import Invalid, Refused, Unknown
 from mission.model import events as e
 from mission.model.records import Blocker, Evaluation, Evidence, Missing, Planned
 from mission.model.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
@@ -69,7 +69,7 @@ def is_next(state: State, revision: int) -> None:
 def known_task(state: State, name: str, status: TaskStatus | None = None) -> TaskRow:
     if not NAME.fullmatch(name) or not state.tasks([name]):
         remedy = admission.suggestion(name, [task.id for task in state.all_tasks()], "`mission status` lists them")
-        raise Refused(f"there is no task `{name}`; {remedy}")
+        raise Unknown(f"there is no task `{name}`; {remedy}")
     task = state.task(name)
     require(status in (None, task.status), f"`{name}` is {task.status}, not {status}")
     return task

@@ -97,7 +97,10 @@ def upgrade() -> None:
     op.create_index(
         "missions_unplanned", "missions", ["id"], schema="mission", postgresql_where=sa.text("status = 'created'")
     )
-    op.create_index("missions_newest", "missions", ["created_at"], unique=False, schema="mission")
+    op.create_index("missions_newest", "missions", ["created_at", "id"], unique=False, schema="mission")
+    op.create_index(
+        "missions_open", "missions", ["created_at"], schema="mission", postgresql_where=sa.text("outcome IS NULL")
+    )
     op.create_index(
         "missions_running",
         "missions",
@@ -293,3 +296,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("token", "position"),
         schema="mission",
     )
+    op.create_table(
+        "notices",
+        sa.Column("mission_id", sa.Text(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("due", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("mission_id", "seq"),
+        schema="mission",
+    )
+    op.create_index("notices_due", "notices", ["due"], schema="mission")

@@ -1,0 +1,31 @@
+"""Where the dashboard listens, and the link that signs a browser in."""
+
+import secrets
+import socket
+from urllib.parse import quote
+
+from mission.errors import Refused
+
+LOOPBACK = "127.0.0.1"
+PORT = 8700
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def listen(host: str, port: int | None) -> socket.socket:
+    """With no port, the usual one or else any that is free."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, PORT if port is None else port), family=family)
+    except (OSError, TypeError, UnicodeError) as error:
+        if port is None:
+            return listen(host, 0)
+        why = getattr(error, "strerror", None) or error
+        raise Refused(f"can't listen on {host}: {why}; choose another --host or --port") from None
+
+
+def link(host: str, port: int, token: str | None) -> str:
+    name = LOOPBACK if host in ("", "0.0.0.0") else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
+    return f"http://{name}:{port}/" + (f"?token={quote(token, safe='')}" if token else "")

@@ -1,0 +1,248 @@
+"""The routes under /api. Each is a thin layer over the client that the commands use."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from typing import IO, Annotated, Any, Literal
+from urllib.parse import quote
+
+import anyio
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ConfigDict
+from sse_starlette import EventSourceResponse
+from starlette.datastructures import FormData
+
+from mission import views, watching
+from mission.client import Client, deliverable_files
+from mission.errors import Unknown
+from mission.ledger import browsing, queries
+from mission.ledger.artifacts import Artifacts
+from mission.model.records import Outcome
+from mission.model.rows import MissionStatus
+from mission.web import render, uploads
+
+POLL_SECONDS = 0.25
+LAST_NUMBER = 2**31 - 1
+# A worker's bytes are only ever downloaded. Should a browser show them all the same, they run nothing.
+INERT = {"content-security-policy": "sandbox; default-src 'none'"}
+
+
+def _client(request: Request) -> Client:
+    client: Client = request.app.state.client
+    return client
+
+
+Served = Annotated[Client, Depends(_client)]
+
+
+def _resolved(client: Served, mission_id: Annotated[str, Path(description="An id, or a unique start of one.")]) -> str:
+    return client._session.resolve(mission_id)
+
+
+Id = Annotated[str, Depends(_resolved)]
+# Postgres takes no NUL in text.
+Words = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
+
+
+class Problem(BaseModel):
+    error: str
+    faults: list[str] = []
+
+
+class Summary(BaseModel):
+    id: str
+    objective: str
+    status: MissionStatus
+    outcome: Outcome | None
+    revision: int
+    created_at: datetime | None
+    ended_at: datetime | None
+
+
+class Page(BaseModel):
+    missions: list[Summary]
+    # What to pass as `before` for the next page.
+    next: str | None
+
+
+class Action(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Approval(Action):
+    task: str | None = None
+    plan: bool = False
+    digest: str | None = None
+
+
+class Rejection(Action):
+    task: str | None = None
+    plan: bool = False
+    reason: str = ""
+
+
+class Answer(Action):
+    task: str
+    text: str
+
+
+class Retry(Action):
+    redo: list[str] = []
+    budget: dict[str, str | float] = {}
+
+
+router = APIRouter(
+    prefix="/api",
+    # For the OpenAPI document. The guard is what checks the token.
+    dependencies=[Depends(HTTPBearer(auto_error=False))],
+    responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+)
+
+
+@router.get("/missions")
+def missions(
+    client: Served,
+    q: Words = "",
+    status: Literal[MissionStatus, ""] = "",
+    before: Words = "",
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page:
+    """Newest first. `q` is part of an objective, or the start of an id."""
+    with client._session.ledger().transaction() as connection:
+        rows = browsing.missions(connection, q.strip(), status, before, limit + 1)
+    listed = [Summary.model_validate(row, from_attributes=True) for row in rows[:limit]]
+    return Page(missions=listed, next=listed[-1].id if len(rows) > limit else None)
+
+
+@router.post("/missions", status_code=201, openapi_extra={"requestBody": uploads.SCHEMA})
+async def submit(client: Served, request: Request, key: str | None = None) -> views.Status:
+    """The same `key` gives the same mission."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        async with request.form(max_files=uploads.MOST_FILES) as form:
+            mission_id = await run_in_threadpool(uploads.submit, client, await uploads.mission_text(form), form, key)
+    else:
+        mission_id = await run_in_threadpool(uploads.submit, client, await request.body(), FormData(), key)
+    return await run_in_threadpool(client.status, mission_id)
+
+
+@router.get("/missions/{mission_id}")
+def status(client: Served, mission_id: Id) -> views.Status:
+    return client.status(mission_id)
+
+
+@router.get(
+    "/missions/{mission_id}/events",
+    response_class=EventSourceResponse,
+    responses={204: {"description": "It has ended, and every event has been sent."}},
+)
+def events(client: Served, mission_id: Id, last_event_id: Annotated[int, Header(ge=0, le=LAST_NUMBER)] = 0) -> Response:
+    """Server-sent events, each with its `seq` as its id. The stream closes when the mission ends."""
+
+    def following(after: int) -> tuple[list[dict[str, Any]], bool]:
+        with client._session.reading(mission_id) as state:
+            ended = state.mission.outcome is not None
+        return list(islice(client.events(mission_id, after), queries.EVENTS_AT_ONCE)), ended
+
+    async def stream(found: list[dict[str, Any]], ended: bool) -> AsyncIterator[dict[str, str]]:
+        after = last_event_id
+        while found or not ended:
+            for event in found:
+                after = event["seq"]
+                yield {"id": str(after), "data": json.dumps(event)}
+            await anyio.sleep(0 if ended else POLL_SECONDS)
+            found, ended = await run_in_threadpool(following, after)
+
+    found, ended = following(last_event_id)
+    # 204 is what stops a browser from connecting again.
+    return Response(status_code=204) if ended and not found else EventSourceResponse(stream(found, ended))
+
+
+@router.post("/missions/{mission_id}/approve")
+def approve(client: Served, mission_id: Id, given: Approval) -> views.Status:
+    """With a blocker's `digest`, only what that stood for is approved."""
+    client.approve(mission_id, given.task, given.digest, given.plan)
+    return client.status(mission_id)
+
+
+@router.post("/missions/{mission_id}/reject")
+def reject(client: Served, mission_id: Id, given: Rejection) -> views.Status:
+    client.reject(mission_id, given.task, given.reason, given.plan)
+    return client.status(mission_id)
+
+
+@router.post("/missions/{mission_id}/answer")
+def answer(client: Served, mission_id: Id, given: Answer) -> views.Status:
+    client.answer(mission_id, given.task, given.text)
+    return client.status(mission_id)
+
+
+@router.post("/missions/{mission_id}/retry")
+def retry(client: Served, mission_id: Id, given: Retry | None = None) -> views.Status:
+    client.retry(mission_id, given.redo if given else (), given.budget if given else None)
+    return client.status(mission_id)
+
+
+@router.post("/missions/{mission_id}/cancel")
+def cancel(client: Served, mission_id: Id) -> views.Status:
+    client.cancel(mission_id)
+    return client.status(mission_id)
+
+
+@router.get("/missions/{mission_id}/tasks/{task}/log", response_class=Response)
+def log(
+    client: Served, mission_id: Id, task: str, attempt: Annotated[int | None, Query(ge=1, le=LAST_NUMBER)] = None
+) -> Response:
+    """What its attempts, or one of them, have printed so far."""
+    printed = b"".join(piece or b"" for _, piece in watching.log(client._session, mission_id, task, attempt, False))
+    return Response(printed, media_type="text/plain", headers=INERT)
+
+
+@router.get("/missions/{mission_id}/artifacts/{sha256}", response_class=Response)
+def artifact(
+    client: Served, mission_id: Id, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], name: Words = ""
+) -> Response:
+    """Any bytes that the mission holds, verified or not. `name` is what a browser saves them as."""
+    ledger = client._session.ledger()
+    with ledger.transaction() as connection:
+        if (blob := browsing.held(connection, mission_id, sha256)) is None:
+            raise Unknown(f"mission {mission_id} holds no artifact {sha256}")
+    return _download(Artifacts(ledger).read(blob), name.rpartition("/")[2] or sha256)
+
+
+@router.get("/missions/{mission_id}/result", response_class=Response)
+def result(client: Served, mission_id: Id) -> Response:
+    """A verified mission's deliverables, as a zip file."""
+    with client._session.reading(mission_id) as state:
+        files, ended = deliverable_files(state), state.mission.ended_at or state.now
+    source, spool = Artifacts(client._session.ledger()), tempfile.TemporaryFile()  # noqa: SIM115
+    with zipfile.ZipFile(spool, "w") as archive:
+        for path, blob in files.items():
+            entry = zipfile.ZipInfo(path, ended.timetuple()[:6])
+            entry.file_size, entry.external_attr = blob.size, (0o100755 if blob.executable else 0o100644) << 16
+            with archive.open(entry, "w") as member:
+                member.writelines(source.read(blob))
+    return _download(_emptied(spool), f"mission-{mission_id}.zip")
+
+
+@router.get("/missions/{mission_id}/report", response_class=Response)
+def report(client: Served, mission_id: Id) -> Response:
+    """The page that `mission report` writes."""
+    return _download(iter([render.report(client._session.ledger(), mission_id).encode()]), f"mission-{mission_id}.html")
+
+
+def _emptied(spool: IO[bytes]) -> Iterator[bytes]:
+    with spool:
+        spool.seek(0)
+        yield from iter(partial(spool.read, 2**20), b"")
+
+
+def _download(pieces: Iterator[bytes], name: str) -> Response:
+    headers = INERT | {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    return StreamingResponse(pieces, media_type="application/octet-stream", headers=headers)

@@ -1,0 +1,189 @@
+"""What each page shows, read from one instant of the ledger."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from mission import views
+from mission.ledger import browsing, leases, queries, store
+from mission.ledger.artifacts import Artifacts
+from mission.ledger.connection import Connection, Ledger
+from mission.model import events as e
+from mission.model.records import Blob, Files
+from mission.model.rows import AttemptRow, MissionRow
+from mission.rules import duties, verdict
+from mission.rules.guards import known_task
+from mission.rules.state import State
+from mission.web import layout
+from mission.web.previews import Preview, Previews
+
+MOST_DRAWN = 1500
+MOST_KINDS = 30
+MOST_WAITING = 20
+TASKS_A_PAGE = 15
+MOST_TIMED = 100
+MOST_ATTEMPTS = 10
+MOST_FILES = 50
+MOST_PREVIEWS = 10
+LOG_TAIL_BYTES = 2**16
+
+Facts = dict[str, object]
+
+
+class Search(NamedTuple):
+    text: str = ""
+    status: str = ""
+    page: int = 1
+
+
+class File(NamedTuple):
+    path: str
+    blob: Blob
+    preview: Preview | None
+
+
+class Shelf(NamedTuple):
+    files: list[File]
+    left_out: int
+
+
+class Bar(NamedTuple):
+    """An attempt on the timeline. Each part is a name, with its start and length in percent."""
+
+    attempt: AttemptRow
+    parts: list[tuple[str, float, float]]
+    seconds: float
+
+
+@dataclass
+class Revision:
+    at: datetime
+    plan: e.PlanCommitted | None
+    kept: list[str] = field(default_factory=list)
+    ending: e.Evaluated | None = None
+
+
+def inbox(ledger: Ledger, connection: Connection) -> list[tuple[MissionRow, list[views.BlockerView]]]:
+    found = []
+    for mission_id in browsing.waiting(connection, MOST_WAITING):
+        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        tasks = state.tasks(browsing.with_blockers(connection, state.mission, 3))
+        found.append((state.mission, views.blockers(state.mission, tasks)))
+    return found
+
+
+def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = TASKS_A_PAGE) -> Facts:
+    previews = Previews(Artifacts(ledger))
+    with ledger.transaction(snapshot=True) as connection:
+        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        row = state.mission
+        kinds = browsing.kinds(connection, row)
+        counts = sum(map(Counter, kinds.values()), Counter[str]())
+        drawn = counts.total() <= MOST_DRAWN
+        listed = browsing.tasks(
+            connection, row, search.text, search.status, (search.page - 1) * most_listed, most_listed + 1
+        )
+        if drawn:
+            status = views.status(state)
+        else:
+            failed = (each.id for each in browsing.tasks(connection, row, "", "failed", 0, MOST_WAITING))
+            status = views.status(state, [*browsing.with_blockers(connection, row, MOST_WAITING), *failed])
+        steps = state.steps(status.tasks) if drawn else []
+        largest = sorted(kinds, key=lambda kind: -sum(kinds[kind].values()))[:MOST_KINDS]
+        delivered = row.evaluation.deliverables if row.evaluation else {}
+        return {
+            "mission": row,
+            "now": state.now,
+            "status": status,
+            "specification": state.request.specification,
+            "shelves": {name: _shelf(each.files, previews) for name, each in delivered.items()},
+            "confirming": {each.task: _confirming(state, each, previews) for each in status.blockers[:MOST_WAITING]},
+            "counts": counts,
+            "drawing": layout.draw({step.id: step.after for step in steps}) if steps else None,
+            "kinds": {kind: own for kind, own in kinds.items() if kind in largest},
+            "kinds_left_out": len(kinds) - len(largest),
+            "search": search,
+            "listed": listed[:most_listed],
+            "more": len(listed) > most_listed,
+            **_timeline(browsing.latest_attempts(connection, mission_id, MOST_TIMED)[::-1], state.now),
+            "revisions": _revisions(browsing.revising(connection, mission_id)),
+        }
+
+
+def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
+    artifacts = Artifacts(ledger)
+    previews = Previews(artifacts)
+    with ledger.transaction(snapshot=True) as connection:
+        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        attempts = queries.attempts_of(connection, mission_id, name)
+        # A task that a replan has dropped keeps its attempts.
+        planned = state.tasks([name]) if attempts else [known_task(state, name)]
+        status, step = views.status(state, [name]), state.step(name) if planned else None
+        shown = attempts[: -MOST_ATTEMPTS - 1 : -1]
+        logs = {}
+        for each in shown:
+            stored = each.report and each.report.log
+            whole = b"".join(artifacts.read(stored)) if stored else leases.live_log(connection, each.token, 0)
+            logs[each.token] = whole[-LOG_TAIL_BYTES:].decode(errors="replace"), len(whole) > LOG_TAIL_BYTES
+        near = [*step.after[:MOST_FILES], *step.dependents[:MOST_FILES]] if step else []
+        blockers = [each for each in status.blockers if each.task == name]
+        return {
+            "mission": state.mission,
+            "now": state.now,
+            "name": name,
+            "task": status.tasks.get(name),
+            "step": step,
+            "near": views.status(state, near).tasks,
+            "blockers": blockers,
+            "confirming": {each.task: _confirming(state, each, previews) for each in blockers},
+            "attempts": shown,
+            "attempts_left_out": len(attempts) - len(shown),
+            "logs": logs,
+            "outputs": {each.token: _shelf(each.report.outputs if each.report else {}, previews) for each in shown},
+            "consumed": {each.token: _shelf(each.consumed, None) for each in shown},
+        }
+
+
+def _shelf(files: Files, previews: Previews | None) -> Shelf:
+    listed = [
+        File(path, blob, previews.of(path, blob) if previews and index < MOST_PREVIEWS else None)
+        for index, (path, blob) in enumerate(sorted(files.items())[:MOST_FILES])
+    ]
+    return Shelf(listed, len(files) - len(listed))
+
+
+def _confirming(state: State, blocker: views.BlockerView, previews: Previews) -> Shelf | None:
+    """The bytes that a `confirm` check asks about."""
+    token = state.task(blocker.task).token if blocker.task else state.mission.token
+    if not token or blocker.plan or blocker.missing != "approval":
+        return None
+    attempt = state.attempt(token)
+    return _shelf(duties.subject(state, attempt, verdict.owed(state, attempt, attempt.evidence)[0]), previews)
+
+
+def _timeline(attempts: list[AttemptRow], now: datetime) -> Facts:
+    began = min((each.claimed_at for each in attempts), default=now)
+    span = max((each.ended_at or now for each in attempts), default=now) - began or timedelta(seconds=1)
+    bars = []
+    for each in attempts:
+        end = each.ended_at or now
+        start = each.started_at or end
+        report = min(start + timedelta(seconds=each.report.seconds), end) if each.report else end
+        marks = {"queued": (each.claimed_at, start), "work": (start, report), "verdict": (report, end)}
+        parts = [(part, (a - began) / span * 100, (b - a) / span * 100) for part, (a, b) in marks.items() if b > a]
+        bars.append(Bar(each, parts, (end - each.claimed_at).total_seconds()))
+    return {"bars": bars, "began": began, "span_seconds": span.total_seconds()}
+
+
+def _revisions(entries: list[e.Entry]) -> list[Revision]:
+    found: list[Revision] = []
+    for entry in entries:
+        event = entry.event() if entry.body and entry.type != e.TaskKept.type else None
+        if entry.type == e.PlanCommitted.type:
+            found.append(Revision(entry.at, event if isinstance(event, e.PlanCommitted) else None))
+        elif found and entry.task:
+            found[-1].kept.append(entry.task)
+        elif found and isinstance(event, e.Evaluated):
+            found[-1].ending = event
+    return found

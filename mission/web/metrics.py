@@ -1,0 +1,57 @@
+"""Prometheus metrics."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from mission.ledger import figures, fleet
+from mission.ledger.connection import Ledger
+from mission.model.records import Outcome
+
+TIMED = {
+    "queue": "From a task's claim to its start.",
+    "attempt": "From a task's claim to its verdict.",
+    "duration": "From a mission's submission to its end.",
+}
+
+
+class Collector:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def collect(self) -> Iterator[Metric]:
+        with self._ledger.transaction(snapshot=True) as connection:
+            figures.allow_scans(connection)
+            attempts, missions = Counter(figures.attempts(connection)), Counter(figures.missions(connection))
+            backlog, unsent = figures.backlog(connection), figures.unsent_notices(connection)
+            spreads = {span: figures.spread(connection, span) for span in TIMED}
+            present = [member for member in fleet.members(connection) if member.present]
+        backlog |= {status: attempts[status] for status in ("claimed", "running", "reported")}
+        yield _gauge("backlog_tasks", "Tasks of open missions that are yet to be judged.", "state", backlog)
+        states = {state: missions[state] for state in ("created", "running", "blocked", *get_args(Outcome))}
+        yield _gauge("missions", "Missions by outcome, or by status until they have one.", "state", states)
+        slots: Counter[str] = Counter()
+        for member in present:
+            slots.update({member.contract.pool: member.slots} if member.contract else {})
+        yield _gauge("slots", "The slots of the workers that are present.", "pool", slots)
+        roles = {role: sum(each.role == role for each in present) for role in ("scheduler", "verifier", "worker")}
+        yield _gauge("processes", "The fleet's processes that are present.", "role", roles)
+        yield GaugeMetricFamily("mission_webhooks_unsent", "Notices that were tried and not yet received.", unsent)
+        verdicts = CounterMetricFamily("mission_verdicts", "Verdicts on tasks.", labels=["result"])
+        for result in ("passed", "failed"):
+            verdicts.add_metric([result], attempts[result])
+        yield verdicts
+        yield CounterMetricFamily("mission_lease_losses", "Attempts whose worker fell silent.", attempts["lost"])
+        bounds = [*map(str, figures.BOUNDS_SECONDS), "+Inf"]
+        for span, (within, seconds) in spreads.items():
+            buckets = list(zip(bounds, within, strict=True))
+            yield HistogramMetricFamily(f"mission_{span}_seconds", TIMED[span], buckets, seconds)
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
+    family = GaugeMetricFamily(f"mission_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family

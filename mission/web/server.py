@@ -1,0 +1,88 @@
+"""Putting the routes together, and serving them."""
+
+import logging
+import socket
+import sys
+from collections.abc import Collection
+from importlib.metadata import version
+
+import anyio
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from mission.client import Client
+from mission.errors import Invalid, MissionError, Unavailable, Unknown
+from mission.ledger import schema
+from mission.web import api, metrics, pages, render
+from mission.web.guard import Guard, refusal
+
+# Each may hold two connections to Postgres.
+THREADS = 8
+STOP_SECONDS = 2
+
+
+def application(client: Client, flower: str | None) -> FastAPI:
+    # FastAPI's own pages of documentation load their scripts from another host.
+    app = FastAPI(title="Mission", version=version("mission"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.state.client, app.state.flower = client, flower
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(directory=render.STATIC))
+    for kind in (MissionError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+
+    @app.get("/healthz", responses={503: {"model": api.Problem}})
+    def health() -> dict[str, str]:
+        """Whether the ledger answers. It needs no token."""
+        try:
+            with client._session.ledger().transaction() as connection:
+                schema.require_current(connection)
+        except MissionError:
+            raise Unavailable("the ledger can't be used; `mission doctor` says why") from None
+        return {"status": "ok"}
+
+    @app.get("/metrics", response_class=Response, dependencies=api.router.dependencies)
+    def prometheus() -> Response:
+        return Response(generate_latest(metrics.Collector(client._session.ledger())), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = refusal(request, error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, RequestValidationError | Invalid):
+        if isinstance(error, Invalid):
+            faults = list(map(str, error.faults))
+        else:
+            faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+        return refusal(request, 422, "\n".join(faults), faults)
+    code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
+    return refusal(request, code, str(error))
+
+
+def serve(client: Client, listener: socket.socket, token: str, hosts: Collection[str], flower: str | None) -> None:
+    logging.getLogger("uvicorn").addHandler(logging.StreamHandler(sys.stderr))
+    config = uvicorn.Config(
+        Guard(application(client, flower), token, hosts),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        # The address that signs a browser in holds the token.
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=STOP_SECONDS,
+    )
+
+    async def run() -> None:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
+        await uvicorn.Server(config).serve([listener])
+
+    anyio.run(run)

@@ -1,0 +1,95 @@
+"""Telling the operator's webhook that a mission has blocked or ended, in the Standard Webhooks format."""
+
+import base64
+import hmac
+import json
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from mission import views
+from mission.errors import MissionError, Refused
+from mission.ledger import browsing, notices, store
+from mission.ledger.connection import Ledger
+from mission.ledger.notices import Notice
+
+TIMEOUT_SECONDS = 10
+LOOK_SECONDS = 1
+TIDY_SECONDS = 60
+MOST_BLOCKERS = 20
+
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    def __init__(self, ledger: Ledger, url: str, secret: str) -> None:
+        # Loaded here, so that a scheduler with no webhook doesn't carry it.
+        import httpx2
+
+        self._ledger, self._url, self._key = ledger, url, _key(secret)
+        self._client, self._faults = httpx2.Client(timeout=TIMEOUT_SECONDS), httpx2.HTTPError
+
+    def send_next(self) -> bool:
+        """Whether one was due."""
+        with self._ledger.transaction() as connection:
+            if (notice := notices.take(connection, 2 * TIMEOUT_SECONDS)) is None:
+                return False
+        if problem := self._post(f"{notice['mission_id']}-{notice['seq']}", self._body(notice)):
+            log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice["mission_id"]})
+        with self._ledger.transaction() as connection:
+            (notices.put_off if problem else notices.received)(connection, notice)
+        return True
+
+    def _body(self, notice: Notice) -> str:
+        with self._ledger.transaction(snapshot=True) as connection:
+            state = store.Rows(self._ledger, connection, notice["mission_id"]).state(store.READ)
+            tasks = state.tasks(browsing.with_blockers(connection, state.mission, MOST_BLOCKERS))
+        waiting = [] if notice["outcome"] else views.blockers(state.mission, tasks)
+        data = {"id": state.mission.id, "objective": state.mission.objective}
+        data |= {name: notice[name] for name in ("seq", "status", "outcome", "revision")}
+        told = [each.model_dump(include={"task", "missing", "name", "remedy"}) for each in waiting]
+        kind = "mission.ended" if notice["outcome"] else "mission.blocked"
+        return json.dumps({"type": kind, "timestamp": notice["at"].isoformat(), "data": data | {"blockers": told}})
+
+    def _post(self, name: str, body: str) -> str | None:
+        """What went wrong, without the URL, which may itself be a secret."""
+        now = str(int(time.time()))
+        signature = base64.b64encode(hmac.digest(self._key, f"{name}.{now}.{body}".encode(), "sha256")).decode()
+        headers = {"webhook-id": name, "webhook-timestamp": now, "webhook-signature": f"v1,{signature}"}
+        headers["content-type"] = "application/json"
+        try:
+            with self._client.stream("POST", self._url, content=body, headers=headers) as response:
+                return None if response.is_success else f"it answered {response.status_code}"
+        except self._faults as error:
+            return type(error).__name__
+
+
+def _key(secret: str) -> bytes:
+    try:
+        return base64.b64decode(secret[6:] + "==") if secret.startswith("whsec_") else secret.encode()
+    except ValueError:
+        raise Refused("the webhook's secret starts with `whsec_`, so the rest of it has to be base64") from None
+
+
+def start(ledger: Ledger, sender: Sender | None) -> None:
+    """In a thread of its own, so that a slow receiver holds up no tick."""
+    threading.Thread(target=_attend, args=(ledger, sender), name="webhook", daemon=True).start()
+
+
+def _attend(ledger: Ledger, sender: Sender | None) -> NoReturn:
+    while sender is None:
+        with suppress(MissionError), ledger.transaction() as connection:
+            notices.drop_unwanted(connection)
+        time.sleep(TIDY_SECONDS)
+    while True:
+        try:
+            if sender.send_next():
+                continue
+        except MissionError as error:
+            log.warning("the webhook has to wait: %s", error)
+        except Exception:
+            # Every later notice depends on this thread.
+            log.exception("the webhook failed")
+        time.sleep(LOOK_SECONDS)

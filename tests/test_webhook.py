@@ -1,0 +1,58 @@
+import base64
+import json
+import threading
+
+import pytest
+from harness import eventually, simple
+from services import Sent
+from standardwebhooks import Webhook, WebhookVerificationError
+
+SECRET = "whsec_" + base64.b64encode(b"a secret of some length!").decode()
+
+
+def hooked(fleet, service):
+    text = f'[webhook]\nurl = "{service.url}/hook"\nsecret = "hook"\n[secrets]\nhook = {{env = "HOOK_SECRET"}}\n'
+    fleet.write({"mission.toml": text})
+    return {"MISSION_CONFIG": fleet.folder / "mission.toml", "HOOK_SECRET": SECRET}
+
+
+def test_it_is_told_of_a_block_and_an_end_signed_and_until_it_answers(fleet, service):
+    answers = [Sent(500), Sent(302, "", [("Location", "/elsewhere")])]
+    service.routes["/hook"] = lambda _: answers.pop(0) if answers else ""
+    fleet.registered(fleet.launch("worker"), fleet.launch("verifier"))
+    fleet.start("scheduler", **hooked(fleet, service))
+    mission_id = fleet.submit(simple(approval=True))
+    eventually(lambda: len(service.seen) == 3)
+    fleet.client.approve(mission_id, "work")
+    eventually(lambda: len(service.seen) == 4 and not fleet.sql("SELECT FROM mission.notices"))
+
+    told = [Webhook(SECRET).verify(seen.body, seen.headers) for seen in service.seen]
+    assert [each["type"] for each in told] == [*["mission.blocked"] * 3, "mission.ended"]
+    assert len({seen.headers["webhook-id"] for seen in service.seen}) == 2
+    assert [(each["task"], each["missing"]) for each in told[0]["data"]["blockers"]] == [("work", "approval")]
+    assert (told[-1]["data"]["id"], told[-1]["data"]["outcome"]) == (mission_id, "verified")
+    with pytest.raises(WebhookVerificationError):
+        Webhook(SECRET).verify(service.seen[-1].body.replace(b"verified", b"cancelled"), service.seen[-1].headers)
+
+
+def test_a_notice_outlasts_the_scheduler_that_was_sending_it(fleet, service):
+    crashed = threading.Event()
+    service.routes["/hook"] = lambda _: crashed.wait() and ""
+    fleet.client.cancel(fleet.submit(simple()))
+    first = fleet.start("scheduler", **hooked(fleet, service))
+    eventually(lambda: service.seen)
+    first.kill()
+    crashed.set()
+    # As if the dead sender's lease had run out.
+    assert fleet.sql("UPDATE mission.notices SET due = now()") == 1
+    fleet.start("scheduler", **hooked(fleet, service))
+    eventually(lambda: not fleet.sql("SELECT FROM mission.notices"))
+    assert [json.loads(seen.body)["data"]["outcome"] for seen in service.seen] == ["cancelled"] * 2
+
+
+def test_with_no_webhook_only_notices_that_no_one_tried_are_dropped(fleet):
+    for _ in range(2):
+        fleet.client.cancel(tried := fleet.submit(simple()))
+    fleet.sql("UPDATE mission.notices SET due = now() - interval '1 hour', tries = (mission_id = %s)::int", tried)
+    fleet.start("scheduler")
+    eventually(lambda: fleet.sql("SELECT mission_id FROM mission.notices") == [(tried,)])
