@@ -9,6 +9,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from mission.errors import Refused, Unavailable
+from mission.model.events import Entry
 from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE
 from mission.rules.state import State
 
@@ -72,9 +73,7 @@ class Broker:
                 return
 
     def deliver(self, state: State) -> None:
-        """Log a committed transaction's events, and tell the fleet of what it made due."""
-        for entry in state.entries:
-            log.info(entry.type, extra={"mission": state.mission.id, "task": entry.task, "seq": entry.seq})
+        """Tell the fleet of what a committed transaction made due, and log its events."""
         self.send(
             Hint(
                 state.mission.id, attempt.token, attempt.message, attempt.queue if attempt.status == "claimed" else None
@@ -82,6 +81,12 @@ class Broker:
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
         )
+        alike: dict[str, list[Entry]] = {}
+        for entry in state.entries:
+            alike.setdefault(entry.type, []).append(entry)
+        for kind, (first, *more) in alike.items():
+            facts = {"mission": state.mission.id, "task": first.task, "seq": first.seq, "more": len(more) or None}
+            log.info(kind, extra=facts)
 
     def nudge(self) -> None:
         """Have the coordinator run now, and not at its next tick."""

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mission.errors import Refused
-from mission.settings import Settings
+
+if TYPE_CHECKING:
+    from mission.settings import Settings
 
 
 def command(role: str, python: str = sys.executable, **options: object) -> list[str]:
@@ -14,7 +16,7 @@ def command(role: str, python: str = sys.executable, **options: object) -> list[
     return [python, "-P", "-m", "tasks", role, json.dumps(options, default=str)]
 
 
-def answer(role: str, settings: Settings, given: str = "", seconds: float | None = None) -> Any:
+def answer(role: str, settings: "Settings", given: str = "", seconds: float | None = None) -> Any:
     """Run one that reads its stdin, prints a line of JSON last, and exits."""
     done = subprocess.run(
         command(role), input=given, env=settings.environment, capture_output=True, errors="replace", timeout=seconds

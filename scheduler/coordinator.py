@@ -2,13 +2,19 @@
 
 import logging
 import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from mission.broker import Broker
 from mission.errors import MissionError, Unavailable
+from mission.ledger import fleet, locks, store
 from mission.ledger.connection import Ledger
 from mission.model.events import TaskBlocked
+from mission.rules.state import State
 from scheduler.dispatch import claim_round
 from scheduler.recovery import recover
+
+T = TypeVar("T")
 
 TICK_SECONDS = 0.5
 LONGEST_PATIENCE_SECONDS = 3
@@ -25,12 +31,38 @@ class Coordinator:
     def advance(self) -> None:
         """Claim what can run now. A submission and a verdict call this, so that no hop waits for a tick."""
         while True:
-            states = claim_round(self._ledger)
-            for state in states:
-                self._broker.deliver(state)
-            # A task that turned out to need approval has left its slot free for another.
-            if not any(entry.type == TaskBlocked.type for state in states for entry in state.entries):
+            with self._ledger.transaction() as connection:
+                # One round at a time over the whole fleet, or two schedulers would fill the same slots.
+                locks.hold(connection, "dispatch")
+                states = claim_round(self._ledger, connection)
+            if self._delivered(states):
                 return
+
+    def judge(self, mission_id: str, rule: Callable[[State], T]) -> T:
+        """Commit a verifier's change, in one transaction with the claims that it allows."""
+        with self._ledger.transaction() as connection:
+            with store.locked(self._ledger, connection, mission_id) as state:
+                result = rule(state)
+                # Only tried, since whoever has this lock may be waiting for the mission's.
+                claiming = bool(state.entries) and locks.try_to_hold(connection, "dispatch")
+                looked_at = claim_round(self._ledger, connection, state) if claiming else []
+            if state.entries and state.mission.outcome == "verified":
+                fleet.reward(connection, mission_id, state.mission.revision)
+        if not self._delivered(dict.fromkeys([state, *looked_at])) or (state.entries and not claiming):
+            self.advance_if_able()
+        return result
+
+    def advance_if_able(self) -> None:
+        try:
+            self.advance()
+        except MissionError as error:
+            log.warning("dispatch left to the next tick: %s", error)
+
+    def _delivered(self, states: Collection[State]) -> bool:
+        """False if a task turned out to need approval, and so has left its slot free for another."""
+        for state in states:
+            self._broker.deliver(state)
+        return not any(entry.type == TaskBlocked.type for state in states for entry in state.entries)
 
     def tick(self) -> None:
         """Ticks alone are enough to finish any mission."""

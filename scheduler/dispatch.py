@@ -2,11 +2,13 @@
 
 import heapq
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import nullcontext
+from functools import lru_cache
 from typing import NamedTuple
 
-from mission.ledger import backlog, fleet, locks, store
+from mission.ledger import backlog, fleet, store
 from mission.ledger.backlog import Candidate
-from mission.ledger.connection import Ledger
+from mission.ledger.connection import Connection, Ledger
 from mission.model.fleet import policy
 from mission.model.records import Blocker, Demand
 from mission.rules import batching, dispatch
@@ -23,49 +25,68 @@ class Placed(NamedTuple):
     as_a_batch: bool
 
 
-def claim_round(ledger: Ledger) -> list[State]:
-    """Commit one round of claims and blockers, and return the missions that it looked at."""
-    with ledger.transaction() as connection:
-        # One round at a time over the whole fleet, or two schedulers would fill the same slots.
-        locks.hold(connection, "dispatch")
-        members = fleet.members(connection)
-        if (rules := policy(members)) is None:
-            return []
-        capacity = Capacity(members, backlog.load(connection))
-        room = sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools)
-        candidates = backlog.candidates(connection, max(room, 1))
-        demands = {text: Demand.model_validate_json(text) for text in {each.demand for each in candidates}}
-        found = {text: routes(demand, capacity, rules) for text, demand in demands.items()}
-        learnt = fleet.scores(connection) if candidates and len(capacity.pools) > 1 else {}
-        scores = {
-            text: {pool: score for (pool, adapter), score in learnt.items() if adapter == demand.adapter}
-            for text, demand in demands.items()
-        }
+def claim_round(ledger: Ledger, connection: Connection, held: State | None = None) -> list[State]:
+    """One round of claims and blockers, under the `dispatch` lock. Returns the missions that it looked at.
 
-        blockers: dict[str, dict[str, Blocker]] = {}
-        for candidate in candidates:
-            if isinstance(blocker := found[candidate.demand], Blocker):
-                blockers.setdefault(candidate.mission_id, {})[candidate.demand] = blocker
-        options = {text: each for text, each in found.items() if isinstance(each, list)}
-        claims: dict[str, list[Placed]] = {}
-        joining = {text for text, demand in demands.items() if demand.joins}
-        for each in placed([each for each in candidates if each.demand in options], options, joining, scores, capacity):
-            claims.setdefault(each.candidates[0].mission_id, []).append(each)
+    `held` is one that the caller has locked and changed, and is yet to write.
+    """
+    members = fleet.members(connection)
+    if (rules := policy(members)) is None:
+        return []
+    capacity = Capacity(members, backlog.load(connection))
+    room = sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools)
+    candidates = _with_unwritten(backlog.candidates(connection, max(room, 1)), held)
+    demands = {text: _demand(text) for text in {each.demand for each in candidates}}
+    found = {text: routes(demand, capacity, rules) for text, demand in demands.items()}
+    learnt = fleet.scores(connection) if candidates and len(capacity.pools) > 1 else {}
+    scores = {
+        text: {pool: score for (pool, adapter), score in learnt.items() if adapter == demand.adapter}
+        for text, demand in demands.items()
+    }
 
-        states = []
-        for mission_id in {**claims, **blockers}:
-            with store.locked(ledger, connection, mission_id) as state:
-                mine = claims.get(mission_id, [])
-                state.gather([candidate.task for each in mine for candidate in each.candidates], needs=True)
-                for together, (pool, authority), brief in mine:
-                    batch: list[str] | None = [] if brief else None
-                    for candidate in together:
-                        dispatch.claim(state, candidate.task, candidate.demand, pool, authority, rules, batch)
-                for demand, blocker in blockers.get(mission_id, {}).items():
-                    dispatch.wait_for_fleet(state, backlog.ready(connection, mission_id, demand), demand, blocker)
-                settle(state)
-            states.append(state)
+    blockers: dict[str, dict[str, Blocker]] = {}
+    for candidate in candidates:
+        if isinstance(blocker := found[candidate.demand], Blocker):
+            blockers.setdefault(candidate.mission_id, {})[candidate.demand] = blocker
+    options = {text: each for text, each in found.items() if isinstance(each, list)}
+    claims: dict[str, list[Placed]] = {}
+    joining = {text for text, demand in demands.items() if demand.joins}
+    for each in placed([each for each in candidates if each.demand in options], options, joining, scores, capacity):
+        claims.setdefault(each.candidates[0].mission_id, []).append(each)
+
+    states = []
+    for mission_id in {**claims, **blockers}:
+        own = held if held and held.mission.id == mission_id else None
+        with nullcontext(own) if own else store.locked(ledger, connection, mission_id) as state:
+            mine = claims.get(mission_id, [])
+            state.gather([candidate.task for each in mine for candidate in each.candidates], needs=True)
+            for together, (pool, authority), brief in mine:
+                batch: list[str] | None = [] if brief else None
+                for candidate in together:
+                    dispatch.claim(state, candidate.task, candidate.demand, pool, authority, rules, batch)
+            for demand, blocker in blockers.get(mission_id, {}).items():
+                ready = [*backlog.ready(connection, mission_id, demand), *state.task_rows]
+                dispatch.wait_for_fleet(state, dict.fromkeys(ready), demand, blocker)
+            settle(state)
+        states.append(state)
     return states
+
+
+_demand = lru_cache(1024)(Demand.model_validate_json)
+
+
+def _with_unwritten(stored: list[Candidate], held: State | None) -> list[Candidate]:
+    """The tables don't know yet what has become of `held`."""
+    if held is None:
+        return stored
+    mission = held.mission
+    others = [each for each in stored if each.mission_id != mission.id]
+    if not dispatch.may_claim(held):
+        return others
+    standing = (mission.active, mission.served_at or held.now, mission.batch_size)
+    own = [each[:5] for each in stored if each.mission_id == mission.id and each.task not in held.task_rows]
+    own += [(mission.id, t.id, t.demand, t.priority, t.position) for t in held.task_rows.values() if t.is_due(held.now)]
+    return [*others, *(Candidate(*each, *standing) for each in own)]
 
 
 def placed(

@@ -19,8 +19,11 @@ from mission.errors import Refused
 from mission.ledger import snapshot
 from mission.llm.gateway import Gateway
 from mission.model import change
-from mission.model.file import DOERS, SYMPTOM
+from mission.model.events import TaskReported
+from mission.model.file import DOERS, SYMPTOM, Check, Task
 from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
+from mission.model.records import Evidence, Request, Step
+from mission.model.rows import AttemptRow, MissionRow, TaskRow
 from mission.model.values import rank
 from scheduler.coordinator import Coordinator
 from tasks import logs
@@ -37,6 +40,9 @@ FEWEST_WORKER_SLOTS = 4
 FEWEST_VERIFIER_SLOTS = 2
 # A verifier that has a model spends these waiting for its plans and reviews.
 MODEL_SLOTS = 2
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# Built once before the slots are forked, and not again in each of them.
+BUSIEST_MODELS = (Check, Task, Step, Request, Evidence, MissionRow, TaskRow, AttemptRow, TaskReported)
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +84,7 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
 
 def verifier(runtime: Runtime, flags: Pool) -> None:
     # Loaded here, so that a worker carries none of the checks' libraries.
-    from tasks.verify import advance, verify
+    from tasks.verify import Verifier
 
     config = runtime.config
     bench = equip(runtime.settings, config, runtime, flags.plugins, (), dict(_readable_secrets(runtime)), runtime.local)
@@ -89,8 +95,8 @@ def verifier(runtime: Runtime, flags: Pool) -> None:
     slots = flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS) + (MODEL_SLOTS if bench.gateway else 0)
     member = Member(id=runtime.name, role="verifier", slots=slots, model=_model(bench))
     handlers: dict[str, Callable[..., None]] = {
-        broker.VERIFY: partial(verify, runtime, bench, coordinator),
-        broker.ADVANCE: partial(advance, coordinator),
+        broker.VERIFY: Verifier(runtime, bench, coordinator).verify,
+        broker.ADVANCE: coordinator.advance_if_able,
     }
     _consume(runtime, bench, member, [VERIFY_QUEUE, ADVANCE_QUEUE], handlers)
 
@@ -136,8 +142,11 @@ def _consume(
 
     signals.worker_process_init.connect(in_each_slot, weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.drain(), weak=False)
+    for model in BUSIEST_MODELS:
+        model.model_rebuild()
     # What is loaded by now stays shared between the forked slots only if the collector leaves it alone.
     gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with presence.kept():
             app.Worker(

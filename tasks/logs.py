@@ -10,7 +10,7 @@ from celery import signals
 
 from workers.log import readable
 
-FIELDS = ("mission", "task", "seq")
+FIELDS = ("mission", "task", "seq", "more")
 LONGEST_MESSAGE_BYTES = 16_000
 
 

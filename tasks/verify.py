@@ -1,11 +1,9 @@
-"""A verifier's Celery tasks: judge reported attempts or a whole mission, and dispatch what that frees."""
+"""A verifier's Celery task: judge reported attempts or a whole mission."""
 
 import logging
 from functools import partial
 
 from mission.errors import MissionError
-from mission.ledger import fleet, store
-from mission.ledger.connection import Connection
 from mission.llm.gateway import Down
 from mission.model.jobs import Consultation, Review
 from mission.model.records import Evidence
@@ -22,72 +20,54 @@ from workers.interrupt import Halted
 log = logging.getLogger(__name__)
 
 
-def verify(runtime: Runtime, bench: Bench, coordinator: Coordinator, mission_id: str, tokens: list[str]) -> None:
-    try:
-        with runtime.ledger.transaction() as connection:
-            with store.locked(runtime.ledger, connection, mission_id) as state:
-                taken = attempts.take(state, tokens, runtime.name, runtime.lease_seconds)
-            _learn(connection, state)
-        runtime.broker.deliver(state)
-        if brief := [each for each in taken if isinstance(each, Review) and each.brief]:
-            _review(runtime, bench, brief)
-        for each in taken:
-            if isinstance(each, Consultation) or not each.brief:
-                _attend(runtime, bench, each)
-    except Halted:
-        log.info("verification stopped, as it is no longer wanted", extra={"mission": mission_id})
-    except MissionError as error:
-        log.warning("verification left to the scheduler: %s", error, extra={"mission": mission_id})
-    advance(coordinator)
+class Verifier:
+    def __init__(self, runtime: Runtime, bench: Bench, coordinator: Coordinator) -> None:
+        self._runtime, self._bench, self._coordinator = runtime, bench, coordinator
 
+    def verify(self, mission_id: str, tokens: list[str]) -> None:
+        name, lease_seconds = self._runtime.name, self._runtime.lease_seconds
+        try:
+            taken = self._coordinator.judge(mission_id, lambda state: attempts.take(state, tokens, name, lease_seconds))
+            if brief := [each for each in taken if isinstance(each, Review) and each.brief]:
+                self._review(brief)
+            for each in taken:
+                if isinstance(each, Consultation) or not each.brief:
+                    self._attend(each)
+        except Halted:
+            log.info("verification stopped, as it is no longer wanted", extra={"mission": mission_id})
+        except MissionError as error:
+            log.warning("verification left to the scheduler: %s", error, extra={"mission": mission_id})
 
-def advance(coordinator: Coordinator) -> None:
-    try:
-        coordinator.advance()
-    except MissionError as error:
-        log.warning("dispatch left to the next tick: %s", error)
+    def _attend(self, taken: Review | Consultation) -> None:
+        try:
+            if isinstance(taken, Review):
+                self._review([taken])
+            else:
+                consult(self._runtime, self._bench.gateway, taken)
+                self._coordinator.advance_if_able()
+        except Down as error:
+            defer = partial(attempts.defer, token=taken.token, take=taken.take, outage=error.outage, usage=error.usage)
+            patiently(partial(self._coordinator.judge, taken.site.mission, defer))
 
+    def _review(self, reviews: list[Review]) -> None:
+        turns = [Turn(review.token, partial(examine, review, self._bench), review.take) for review in reviews]
+        takes = {review.token: review.take for review in reviews}
+        Turns(self._runtime, turns, partial(self._judge, reviews[0].site.mission, takes), reviews[0].brief).run()
 
-def _attend(runtime: Runtime, bench: Bench, taken: Review | Consultation) -> None:
-    try:
-        consult(runtime, bench.gateway, taken) if isinstance(taken, Consultation) else _review(runtime, bench, [taken])
-    except Down as error:
-        patiently(partial(_defer, runtime, taken, error))
-
-
-def _review(runtime: Runtime, bench: Bench, reviews: list[Review]) -> None:
-    turns = [Turn(review.token, partial(examine, review, bench), review.take) for review in reviews]
-    takes = {review.token: review.take for review in reviews}
-    Turns(runtime, turns, partial(_judge, runtime, reviews[0].site.mission, takes), reviews[0].brief).run()
-
-
-def _defer(runtime: Runtime, taken: Review | Consultation, error: Down) -> None:
-    with store.changing(runtime.ledger, taken.site.mission) as state:
-        attempts.defer(state, taken.token, taken.take, error.outage, error.usage)
-    runtime.broker.deliver(state)
-
-
-def _judge(
-    runtime: Runtime,
-    mission_id: str,
-    takes: dict[str, int],
-    findings: dict[str, list[Evidence]],
-    going_on: str | None,
-    rest: list[str],
-) -> None:
-    with runtime.ledger.transaction() as connection:
-        with store.locked(runtime.ledger, connection, mission_id) as state:
-            state.gather([each.task for each in state.attempts(takes) if each.task], dependents=True)
+    def _judge(
+        self,
+        mission_id: str,
+        takes: dict[str, int],
+        findings: dict[str, list[Evidence]],
+        going_on: str | None,
+        rest: list[str],
+    ) -> None:
+        def rule(state: State) -> None:
+            state.gather([each.task for each in state.attempts(takes, with_work=True) if each.task], dependents=True)
             for token, found in findings.items():
-                attempts.judge(state, token, takes[token], found, runtime.name)
+                attempts.judge(state, token, takes[token], found, self._runtime.name)
             if going_on:
-                attempts.check_on(
-                    state, going_on, {token: takes[token] for token in (going_on, *rest)}, runtime.lease_seconds
-                )
-        _learn(connection, state)
-    runtime.broker.deliver(state)
+                kept = {token: takes[token] for token in (going_on, *rest)}
+                attempts.check_on(state, going_on, kept, self._runtime.lease_seconds)
 
-
-def _learn(connection: Connection, state: State) -> None:
-    if state.entries and state.mission.outcome == "verified":
-        fleet.reward(connection, state.mission.id, state.mission.revision)
+        self._coordinator.judge(mission_id, rule)

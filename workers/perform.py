@@ -85,6 +85,9 @@ def perform(job: Job, bench: Bench, log: Log, halt: Halt) -> Iterator[Performed]
             receipt=attempt.got.receipt,
             outage=attempt.got.outage,
         )
+        if not attempt.sources:
+            # Nothing in its folders is wanted, so the next of its batch can have them.
+            stack.close()
         yield Performed(report, attempt.sources)
 
 

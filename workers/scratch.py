@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import secrets
 import shutil
+import stat
 import subprocess
 import tempfile
 import time
@@ -10,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from mission import artifacts
@@ -30,7 +33,7 @@ class Folder:
     # Large files that a sandbox mounts from the cache, by their paths in `work`.
     mounted: dict[str, Path] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def work(self) -> Path:
         return self.root / "work"
 
@@ -39,6 +42,8 @@ class Scratch:
     def __init__(self, parent: Path, store: artifacts.Store) -> None:
         self._store = store
         self._added_bytes = 0
+        # Empty folders, by the process that may use them again.
+        self._spares: dict[int, list[Path]] = {}
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(parent, fcntl.LOCK_EX):
             # Its lock dies with a role, so what a killed one left behind can be told from a live one's.
@@ -80,20 +85,22 @@ class Scratch:
 
     @contextmanager
     def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
-        folder = Folder(Path(tempfile.mkdtemp(dir=self.root)))
-        parts = ("home", "tmp", "work") if sandboxed else ("work",)
+        folder = Folder(self.root / secrets.token_hex(8))
+        spares = self._spares.setdefault(os.getpid(), [])
         try:
-            for name in parts:
-                (folder.root / name).mkdir()
+            if spares and not sandboxed:
+                spares.pop().rename(folder.root)
+            else:
+                folder.root.mkdir(0o700)
+                for name in ("home", "tmp", "work") if sandboxed else ("work",):
+                    (folder.root / name).mkdir()
             self.lay(folder, files, sandboxed)
             yield folder
         finally:
-            try:
-                # A short task often leaves nothing, and then there is nothing to walk.
-                for name in parts:
-                    (folder.root / name).rmdir()
-                folder.root.rmdir()
-            except OSError:
+            # Making and removing folders costs more than a short plugin does. No command has been in a spare one.
+            if not sandboxed and _is_bare(folder):
+                spares.append(folder.root)
+            else:
                 remove(folder.root)
 
     def lay(self, folder: Folder, files: Files, sandboxed: bool) -> None:
@@ -132,6 +139,14 @@ class Scratch:
                 raise Halted
             else:
                 time.sleep(POLL_SECONDS)
+
+
+def _is_bare(folder: Folder) -> bool:
+    with suppress(OSError):
+        usable = stat.S_IFDIR | stat.S_IRWXU
+        plain = folder.work.lstat().st_mode & ~0o7077 == usable
+        return plain and os.listdir(folder.root) == ["work"] and not os.listdir(folder.work)  # noqa: PTH208
+    return False
 
 
 def _held(entry: Path, how: int) -> ExitStack | None:

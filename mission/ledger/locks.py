@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from mission.ledger.connection import Connection
+from mission.ledger.connection import Connection, value
 
 Lock = Literal["artifacts", "dispatch", "migration"]
 
@@ -16,6 +16,10 @@ SHARE = f"SELECT pg_advisory_xact_lock_shared({SPACE}, %s)"
 
 def hold(connection: Connection, lock: Lock) -> None:
     connection.execute(HOLD, [NUMBERS[lock]])
+
+
+def try_to_hold(connection: Connection, lock: Lock) -> bool:
+    return bool(value(connection, f"SELECT pg_try_advisory_xact_lock({SPACE}, %s)", [NUMBERS[lock]]))
 
 
 def share(connection: Connection, lock: Lock) -> None:

@@ -1,13 +1,13 @@
 """Between the rules and the tables: rows are read when a rule asks, and what it changed is written with its events."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from psycopg.rows import dict_row
-
 from mission.errors import Unknown
-from mission.ledger.connection import Connection, Ledger, column, records, value
+from mission.ledger.connection import Connection, Ledger, value
 from mission.ledger.writing import Writer
 from mission.model.events import Created, PlanCommitted
 from mission.model.records import Request, Step
@@ -18,16 +18,25 @@ from mission.rules.state import State
 R = TypeVar("R", bound=Row)
 
 CACHED_REQUESTS = 256
+LONGEST_CACHED_STEP = 4000
 
-READ = "SELECT *, clock_timestamp() AS now FROM mission.missions WHERE id = %s"
+# A row comes as one JSON text, which is much quicker to take in than its columns are.
+READ = "SELECT to_json(m)::text, clock_timestamp() FROM mission.missions m WHERE id = %s"
 # The clock is read outside the subquery, after any wait for the lock, so a mission's events never go back in time.
-LOCK = "SELECT *, clock_timestamp() AS now FROM (SELECT * FROM mission.missions WHERE id = %s FOR NO KEY UPDATE) m"
+LOCK = """
+    SELECT to_json(m)::text, clock_timestamp() FROM (SELECT * FROM mission.missions WHERE id = %s FOR NO KEY UPDATE) m
+"""
 REQUEST = "SELECT request FROM mission.requests WHERE mission_id = %s"
-STEPS = "SELECT step FROM mission.steps WHERE mission_id = %s AND revision = %s"
-TASKS = "SELECT * FROM mission.tasks WHERE mission_id = %s"
-NAMED = " AND id = ANY(%s::text[])"
-ATTEMPTS = "SELECT * FROM mission.attempts WHERE token = ANY(%s::text[])"
-ALL_ATTEMPTS = "SELECT * FROM mission.attempts WHERE mission_id = %s"
+STEPS = "SELECT step::text FROM mission.steps WHERE mission_id = %(mission)s AND revision = %(revision)s"
+TASKS = "SELECT to_json(t)::text FROM mission.tasks t WHERE mission_id = %(mission)s"
+ATTEMPTS = "SELECT to_json(a)::text FROM mission.attempts a WHERE mission_id = %(mission)s"
+# One lookup for each name. Given `id = ANY(...)`, the planner reads the whole mission and filters it.
+NAMED = "SELECT ({} AND id = name) FROM unnest(%(names)s::text[]) name"
+BY_TOKEN = """
+    SELECT to_json(a)::text {} FROM (SELECT * FROM mission.attempts WHERE token = ANY(%(names)s::text[]) OFFSET 0) a
+    WHERE mission_id = %(mission)s
+"""
+WITH_WORK = BY_TOKEN.format(f", task, ({TASKS} AND id = a.task), ({STEPS} AND id = a.task)")
 RESERVE = """
     INSERT INTO mission.missions
     SELECT * FROM json_populate_record(NULL::mission.missions, %s::json) ON CONFLICT (key) DO NOTHING RETURNING id
@@ -43,12 +52,15 @@ class Rows:
         self._ledger, self._connection, self._id = ledger, connection, mission_id
         self._read: dict[type[Row], dict[str, tuple[Any, ...]]] = {MissionRow: {}, TaskRow: {}, AttemptRow: {}}
 
+        # Tasks and steps that came with their attempts, and have not been asked for yet.
+        self._ahead: dict[str, dict[str, str | None]] = {TASKS: {}, STEPS: {}}
+
     def state(self, query: str) -> State:
-        if not (found := records(self._connection, query, [self._id])):
+        if not (found := self._connection.execute(query, [self._id]).fetchone()):
             raise Unknown(f"there is no mission {self._id}; `mission list` shows them")
-        mission = self._remember(MissionRow, "id", found[0])
-        self._news = mission.news
-        return State(mission, found[0]["now"], self)
+        self._mission = self._remember(MissionRow, "id", found[0])
+        self._news = self._mission.news
+        return State(self._mission, found[1], self)
 
     def request(self) -> Request:
         if (request := self._ledger.requests.get(self._id)) is None:
@@ -58,37 +70,52 @@ class Rows:
             request = self._ledger.requests[self._id] = Request.model_validate(found)
         return request
 
-    def steps(self, revision: int, names: Collection[str] | None) -> list[Step]:
-        query, named = (STEPS, []) if names is None else (STEPS + NAMED, [list(names)])
-        return list(map(Step.model_validate, column(self._connection, query, [self._id, revision, *named])))
+    def steps(self, names: Collection[str] | None) -> list[Step]:
+        texts = self._named(STEPS, names)
+        return [_step(text) if len(text) < LONGEST_CACHED_STEP else _step.__wrapped__(text) for text in texts]
 
     def tasks(self, names: Collection[str] | None) -> list[TaskRow]:
-        query, named = (TASKS, []) if names is None else (TASKS + NAMED, [list(names)])
-        return [self._remember(TaskRow, "id", row) for row in self._each(query, [self._id, *named])]
+        return [self._remember(TaskRow, "id", text) for text in self._named(TASKS, names)]
 
-    def attempts(self, tokens: Collection[str] | None) -> list[AttemptRow]:
-        return self._attempts(ALL_ATTEMPTS, self._id) if tokens is None else self._attempts(ATTEMPTS, list(tokens))
+    def attempts(self, tokens: Collection[str] | None, with_work: bool = False) -> list[AttemptRow]:
+        query = ATTEMPTS if tokens is None else WITH_WORK if with_work else BY_TOKEN.format("")
+        found = []
+        for text, *work in self._each(query, tokens):
+            found.append(self._remember(AttemptRow, "token", text))
+            if work:
+                name, task, step = work
+                self._ahead[TASKS][name], self._ahead[STEPS][name] = task, step
+        return found
 
     def live_attempts(self) -> list[AttemptRow]:
-        return self._attempts(f"{ALL_ATTEMPTS} AND ended_at IS NULL", self._id)
+        found = self._each(f"{ATTEMPTS} AND ended_at IS NULL", None)
+        return [self._remember(AttemptRow, "token", text) for (text,) in found]
 
-    def _attempts(self, query: str, parameter: object) -> list[AttemptRow]:
-        found = self._each(query, [parameter])
-        return [self._remember(AttemptRow, "token", row) for row in found if row["mission_id"] == self._id]
+    def _named(self, query: str, names: Collection[str] | None) -> Iterator[str]:
+        ahead = self._ahead[query]
+        if names is None:
+            yield from (text for (text,) in self._each(query, None))
+            return
+        absent = [name for name in names if name not in ahead]
+        yield from filter(None, (ahead.pop(name, None) for name in names))
+        if absent:
+            yield from (text for (text,) in self._each(NAMED.format(query), absent) if text)
 
-    def _each(self, query: str, parameters: list[object]) -> Iterator[dict[str, Any]]:
+    def _each(self, query: str, names: Collection[str] | None) -> Iterator[tuple[Any, ...]]:
         """A few at a time, so that a large plan is not in memory twice."""
-        cursor = self._connection.cursor(row_factory=dict_row).execute(query, parameters)
+        given = {"mission": self._id, "revision": self._mission.revision, "names": list(names or ())}
+        cursor = self._connection.execute(query, given)
         while some := cursor.fetchmany(1000):
             yield from some
 
-    def _remember(self, kind: type[R], key: str, found: dict[str, Any]) -> R:
-        row = kind.model_validate(found)
-        self._read[kind].setdefault(found[key], tuple(row.__dict__.values()))
+    def _remember(self, kind: type[R], key: str, text: str) -> R:
+        row = kind.model_validate(json.loads(text))
+        self._read[kind].setdefault(row.__dict__[key], tuple(row.__dict__.values()))
         return row
 
     def write(self, state: State) -> None:
-        writer, types = Writer(self._connection, self._id), {entry.type for entry in state.entries}
+        types = {entry.type for entry in state.entries}
+        writer = Writer(self._connection, self._id)
         if Created.type in types:
             writer.add("requests", [{"request": state.request}])
         if PlanCommitted.type in types:
@@ -97,9 +124,10 @@ class Rows:
         self._change(writer, "missions", {self._id: state.mission})
         self._change(writer, "tasks", state.task_rows)
         writer.add("tasks", (row.__dict__ for key, row in state.task_rows.items() if key not in self._read[TaskRow]))
-        changed = self._change(writer, "attempts", state.attempt_rows)
+        self._change(writer, "attempts", state.attempt_rows)
         new = [row for key, row in state.attempt_rows.items() if key not in self._read[AttemptRow]]
-        if changed and any(row.task for row in new):
+        older = {row.task for key, row in state.attempt_rows.items() if key in self._read[AttemptRow]}
+        if any(row.task and row.task in older for row in new):
             # A task's old attempt has to have ended before its next one can exist.
             writer.flush()
         writer.add("attempts", (row.__dict__ for row in new))
@@ -109,7 +137,7 @@ class Rows:
         writer.add("events", (entry._asdict() for entry in state.entries))
         writer.flush()
 
-    def _change(self, writer: Writer, table: str, rows: Mapping[str, Row]) -> bool:
+    def _change(self, writer: Writer, table: str, rows: Mapping[str, Row]) -> None:
         """Only changed columns are named, so each database role needs rights to no others."""
         alike: dict[tuple[str, ...], list[str]] = {}
         for key, row in rows.items():
@@ -120,7 +148,12 @@ class Rows:
                 alike.setdefault(tuple(sorted(names)), []).append(key)
         for columns, keys in alike.items():
             writer.change(table, ((key, {name: rows[key].__dict__[name] for name in columns}) for key in keys))
-        return bool(alike)
+
+
+@lru_cache(4096)
+def _step(text: str) -> Step:
+    """A verifier reads the same step to claim a task, to take its report and to judge it."""
+    return Step.model_validate(json.loads(text))
 
 
 def reserve(connection: Connection, mission_id: str, key: str | None) -> str:

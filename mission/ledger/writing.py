@@ -15,6 +15,9 @@ ROWS_AT_ONCE = 2000
 DOCUMENTS = {"budget", "hidden_failures", "sealed", "covers", "planning", "blocker", "evaluation", "request", "step"}
 DOCUMENTS |= {"notes", "outputs", "consumed", "report", "evidence"}
 KEYS = {"missions": "id", "tasks": "id", "attempts": "token"}
+# Found one by one, as in `store.NAMED`. They can't move meanwhile, as only the mission's lock lets one be written.
+NAMED_TASKS = """ctid = ANY(ARRAY(
+    SELECT (SELECT ctid FROM mission.tasks WHERE mission_id = %s AND id = name) FROM unnest(%s::text[]) name))"""
 
 Values = Mapping[str, Any]
 
@@ -42,7 +45,7 @@ class Writer:
         for some in _in_pieces(rows):
             given = {key: _flat(values) for key, values in some}
             owner = [self._mission_id] if table == "tasks" else []
-            self._queue(Shape(table, tuple(some[0][1]), False), len(some), _json(given), list(given), *owner)
+            self._queue(Shape(table, tuple(some[0][1]), False), len(some), _json(given), *owner, list(given))
 
     def flush(self) -> None:
         """What is written by one statement is written in no set order."""
@@ -65,7 +68,11 @@ def _in_pieces(rows: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def _flat(values: Values) -> dict[str, Any]:
-    return {name: json.dumps(jsonable(v)) if name in DOCUMENTS else v for name, v in values.items() if v is not None}
+    return {name: _document(v) if name in DOCUMENTS else v for name, v in values.items() if v is not None}
+
+
+def _document(value: object) -> str:
+    return json.dumps(jsonable(value)) if value else str(value)
 
 
 def _json(rows: object) -> str:
@@ -85,6 +92,7 @@ def _part(shape: Shape) -> str:
         rows = f"jsonb_populate_recordset(NULL::{table}, %s::jsonb) r"
         return f"INSERT INTO {table} (mission_id, {columns}) SELECT %s, {values} FROM {rows}"
     # Each row looks its own values up. A join would leave the planner a way to read the whole mission.
-    key, owned = KEYS[shape.table], " AND mission_id = %s" if shape.table == "tasks" else ""
+    key = KEYS[shape.table]
     own = f"SELECT {values} FROM jsonb_populate_record(NULL::{table}, %s::jsonb -> t.{key}) r"
-    return f"UPDATE {table} t SET ({columns}) = ({own}) WHERE {key} = ANY(%s::text[]){owned}"
+    chosen = NAMED_TASKS if shape.table == "tasks" else f"{key} = ANY(%s::text[])"
+    return f"UPDATE {table} t SET ({columns}) = ({own}) WHERE {chosen}"

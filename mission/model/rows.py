@@ -4,13 +4,11 @@ A field is always given a new value and never changed in place: that is how the 
 """
 
 from datetime import datetime
-from typing import Literal
-
-from pydantic import BaseModel, ConfigDict
+from typing import TYPE_CHECKING, Literal
 
 from mission.model.file import Budget
 from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Report
-from mission.model.values import Level
+from mission.model.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
 TaskStatus = Literal["pending", "ready", "blocked", "claimed", "done", "failed", "cancelled"]
@@ -36,8 +34,10 @@ LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
 UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes"}
 
 
-class Row(BaseModel):
-    model_config = ConfigDict(defer_build=True)
+class Row(Value):
+    if not TYPE_CHECKING:
+        # Pydantic's own keeps books that nothing here reads, and the rules set some fifty fields for each task.
+        __setattr__ = object.__setattr__
 
 
 class MissionRow(Row):
@@ -131,6 +131,9 @@ class TaskRow(Row):
     passed_token: str | None = None
     fingerprint: str | None = None
     outputs: Files = {}
+
+    def is_due(self, now: datetime) -> bool:
+        return self.status == "ready" and not (self.not_before and self.not_before > now)
 
 
 class AttemptRow(Row):

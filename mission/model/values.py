@@ -9,7 +9,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticUndefined, to_jsonable_python
 
 T = TypeVar("T")
 
@@ -22,21 +22,27 @@ NAME_REMEDY = "use up to 200 letters, digits, `_`, `-` and `.`, starting with a 
 DEEPEST_NESTING = 64
 UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 LONGEST_SECONDS = 3650 * 86400
+ONE_SPELLING = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Value(BaseModel):
+    # A command pays for building only the models that it uses.
+    model_config = ConfigDict(defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls) -> None:
+        """Pydantic would deep-copy each `[]` and `{}` default, which is most of the time taken to read a task."""
+        for field in cls.__pydantic_fields__.values():
+            if field.default in ([], {}):
+                field.default_factory, field.default = type(field.default), PydanticUndefined
 
 
-class Part(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        validate_by_name=True,
-        coerce_numbers_to_str=True,
-        allow_inf_nan=False,
-        defer_build=True,
-    )
+class Frozen(Value):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Part(Frozen):
+    model_config = ConfigDict(validate_by_name=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -81,7 +87,7 @@ def changes_things(level: Level) -> bool:
 
 def canonical(value: object) -> str:
     """One spelling for one value. Defaults are left out, so adding an optional field changes no stored hash."""
-    return json.dumps(jsonable(value), sort_keys=True, separators=(",", ":"))
+    return ONE_SPELLING.encode(jsonable(value))
 
 
 def jsonable(value: object) -> Any:

@@ -22,7 +22,7 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
         try:
             mission = rows.state(store.READ).mission
             tasks, attempts = rows.tasks(None), rows.attempts(None)
-            steps, request = rows.steps(mission.revision, None), rows.request()
+            steps, request = rows.steps(None), rows.request()
         except ValidationError as error:
             raise Broken(f"a row of its tables can't be read: {error}") from None
     audited = audit(mission_id, entries, Artifacts(ledger), head)

@@ -7,7 +7,6 @@ from itertools import pairwise
 from mission.errors import Fault, Place
 from mission.model.file import BUILT_IN_ADAPTERS, DOERS, LOOKING, Specification, Task
 from mission.model.paths import bare, escapes, lineage, only_file
-from mission.model.records import Planned
 from mission.model.values import NAME, NAME_REMEDY, canonical, rank
 from mission.rules import change_admission, check_admission, graph, intent_admission
 
@@ -36,7 +35,7 @@ def faults(specification: Specification, tasks: Mapping[str, Task] | None) -> li
         for name, task in tasks.items():
             found += _task(specification, tasks, name, task)
         found += _producers(specification, tasks)
-        found += _cycles(specification, tasks)
+        found += _cycles(specification, tasks, makers)
         found += change_admission.of_plan(specification, tasks, makers)
         found += intent_admission.of_plan(specification, tasks, makers)
     return found + list(check_admission.faults(specification, tasks or {}))
@@ -178,9 +177,11 @@ def _producers(specification: Specification, tasks: Mapping[str, Task]) -> Itera
                 claims.add(path, f"the output `{path}` of `{name}`")
 
 
-def _cycles(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[Fault]:
-    steps = graph.steps(specification, {name: Planned(task=task) for name, task in tasks.items()})
-    for cycle in graph.cycles({name: [*step.task.needs, *step.after] for name, step in steps.items()}):
+def _cycles(specification: Specification, tasks: Mapping[str, Task], makers: dict[str, str]) -> Iterator[Fault]:
+    after = {name: task.needs for name, task in tasks.items()}
+    for name, read in graph.reads(specification, makers).items():
+        after[name] = [*after[name], *(maker for maker in read.values() if maker != name)]
+    for cycle in graph.cycles(after):
         shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-5:]]
         if all(need in tasks[name].needs for name, need in pairwise(cycle)):
             remedy = "take one of these `needs` out"

@@ -25,7 +25,8 @@ def brief_lease_seconds(lease_seconds: float) -> float:
 
 def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[Job]:
     """One of a batch is only leased. It is recorded as started once it has, so the rest can be handed back unspent."""
-    free = [each for each in state.attempts(tokens) if each.task and each.status == "claimed" and not each.lease_until]
+    found = state.attempts(tokens, with_work=True)
+    free = [each for each in found if each.task and each.status == "claimed" and not each.lease_until]
     state.gather([attempt.task or "" for attempt in free])
     for attempt in free:
         if attempt.batch:
@@ -74,8 +75,7 @@ def take(state: State, tokens: Collection[str], verifier: str, lease_seconds: fl
     reviews: list[Review | Consultation] = []
     brief = len(tokens) > 1
     lease_seconds = brief_lease_seconds(lease_seconds) if brief else lease_seconds
-    state.steps([each.task for each in state.attempts(tokens) if each.task and each.status == "reported"])
-    for attempt in state.attempts(tokens):
+    for attempt in state.attempts(tokens, with_work=True):
         if attempt.status != "reported" or (attempt.lease_until and attempt.lease_until > state.now):
             continue
         attempt.takes += 1

@@ -13,6 +13,12 @@ from mission.rules.journal import new_token, record, settle
 from mission.rules.state import State
 
 
+def may_claim(state: State) -> bool:
+    mission = state.mission
+    spent = mission.max_attempts is not None and mission.attempts >= mission.max_attempts
+    return state.open and not mission.consulting and not spent
+
+
 def claim(
     state: State,
     name: str,
@@ -27,12 +33,10 @@ def claim(
     `demand` is what the pool was chosen for. A replan may have changed it since. A `batch` is the tokens that
     have been claimed to go with it, and gets this one too.
     """
-    mission = state.mission
-    if not state.open or mission.consulting or not state.tasks([name]):
+    if not may_claim(state) or not state.tasks([name]):
         return None
     task, step = state.task(name), state.step(name)
-    spent = mission.max_attempts is not None and mission.attempts >= mission.max_attempts
-    if task.status != "ready" or task.demand != demand or spent or (task.not_before and task.not_before > state.now):
+    if not task.is_due(state.now) or task.demand != demand:
         return None
     merging = duties.merging(state, step)
     policy_asks = policy.asks(authority, merging) or pool.asks(authority, merging)

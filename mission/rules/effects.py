@@ -1,7 +1,7 @@
 """What each event does to the rows."""
 
 from datetime import timedelta
-from functools import singledispatch
+from functools import cache, singledispatch
 
 from mission.model import change, urls
 from mission.model import events as e
@@ -72,7 +72,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     checks = (check for step in steps.values() for check in step.task.checks)
     mission.sealed = sorted({*mission.sealed, *(check.cases.file for check in checks if check.cases)})
     state.woken = []
-    redo = set(event.redo)
+    redo, spelt = set(event.redo), cache(canonical)
     for position, step in enumerate(steps.values()):
         demand = Demand(
             adapter=step.task.adapter,
@@ -90,7 +90,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
             position=position,
             unmet=len(step.after),
             priority=step.task.priority,
-            demand=canonical(demand),
+            demand=spelt(demand),
             **({name: getattr(before, name) for name in CARRIED} if before else {}),
         )
         if step.id in redo or (before and before.revision != event.revision - 1):

@@ -26,17 +26,24 @@ def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str,
     return found
 
 
+def reads(specification: Specification, makers: dict[str, str]) -> dict[str, dict[str, str]]:
+    """For each task that makes a deliverable, those that its checks read, each with the task that makes it."""
+    found: dict[str, dict[str, str]] = {}
+    for deliverable, maker in sorted(makers.items()):
+        wanted = specification.deliverables[deliverable].reads
+        found.setdefault(maker, {}).update((other, makers[other]) for other in wanted if other in makers)
+    return found
+
+
 def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str, Step]:
     makers = covers(specification, {name: planned.task for name, planned in plan.items()})
     made: dict[str, list[str]] = {}
-    reads: dict[str, dict[str, str]] = {}
     for deliverable, maker in sorted(makers.items()):
         made.setdefault(maker, []).append(deliverable)
-        wanted = specification.deliverables[deliverable].reads
-        reads.setdefault(maker, {}).update((other, makers[other]) for other in wanted if other in makers)
+    read = reads(specification, makers)
     dependents: dict[str, list[str]] = {}
     for name, planned in plan.items():
-        for before in {*planned.task.needs, *reads.get(name, {}).values()} - {name}:
+        for before in {*planned.task.needs, *read.get(name, {}).values()} - {name}:
             dependents.setdefault(before, []).append(name)
     observed = {name: source for name, planned in plan.items() if (source := planned.task.source)}
     return {
@@ -47,7 +54,7 @@ def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str
             blind=planned.blind,
             sources={need: observed[need] for need in planned.task.needs if need in observed},
             deliverables=made.get(name, []),
-            reads=reads.get(name, {}),
+            reads=read.get(name, {}),
             dependents=dependents.get(name, []),
         )
         for name, planned in plan.items()

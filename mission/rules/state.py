@@ -13,9 +13,9 @@ class Source(Protocol):
     """Where rows come from when a rule first asks for them. `None` asks for all."""
 
     def request(self) -> Request: ...
-    def steps(self, revision: int, names: Collection[str] | None) -> Collection[Step]: ...
+    def steps(self, names: Collection[str] | None) -> Iterable[Step]: ...
     def tasks(self, names: Collection[str] | None) -> Iterable[TaskRow]: ...
-    def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
+    def attempts(self, tokens: Collection[str], with_work: bool) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
 
 
@@ -52,11 +52,11 @@ class State:
 
     def steps(self, names: Collection[str]) -> list[Step]:
         if self.source and (absent := [name for name in names if name not in self.step_rows]):
-            self.step_rows.update((step.id, step) for step in self.source.steps(self.mission.revision, absent))
+            self.step_rows.update((step.id, step) for step in self.source.steps(absent))
         return [self.step_rows[name] for name in names]
 
     def step(self, name: str) -> Step:
-        return self.steps([name])[0]
+        return self.step_rows.get(name) or self.steps([name])[0]
 
     def tasks(self, names: Collection[str]) -> list[TaskRow]:
         """Those of the named tasks that are in the current plan."""
@@ -66,14 +66,16 @@ class State:
         return [task for task in found if task and task.revision == self.mission.revision]
 
     def task(self, name: str) -> TaskRow:
-        return self.tasks([name])[0]
+        task = self.task_rows.get(name)
+        return task if task and task.revision == self.mission.revision else self.tasks([name])[0]
 
     def gather(self, names: Collection[str], needs: bool = False, dependents: bool = False) -> None:
         """Read at once what a rule is about to ask for task by task."""
         if not self.source or not names:
             return
-        steps = self.source.steps(self.mission.revision, names)
-        self.step_rows.update((step.id, step) for step in steps)
+        if absent := [name for name in names if name not in self.step_rows]:
+            self.step_rows.update((step.id, step) for step in self.source.steps(absent))
+        steps = (self.step_rows[name] for name in names if name in self.step_rows)
         around = (
             other
             for step in steps
@@ -88,14 +90,14 @@ class State:
             self._has_all_tasks = True
         return sorted(self.tasks(self.task_rows), key=lambda task: task.position)
 
-    def attempts(self, tokens: Collection[str]) -> list[AttemptRow]:
-        """Those of the tokens' attempts that exist."""
+    def attempts(self, tokens: Collection[str], with_work: bool = False) -> list[AttemptRow]:
+        """Those of the tokens' attempts that exist. `with_work` says that their tasks and steps will be wanted."""
         if self.source and (absent := [token for token in tokens if token not in self.attempt_rows]):
-            self.attempt_rows.update((attempt.token, attempt) for attempt in self.source.attempts(absent))
+            self.attempt_rows.update((each.token, each) for each in self.source.attempts(absent, with_work))
         return [self.attempt_rows[token] for token in tokens if token in self.attempt_rows]
 
     def attempt(self, token: str) -> AttemptRow:
-        return self.attempts([token])[0]
+        return self.attempt_rows.get(token) or self.attempts([token])[0]
 
     def live_attempts(self) -> list[AttemptRow]:
         if self.source:
