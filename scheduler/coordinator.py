@@ -28,13 +28,13 @@ class Coordinator:
         self._patience_seconds = min(lease_seconds, LONGEST_PATIENCE_SECONDS)
         self._reachable_since: float | None = None
 
-    def advance(self) -> None:
+    def advance(self, thorough: bool = False) -> None:
         """Claim what can run now. A submission and a verdict call this, so that no hop waits for a tick."""
         while True:
             with self._ledger.transaction() as connection:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
                 locks.hold(connection, "dispatch")
-                states = claim_round(self._ledger, connection)
+                states = claim_round(self._ledger, connection, thorough=thorough)
             if self._delivered(states):
                 return
 
@@ -70,8 +70,8 @@ class Coordinator:
             self._reachable_since = self._reachable_since or time.monotonic()
             # While the ledger was down no one could renew a lease or be heard from, so give them time to.
             settled = time.monotonic() - self._reachable_since > self._patience_seconds
-            recover(self._ledger, self._broker, self._patience_seconds, trust_leases=settled)
-            self.advance()
+            if recover(self._ledger, self._broker, self._patience_seconds, trust_leases=settled):
+                self.advance(thorough=True)
         except MissionError as error:
             if isinstance(error, Unavailable):
                 self._reachable_since = None

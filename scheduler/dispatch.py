@@ -16,6 +16,8 @@ from mission.rules.journal import settle
 from mission.rules.state import State
 from scheduler.routing import Capacity, Route, routes
 
+SPARE_MISSIONS = 8
+
 
 class Placed(NamedTuple):
     """What one slot gets."""
@@ -25,7 +27,9 @@ class Placed(NamedTuple):
     as_a_batch: bool
 
 
-def claim_round(ledger: Ledger, connection: Connection, held: State | None = None) -> list[State]:
+def claim_round(
+    ledger: Ledger, connection: Connection, held: State | None = None, thorough: bool = False
+) -> list[State]:
     """One round of claims and blockers, under the `dispatch` lock. Returns the missions that it looked at.
 
     `held` is one that the caller has locked and changed, and is yet to write.
@@ -35,7 +39,9 @@ def claim_round(ledger: Ledger, connection: Connection, held: State | None = Non
         return []
     capacity = Capacity(members, backlog.load(connection))
     room = sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools)
-    candidates = _with_unwritten(backlog.candidates(connection, max(room, 1)), held)
+    # With one pool, the missions whose turn is next fill it, unless they are held up. Then a tick sees the others.
+    next_few = room + SPARE_MISSIONS if len(capacity.pools) == 1 and not thorough else None
+    candidates = _with_unwritten(backlog.candidates(connection, max(room, 1), next_few), held)
     demands = {text: _demand(text) for text in {each.demand for each in candidates}}
     found = {text: routes(demand, capacity, rules) for text, demand in demands.items()}
     learnt = fleet.scores(connection) if candidates and len(capacity.pools) > 1 else {}

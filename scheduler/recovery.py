@@ -17,16 +17,17 @@ from scheduler.routing import Capacity, routes
 log = logging.getLogger(__name__)
 
 
-def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_leases: bool) -> None:
+def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_leases: bool) -> bool:
+    """Whether there may be anything to dispatch."""
     with ledger.transaction(snapshot=True) as connection:
-        members = fleet.members(connection)
+        members, running = fleet.members(connection), backlog.any_running(connection)
         moving = backlog.moving(connection)
         capacity = Capacity(members, backlog.load(connection) if moving else [])
         blocked = backlog.blocked_demands(connection)
         overdue = backlog.overdue(connection)
         unplanned = backlog.without_model(connection) if capacity.has_model else []
     if (rules := policy(members)) is None:
-        return
+        return False
 
     for mission_id in overdue:
         with store.changing(ledger, mission_id) as state:
@@ -51,8 +52,10 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
     for demand, before in blocked.items():
         found = routes(Demand.model_validate_json(demand), capacity, rules)
         if found != before:
+            running = True
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
     _resend(ledger, broker, [each for each in moving if each not in stranded and each not in cut], patience_seconds)
+    return running
 
 
 def _by_mission(attempts: Iterable[Moving]) -> Iterable[tuple[str, list[str]]]:

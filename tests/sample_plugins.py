@@ -87,3 +87,15 @@ def returns(subject):
 def says_ok(subject):
     assert subject.file.read_text().strip() == "ok", "it does not say ok"
     return True
+
+
+@adapter("litter", authority="analyze")
+@check("litter")
+def litter(given):
+    folder, leave = given.folder, given.params.get("leave")
+    assert list(folder.parent.rglob("*")) == [folder] and folder.stat().st_mode & 0o700 == 0o700
+    if leave == "mode":
+        folder.chmod(0o500)
+    elif leave:
+        (folder.parent if leave == "beside" else folder).joinpath("litter").touch()
+    return True

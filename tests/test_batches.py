@@ -76,3 +76,27 @@ def test_what_has_an_effect_goes_alone_and_is_on_record_before_it_starts(project
     status = project.run(fan(tmp_path / "calls", t3={"authority": "create"}, t4={"uses": "create"}))
     assert status.outcome == "verified"
     assert batch_of(project, status.id, "t3") == batch_of(project, status.id, "t4") == []
+
+
+def test_a_plugin_finds_nothing_of_the_last_one_in_its_folder(project):
+    litter = {"uses": "litter", "checks": {"plugin": "litter"}}
+    tasks = {f"t{n}": litter | {"with": {"leave": ["", "file", "beside", "mode"][n % 4]}} for n in range(40)}
+    mission = simple()
+    assert project.run(mission | {"tasks": mission["tasks"] | tasks}).outcome == "verified"
+
+
+def test_a_priority_is_seen_behind_more_missions_than_a_round_looks_at(fleet, tmp_path):
+    def noting(label, **more):
+        return simple(
+            uses="write", **{"with": {"calls": str(tmp_path / "calls"), "as": label, "file": "out.txt"}}, **more
+        )
+
+    fleet.registered(fleet.launch("verifier"), fleet.launch("worker", "--concurrency", 1))
+    # It leaves its policy behind and no ticks, so only the rounds that look at a few missions run.
+    fleet.start("scheduler").kill()
+    gate = {"with": {"gate": str(tmp_path / "gate"), "file": "out.txt"}}
+    ids = [fleet.submit(simple(uses="write", **gate)), *(fleet.submit(noting("plain")) for _ in range(20))]
+    ids.append(fleet.submit(noting("urgent", priority=1)))
+    (tmp_path / "gate").touch()
+    assert {fleet.wait(each).outcome for each in ids} == {"verified"}
+    assert "urgent" in (tmp_path / "calls").read_text().split()[:3]

@@ -241,6 +241,12 @@ def test_a21_a_failed_checks_output_is_kept_and_shown(project):
         assert "row 42 is wrong" in shown.stdout
 
 
+def test_a_command_has_part_of_etc_and_can_change_none_of_it(project):
+    tried = "if touch /etc/new || echo x >> /etc/passwd || touch /etc/ld.so.conf.d/new; then exit 1; fi"
+    status = project.run(simple(f"grep root /etc/passwd; test ! -e /etc/shadow; {tried}; echo ok > out.txt"))
+    assert status.outcome == "verified"
+
+
 def test_a22_nothing_turns_verification_off(project):
     from mission.config import Config
     from mission.model.fleet import Policy

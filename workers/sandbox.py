@@ -9,12 +9,12 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
 from workers.interrupt import Halt, Halted, TimedOut
-from workers.scratch import Folder
+from workers.scratch import Folder, Scratch
 from workers.view import View
 
 INSIDE = "/run/mission"
@@ -31,12 +31,12 @@ class NoSandbox(Exception):
 
 
 class Sandbox:
-    def __init__(self, bwrap: Path | None, view: View) -> None:
-        self._bwrap, self._view = bwrap, view
+    def __init__(self, bwrap: Path | None, view: View, scratch: Scratch) -> None:
+        self._bwrap, self._view, self._scratch = bwrap, view, scratch
         self.path = view.path
 
     def showing(self, mounts: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Sandbox":
-        return Sandbox(self._bwrap, self._view.showing(mounts, data))
+        return Sandbox(self._bwrap, self._view.showing(mounts, data), self._scratch)
 
     def run(
         self,
@@ -56,12 +56,13 @@ class Sandbox:
         if self._bwrap is None:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
         status_reader, status_writer = os.pipe()
-        arguments = [
+        walls = [
             *(str(self._bwrap), "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
             *("--unshare-cgroup-try", *(() if network else ("--unshare-net",))),
             *("--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
             *("--json-status-fd", str(status_writer), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-            *self._view.arguments(private),
+        ]
+        inside = [
             *("--bind", str(folder.root), INSIDE),
             *(
                 word
@@ -71,11 +72,12 @@ class Sandbox:
             *("--remount-ro", "/", "--chdir", f"{INSIDE}/work", "/bin/sh", "-c", FIRST_PROCESS, command),
         ]
         own = {"PATH": self._view.path, "HOME": f"{INSIDE}/home", "TMPDIR": f"{INSIDE}/tmp", "LANG": "C.UTF-8"}
-        with open(status_reader, "rb", buffering=0) as status_pipe:  # noqa: PTH123
+        with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
+                etc = held.enter_context(self._scratch.kept("etc", self._view.version(), self._view.copy, halt, most=4))
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
-                    arguments,
+                    [*walls, *self._view.arguments(private, etc), *inside],
                     env={**environment, **own},
                     stdin=stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,

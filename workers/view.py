@@ -1,6 +1,7 @@
 """What a sandbox sees of its host: the system, the running Python and the operator's mounts, all read-only."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -33,6 +34,8 @@ class View:
         for path in sorted(set(wanted)):
             if path.exists() and not self._covers(path):
                 self._shown[path] = path.resolve()
+        # Each mount slows a launch, so these many small ones are shown as one copy.
+        self.copied = [place for place in self._shown if place.is_relative_to("/etc") and place not in given]
         # A virtualenv's Python may be a chain of links that passes through folders which aren't shown.
         hop = Path(sys.executable)
         while hop.is_symlink():
@@ -50,14 +53,26 @@ class View:
     def _covers(self, path: Path) -> bool:
         return any(path.is_relative_to(place) for place in (*self._shown, *self._links))
 
-    def arguments(self, private: Iterable[str]) -> Iterator[str]:
+    def version(self) -> str:
+        """It changes when something in `copied` does, such as the certificates or the name servers."""
+        return str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.copied)))
+
+    def copy(self, into: Path) -> None:
+        (into / "etc").mkdir()
+        # What it can't read, a command couldn't have read either.
+        subprocess.run(["/bin/cp", "-RH", "--parents", *self.copied, into], capture_output=True)
+
+    def arguments(self, private: Iterable[str], copy: Path) -> Iterator[str]:
         """bubblewrap's options. What is private stays hidden even where it lies under something shown."""
-        steps = [(place, 0, ["--ro-bind", str(real), str(place)]) for place, real in self._shown.items()]
+        copied = set(self.copied)
+        steps = [(at, 0, ["--ro-bind", str(real), str(at)]) for at, real in self._shown.items() if at not in copied]
+        # Writable only until the mounts under it have their places.
+        steps += [(Path("/etc"), 0, ["--bind", f"{copy}/etc", "/etc"])] if copied else []
         steps += [(place, 0, ["--symlink", str(target), str(place)]) for place, target in self._links.items()]
         hidden: list[Path] = []
-        for secret in sorted(path.resolve() for path in [*self._private, *map(Path, private)]):
+        for secret in sorted(Path(os.path.realpath(path)) for path in [*map(str, self._private), *private]):
             for place, real in self._shown.items():
-                inside = place / secret.relative_to(real) if secret.is_relative_to(real) else None
+                inside = place / secret.relative_to(real) if secret.parts[: len(real.parts)] == real.parts else None
                 if inside and os.access(secret, os.F_OK) and not any(inside.is_relative_to(each) for each in hidden):
                     hidden.append(inside)
                     cover = ["--tmpfs"] if secret.is_dir() else ["--ro-bind", "/dev/null"]
@@ -68,3 +83,4 @@ class View:
                 steps.append((python, 0, ["--ro-bind", str(python), str(python)]))
         for _, _, options in sorted(steps):
             yield from options
+        yield from ["--remount-ro", "/etc"] if copied else []

@@ -16,7 +16,7 @@ from mission.model import cases
 from mission.model.file import Check, Mission, Specification, Task
 from mission.model.paths import within
 from mission.model.records import Base, Planned, Request
-from mission.model.values import canonical, jsonable
+from mission.model.values import canonical, jsonable, lean
 from mission.rules import admission, file_admission
 
 Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
@@ -100,9 +100,11 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
             origin=str(gatherer.folder),
         )
     plan = {
-        name: Planned(task=task, files=gatherer.gather(("tasks", name, "files"), task.files, fixtures))
+        name: lean(Planned(task=lean(task), files=gatherer.gather(("tasks", name, "files"), task.files, fixtures)))
         for name, task in mission.tasks.items()
     }
+    for _, check in _checks(mission):
+        lean(check)
     if specification.repository and way.came == "http":
         remedy = "submit this with `mission submit`, on a machine that has the repository"
         faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from mission.ledger.connection import Connection, column
+from mission.ledger.connection import Connection, column, value
 from mission.model.records import Blocker
 
 
@@ -36,12 +36,17 @@ class Moving(NamedTuple):
 
 # The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
 CANDIDATES = """
-    WITH RECURSIVE kinds AS (
-        SELECT m.id, m.active, coalesce(m.served_at, m.created_at) AS served_at, m.batch_size,
+    WITH RECURSIVE able AS (
+        SELECT id, active, coalesce(served_at, created_at) AS served_at, batch_size, ranked FROM mission.missions
+        WHERE status = 'running' AND ready > 0 AND consulting IS NULL
+          AND (max_attempts IS NULL OR attempts < max_attempts)
+    ), kinds AS (
+        SELECT m.id, m.active, m.served_at, m.batch_size,
                (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
-        FROM mission.missions m
-        WHERE m.status = 'running' AND m.ready > 0 AND m.consulting IS NULL
-          AND (m.max_attempts IS NULL OR m.attempts < m.max_attempts)
+        FROM (
+            SELECT * FROM able WHERE ranked
+            UNION ALL (SELECT * FROM able WHERE NOT ranked ORDER BY active, served_at LIMIT %(missions)s)
+        ) m
       UNION ALL
         SELECT k.id, k.active, k.served_at, k.batch_size,
                (SELECT min(demand) FROM mission.tasks
@@ -94,9 +99,16 @@ UNPLANNED = "SELECT id, blocker FROM mission.missions WHERE status = 'created' A
 OVERDUE = "SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()"
 
 
-def candidates(connection: Connection, most: int) -> list[Candidate]:
-    """Enough ready tasks for `most` messages, of each demand of each mission."""
-    return [Candidate(*row) for row in connection.execute(CANDIDATES, {"most": most})]
+def candidates(connection: Connection, most: int, missions: int | None) -> list[Candidate]:
+    """Enough ready tasks for `most` messages, of each demand of each mission.
+
+    Of the missions that set no priority, only the number in `missions` whose turn is next are looked at.
+    """
+    return [Candidate(*row) for row in connection.execute(CANDIDATES, {"most": most, "missions": missions}).fetchall()]
+
+
+def any_running(connection: Connection) -> bool:
+    return bool(value(connection, "SELECT EXISTS (SELECT FROM mission.missions WHERE status = 'running')"))
 
 
 def load(connection: Connection) -> list[tuple[str, str, int]]:

@@ -12,7 +12,7 @@ from mission.ledger.writing import Writer
 from mission.model.events import Created, PlanCommitted
 from mission.model.records import Request, Step
 from mission.model.rows import AttemptRow, MissionRow, Row, TaskRow
-from mission.model.values import canonical
+from mission.model.values import canonical, lean
 from mission.rules.state import State
 
 R = TypeVar("R", bound=Row)
@@ -109,7 +109,7 @@ class Rows:
             yield from some
 
     def _remember(self, kind: type[R], key: str, text: str) -> R:
-        row = kind.model_validate(json.loads(text))
+        row = lean(kind.model_validate(json.loads(text)))
         self._read[kind].setdefault(row.__dict__[key], tuple(row.__dict__.values()))
         return row
 

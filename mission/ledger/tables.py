@@ -88,6 +88,7 @@ class Missions(Base, table=True):
     sealed: Any = document()
     covers: Any = document()
     batch_size: int
+    ranked: bool
     planning: Any = document()
     consulting: str | None = words()
     outage: str | None = words()

@@ -88,6 +88,7 @@ class Redis(Child):
         address.unlink(missing_ok=True)
         # Nothing is saved: the ledger can send every message again.
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
+        options += ["--hz", "2"]
         super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), _plain_environment())
         self.wait_until(lambda: answers(str(address)))
 

@@ -3,14 +3,17 @@
 import secrets
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import get_context
 
 from mission.errors import MissionError
 from mission.ledger import fleet, queries, roles, schema
 from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
+from mission.local.kernel import die_with_parent
 from mission.local.servers import Postgres, Redis, answers
 from mission.roles import command as role_command
 from mission.web import address
@@ -50,7 +53,9 @@ class Stack:
             if name not in self._servers or not self._servers[name].alive:
                 self._servers[name] = server(self._home)
         if not self._migrated:
-            schema.migrate(self._ledger)
+            # In a process of its own, which takes the memory of Alembic and SQLAlchemy away with it.
+            with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as apart:
+                apart.submit(_migrate, self._home).result()
             # The socket's folder is the guard, and no password is asked for. Having one is what lets a role log in.
             roles.install(self._ledger, {role: secrets.token_hex() for role in roles.EVENTS})
             self._migrated = True
@@ -126,6 +131,10 @@ class Stack:
         self.stop_roles()
         self._ledger.close()
         _stop(self._servers, SERVER_STOP_SECONDS)
+
+
+def _migrate(home: Home) -> None:
+    schema.migrate(Ledger(home.database_url("postgres")))
 
 
 def _is_due(child: Child) -> bool:

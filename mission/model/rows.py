@@ -74,6 +74,8 @@ class MissionRow(Row):
 
     # How many of its tasks may travel together. It is 0 until they are known to be short.
     batch_size: int = 0
+    # Whether any of its tasks has a `priority`.
+    ranked: bool = False
     planning: Planning = Planning()
     # The attempt in which a model is being asked for a plan or an order. Nothing is claimed meanwhile.
     consulting: str | None = None

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
 T = TypeVar("T")
+V = TypeVar("V", bound="Value")
 
 Level = Literal["observe", "analyze", "propose", "create", "modify", "communicate", "deploy", "destroy"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -30,11 +31,24 @@ class Value(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     @classmethod
-    def __pydantic_init_subclass__(cls) -> None:
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
         """Pydantic would deep-copy each `[]` and `{}` default, which is most of the time taken to read a task."""
         for field in cls.__pydantic_fields__.values():
             if field.default in ([], {}):
                 field.default_factory, field.default = type(field.default), PydanticUndefined
+
+
+_EMPTY: dict[type, object] = {list: [], dict: {}, set: set()}
+
+
+def lean(value: V) -> V:
+    """For what a plan has one of for each task, and nothing changes in place. It takes a third less memory.
+
+    All such values share their empty lists and dicts, and drop pydantic's record of which fields were given.
+    """
+    object.__setattr__(value, "__pydantic_fields_set__", _EMPTY[set])
+    value.__dict__.update({name: _EMPTY.get(type(each), each) for name, each in value.__dict__.items() if not each})
+    return value
 
 
 class Frozen(Value):

@@ -8,7 +8,7 @@ from mission.model import events as e
 from mission.model.file import Budget
 from mission.model.records import Blocker, Demand, Evaluation, Evidence, Planning, Result
 from mission.model.rows import Adviser, AttemptRow, TaskRow
-from mission.model.values import canonical, digest, rank
+from mission.model.values import canonical, digest, lean, rank
 from mission.rules import batching, duties, graph, insertion, moves, planning, verdict
 from mission.rules.state import State
 
@@ -61,7 +61,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     steps = state.step_rows = insertion.completed(specification, graph.steps(specification, dict(event.tasks)))
     named = (url for _, planned in event.tasks for url in planned.task.urls if event.author == "person")
     hosts = sorted({*mission.planning.hosts, *urls.endpoints(named)})
-    mission.batch_size = 0
+    mission.batch_size, mission.ranked = 0, any(step.task.priority for step in steps.values())
     mission.planning = Planning(author=event.author, hosts=hosts, replans=mission.planning.replans)
     mission.blocker = mission.outage = mission.outage_since = None
     base = state.request.base
@@ -95,7 +95,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
         )
         if step.id in redo or (before and before.revision != event.revision - 1):
             task.fingerprint = None
-        moves.count(state, task, +1)
+        moves.count(state, lean(task), +1)
         if not task.unmet:
             moves.wake(state, task)
 

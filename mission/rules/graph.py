@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from mission.model.file import Specification, Task
 from mission.model.paths import bare, lineage
 from mission.model.records import Planned, Step
+from mission.model.values import lean
 
 
 def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str, str]:
@@ -47,15 +48,17 @@ def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str
             dependents.setdefault(before, []).append(name)
     observed = {name: source for name, planned in plan.items() if (source := planned.task.source)}
     return {
-        name: Step(
-            id=name,
-            task=planned.task,
-            files=planned.files,
-            blind=planned.blind,
-            sources={need: observed[need] for need in planned.task.needs if need in observed},
-            deliverables=made.get(name, []),
-            reads=read.get(name, {}),
-            dependents=dependents.get(name, []),
+        name: lean(
+            Step(
+                id=name,
+                task=planned.task,
+                files=planned.files,
+                blind=planned.blind,
+                sources={need: observed[need] for need in planned.task.needs if need in observed},
+                deliverables=made.get(name, []),
+                reads=read.get(name, {}),
+                dependents=dependents.get(name, []),
+            )
         )
         for name, planned in plan.items()
     }

@@ -11,8 +11,8 @@ from mission.rules.state import State
 def record(state: State, event: e.Event) -> None:
     mission = state.mission
     guard(state, event)
-    apply(state, event)
     entry = e.chained(mission.id, mission.seq + 1, mission.head, state.now, event)
+    apply(state, event)
     mission.seq, mission.head = entry.seq, entry.hash
     state.entries.append(entry)
 

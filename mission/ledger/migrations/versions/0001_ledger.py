@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("sealed", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("covers", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("batch_size", sa.Integer(), nullable=False),
+        sa.Column("ranked", sa.Boolean(), nullable=False),
         sa.Column("planning", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("consulting", sa.Text(), nullable=True),
         sa.Column("outage", sa.Text(), nullable=True),
