@@ -1,6 +1,7 @@
 """Messages. Each is a hint that holds only ids, so one that can't be sent is left for the scheduler to send again."""
 
 import logging
+import uuid
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -94,7 +95,10 @@ class Broker:
 
     def _send(self, name: str, queue: str, arguments: list[Any]) -> bool:
         try:
-            self.app.send_task(name, arguments, queue=queue, ignore_result=True, retry=False)
+            # Celery's own message, without the routing and the result that `send_task` would spend as long again on.
+            with self.app.producer_pool.acquire(block=True) as producer:
+                headers = {"lang": "py", "task": name, "id": str(uuid.uuid4()), "argsrepr": repr(arguments)[:200]}
+                producer.publish([arguments, {}, {}], routing_key=queue, headers=headers, serializer="json")
         except FAULTS as error:
             log.warning("can't reach the broker (%s); the work is in the ledger and will be sent again", error)
             return False

@@ -31,9 +31,11 @@ def execute(runtime: Runtime, bench: Bench, pool: Contract, mission_id: str, tok
         return folders.enter_context(perform(job, bench, output, halt))
 
     try:
-        with store.changing(runtime.ledger, mission_id) as state:
-            jobs = attempts.start(state, tokens, runtime.name, runtime.lease_seconds)
-        runtime.broker.deliver(state)
+        start = partial(attempts.start, tokens=tokens, worker=runtime.name, lease_seconds=runtime.lease_seconds)
+        if (jobs := store.leased(runtime.ledger, mission_id, tokens, start) if tokens[1:] else None) is None:
+            with store.changing(runtime.ledger, mission_id) as state:
+                jobs = start(state)
+            runtime.broker.deliver(state)
         record = partial(_record, runtime, bench, mission_id)
         for together in [jobs] if jobs and all(job.brief for job in jobs) else [[job] for job in jobs]:
             logs = ((job, Log(bench.masked)) for job in together)

@@ -4,6 +4,7 @@ import logging
 from functools import partial
 
 from mission.errors import MissionError
+from mission.ledger import store
 from mission.llm.gateway import Down
 from mission.model.jobs import Consultation, Review
 from mission.model.records import Evidence
@@ -27,7 +28,9 @@ class Verifier:
     def verify(self, mission_id: str, tokens: list[str]) -> None:
         name, lease_seconds = self._runtime.name, self._runtime.lease_seconds
         try:
-            taken = self._coordinator.judge(mission_id, lambda state: attempts.take(state, tokens, name, lease_seconds))
+            take = partial(attempts.take, tokens=tokens, verifier=name, lease_seconds=lease_seconds)
+            if (taken := store.leased(self._runtime.ledger, mission_id, tokens, take)) is None:
+                taken = self._coordinator.judge(mission_id, take)
             if brief := [each for each in taken if isinstance(each, Review) and each.brief]:
                 self._review(brief)
             for each in taken:

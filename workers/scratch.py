@@ -88,9 +88,7 @@ class Scratch:
         folder = Folder(self.root / secrets.token_hex(8))
         spares = self._spares.setdefault(os.getpid(), [])
         try:
-            if spares and not sandboxed:
-                spares.pop().rename(folder.root)
-            else:
+            if sandboxed or not spares or not _renewed(spares.pop(), folder):
                 folder.root.mkdir(0o700)
                 for name in ("home", "tmp", "work") if sandboxed else ("work",):
                     (folder.root / name).mkdir()
@@ -98,7 +96,7 @@ class Scratch:
             yield folder
         finally:
             # Making and removing folders costs more than a short plugin does. No command has been in a spare one.
-            if not sandboxed and _is_bare(folder):
+            if not sandboxed and _is_empty(folder.work):
                 spares.append(folder.root)
             else:
                 remove(folder.root)
@@ -141,11 +139,20 @@ class Scratch:
                 time.sleep(POLL_SECONDS)
 
 
-def _is_bare(folder: Folder) -> bool:
+def _renewed(spare: Path, folder: Folder) -> bool:
+    """It is looked at under its new name, since a thread of its last plugin may have gone on writing to the old."""
     with suppress(OSError):
-        usable = stat.S_IFDIR | stat.S_IRWXU
-        plain = folder.work.lstat().st_mode & ~0o7077 == usable
-        return plain and os.listdir(folder.root) == ["work"] and not os.listdir(folder.work)  # noqa: PTH208
+        os.rename(spare, folder.root)  # noqa: PTH104
+        usable = folder.work.lstat().st_mode & ~0o7077 == stat.S_IFDIR | stat.S_IRWXU
+        if usable and os.listdir(folder.root) == ["work"] and _is_empty(folder.work):  # noqa: PTH208
+            return True
+    remove(folder.root)
+    return False
+
+
+def _is_empty(path: Path) -> bool:
+    with suppress(OSError):
+        return not os.listdir(path)  # noqa: PTH208
     return False
 
 

@@ -1,5 +1,6 @@
 """What a sandbox sees of its host: the system, the running Python and the operator's mounts, all read-only."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -54,13 +55,17 @@ class View:
         return any(path.is_relative_to(place) for place in (*self._shown, *self._links))
 
     def version(self) -> str:
-        """It changes when something in `copied` does, such as the certificates or the name servers."""
+        """It changes when one of `copied` does, such as the name servers. What is deeper is seen after a restart."""
         return str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.copied)))
 
     def copy(self, into: Path) -> None:
         (into / "etc").mkdir()
-        # What it can't read, a command couldn't have read either.
-        subprocess.run(["/bin/cp", "-RH", "--parents", *self.copied, into], capture_output=True)
+        sources = [place for place in self.copied if place.exists()]
+        command: list[str | Path] = ["/bin/cp", "-RH", "--parents", *sources, into]
+        said = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
+        # What it may not read, a command couldn't have read either.
+        if faults := [line for line in said.splitlines() if not line.endswith("Permission denied")]:
+            raise OSError(errno.EIO, faults[0])
 
     def arguments(self, private: Iterable[str], copy: Path) -> Iterator[str]:
         """bubblewrap's options. What is private stays hidden even where it lies under something shown."""

@@ -104,7 +104,7 @@ def candidates(connection: Connection, most: int, missions: int | None) -> list[
 
     Of the missions that set no priority, only the number in `missions` whose turn is next are looked at.
     """
-    return [Candidate(*row) for row in connection.execute(CANDIDATES, {"most": most, "missions": missions}).fetchall()]
+    return [Candidate(*row) for row in connection.again(CANDIDATES, {"most": most, "missions": missions}).fetchall()]
 
 
 def any_running(connection: Connection) -> bool:
@@ -113,7 +113,7 @@ def any_running(connection: Connection) -> bool:
 
 def load(connection: Connection) -> list[tuple[str, str, int]]:
     """How many slots the claimed and running attempts take up in each pool's queue. A batch takes one."""
-    return [(pool, queue, count) for pool, queue, count in connection.execute(LOAD)]
+    return [(pool, queue, count) for pool, queue, count in connection.again(LOAD).fetchall()]
 
 
 def running_by_worker(connection: Connection) -> dict[str, int]:
@@ -121,7 +121,7 @@ def running_by_worker(connection: Connection) -> dict[str, int]:
 
 
 def moving(connection: Connection) -> list[Moving]:
-    return [Moving(*row) for row in connection.execute(MOVING)]
+    return [Moving(*row) for row in connection.again(MOVING).fetchall()]
 
 
 def blocked_demands(connection: Connection) -> dict[str, Blocker]:

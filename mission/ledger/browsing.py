@@ -1,4 +1,4 @@
-"""What the pages ask of the ledger. Each answer is bounded, however large the mission."""
+"""What the pages ask of the ledger. No task or attempt is read that a page has no room for."""
 
 from typing import NamedTuple
 

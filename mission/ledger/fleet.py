@@ -42,7 +42,7 @@ def announce(connection: Connection, member: Member, present_seconds: float) -> 
 def members(connection: Connection) -> list[Member]:
     return [
         _member(*facts).model_copy(update={"seen_at": seen_at, "present": present})
-        for *facts, seen_at, present in connection.execute(MEMBERS).fetchall()
+        for *facts, seen_at, present in connection.again(MEMBERS).fetchall()
     ]
 
 

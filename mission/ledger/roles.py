@@ -87,7 +87,7 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
             connection.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
         for role, password in passwords.items():
             _set_password(connection, f"mission_{role}", password)
-        connection.execute("; ".join(_statements()))
+        connection.execute("; ".join(_statements()), prepare=False)
     return True
 
 

@@ -1,12 +1,12 @@
 """Between the rules and the tables: rows are read when a rule asks, and what it changed is written with its events."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from mission.errors import Unknown
+from mission.errors import Refused, Unknown
 from mission.ledger.connection import Connection, Ledger, value
 from mission.ledger.writing import Writer
 from mission.model.events import Created, PlanCommitted
@@ -16,6 +16,7 @@ from mission.model.values import canonical, lean
 from mission.rules.state import State
 
 R = TypeVar("R", bound=Row)
+T = TypeVar("T")
 
 CACHED_REQUESTS = 256
 LONGEST_CACHED_STEP = 4000
@@ -33,10 +34,11 @@ ATTEMPTS = "SELECT to_json(a)::text FROM mission.attempts a WHERE mission_id = %
 # One lookup for each name. Given `id = ANY(...)`, the planner reads the whole mission and filters it.
 NAMED = "SELECT ({} AND id = name) FROM unnest(%(names)s::text[]) name"
 BY_TOKEN = """
-    SELECT to_json(a)::text {} FROM (SELECT * FROM mission.attempts WHERE token = ANY(%(names)s::text[]) OFFSET 0) a
+    SELECT to_json(a)::text {work}
+    FROM (SELECT * FROM mission.attempts WHERE token = ANY(%(names)s::text[]) ORDER BY token OFFSET 0 {lock}) a
     WHERE mission_id = %(mission)s
 """
-WITH_WORK = BY_TOKEN.format(f", task, ({TASKS} AND id = a.task), ({STEPS} AND id = a.task)")
+WORK = f", task, ({TASKS} AND id = a.task), ({STEPS} AND id = a.task)"
 RESERVE = """
     INSERT INTO mission.missions
     SELECT * FROM json_populate_record(NULL::mission.missions, %s::json) ON CONFLICT (key) DO NOTHING RETURNING id
@@ -48,15 +50,15 @@ TALLIES = {"status", "ready", "active", "waiting", "failed", "unfinished", "atte
 class Rows:
     """One mission's rows in one transaction, each remembered as it was read."""
 
-    def __init__(self, ledger: Ledger, connection: Connection, mission_id: str) -> None:
-        self._ledger, self._connection, self._id = ledger, connection, mission_id
+    def __init__(self, ledger: Ledger, connection: Connection, mission_id: str, locks_attempts: bool = False) -> None:
+        self._ledger, self._connection, self._id, self._locks_attempts = ledger, connection, mission_id, locks_attempts
         self._read: dict[type[Row], dict[str, tuple[Any, ...]]] = {MissionRow: {}, TaskRow: {}, AttemptRow: {}}
 
         # Tasks and steps that came with their attempts, and have not been asked for yet.
         self._ahead: dict[str, dict[str, str | None]] = {TASKS: {}, STEPS: {}}
 
     def state(self, query: str) -> State:
-        if not (found := self._connection.execute(query, [self._id]).fetchone()):
+        if not (found := self._connection.again(query, [self._id]).fetchone()):
             raise Unknown(f"there is no mission {self._id}; `mission list` shows them")
         self._mission = self._remember(MissionRow, "id", found[0])
         self._news = self._mission.news
@@ -78,7 +80,8 @@ class Rows:
         return [self._remember(TaskRow, "id", text) for text in self._named(TASKS, names)]
 
     def attempts(self, tokens: Collection[str] | None, with_work: bool = False) -> list[AttemptRow]:
-        query = ATTEMPTS if tokens is None else WITH_WORK if with_work else BY_TOKEN.format("")
+        lock = "FOR NO KEY UPDATE" * self._locks_attempts
+        query = ATTEMPTS if tokens is None else BY_TOKEN.format(work=WORK * with_work, lock=lock * with_work)
         found = []
         for text, *work in self._each(query, tokens):
             found.append(self._remember(AttemptRow, "token", text))
@@ -104,7 +107,7 @@ class Rows:
     def _each(self, query: str, names: Collection[str] | None) -> Iterator[tuple[Any, ...]]:
         """A few at a time, so that a large plan is not in memory twice."""
         given = {"mission": self._id, "revision": self._mission.revision, "names": list(names or ())}
-        cursor = self._connection.execute(query, given)
+        cursor = self._connection.again(query, given)
         while some := cursor.fetchmany(1000):
             yield from some
 
@@ -175,6 +178,27 @@ def locked(ledger: Ledger, connection: Connection, mission_id: str) -> Iterator[
 def changing(ledger: Ledger, mission_id: str) -> Iterator[State]:
     with ledger.transaction() as connection, locked(ledger, connection, mission_id) as state:
         yield state
+
+
+def leased(ledger: Ledger, mission_id: str, tokens: list[str], rule: Callable[[State], T]) -> T | None:
+    """Run a rule that mostly just leases attempts, under their locks and not the mission's, which others want.
+
+    Whatever would end them has to wait for those. If it turns out to record an event, nothing is kept, and the
+    result is None. A lease that a crash loses is the same as one that ran out, so no one waits for the disk.
+    """
+    with ledger.transaction(durable=False) as connection:
+        rows = Rows(ledger, connection, mission_id, locks_attempts=True)
+        state = rows.state(READ)
+        state.attempts(tokens, with_work=True)
+        try:
+            result = rule(state)
+        except Refused:
+            # A guard may have seen the mission half way through another's change.
+            return None
+        if state.entries:
+            return None
+        rows.write(state)
+    return result
 
 
 @contextmanager

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
 from mission.ledger.connection import Connection
-from mission.model.values import jsonable
+from mission.model.values import jsonable, stamp
 
 ROWS_AT_ONCE = 2000
 # The columns of type `json`. Each travels as a string, since `jsonb` refuses the NUL that a document may hold.
@@ -50,7 +49,8 @@ class Writer:
     def flush(self) -> None:
         """What is written by one statement is written in no set order."""
         if self._shapes:
-            self._connection.execute(_statement(tuple(self._shapes)), self._parameters)
+            run = self._connection.again if self._rows < ROWS_AT_ONCE else self._connection.execute
+            run(_statement(tuple(self._shapes)), self._parameters)
         self._shapes, self._parameters, self._rows = [], [], 0
 
     def _queue(self, shape: Shape, count: int, *parameters: object) -> None:
@@ -76,7 +76,7 @@ def _document(value: object) -> str:
 
 
 def _json(rows: object) -> str:
-    return json.dumps(rows, default=datetime.isoformat)
+    return json.dumps(rows, default=stamp, check_circular=False)
 
 
 @lru_cache(1024)

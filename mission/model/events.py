@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from typing import ClassVar, Literal, NamedTuple
 
@@ -21,7 +21,7 @@ from mission.model.records import (
     Usage,
 )
 from mission.model.rows import Adviser
-from mission.model.values import Frozen, Level, canonical
+from mission.model.values import Frozen, Level, canonical, stamp
 
 VERSION = 1
 
@@ -229,11 +229,10 @@ class Entry(NamedTuple):
         return types()[self.type].model_validate(json.loads(self.body))
 
     def link(self, mission_id: str, previous: str) -> str:
-        at = self.at.astimezone(UTC).isoformat(timespec="microseconds")
-        header = json.dumps([previous, mission_id, self.seq, self.type, self.version, at, self.task])
+        header = json.dumps([previous, mission_id, self.seq, self.type, self.version, stamp(self.at), self.task])
         return hashlib.sha256(f"{header}\n{self.body}".encode()).hexdigest()
 
 
 def chained(mission_id: str, seq: int, previous: str, at: datetime, event: Event) -> Entry:
     entry = Entry(seq, event.type, VERSION, at, getattr(event, "task", None), canonical(event), "")
-    return entry._replace(hash=entry.link(mission_id, previous))
+    return Entry(*entry[:-1], entry.link(mission_id, previous))

@@ -4,8 +4,8 @@ import hashlib
 import json
 import posixpath
 import re
-from datetime import timedelta
-from functools import cache
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
@@ -114,6 +114,12 @@ def jsonable(value: object) -> Any:
     return value if value is None or isinstance(value, str | int) else to_jsonable_python(value)
 
 
+@lru_cache(64)
+def stamp(at: datetime) -> str:
+    """One transaction writes the same few instants many times."""
+    return at.astimezone(UTC).isoformat(timespec="microseconds")
+
+
 def digest(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 
@@ -187,7 +193,7 @@ Text = Annotated[str, Field(min_length=1), AfterValidator(_storable)]
 RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_tidy)]
 Authority = Annotated[Level, BeforeValidator(lowered)]
 Capability = Annotated[Text, BeforeValidator(lowered)]
-Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds)]
+Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds, str | float)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_spelt)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(resolved)]
 Many = Annotated[list[T], BeforeValidator(_listed)]
