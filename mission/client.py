@@ -133,7 +133,11 @@ class Client:
             return self._revise(state.mission.id, given.plan or {}, _sources(given, []), revision, (), budget, "person")
 
     def retry(
-        self, mission_id: str, redo: Sequence[str] = (), budget: Mapping[str, object] | None = None
+        self,
+        mission_id: str,
+        redo: Sequence[str] = (),
+        budget: Mapping[str, object] | None = None,
+        revision: int | None = None,
     ) -> dict[str, str]:
         """The same plan as a new revision. What is done is kept, unless it is in `redo`."""
         with self._session.reading(mission_id) as state:
@@ -141,9 +145,8 @@ class Client:
         if not plan:
             raise Refused(f"it has no plan to try again; give it one with `mission replan {state.mission.id} FILE`")
         redo = [redo] if isinstance(redo, str) else redo
-        return self._revise(
-            state.mission.id, plan, {}, state.mission.revision + 1, redo, budget, state.mission.planning.author
-        )
+        revision = state.mission.revision + 1 if revision is None else revision
+        return self._revise(state.mission.id, plan, {}, revision, redo, budget, state.mission.planning.author)
 
     def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
         """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""

@@ -147,9 +147,10 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
 
 
 def blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
-    """Those of the tasks, and the mission's own."""
+    """The mission's own, and then those of the tasks. What waits for a person's word comes first."""
     found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
     found += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
+    found.sort(key=lambda each: (each[0] is not None, each[1].on_fleet))
     return [
         BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
         for name, blocker in found

@@ -72,7 +72,7 @@ def test_a_stream_follows_the_operators_actions_and_resumes(web, project):
     assert web.post(f"{at}/approve", json={"task": "work", "digest": "0000"}).status_code == 409
     assert web.post(f"{at}/approve", json={"task": "other"}).status_code == 404
     assert web.post(f"{at}/reject", json={"task": "work"}).json()["outcome"] == "task_failed"
-    assert web.post(f"{at}/retry").json()["revision"] == 2
+    assert [web.post(f"{at}/retry", json={"revision": 2}).status_code for _ in range(2)] == [200, 409]
     rest = []
     for event in streamed(web, mission_id, **{"Last-Event-ID": str(blocked["seq"])}):
         rest.append(event)

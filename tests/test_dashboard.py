@@ -162,3 +162,12 @@ def test_no_two_tasks_are_drawn_on_each_other(size, width):
     assert len(corners) == size and all(0 < x <= drawing.width - scale.width for x, _ in corners)
     for (x1, y1), (x2, y2) in itertools.combinations(corners, 2):
         assert abs(x1 - x2) >= scale.width or abs(y1 - y2) >= scale.height
+
+
+def test_a_small_file_makes_no_large_page(project, web):
+    files = {"links.md": f"[a]: http://x/{'y' * 30_000}\n\n" + "[a] " * 8000}
+    files["cells.md"] = ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250 + "\n") * 40
+    status = project.run(
+        simple("mkdir out; cp *.md out; echo ok > out.txt", files=[*files], outputs=["out.txt", "out/"]), files
+    )
+    assert 120_000 < len(web.get(f"/missions/{status.id}/tasks/work").text) < 200_000

@@ -56,3 +56,9 @@ def test_with_no_webhook_only_notices_that_no_one_tried_are_dropped(fleet):
     fleet.sql("UPDATE mission.notices SET due = now() - interval '1 hour', tries = (mission_id = %s)::int", tried)
     fleet.start("scheduler")
     eventually(lambda: fleet.sql("SELECT mission_id FROM mission.notices") == [(tried,)])
+
+
+def test_a_mission_that_waits_for_its_first_plan_is_news(fleet):
+    fleet.start("verifier")
+    mission_id = fleet.wait(fleet.submit({key: value for key, value in simple().items() if key != "tasks"})).id
+    assert fleet.sql("SELECT mission_id, status FROM mission.notices") == [(mission_id, "created")]

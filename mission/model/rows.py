@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 from mission.model.file import Budget
-from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Report
+from mission.model.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Proposal, Report
 from mission.model.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
@@ -90,12 +90,12 @@ class MissionRow(Row):
     served_at: datetime | None = None
 
     @property
-    def news(self) -> tuple[MissionStatus, int, bool] | None:
+    def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
         """Where it stands, if that is an end or a stop. The operator's webhook is told each time this changes."""
-        proposed = self.planning.proposal is not None
-        lacks_a_model = self.status == "created" and self.blocker is not None and self.blocker.on_fleet
-        stands = self.outcome or self.status == "blocked" or proposed or lacks_a_model
-        return (self.status, self.revision, proposed) if stands else None
+        # An MCP client sends its plan a moment after its specification.
+        unplanned = self.status == "created" and self.blocker and not (self.seq == 1 and self.planning.author == "mcp")
+        stands = self.outcome or self.status == "blocked" or self.planning.proposal or unplanned
+        return (self.status, self.revision, self.planning.proposal) if stands else None
 
 
 class TaskRow(Row):

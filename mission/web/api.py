@@ -96,6 +96,7 @@ class Answer(Action):
 class Retry(Action):
     redo: list[str] = []
     budget: dict[str, str | float] = {}
+    revision: int | None = None
 
 
 router = APIRouter(
@@ -185,7 +186,8 @@ def answer(client: Served, mission_id: Id, given: Answer) -> views.Status:
 
 @router.post("/missions/{mission_id}/retry")
 def retry(client: Served, mission_id: Id, given: Retry | None = None) -> views.Status:
-    client.retry(mission_id, given.redo if given else (), given.budget if given else None)
+    given = given or Retry()
+    client.retry(mission_id, given.redo, given.budget, given.revision)
     return client.status(mission_id)
 
 

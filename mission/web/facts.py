@@ -98,7 +98,11 @@ def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = 
             "status": status,
             "specification": state.request.specification,
             "shelves": {name: _shelf(each.files, previews) for name, each in delivered.items()},
-            "confirming": {each.task: _confirming(state, each, previews) for each in status.blockers[:MOST_WAITING]},
+            "confirming": {
+                each.task: _confirming(state, each, previews)
+                for each in status.blockers[:MOST_WAITING]
+                if not each.plan
+            },
             "counts": counts,
             "drawing": layout.draw({step.id: step.after for step in steps}) if steps else None,
             "kinds": {kind: own for kind, own in kinds.items() if kind in largest},
@@ -156,7 +160,7 @@ def _shelf(files: Files, previews: Previews | None) -> Shelf:
 def _confirming(state: State, blocker: views.BlockerView, previews: Previews) -> Shelf | None:
     """The bytes that a `confirm` check asks about."""
     token = state.task(blocker.task).token if blocker.task else state.mission.token
-    if not token or blocker.plan or blocker.missing != "approval":
+    if not token or blocker.missing != "approval":
         return None
     attempt = state.attempt(token)
     return _shelf(duties.subject(state, attempt, verdict.owed(state, attempt, attempt.evidence)[0]), previews)

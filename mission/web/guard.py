@@ -5,12 +5,13 @@ import json
 from collections.abc import Collection, Sequence
 from urllib.parse import urlsplit
 
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mission.intake.document import LARGEST_FILE_BYTES
 from mission.web import render
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -46,7 +47,11 @@ class Guard:
         self._cookie_name = f"mission-{hmac.new(token.encode(), b'name', 'sha256').hexdigest()[:8]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size, largest = 0, LARGEST_UPLOAD if scope["path"] == "/api/missions" else LARGEST_BODY
+        size, largest = 0, LARGEST_BODY
+        if scope["path"] == "/api/missions":
+            # Parts go to disk as they come, and any other body is held in memory.
+            in_parts = Headers(scope=scope).get("content-type", "").lower().startswith("multipart/")
+            largest = LARGEST_UPLOAD if in_parts else LARGEST_FILE_BYTES
         too_large = f"a request here has {largest // 2**20:,} MB at most"
 
         async def counted() -> Message:

@@ -17,6 +17,7 @@ from mission.model.records import Blob
 LARGEST_TEXT = 2**16
 LARGEST_IMAGE = 2**21
 MOST_ON_A_PAGE = 2**23
+MOST_CELLS = 20_000
 # A browser runs nothing in an SVG that it shows as an image.
 IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 
@@ -49,7 +50,7 @@ class Previews:
         if b"\0" in start:
             return Preview("none", "It is not text.")
         text, cut = start.decode("utf-8-sig", "replace"), wanted < blob.size
-        if suffix in (".md", ".markdown"):
+        if suffix in (".md", ".markdown") and _stays_small(text):
             return Preview("markdown", _markdown(text, blob.sha256[:8]), cut)
         if suffix == ".json" and "\n" not in text.strip():
             with suppress(ValueError, RecursionError):
@@ -67,9 +68,17 @@ class Previews:
         return found[:size]
 
 
+def _stays_small(text: str) -> bool:
+    """Each row of a table is filled out to the width of its widest, so a few bytes could make a great many cells."""
+    lines = text.splitlines()
+    return len(lines) * max((line.count("|") for line in lines), default=0) <= MOST_CELLS
+
+
 def _markdown(text: str, name: str) -> Markup:
     # HTML is escaped, and an image is only named, so that opening a page fetches nothing.
     parser = MarkdownIt("js-default").use(footnote_plugin)
+    # A link by reference would repeat its address, however long, at each use.
+    parser.disable("reference")
     parser.add_render_rule(
         "image", lambda _, tokens, at, *rest: Markup("<em>[image: {}]</em>").format(tokens[at].content)
     )
