@@ -1,6 +1,6 @@
 """Mission runs long work, and only an independent verifier can say that it succeeded.
 
-These names are the whole Python API. Each is loaded when first used, which keeps the command quick to start.
+These names and `mission.testing` are the whole Python API. Each is loaded when first used, so commands start quickly.
 """
 
 from importlib import import_module
@@ -11,7 +11,7 @@ from mission.errors import Invalid, MissionError, Refused, Unavailable, WaitTime
 if TYPE_CHECKING:
     from mission.client import Client
     from mission.model.file import Check, Deliverable, Mission, Task
-    from mission.plugins import adapter, check
+    from mission.plugins import Subject, Work, adapter, check
 
 __all__ = [
     "Check",
@@ -21,9 +21,11 @@ __all__ = [
     "Mission",
     "MissionError",
     "Refused",
+    "Subject",
     "Task",
     "Unavailable",
     "WaitTimeout",
+    "Work",
     "adapter",
     "check",
 ]
@@ -32,5 +34,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'mission' has no attribute {name!r}")
-    module = {"Client": "client", "adapter": "plugins", "check": "plugins"}.get(name, "model.file")
-    return getattr(import_module(f"mission.{module}"), name)
+    module = "plugins" if name in ("adapter", "check", "Work", "Subject") else "model.file"
+    return getattr(import_module("mission.client" if name == "Client" else f"mission.{module}"), name)

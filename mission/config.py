@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ValidationError, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError, ValidationInfo, model_validator
 
 from mission.errors import Refused
 from mission.model.fleet import AutoApply, Policy
@@ -115,6 +115,14 @@ class Pool(Frozen):
             raise Refused(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
+class Limits(Frozen):
+    """For each command in a sandbox, with all that it starts."""
+
+    # With none, most of the host's.
+    memory: Annotated[ByteSize, Field(ge=2**20)] | None = None
+    processes: Annotated[Count, Field(ge=4)] = 4096
+
+
 class Webhook(Frozen):
     url: Url
     # The name of the secret that signs each notice.
@@ -127,6 +135,7 @@ class Config(Frozen):
     pools: dict[Name, Pool] = {}
     agents: dict[Name, Agent] = {}
     secrets: dict[Annotated[str, AfterValidator(_named)], Secret] = {}
+    limits: Limits = Limits()
     webhook: Webhook | None = None
 
     @model_validator(mode="after")
@@ -168,7 +177,7 @@ class Config(Frozen):
                 problem = item["msg"].removeprefix("Value error, ")
                 if item["type"] == "extra_forbidden":
                     tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret}
-                    tables |= {"agents": Agent, "auto_apply": AutoApply, "webhook": Webhook}
+                    tables |= {"agents": Agent, "auto_apply": AutoApply, "webhook": Webhook, "limits": Limits}
                     owner = "auto_apply" if item["loc"][:-1] == ("policy", "auto_apply") else item["loc"][0]
                     known = tables.get(str(owner), cls).model_fields
                     problem = f"unknown key; {suggestion(str(item['loc'][-1]), known, 'use ' + ', '.join(known))}"

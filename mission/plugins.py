@@ -1,5 +1,7 @@
 """What a plugin's author writes against. The decorators only label a function, so it can still be called directly."""
 
+import asyncio
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +53,11 @@ def adapter(name: str, *, authority: str, capabilities: Iterable[str] = ()) -> C
 def check(name: str) -> Callable[[F], F]:
     """Offer a function to checks as `plugin: NAME`. It passes only by returning True."""
     return _labelling(name, None)
+
+
+def invoke(function: Callable[[Any], object], argument: Work | Subject) -> object:
+    result = function(argument)
+    return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
 def _labelling(name: str, offer: Offer | None) -> Callable[[F], F]:

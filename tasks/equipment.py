@@ -54,7 +54,7 @@ def equip(
         raise Refused(
             f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
         ) from None
-    sandbox = Sandbox(bwrap, View(mounts, _private(settings, config)), scratch)
+    sandbox = Sandbox(bwrap, View(mounts, _private(settings, config)), scratch, config.limits)
     return Bench(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts))
 
 

@@ -27,6 +27,16 @@ def test_the_readmes_mission_runs(project):
     assert (project.folder / "out/total.txt").read_text() == "5050\n"
 
 
+def test_every_link_leads_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+    for page in pages:
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if heading else [""]
+            assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], page.name
+
+
 def test_the_references_mission_is_valid(project):
     shutil.copytree(ROOT / "examples/false-success", project.folder, dirs_exist_ok=True)
     project.file(*blocks("docs/mission-file.md", "yaml"))
@@ -34,9 +44,10 @@ def test_the_references_mission_is_valid(project):
 
 
 def test_the_python_pages_examples_run(alone):
-    program, plugins = blocks("docs/python.md", "python")
+    program, plugins, test = blocks("docs/python.md", "python")
     shutil.copytree(ROOT / "examples", alone.folder / "examples")
     alone.file(*blocks("docs/python.md", "yaml"), {"plugins.py": plugins})
+    subprocess.run([sys.executable, "-c", test], cwd=alone.folder, env=alone.env, check=True)
     alone.env["MISSION_PLUGINS"] = "plugins.py"
     alone.cli("run", "mission.yaml")
     assert subprocess.check_output([sys.executable, "-c", program], cwd=alone.folder, env=alone.env).startswith(

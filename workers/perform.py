@@ -20,6 +20,7 @@ from workers import adapters, outputs, plugins, transcript
 from workers.bench import Bench
 from workers.coding import applying, custody, revision, worktree
 from workers.interrupt import Halt, TimedOut
+from workers.limits import OverLimit
 from workers.log import Log, readable
 from workers.sandbox import INSIDE, NoSandbox, mount_hint
 from workers.scratch import Folder
@@ -61,7 +62,7 @@ def perform(job: Job, bench: Bench, log: Log, halt: Halt) -> Iterator[Performed]
             error = f"timed out after {spoken(job.task.timeout)}"
         except applying.InTheWay as question:
             attempt.asked = str(question)
-        except (plugins.Raised, outputs.BadOutput, NoSandbox, Damaged, revision.Unusable, GitError) as fault:
+        except (plugins.Raised, outputs.BadOutput, NoSandbox, OverLimit, Damaged, revision.Unusable, GitError) as fault:
             error = str(fault)
         except OSError as fault:
             error = f"its folder could not be made: {fault}"
@@ -69,8 +70,10 @@ def perform(job: Job, bench: Bench, log: Log, halt: Halt) -> Iterator[Performed]
             log.write(mount_hint(log.finish()).encode())
         log_blob = None
         if printed := log.finish():
-            (attempt.aside / "log").write_bytes(printed)
-            log_blob = attempt.keep(attempt.aside / "log")
+            # On a full disk, the report still has the log's start and end.
+            with suppress(OSError):
+                (attempt.aside / "log").write_bytes(printed)
+                log_blob = attempt.keep(attempt.aside / "log")
         usage, said = transcript.read(bench.agent, printed) if job.task.agent and bench.agent else (None, None)
         report = Report(
             outputs=attempt.files,

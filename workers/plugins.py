@@ -1,6 +1,5 @@
 """Loading the operator's plugin files, and calling what they offer."""
 
-import asyncio
 import inspect
 import sys
 import traceback
@@ -13,7 +12,7 @@ from typing import Any
 
 from mission.errors import Refused
 from mission.model.fleet import Offer
-from mission.plugins import LABELS
+from mission.plugins import LABELS, Subject, Work, invoke
 from workers.capture import captured
 from workers.interrupt import Halt, Interrupted
 from workers.log import Log
@@ -67,13 +66,12 @@ def _load(path: Path, name: str) -> list[Any]:
     return list(vars(module).values())
 
 
-def call(function: Function, argument: object, log: Log, halt: Halt, seconds: float) -> object:
+def call(function: Function, argument: Work | Subject, log: Log, halt: Halt, seconds: float) -> object:
     """Run a plugin with its printing in the log. No process that it started outlives it."""
     stream = log.as_text()
     try:
         with captured(log), redirect_stdout(stream), redirect_stderr(stream), halt.after(seconds):
-            result = function(argument)
-            return asyncio.run(result) if inspect.iscoroutine(result) else result
+            return invoke(function, argument)
     except Interrupted:
         raise
     except BaseException as error:

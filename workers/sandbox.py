@@ -13,14 +13,18 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
+from mission.config import Limits
 from workers.interrupt import Halt, Halted, TimedOut
+from workers.limits import enforce
 from workers.scratch import Folder, Scratch
 from workers.view import View
 
 INSIDE = "/run/mission"
 POLL_SECONDS = 0.1
+LOOK_SECONDS = 0.25
 # This shell is the namespace's first process. When it exits the kernel kills the rest, before bubblewrap can return.
-FIRST_PROCESS = 'bash -e -o pipefail -c "$0"; exit $?'
+# It offers the command to the kernel as the first thing to kill, should the host run out of memory between two looks.
+FIRST_PROCESS = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj; bash -e -o pipefail -c "$0"; exit $?'
 REMEDY = "`mission doctor` names the remedy"
 
 Sink = Callable[[bytes], object]
@@ -31,12 +35,12 @@ class NoSandbox(Exception):
 
 
 class Sandbox:
-    def __init__(self, bwrap: Path | None, view: View, scratch: Scratch) -> None:
-        self._bwrap, self._view, self._scratch = bwrap, view, scratch
+    def __init__(self, bwrap: Path | None, view: View, scratch: Scratch, limits: Limits) -> None:
+        self._bwrap, self._view, self._scratch, self._limits = bwrap, view, scratch, limits
         self.path = view.path
 
     def showing(self, mounts: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Sandbox":
-        return Sandbox(self._bwrap, self._view.showing(mounts, data), self._scratch)
+        return Sandbox(self._bwrap, self._view.showing(mounts, data), self._scratch, self._limits)
 
     def run(
         self,
@@ -93,7 +97,8 @@ class Sandbox:
             with process:
                 try:
                     sinks = {status_pipe: status.extend, process.stdout: stdout, process.stderr: stderr}
-                    _pump({pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}, halt, seconds)
+                    open_sinks = {pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}
+                    _pump(open_sinks, halt, seconds, lambda: self._look(status))
                 except BaseException:
                     _kill(process, _facts(status).get("child-pid"))
                     raise
@@ -101,9 +106,13 @@ class Sandbox:
             raise NoSandbox(f"the sandbox could not start, or was killed from outside; {REMEDY}")
         return code
 
+    def _look(self, status: bytearray) -> None:
+        if first_pid := _facts(status).get("child-pid"):
+            enforce(self._limits, first_pid)
 
-def _pump(sinks: Mapping[int, Sink], halt: Halt, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
+
+def _pump(sinks: Mapping[int, Sink], halt: Halt, seconds: float, look: Callable[[], None]) -> None:
+    deadline, looked = time.monotonic() + seconds, time.monotonic()
     with selectors.DefaultSelector() as selector:
         for descriptor in sinks:
             selector.register(descriptor, selectors.EVENT_READ)
@@ -112,6 +121,9 @@ def _pump(sinks: Mapping[int, Sink], halt: Halt, seconds: float) -> None:
                 raise Halted
             if time.monotonic() > deadline:
                 raise TimedOut
+            if time.monotonic() > looked + LOOK_SECONDS:
+                look()
+                looked = time.monotonic()
             for key, _ in selector.select(POLL_SECONDS):
                 if data := os.read(key.fd, 2**16):
                     sinks[key.fd](data)

@@ -1,6 +1,7 @@
 """The command's entry point, and the one place where errors become exit codes."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -9,11 +10,12 @@ from typing import Annotated
 
 import typer
 
-from mission.cli import asking, operating, proving, reading, running, steering
+from mission.cli import asking, operating, proving, reading, running, starting, steering
 from mission.cli.terminal import Warnings, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 COMMANDS = (
+    *(starting.init, starting.schema),
     *(running.run, running.submit, running.validate, running.wait, asking.ask),
     *(reading.status, reading.list_, reading.events, reading.logs, reading.result, reading.diff),
     *(steering.cancel, steering.replan, steering.retry, steering.approve, steering.reject, steering.answer),
@@ -41,6 +43,19 @@ def _root(
     """
 
 
+def application() -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_root)
+    for command in COMMANDS:
+        app.command(command.__name__.rstrip("_"))(command)
+    return app
+
+
 def main() -> None:
     # Collecting while the libraries load, and again on the way out, finds nothing and takes a fifth of a command.
     gc.set_threshold(200_000)
@@ -51,18 +66,13 @@ def main() -> None:
     logging.getLogger("mission").addHandler(Warnings(logging.WARNING))
     # What the libraries would log is the same outage that the command reports in its own words.
     logging.getLogger().addHandler(logging.NullHandler())
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-    )
-    app.callback()(_root)
-    for command in COMMANDS:
-        app.command(command.__name__.rstrip("_"))(command)
     try:
-        app(prog_name="mission")
+        application()(prog_name="mission")
     except MissionError as error:
         say(error if isinstance(error, Invalid) else f"mission: {error}")
         sys.exit(exit_code(error))
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        say(f"mission: {error.strerror or error}{place}; {'free some room' if full else 'mend that'}, and run it again")
+        sys.exit(4 if full else 2)

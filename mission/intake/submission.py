@@ -22,6 +22,8 @@ from mission.rules import admission, file_admission
 Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
 Came = Literal["here", "mcp", "http"]
 
+MOST_TASKS = 250_000
+
 log = logging.getLogger(__name__)
 
 
@@ -69,6 +71,8 @@ def _read(given: Given, way: _Way) -> Submission:
     if not isinstance(source.data, dict):
         problem = "the file is empty" if source.data is None else "this is not a mission"
         faults.append(Fault((), problem, "write `objective:`, `deliverables:` and `tasks:` at the top level"))
+    elif any(isinstance(each, dict) and len(each) > MOST_TASKS for key, each in source.data.items() if _is_tasks(key)):
+        faults.append(Fault(("tasks",), f"there are over {MOST_TASKS:,} tasks", "split it into several missions"))
     else:
         submission = _admit(source, way, faults)
         if submission and not faults:
@@ -76,9 +80,13 @@ def _read(given: Given, way: _Way) -> Submission:
     raise Invalid(sorted((source.locate(fault) for fault in faults), key=lambda fault: fault.line or 0))
 
 
+def _is_tasks(key: object) -> bool:
+    return str(key).lower() == "tasks"
+
+
 def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submission | None:
     data, stored, pack = source.data, way.stored, way.pack
-    borrowed = stored if all(str(key).lower() == "tasks" for key in data) else None
+    borrowed = stored if all(map(_is_tasks, data)) else None
     mission, misshapen, dropped = shape.parse(jsonable(borrowed.specification) | data if borrowed else data)
     faults += misshapen
     if mission is None:
