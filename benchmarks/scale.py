@@ -1,5 +1,6 @@
 """How Mission alone holds up as things grow. Each measure gets a new local stack. Name some, or none for all."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -193,11 +194,22 @@ def artifact(client: Client) -> str:
 
 def start_up(client: Client) -> str:
     mission_id = client.wait(client.submit(with_mission.mission(workload.chain(3)))).id
-    times = [
-        timed(lambda words=words: subprocess.run([MISSION, *words], capture_output=True, check=True), 11)
-        for words in (["--help"], ["status", mission_id])
-    ]
-    return f"--help {times[0]:.2f} s, status {times[1]:.2f} s"
+    (file := home().root.with_name("one.json")).write_text(json.dumps(commands(workload.chain(1), "echo ok")))
+
+    def command(*words: object, **variables: str) -> float:
+        env = os.environ | variables
+        return timed(lambda: subprocess.run([MISSION, *words], env=env, capture_output=True, check=True))
+
+    def from_nothing() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = command("run", file, MISSION_HOME=folder)
+            control.stop(Home(Path(folder)))
+        return seconds
+
+    warm = {"--help": ["--help"], "status": ["status", mission_id], "run": ["run", file]}
+    times = {name: statistics.median(command(*words) for _ in range(11)) for name, words in warm.items()}
+    times["run from nothing"] = statistics.median(from_nothing() for _ in range(3))
+    return ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
 
 
 def idle(_: Client) -> str:

@@ -95,10 +95,12 @@ class Broker:
 
     def _send(self, name: str, queue: str, arguments: list[Any]) -> bool:
         try:
-            # Celery's own message, without the routing and the result that `send_task` would spend as long again on.
+            # Version 2 of Celery's protocol. `send_task` would spend as long again on routing and a result.
             with self.app.producer_pool.acquire(block=True) as producer:
-                headers = {"lang": "py", "task": name, "id": str(uuid.uuid4()), "argsrepr": repr(arguments)[:200]}
-                producer.publish([arguments, {}, {}], routing_key=queue, headers=headers, serializer="json")
+                own = str(uuid.uuid4())
+                headers = {"lang": "py", "task": name, "id": own, "root_id": own, "parent_id": None, "group": None}
+                headers["argsrepr"] = repr(arguments)[:200]
+                producer.publish([arguments, {}, {}], queue, headers=headers, correlation_id=own, serializer="json")
         except FAULTS as error:
             log.warning("can't reach the broker (%s); the work is in the ledger and will be sent again", error)
             return False

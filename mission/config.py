@@ -4,20 +4,35 @@ import os
 import shlex
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError, ValidationInfo, model_validator
+from pydantic_core import ErrorDetails
 
 from mission.errors import Refused
 from mission.model.fleet import AutoApply, Policy
 from mission.model.http import Url
-from mission.model.values import NAME, NAME_REMEDY, Authority, Capability, Count, Frozen, Many, Text, lowered
+from mission.model.values import (
+    NAME,
+    NAME_REMEDY,
+    Authority,
+    Capability,
+    Count,
+    Frozen,
+    Many,
+    Text,
+    lowered,
+    pasted_space,
+)
 from mission.presets import PRESETS, Delivery
 from mission.rules.admission import suggestion
 
 # Masking anything shorter would riddle the logs with holes, and so give the secret away.
 SHORTEST_SECRET = 4
+MOST_LINES_SEARCHED = 500
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
@@ -166,20 +181,39 @@ class Config(Frozen):
         if path is None:
             return cls()
         try:
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.parent)
+            text = path.read_text("utf-8-sig")
+            return cls.model_validate(tomllib.loads(text), context=path.parent)
         except OSError as error:
             raise Refused(f"MISSION_CONFIG names {path}, which can't be read: {error.strerror}") from None
-        except (tomllib.TOMLDecodeError, UnicodeError) as error:
-            raise Refused(f"{path} is not TOML in UTF-8: {error}") from None
+        except UnicodeError:
+            raise Refused(f"{path} is not UTF-8; save it as UTF-8") from None
+        except tomllib.TOMLDecodeError as error:
+            raise Refused("; ".join(filter(None, [f"{path} is not TOML: {error}", pasted_space(text)]))) from None
+        except RecursionError:
+            raise Refused(f"{path} nests too deep; flatten it") from None
         except ValidationError as error:
-            lines = []
-            for item in error.errors():
-                problem = item["msg"].removeprefix("Value error, ")
-                if item["type"] == "extra_forbidden":
-                    tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret}
-                    tables |= {"agents": Agent, "auto_apply": AutoApply, "webhook": Webhook, "limits": Limits}
-                    owner = "auto_apply" if item["loc"][:-1] == ("policy", "auto_apply") else item["loc"][0]
-                    known = tables.get(str(owner), cls).model_fields
-                    problem = f"unknown key; {suggestion(str(item['loc'][-1]), known, 'use ' + ', '.join(known))}"
-                lines.append(": ".join(filter(None, [str(path), ".".join(map(str, item["loc"])), problem])))
-            raise Refused("\n".join(lines)) from None
+            raise Refused("\n".join(_explain(item, path, text) for item in error.errors())) from None
+
+
+def _explain(item: ErrorDetails, path: Path, text: str) -> str:
+    place, problem = item["loc"], item["msg"].removeprefix("Value error, ")
+    if item["type"] == "extra_forbidden":
+        tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret, "agents": Agent}
+        tables |= {"auto_apply": AutoApply, "webhook": Webhook, "limits": Limits}
+        owner = "auto_apply" if place[:-1] == ("policy", "auto_apply") else place[0]
+        known = tables.get(str(owner), Config).model_fields
+        problem = f"unknown key; {suggestion(str(place[-1]), known, 'use ' + ', '.join(known))}"
+    position = ":".join(map(str, filter(None, [path, _line(text, place)])))
+    return ": ".join(filter(None, [position, ".".join(map(str, place)), problem]))
+
+
+def _line(text: str, place: tuple[str | int, ...]) -> int | None:
+    """tomllib keeps no lines. A key's is the last of the shortest start of the file that has it."""
+    lines, keys = text.split("\n"), list(takewhile(lambda part: isinstance(part, str), place))
+    for number in range(1, min(len(lines), MOST_LINES_SEARCHED) + 1) if keys else ():
+        with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):
+            found = tomllib.loads("\n".join(lines[:number]))
+            for key in keys:
+                found = found[str(key)]
+            return number
+    return None

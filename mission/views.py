@@ -1,6 +1,5 @@
 """A mission as people and programs see it. Outcomes are read from the stored evaluation, and never worked out here."""
 
-import shlex
 from collections.abc import Collection
 from datetime import datetime
 from functools import lru_cache
@@ -11,6 +10,7 @@ from mission.model.jobs import Duty
 from mission.model.records import Author, Blocker, Demand, Evidence, Files, Missing, Observation, Outcome
 from mission.model.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.model.values import Frozen
+from mission.remedies import remedy
 from mission.rules import duties, planning
 from mission.rules.state import State
 
@@ -61,15 +61,18 @@ class RepositoryView(Frozen):
     branch: str | None
 
 
-class Status(Frozen):
+class Summary(Frozen):
     id: str
     objective: str
     status: MissionStatus
     outcome: Outcome | None
-    reason: str | None
     revision: int
     created_at: datetime | None
     ended_at: datetime | None
+
+
+class Status(Summary):
+    reason: str | None
     # Who wrote the checks, and so what `verified` rests on.
     author: Author
     planned_by: Author | None
@@ -86,6 +89,10 @@ class Status(Frozen):
     usd: float
     # The budget that lets nothing more start: `attempts`, `tokens` or `usd`.
     spent: str | None
+
+
+def summary(mission: MissionRow) -> Summary:
+    return Summary(**{name: getattr(mission, name) for name in Summary.model_fields})
 
 
 def status(state: State, only: Collection[str] | None = None) -> Status:
@@ -119,14 +126,8 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
             checks=checks,
         )
     return Status(
-        id=mission.id,
-        objective=mission.objective,
-        status=mission.status,
-        outcome=mission.outcome,
+        **dict(summary(mission)),
         reason=(evaluation.reason or None) if evaluation else None,
-        revision=mission.revision,
-        created_at=mission.created_at,
-        ended_at=mission.ended_at,
         author=state.request.author,
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,
@@ -228,37 +229,3 @@ def _task(state: State, task: TaskRow) -> TaskView:
         stopped_by=task.stopped_by,
         evidence=state.attempt(failed).evidence if failed else [],
     )
-
-
-def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
-    """The command that clears a blocker."""
-    target = f"{mission_id} {'--plan' if blocker.plan else task or ''}".strip()
-    if blocker.plan and blocker.missing != "approval":
-        by_a_model = f"; or MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}" if blocker.on_fleet else ""
-        return f"mission replan {mission_id} FILE  # a file with `tasks`{by_a_model}"
-    if blocker.missing == "approval":
-        return f"mission approve {target} --digest {(blocker.digest or '')[:12]}"
-    if blocker.missing == "information":
-        return f"mission answer {target} 'YOUR ANSWER'"
-    if blocker.missing == "capability" and blocker.name.startswith("repository "):
-        return f"mission worker --pool apply --repository {shlex.quote(blocker.detail)}  # on the host that has it"
-    if blocker.missing == "capability":
-        return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
-    if blocker.missing == "adapter":
-        if blocker.name == "agent":
-            tables = 'an [agents.NAME] table, and agent = "NAME" under [pools.default]'
-            return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
-        if blocker.name == "model":
-            return f"MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}  # in a fleet: on workers and verifiers"
-        if blocker.name in ("fetch", "http", "inspect", SYMPTOM):
-            return "mission worker"
-        if blocker.name == change.COMBINE_ADAPTER:
-            return "mission worker  # on a machine that has git"
-        if blocker.name == "run":
-            return "mission worker  # on a machine where `mission doctor` finds that the sandbox works"
-        return f"MISSION_PLUGINS=FILE.py mission wait {mission_id}  # in a fleet: mission worker --plugin FILE.py"
-    if blocker.limit == "mission":
-        return f"mission run FILE  # a new mission, with `authority: {blocker.name}` at its top"
-    if blocker.limit == "policy":
-        return f'MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with [policy] authority = "{blocker.name}"'
-    return f"mission worker --pool NAME --authority {blocker.name}"

@@ -17,12 +17,15 @@ from mission.local.servers import Postgres
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.fixture(scope="session")
-def shared_settings(tmp_path_factory):
+def _stack_settings(tmp_path_factory):
     """One local stack, started by whichever test first needs it."""
     home = tmp_path_factory.mktemp("stack")
     yield {"MISSION_HOME": home, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
     control.stop(Home(home))
+
+
+shared_settings = pytest.fixture(_stack_settings, scope="session", name="shared_settings")
+modelled_settings = pytest.fixture(_stack_settings, scope="session", name="modelled_settings")
 
 
 @pytest.fixture
@@ -49,13 +52,6 @@ def scripted(tmp_path_factory):
 def model(scripted):
     scripted.script()
     return scripted
-
-
-@pytest.fixture(scope="session")
-def modelled_settings(tmp_path_factory):
-    home = tmp_path_factory.mktemp("stack")
-    yield {"MISSION_HOME": home, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
-    control.stop(Home(home))
 
 
 @pytest.fixture

@@ -70,6 +70,8 @@ def test_a_stream_follows_the_operators_actions_and_resumes(web, project):
     blocked = next(event for event in streamed(web, mission_id) if event["type"] == "mission/task-blocked")
     assert web.get(f"{at}/result").status_code == 409
     assert web.post(f"{at}/approve", json={"task": "work", "digest": "0000"}).status_code == 409
+    assert "name a task that is: `work`" in web.post(f"{at}/approve", json={}).text
+    assert "Content-Type" in web.post(f"{at}/approve", data={"task": "work"}).text
     assert web.post(f"{at}/approve", json={"task": "other"}).status_code == 404
     assert web.post(f"{at}/reject", json={"task": "work"}).json()["outcome"] == "task_failed"
     assert [web.post(f"{at}/retry", json={"revision": 2}).status_code for _ in range(2)] == [200, 409]

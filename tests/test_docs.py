@@ -4,8 +4,9 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-from harness import ROOT
+from harness import MISSION, ROOT
 from repositories import start
 
 import mission
@@ -25,6 +26,16 @@ def test_the_readmes_mission_runs(project):
     project.file(*blocks("README.md", "yaml"))
     project.cli("run", "mission.yaml", "--out", "out")
     assert (project.folder / "out/total.txt").read_text() == "5050\n"
+
+
+def test_the_readmes_commands_run(project):
+    """But for those of `make`, which is how CI got here."""
+    shutil.copytree(ROOT / "examples", project.folder / "examples", ignore=shutil.ignore_patterns("repository"))
+    demo = re.search(r"\ndemo:.*\n\t\S+(mission .*)", (ROOT / "Makefile").read_text())[1]
+    lines = [line for line in blocks("README.md", "sh")[0].splitlines() if not line.startswith(("make", ". "))]
+    env = project.env | {"PATH": f"{Path(MISSION).parent}:{project.env['PATH']}"}
+    codes = [subprocess.run(line, shell=True, cwd=project.folder, env=env).returncode for line in (demo, *lines)]
+    assert codes == [0, 1, 0, 0] and (project.folder / "out/weather/chart.svg").exists()
 
 
 def test_every_link_leads_somewhere():

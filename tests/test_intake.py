@@ -5,8 +5,10 @@ import json
 import pytest
 from harness import simple
 
-from mission import Invalid
+from mission import Invalid, Refused
+from mission.config import Config
 from mission.intake import submission
+from mission.model import cases
 from mission.model.values import canonical
 
 CLEAN = """\
@@ -209,3 +211,42 @@ def test_a_link_may_not_lead_out_of_the_folder(tmp_path):
     for inputs in ("link", "."):
         (fault,) = faults(tmp_path / "project", simple(top={"inputs": inputs}))
         assert "a link that leaves" in fault.problem
+
+
+def test_a_pasted_space_is_named(tmp_path):
+    (fault,) = faults(tmp_path, CLEAN.replace("objective: ", "objective:\xa0"))
+    assert "line 1 has a no-break space" in fault.remedy
+
+
+def test_the_operators_file_and_a_cases_file_as_people_type_them(tmp_path):
+    def config(text):
+        (tmp_path / "m.toml").write_bytes(text.encode())
+        return Config.load(tmp_path / "m.toml")
+
+    clean = '[pools.no]\nauthority = "analyze"\ncapabilities = ["gpu"]\nmounts = ["a b"]\n'
+    casual = '\ufeff# Café\r\n\r\n[pools.no]\r\nauthority = "Analyze"\r\ncapabilities = "GPU"\r\nmounts = "./a b"'
+    assert config(casual) == config(clean)
+    with pytest.raises(Refused, match=r"m.toml:4: pools.no.authority: .*'observe'"):
+        config(casual.replace("Analyze", "look"))
+    with pytest.raises(Refused, match="line 2 has a no-break space"):
+        config(clean.replace("authority = ", "authority =\xa0"))
+
+    lines = ["# Doubling\r\n", "\r\n", '{"input": 2, "output": "é"}\r\n']
+    assert list(cases.parse(lines)) == [(3, "2", "é")]
+    with pytest.raises(ValueError, match=r"line 1 is not JSON.*no comma"):
+        list(cases.parse(['{"input": 2, "output": 4},']))
+
+
+def test_a_script_that_is_not_listed_gets_a_warning(tmp_path, caplog):
+    for name in ("work.py", "check.py", "out.txt"):
+        (tmp_path / name).touch()
+    mission = simple("python3 ./work.py absent.csv > out.txt", [{"run": "python3 check.py out.txt"}])
+    read(tmp_path, mission)
+    assert [message.partition(".run: ")[2] for message in caplog.messages] == [
+        "`work.py` won't be in its folder; if it is needed, add it to its `files`",
+        "`check.py` won't be in its folder; if it is needed, add it to `fixtures`",
+    ]
+    caplog.clear()
+    mission["tasks"]["work"]["files"], mission["fixtures"] = "work.py", "check.py"
+    read(tmp_path, mission)
+    assert caplog.messages == []

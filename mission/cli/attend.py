@@ -45,10 +45,10 @@ def attend(
         if status.outcome is None:
             show(f"  once it is cleared: mission wait {mission_id}", to=to)
         return 1 if status.outcome else 3
-    if out is None:
-        show(f"  to get the deliverables: mission result {mission_id} --out DIR", to=to)
-    else:
+    if out is not None:
         list_written(client.result(mission_id, out), to)
+    elif status.repository or any(each.file for each in status.deliverables.values()):
+        show(f"  to get the deliverables: mission result {mission_id} --out DIR", to=to)
     return 0
 
 
@@ -57,6 +57,8 @@ def print_json(status: Status) -> None:
 
 
 def list_written(paths: list[Path], to: TextIO) -> None:
+    if not paths:
+        show("  it has no files to write", to=to)
     for path in paths[: summary.MOST_LISTED]:
         show(f"  wrote {path}", to=to)
     if len(paths) > summary.MOST_LISTED:

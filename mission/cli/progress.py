@@ -22,7 +22,7 @@ def describe(event: e.Event) -> tuple[str, str] | None:
             return "done", event.task
         case e.TaskVerified():
             fault = next((item for item in event.evidence if item.against), None)
-            why = "" if fault is None else fault.output if fault.kind == "receipt" else fault.label
+            why = "" if fault is None else fault.output.replace("\n", "; ") if fault.kind == "receipt" else fault.label
             return "failed", f"{event.task}: {one_line(why)}"
         case e.TaskKept():
             return "kept", event.task

@@ -34,13 +34,13 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List missions, newest first."""
-    from mission.ledger import queries
+    from mission import views
+    from mission.ledger import browsing
 
     with connect()[1].ledger().transaction() as connection:
-        rows = queries.newest(connection, limit)
+        rows = browsing.missions(connection, limit)
     if as_json:
-        shown = {"id", "objective", "status", "outcome", "revision", "created_at", "ended_at"}
-        print(json.dumps([row.model_dump(mode="json", include=shown) for row in rows]))
+        print(json.dumps([views.summary(row).model_dump(mode="json") for row in rows]))
     elif rows:
         table([r.id, _clock(r.created_at), Word(r.outcome or r.status), one_line(r.objective, 60)] for r in rows)
     else:
@@ -174,12 +174,11 @@ def workers(as_json: Json = False) -> None:
     ]
     for member in sorted(members, key=lambda each: (each.contract is None, each.contract and each.contract.pool)):
         pool = member.contract
-        state = "absent" if not member.present else "present" if member.slots or not pool else "stopping"
         slots = f"{busy.get(member.id, 0)}/{member.slots}" if pool else member.slots or "-"
         offer = (
             [pool.authority, ",".join(pool.capabilities) or "-", ",".join(sorted(pool.adapters))] if pool else ["-"] * 3
         )
-        rows.append([pool.pool if pool else "-", member.id, state, slots, _clock(member.seen_at), *offer])
+        rows.append([pool.pool if pool else "-", member.id, member.standing, slots, _clock(member.seen_at), *offer])
     table(rows)
     if scores:
         show("")

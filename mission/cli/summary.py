@@ -115,4 +115,5 @@ def _next_steps(status: Status) -> list[list[str]]:
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
         ["mend the tasks, then:", f"mission replan {status.id} FILE{raised}"],
         ["or try again as it is:", f"mission retry {status.id}{raised}"],
+        ["if the fault is outside `tasks`:", "mission run FILE"],
     ]

@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from mission.errors import Fault, Invalid, Place
-from mission.model.values import DEEPEST_NESTING, Typed
+from mission.model.values import DEEPEST_NESTING, Typed, pasted_space
 
 LARGEST_FILE_BYTES = 64 * 2**20
 MOST_VALUES = 5_000_000
@@ -65,6 +65,7 @@ def load(path: Path) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         remedy = "indent with spaces, and put quotes around text that holds `: ` or starts with a symbol"
+        remedy = pasted_space(text) or remedy
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise refusal(f"it is not YAML: {problem}", remedy, mark.line + 1 if mark else None) from None
     except (YAMLError, ValueError) as error:

@@ -12,6 +12,7 @@ from mission.settings import Settings
 
 HURRIED_SECONDS = 45
 REMEDY = "add a check that fails on an empty or a wrong result, such as `contains`, or a `run` that recomputes it"
+FOR_AN_EFFECT = "check for something that is true only once the work is done"
 
 
 def probe(given: Submission, settings: Settings, hurried: bool = False) -> dict[str, list[Evidence]]:
@@ -30,19 +31,21 @@ def probe(given: Submission, settings: Settings, hurried: bool = False) -> dict[
     return by_deliverable
 
 
-def toothless(found: dict[str, list[Evidence]]) -> Iterator[Fault]:
+def toothless(given: Submission, found: dict[str, list[Evidence]]) -> Iterator[Fault]:
     """The deliverables none of whose checks was seen to fail. One that could not be run has not failed."""
     for name, tried in found.items():
         if not any(item.result == "failed" for item in tried):
-            vacuous = f"`{name}` would pass with an empty output ({'; '.join(item.label for item in tried)})"
+            is_a_file = given.request.specification.deliverables[name].file
+            how = "would pass with an empty output" if is_a_file else "passes already, with nothing done"
+            vacuous = f"`{name}` {how} ({'; '.join(item.label for item in tried)})"
             unrun = [f"`{item.label}` could not be run ({item.output})" for item in tried if item.result == "error"]
             problem = f"no check of `{name}` is shown to fail, as {unrun[0]}" if unrun else None
-            yield Fault(("deliverables", name, "checks"), problem or vacuous, REMEDY)
+            yield Fault(("deliverables", name, "checks"), problem or vacuous, REMEDY if is_a_file else FOR_AN_EFFECT)
 
 
 def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
     found = probe(given, settings)
-    yield from (faults := list(toothless(found)))
+    yield from (faults := list(toothless(given, found)))
     for name in [name for name in found if all(fault.place[1] != name for fault in faults)]:
         for item in (item for item in found[name] if item.result != "failed"):
             problem = "passes on an empty output" if item.result == "passed" else f"could not be run ({item.output})"
@@ -53,5 +56,5 @@ def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
 
 def require_teeth(given: Submission, settings: Settings) -> None:
     """A person may choose a weak check. Whoever will also do the work may not."""
-    if given.request.author != "person" and (faults := list(toothless(probe(given, settings, hurried=True)))):
+    if given.request.author != "person" and (faults := list(toothless(given, probe(given, settings, hurried=True)))):
         raise Invalid([given.locate(fault) for fault in faults])

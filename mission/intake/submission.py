@@ -1,6 +1,5 @@
 """A mission that has passed admission, ready to be stored."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -10,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mission.errors import Fault, Invalid, Place
-from mission.intake import document, repository, shape
+from mission.intake import document, hints, repository, shape
 from mission.intake.files import Gatherer
 from mission.model import cases
-from mission.model.file import Check, Mission, Specification, Task
+from mission.model.file import Mission, Specification, Task
 from mission.model.paths import within
-from mission.model.records import Base, Planned, Request
+from mission.model.records import Planned, Request
 from mission.model.values import canonical, jsonable, lean
 from mission.rules import admission, file_admission
 
@@ -23,8 +22,6 @@ Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
 Came = Literal["here", "mcp", "http"]
 
 MOST_TASKS = 250_000
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -111,7 +108,7 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
         name: lean(Planned(task=lean(task), files=gatherer.gather(("tasks", name, "files"), task.files, fixtures)))
         for name, task in mission.tasks.items()
     }
-    for _, check in _checks(mission):
+    for _, check in mission.placed_checks():
         lean(check)
     if specification.repository and way.came == "http":
         remedy = "submit this with `mission submit`, on a machine that has the repository"
@@ -133,14 +130,10 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
     if stored and not misshapen:
         faults += _differences(request, stored)
     if request.base and not stored and not faults:
-        _warn_of_unseen_work(request.base, gatherer)
+        hints.of_unseen_work(request.base, gatherer)
+    if source.path and not (faults or specification.repository):
+        hints.of_unlisted_files(mission, request, plan, gatherer, source)
     return Submission(stored or request, plan if planned else None, gatherer.sources, source.locate)
-
-
-def _warn_of_unseen_work(base: Base, gatherer: Gatherer) -> None:
-    if paths := repository.unseen_work(base, gatherer.gathered | gatherer.never):
-        listed = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
-        log.warning("the mission starts from %s and won't see the uncommitted work in %s", base.commit[:12], listed)
 
 
 def _follows(fault: Fault, dropped: list[Place]) -> bool:
@@ -160,18 +153,9 @@ def _follows(fault: Fault, dropped: list[Place]) -> bool:
     return False
 
 
-def _checks(mission: Mission) -> Iterator[tuple[Place, Check]]:
-    owners: list[tuple[Place, list[Check]]] = [((), mission.checks)]
-    owners += [(("deliverables", name), deliverable.checks) for name, deliverable in mission.deliverables.items()]
-    owners += [(("tasks", name), task.checks) for name, task in mission.tasks.items()]
-    yield from (((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks))
-    if mission.symptom:
-        yield ("symptom",), mission.symptom
-
-
 def _cases(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:
     remedy = 'give it a line such as {"input": "2 3", "output": "5"} for each case, in UTF-8'
-    for place, check in _checks(mission):
+    for place, check in mission.placed_checks():
         if check.cases is None:
             continue
         path, where = check.cases.file, (*place, "cases", "file")

@@ -66,7 +66,7 @@ class Listed(NamedTuple):
     cause: str | None
 
 
-def missions(connection: Connection, text: str, status: str, before: str, most: int) -> list[MissionRow]:
+def missions(connection: Connection, most: int, text: str = "", status: str = "", before: str = "") -> list[MissionRow]:
     """Newest first, from the one after `before`, so that a page stays put while missions arrive."""
     found = records(connection, MISSIONS, {"text": text, "status": status, "before": before, "most": most})
     return list(map(MissionRow.model_validate, found))

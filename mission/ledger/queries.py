@@ -8,7 +8,7 @@ from mission.errors import Refused, Unknown
 from mission.ledger import locks
 from mission.ledger.connection import Connection, column, records, value
 from mission.model.events import Entry
-from mission.model.rows import AttemptRow, MissionRow
+from mission.model.rows import AttemptRow
 from mission.model.values import NAME
 
 EVENTS_AT_ONCE = 2000
@@ -40,11 +40,6 @@ def resolve(connection: Connection, prefix: str) -> str:
     if len(found) > 1:
         raise Refused(f"`{prefix}` starts several ids ({', '.join(found[:5])}); type more of it")
     return found[0]
-
-
-def newest(connection: Connection, most: int) -> list[MissionRow]:
-    found = records(connection, "SELECT * FROM mission.missions ORDER BY created_at DESC LIMIT %s", [most])
-    return list(map(MissionRow.model_validate, found))
 
 
 def page(connection: Connection, mission_id: str, after: int, most: int = EVENTS_AT_ONCE) -> list[Entry]:

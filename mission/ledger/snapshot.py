@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from mission.ledger import backlog, fleet, queries
+from mission.ledger import backlog, browsing, fleet
 from mission.ledger.connection import Connection, value
 from mission.model.fleet import pools
 
@@ -17,6 +17,7 @@ def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
     present = [member for member in members if member.present]
     by_status = connection.execute("SELECT status, count(*) FROM mission.missions GROUP BY status").fetchall()
     ((ready, blocked),) = connection.execute(WAITING).fetchall()
+    newest = browsing.missions(connection, MOST_MISSIONS)
     return now, {
         "at": now,
         "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},
@@ -39,6 +40,6 @@ def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
         },
         "missions": {
             "counts": dict(by_status),
-            "newest": [row.model_dump(mode="json", include=SHOWN) for row in queries.newest(connection, MOST_MISSIONS)],
+            "newest": [row.model_dump(mode="json", include=SHOWN) for row in newest],
         },
     }

@@ -1,9 +1,11 @@
 """The mission file. These models hold its shape; `rules.admission` judges whether it makes sense."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from mission.errors import Place
 from mission.model.http import Call, Probe, Status, Url
 from mission.model.values import (
     Authority,
@@ -300,3 +302,13 @@ class Mission(Specification):
     @property
     def specification(self) -> Specification:
         return Specification.model_construct(**{name: getattr(self, name) for name in Specification.model_fields})
+
+    def placed_checks(self) -> Iterator[tuple[Place, Check]]:
+        owners: list[tuple[Place, list[Check]]] = [((), self.checks)]
+        owners += [(("deliverables", name), deliverable.checks) for name, deliverable in self.deliverables.items()]
+        owners += [(("tasks", name), task.checks) for name, task in self.tasks.items()]
+        yield from (
+            ((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks)
+        )
+        if self.symptom:
+            yield ("symptom",), self.symptom

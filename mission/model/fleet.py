@@ -95,6 +95,10 @@ class Member(Frozen):
     seen_at: datetime | None = None
     present: bool = True
 
+    @property
+    def standing(self) -> str:
+        return "absent" if not self.present else "present" if self.slots or not self.contract else "stopping"
+
 
 def policy(members: list[Member]) -> Policy | None:
     """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""

@@ -24,7 +24,7 @@ from mission.model.values import Level
 Inserted = Literal["guard", "tests", "shown", "applied"]
 INSERTED: dict[Inserted, str] = {
     "guard": "guard: scope, protected paths, secrets, links and size",
-    "tests": "tests: none that passed is lost",
+    "tests": "tests: those that passed at the base, and those of `must_pass`",
     "shown": "effect: something that fails at the base now passes",
     "applied": "applied: the repository has the verified commit",
 }

@@ -147,6 +147,14 @@ def spoken(duration_seconds: float) -> str:
     return f"{duration_seconds:g}s"
 
 
+def pasted_space(text: str) -> str | None:
+    """What to do about a no-break space where a file's syntax wants a plain one, which no one can see."""
+    if found := re.search(r"(^|[:=-]) *\xa0|\xa0 *=", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"line {line} has a no-break space, as in text copied from a web page; type a plain one"
+    return None
+
+
 def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 

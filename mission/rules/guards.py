@@ -44,7 +44,9 @@ def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
     wanted = "an approval" if missing == "approval" else "an answer"
     who = f"`{name}`" if name else "the whole result"
     if blocker is None or blocker.missing != missing:
-        raise Refused(f"{who} is not waiting for {wanted}; `mission status {state.mission.id}` shows what is")
+        waiting = [f"`{task.id}`" for task in state.all_tasks() if task.blocker and task.blocker.missing == missing]
+        others = f"name a task that is: {', '.join(waiting[:5])}" if waiting else None
+        raise Refused(f"{who} is not waiting for {wanted}; {others or f'see `mission status {state.mission.id}`'}")
     return blocker
 
 

@@ -30,7 +30,7 @@ def shortfall(state: State, attempt: AttemptRow) -> list[str]:
         return [report.outage.reason]
     problems = [f"exited with code {report.exit_code}"] if report.exit_code else []
     asked = (state.request.specification.deliverables[name].file for name in step.deliverables)
-    wanted = dict.fromkeys([*step.outputs, *filter(None, asked)])
+    wanted = dict.fromkeys([*step.outputs, *(path for path in asked if path and f"{path}/" not in step.outputs)])
     problems += [f"`{path}` is missing" for path in wanted if not under(report.outputs, path)]
     declared = set(step.outputs)
     for path in report.outputs:

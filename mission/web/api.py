@@ -4,7 +4,6 @@ import json
 import tempfile
 import zipfile
 from collections.abc import AsyncIterator, Iterator
-from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import IO, Annotated, Any, Literal
@@ -24,7 +23,6 @@ from mission.client import Client, deliverable_files
 from mission.errors import Unknown
 from mission.ledger import browsing, queries
 from mission.ledger.artifacts import Artifacts
-from mission.model.records import Outcome
 from mission.model.rows import MissionStatus
 from mission.web import render, uploads
 
@@ -56,18 +54,8 @@ class Problem(BaseModel):
     faults: list[str] = []
 
 
-class Summary(BaseModel):
-    id: str
-    objective: str
-    status: MissionStatus
-    outcome: Outcome | None
-    revision: int
-    created_at: datetime | None
-    ended_at: datetime | None
-
-
 class Page(BaseModel):
-    missions: list[Summary]
+    missions: list[views.Summary]
     # What to pass as `before` for the next page.
     next: str | None
 
@@ -117,8 +105,8 @@ def missions(
 ) -> Page:
     """Newest first. `q` is part of an objective, or the start of an id."""
     with client._session.ledger().transaction() as connection:
-        rows = browsing.missions(connection, q.strip(), status, before, limit + 1)
-    listed = [Summary.model_validate(row, from_attributes=True) for row in rows[:limit]]
+        rows = browsing.missions(connection, limit + 1, q.strip(), status, before)
+    listed = list(map(views.summary, rows[:limit]))
     return Page(missions=listed, next=listed[-1].id if len(rows) > limit else None)
 
 

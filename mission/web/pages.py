@@ -22,7 +22,7 @@ router = APIRouter(include_in_schema=False)
 def missions(client: Served, q: Words = "", status: Literal[MissionStatus, ""] = "", before: Words = "") -> Response:
     ledger = client._session.ledger()
     with ledger.transaction(snapshot=True) as connection:
-        rows = browsing.missions(connection, q.strip(), status, before, MISSIONS_A_PAGE + 1)
+        rows = browsing.missions(connection, MISSIONS_A_PAGE + 1, q.strip(), status, before)
         found = {"inbox": facts.inbox(ledger, connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
     return HTMLResponse(render.page("missions", found, search=facts.Search(q, status), more=rows[MISSIONS_A_PAGE:]))
 

@@ -62,6 +62,8 @@ def _explain(request: Request, error: Exception) -> Response:
             faults = list(map(str, error.faults))
         else:
             faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+            if isinstance(error.body, bytes):
+                faults = ["send JSON, with the header `Content-Type: application/json`"]
         return refusal(request, 422, "\n".join(faults), faults)
     code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
     return refusal(request, code, str(error))

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from junitparser import Skipped, TestCase
 
 from mission.model.values import Frozen
+from mission.rules.admission import suggestion
 
 MOST_MESSAGE_CHARACTERS = 600
 
@@ -81,7 +82,9 @@ def unmet(base: Results, patched: Results, must_pass: list[str]) -> Iterator[str
         # A module that could not be loaded at the base is reported there as if it were a test.
         earlier = [test for test in named(wanted, base.tests) if not any(each.startswith(f"{test}.") for each in now)]
         if not now and not earlier:
-            yield f"{wanted} has to pass, and no test of that name was run"
+            names = {test.rpartition(".")[2] for test in patched.tests}
+            hint = suggestion(wanted.rpartition("::")[2], names, "see `must_pass`")
+            yield f"{wanted} has to pass, and no test of that name was run; {hint}"
         required.update(now, earlier)
     for test in sorted(required):
         if patched.passed[test] < max(base.failed[test], 1) or test in patched.failed or test in patched.skipped:
