@@ -20,7 +20,7 @@ demo: install
 	$(BIN)/mission run examples/weather/mission.yaml --out out/weather
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .
