@@ -174,8 +174,14 @@ def tick(client: Client) -> str:
     empty = timed(coordinator.tick, 200)
     one = with_mission.mission(workload.chain(1))
     stuck = one | {"tasks": {"t0": one["tasks"]["t0"] | {"requires": ["absent"]}}}
-    for _ in range(10_000):
-        client.cancel(client.submit(stuck))
+    ended = client.wait(client.submit(with_mission.mission(workload.chain(3)))).id
+    with Ledger(home().database_url("postgres")).transaction() as connection:
+        # Copies of one, in each table that a tick reads.
+        for table, owner, *keys in (["missions", "id"], ["tasks", "mission_id"], ["attempts", "mission_id", "token"]):
+            renamed = ", ".join(f"'{key}', t.{key} || n" for key in (owner, *keys))
+            copy = f"jsonb_populate_record(t, jsonb_build_object({renamed}))"
+            rows = f"SELECT c.* FROM mission.{table} t, generate_series(1, 10000) n, {copy} c WHERE t.{owner} = %s"
+            connection.execute(f"INSERT INTO mission.{table} {rows}", [ended])
     client.wait([client.submit(stuck) for _ in range(1000)][-1])
     return f"{empty * 1000:.1f} ms with none, and {timed(coordinator.tick, 200) * 1000:.1f} ms"
 

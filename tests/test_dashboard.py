@@ -92,7 +92,7 @@ def test_on_a_phone_one_can_answer_reject_retry_and_cancel(page, project, web):
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     page.get_by_label("Reason to reject").fill("too short")
     page.get_by_role("button", name="Reject").click()
-    expect(page.locator("#failures")).to_contain_text("too short")
+    expect(page.locator("#deliverables")).to_contain_text("too short")
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("#revisions")).to_contain_text("Kept: other")
     page.once("dialog", lambda dialog: dialog.accept())
