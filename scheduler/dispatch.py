@@ -110,6 +110,9 @@ def placed(
     heapq.heapify(turns)
     while turns:
         _, active, served_at, mission_id = heapq.heappop(turns)
+        # Workers can outrun verifiers, and every other mission's reports would queue behind this one's.
+        if active >= batching.LARGEST_BATCH * (capacity.slots + 1):
+            continue
         own = waiting[mission_id]
         candidate = own.pop()
         if route := capacity.choose(options[candidate.demand], scores[candidate.demand]):

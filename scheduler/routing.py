@@ -66,6 +66,10 @@ class Capacity:
             self._by_pool[name] += count
             self._by_queue[queue] += count
 
+    @property
+    def slots(self) -> int:
+        return self._slots.total()
+
     def free(self, pool: Contract, margin: bool = False) -> int:
         """With `margin`, a little more than is free, so that a worker finds its next task already queued."""
         slots = self._slots[pool.queue]

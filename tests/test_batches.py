@@ -1,5 +1,6 @@
 """Short tasks travel together. One that turns slow, fails or kills its process costs its neighbours nothing."""
 
+import time
 from collections import Counter
 
 import pytest
@@ -100,3 +101,17 @@ def test_a_priority_is_seen_behind_more_missions_than_a_round_looks_at(fleet, tm
     (tmp_path / "gate").touch()
     assert {fleet.wait(each).outcome for each in ids} == {"verified"}
     assert "urgent" in (tmp_path / "calls").read_text().split()[:3]
+
+
+def test_a_mission_runs_only_so_far_ahead_of_its_verdicts(fleet):
+    fleet.registered(fleet.launch("scheduler"), fleet.launch("worker", "--concurrency", 1))
+    mission = simple()
+    mission_id = fleet.submit(mission | {"tasks": mission["tasks"] | {f"t{n}": QUICK for n in range(200)}})
+    # As if its tasks were known to be short.
+    fleet.sql("UPDATE mission.missions SET batch_size = 16")
+    reported = "SELECT count(*) FROM mission.attempts WHERE status = 'reported'"
+    eventually(lambda: fleet.sql(reported)[0][0] >= 128)
+    time.sleep(3)
+    assert fleet.sql(reported)[0][0] < 128 + 16
+    fleet.start("verifier")
+    assert fleet.wait(mission_id).outcome == "verified"

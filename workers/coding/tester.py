@@ -40,7 +40,7 @@ def review(bench: Bench, given: Review, files: Files, halt: Halt) -> Finding:
         faults.append(f"the suite exited with code {patched.exit_code}, though its report has no failure")
     if faults:
         more = [f"and {len(faults) - MOST_NAMED} more"] if len(faults) > MOST_NAMED else []
-        return Finding("failed", "\n".join([*islice(faults, MOST_NAMED), *more, "", patched.printed]))
+        return Finding("failed", "\n".join([patched.printed, "", *islice(faults, MOST_NAMED), *more]))
     then = f"the suite {base.fault}" if base.fault else f"{base.passed.total()} passed and {base.failed.total()} failed"
     return Finding("passed", f"{patched.passed.total()} pass and {patched.failed.total()} fail; at the base {then}")
 
