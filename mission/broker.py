@@ -10,8 +10,10 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from mission.errors import Refused, Unavailable
+from mission.ledger.backlog import Moving
 from mission.model.events import Entry
-from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE
+from mission.model.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
+from mission.model.rows import AttemptRow
 from mission.rules.state import State
 
 EXECUTE, VERIFY, ADVANCE = "mission.execute", "mission.verify", "mission.advance"
@@ -21,13 +23,23 @@ FAULTS = (KombuError, RedisError, OSError)
 log = logging.getLogger(__name__)
 
 
-class Hint(NamedTuple):
-    mission_id: str
-    token: str
-    # The same for tokens that travel together.
-    message: str
-    # Its pool's, or None for the verifiers'.
-    queue: str | None
+class Message(NamedTuple):
+    """The same for attempts that travel together."""
+
+    queue: str
+    key: str = ""
+    as_a_batch: bool = False
+
+    @classmethod
+    def of(cls, attempt: AttemptRow | Moving) -> "Message":
+        if attempt.status == "claimed":
+            return cls(attempt.queue or "", attempt.batch or attempt.token, attempt.batch is not None)
+        if attempt.takes or attempt.lease_until or attempt.consults:
+            # What a verifier has had once goes to the next alone.
+            return cls(VERIFY_QUEUE, attempt.token)
+        return (
+            cls(VERIFY_QUEUE, attempt.batch) if attempt.batch and attempt.batch != attempt.token else cls(FRESH_QUEUE)
+        )
 
 
 class Broker:
@@ -44,6 +56,7 @@ class Broker:
             broker_transport_options={
                 # The ledger decides what is sent again. Redis's own redelivery would only repeat long tasks' messages.
                 "ack_emulation": False,
+                "priority_steps": [0],
                 "max_retries": 0,
                 "socket_timeout": 10,
                 "socket_connect_timeout": 5,
@@ -65,38 +78,51 @@ class Broker:
             worker_cancel_long_running_tasks_on_connection_loss=False,
         )
 
-    def send(self, hints: Iterable[Hint]) -> None:
-        messages: dict[tuple[str, str, str | None], list[str]] = {}
-        for hint in hints:
-            messages.setdefault((hint.mission_id, hint.message, hint.queue), []).append(hint.token)
-        for (mission_id, _, queue), tokens in messages.items():
-            if not self._send(EXECUTE if queue else VERIFY, queue or VERIFY_QUEUE, [mission_id, tokens]):
+    def send(self, attempts: Iterable[tuple[str, AttemptRow | Moving]]) -> None:
+        """Each comes with its mission's id."""
+        messages: dict[Message, dict[str, list[str]]] = {}
+        for mission_id, attempt in attempts:
+            messages.setdefault(Message.of(attempt), {}).setdefault(mission_id, []).append(attempt.token)
+        for (queue, _, as_a_batch), tokens in messages.items():
+            if queue in (VERIFY_QUEUE, FRESH_QUEUE):
+                sent = self._send(VERIFY, queue, [tokens] if queue == VERIFY_QUEUE else [])
+            else:
+                sent = self._send(EXECUTE, queue, [tokens, as_a_batch])
+            if not sent:
                 return
 
-    def deliver(self, state: State) -> None:
+    def deliver(self, *states: State) -> None:
         """Tell the fleet of what a committed transaction made due, and log its events."""
         self.send(
-            Hint(
-                state.mission.id, attempt.token, attempt.message, attempt.queue if attempt.status == "claimed" else None
-            )
+            (state.mission.id, attempt)
+            for state in states
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
         )
-        alike: dict[str, list[Entry]] = {}
-        for entry in state.entries:
-            alike.setdefault(entry.type, []).append(entry)
-        for kind, (first, *more) in alike.items():
-            facts = {"mission": state.mission.id, "task": first.task, "seq": first.seq, "more": len(more) or None}
-            log.info(kind, extra=facts)
+        alike: dict[str, list[tuple[str, Entry]]] = {}
+        for state in states:
+            for entry in state.entries:
+                alike.setdefault(entry.type, []).append((state.mission.id, entry))
+        for kind, ((mission_id, first), *more) in alike.items():
+            log.info(
+                kind, extra={"mission": mission_id, "task": first.task, "seq": first.seq, "more": len(more) or None}
+            )
 
     def nudge(self) -> None:
         """Have the coordinator run now, and not at its next tick."""
         self._send(ADVANCE, ADVANCE_QUEUE, [])
 
+    def ring(self) -> None:
+        """Have a verifier look for fresh reports."""
+        self._send(VERIFY, FRESH_QUEUE, [])
+
     def _send(self, name: str, queue: str, arguments: list[Any]) -> bool:
         try:
-            # Version 2 of Celery's protocol. `send_task` would spend as long again on routing and a result.
             with self.app.producer_pool.acquire(block=True) as producer:
+                # One that names nothing and is still waiting will be taken after this commit, and so does for both.
+                if not arguments and _length(producer, queue):
+                    return True
+                # Version 2 of Celery's protocol. `send_task` would spend as long again on routing and a result.
                 own = str(uuid.uuid4())
                 headers = {"lang": "py", "task": name, "id": own, "root_id": own, "parent_id": None, "group": None}
                 headers["argsrepr"] = repr(arguments)[:200]
@@ -108,11 +134,15 @@ class Broker:
 
     def depth(self, queue: str) -> int:
         try:
-            with self.app.connection_for_write() as connection:
-                channel: Any = connection.default_channel
-                return int(channel.queue_declare(queue).message_count)
+            with self.app.producer_pool.acquire(block=True) as producer:
+                return _length(producer, queue)
         except FAULTS as error:
             raise Unavailable(f"can't reach the broker: {error}; check MISSION_BROKER_URL") from error
 
     def close(self) -> None:
         self.app.close()
+
+
+def _length(producer: Any, queue: str) -> int:
+    """With one step of priority, Kombu keeps a queue in one Redis list of the same name."""
+    return int(producer.channel.client.llen(queue))

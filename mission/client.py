@@ -79,8 +79,8 @@ class Client:
             # A client over MCP is yet to say whether its plan calls a model.
             tasks = [] if given.request.author == "mcp" else given.tasks
             _require_prices(connection, given.request.specification, tasks, given.request.specification.budget)
-            stored.put(connection, mission_id, _sources(given, given.request.given))
-            with store.locked(ledger, connection, mission_id) as state:
+            stored.put(connection, {mission_id: _sources(given, given.request.given)})
+            with store.locked(connection, mission_id) as state:
                 operator.create(state, given.request, given.plan, key, self._by, usage)
         self._session.tell_fleet(state)
         return mission_id
@@ -178,8 +178,8 @@ class Client:
     ) -> dict[str, str]:
         ledger = self._session.ledger(for_work=True)
         with ledger.transaction() as connection:
-            stored.put(connection, mission_id, sources)
-            with store.locked(ledger, connection, mission_id) as state:
+            stored.put(connection, {mission_id: sources})
+            with store.locked(connection, mission_id) as state:
                 limits, tasks = raised(state.mission.budget, budget), [each.task for each in plan.values()]
                 _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
                 changes = operator.replan(state, plan, revision, self._by, redo, limits, author)
@@ -194,8 +194,8 @@ class Client:
             ledger = self._session.ledger(for_work=True)
             with ledger.transaction() as connection:
                 asks = plans_wait(fleet.members(connection), Config.load(settings.config).policy)
-                stored.put(connection, mission_id, _sources(given, []))
-                with store.locked(ledger, connection, mission_id) as state:
+                stored.put(connection, {mission_id: _sources(given, [])})
+                with store.locked(connection, mission_id) as state:
                     _require_prices(connection, request.specification, given.tasks, state.mission.budget)
                     plan = operator.adopted(state, given.plan or {}, "mcp")
                     operator.propose(state, plan, revision, "mcp", self._by, asks)

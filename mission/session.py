@@ -67,8 +67,8 @@ class Session:
 
     @contextmanager
     def reading(self, prefix: str) -> Iterator[State]:
-        with store.reading(self.ledger(), self.resolve(prefix)) as state:
-            yield state
+        with self.ledger().transaction(snapshot=True) as connection:
+            yield store.read(connection, queries.resolve(connection, prefix))
 
     @contextmanager
     def changing(self, prefix: str) -> Iterator[State]:

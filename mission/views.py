@@ -2,12 +2,11 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from functools import lru_cache
 
 from mission.model import change
 from mission.model.file import SYMPTOM, Intent
 from mission.model.jobs import Duty
-from mission.model.records import Author, Blocker, Demand, Evidence, Files, Missing, Observation, Outcome
+from mission.model.records import Author, Blocker, Evidence, Files, Missing, Observation, Outcome, demand_of
 from mission.model.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.model.values import Frozen
 from mission.remedies import remedy
@@ -210,15 +209,9 @@ def _results(listed: list[Duty], evidence: list[Evidence]) -> list[Evidence]:
     return [found.get(duty.key) or duty.evidence(None) for duty in listed]
 
 
-@lru_cache(256)
-def _observes(demand: str) -> bool:
-    """From the task's row, so that a large plan's steps need not be read."""
-    return Demand.model_validate_json(demand).adapter in ("fetch", "inspect")
-
-
 def _task(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
-    observed = task.status == "done" and _observes(task.demand)
+    observed = task.status == "done" and demand_of(task.demand).adapter in ("fetch", "inspect")
     report = state.attempt(task.passed_token or "").report if observed else None
     return TaskView(
         observation=report.observation if report else None,

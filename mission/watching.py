@@ -48,7 +48,7 @@ def wait(
         nonlocal after, blocked_since
         ledger, now = session.ledger(), time.monotonic()
         with ledger.transaction(snapshot=True) as connection:
-            state = store.Rows(ledger, connection, mission_id).state(store.READ)
+            state = store.read(connection, mission_id)
             mission, enough = state.mission, False
             if observer and mission.seq > after:
                 enough = observer(mission, list(queries.entries(connection, mission_id, after)))
@@ -79,7 +79,7 @@ def log(
     def look() -> tuple[list[tuple[AttemptRow, bytes]], bool]:
         ledger = session.ledger()
         with ledger.transaction(snapshot=True) as connection:
-            state = store.Rows(ledger, connection, mission_id).state(store.READ)
+            state = store.read(connection, mission_id)
             attempts = queries.attempts_of(connection, mission_id, task)
             # A task that a replan has dropped keeps its logs.
             planned = state.tasks([task]) if attempts else [known_task(state, task)]

@@ -3,18 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from mission.broker import Broker
 from mission.errors import MissionError, Unavailable
-from mission.ledger import fleet, locks, store
+from mission.ledger import fleet, locks
 from mission.ledger.connection import Ledger
+from mission.ledger.store import Books
 from mission.model.events import TaskBlocked
 from mission.rules.state import State
 from scheduler.dispatch import claim_round
 from scheduler.recovery import recover
-
-T = TypeVar("T")
 
 TICK_SECONDS = 0.5
 LONGEST_PATIENCE_SECONDS = 3
@@ -34,23 +32,22 @@ class Coordinator:
             with self._ledger.transaction() as connection:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
                 locks.hold(connection, "dispatch")
-                states = claim_round(self._ledger, connection, thorough=thorough)
-            if self._delivered(states):
+                claim_round(books := Books(connection), thorough)
+                books.write()
+            if self._delivered(books.states.values()):
                 return
 
-    def judge(self, mission_id: str, rule: Callable[[State], T]) -> T:
-        """Commit a verifier's change, in one transaction with the claims that it allows."""
+    def judge(self, rule: Callable[[Books], None]) -> None:
+        """Commit a verifier's changes, in one transaction with the claims that they allow."""
         with self._ledger.transaction() as connection:
-            with store.locked(self._ledger, connection, mission_id) as state:
-                result = rule(state)
-                # Only tried, since whoever has this lock may be waiting for the mission's.
-                claiming = bool(state.entries) and locks.try_to_hold(connection, "dispatch")
-                looked_at = claim_round(self._ledger, connection, state) if claiming else []
-            if state.entries and state.mission.outcome == "verified":
-                fleet.reward(connection, mission_id, state.mission.revision)
-        if not self._delivered(dict.fromkeys([state, *looked_at])) or (state.entries and not claiming):
+            rule(books := Books(connection))
+            judged = [state for state in books.states.values() if state.entries]
+            # Only tried, since whoever has this lock may be waiting for a mission's.
+            dispatched = not judged or (locks.try_to_hold(connection, "dispatch") and claim_round(books))
+            books.write()
+            fleet.reward(connection, [state.mission.id for state in judged if state.mission.outcome == "verified"])
+        if not (self._delivered(books.states.values()) and dispatched):
             self.advance_if_able()
-        return result
 
     def advance_if_able(self) -> None:
         try:
@@ -60,8 +57,7 @@ class Coordinator:
 
     def _delivered(self, states: Collection[State]) -> bool:
         """False if a task turned out to need approval, and so has left its slot free for another."""
-        for state in states:
-            self._broker.deliver(state)
+        self._broker.deliver(*states)
         return not any(entry.type == TaskBlocked.type for state in states for entry in state.entries)
 
     def tick(self) -> None:

@@ -1,17 +1,19 @@
 """What only the passing of time shows: leases that ran out, messages that were lost, pools that came or went."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 
-from mission.broker import Broker, Hint
+from mission.broker import Broker, Message
 from mission.errors import Unavailable
 from mission.ledger import backlog, fleet, store
 from mission.ledger.backlog import Moving
 from mission.ledger.connection import Ledger
-from mission.model.fleet import VERIFY_QUEUE, Policy, policy
-from mission.model.records import Blocker, Demand
+from mission.model.fleet import Policy, policy
+from mission.model.records import Blocker, demand_of
 from mission.rules import dispatch
 from mission.rules.journal import settle
+from mission.rules.state import State
 from scheduler.routing import Capacity, routes
 
 log = logging.getLogger(__name__)
@@ -30,27 +32,17 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
         return False
 
     for mission_id in overdue:
-        with store.changing(ledger, mission_id) as state:
-            settle(state)
-        broker.deliver(state)
+        _change(ledger, broker, mission_id, settle)
     for mission_id in unplanned:
-        with store.changing(ledger, mission_id) as state:
-            dispatch.model_arrived(state)
-        broker.deliver(state)
+        _change(ledger, broker, mission_id, dispatch.model_arrived)
     expired = [each for each in moving if each.status == "running" and not each.leased and trust_leases]
-    for mission_id, tokens in _by_mission(expired):
-        with store.changing(ledger, mission_id) as state:
-            dispatch.reclaim(state, tokens)
-        broker.deliver(state)
+    _take_back(ledger, broker, expired, dispatch.reclaim)
     stranded = set(_stranded(moving, capacity, rules, patience_seconds))
     cut = {each for each in moving if each.status == "claimed" and each.lapsed}
     stranded |= cut if trust_leases else set()
-    for mission_id, tokens in _by_mission(stranded):
-        with store.changing(ledger, mission_id) as state:
-            dispatch.release(state, tokens)
-        broker.deliver(state)
+    _take_back(ledger, broker, stranded, dispatch.release)
     for demand, before in blocked.items():
-        found = routes(Demand.model_validate_json(demand), capacity, rules)
+        found = routes(demand_of(demand), capacity, rules)
         if found != before:
             running = True
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
@@ -58,24 +50,38 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
     return running
 
 
-def _by_mission(attempts: Iterable[Moving]) -> Iterable[tuple[str, list[str]]]:
+def _change(ledger: Ledger, broker: Broker, mission_id: str, rule: Callable[[State], None]) -> None:
+    with store.changing(ledger, mission_id) as state:
+        rule(state)
+    broker.deliver(state)
+
+
+def _take_back(
+    ledger: Ledger, broker: Broker, attempts: Iterable[Moving], rule: Callable[[State, Collection[str]], None]
+) -> None:
     tokens: dict[str, list[str]] = {}
     for attempt in attempts:
         tokens.setdefault(attempt.mission_id, []).append(attempt.token)
-    return tokens.items()
+    for mission_id, own in tokens.items():
+        with ledger.transaction() as connection:
+            books = store.Books(connection)
+            for state, _ in books.lock_attempts({mission_id: own}, with_work=True):
+                rule(state, own)
+            books.write()
+        broker.deliver(*books.states.values())
 
 
 def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_seconds: float) -> Iterator[Moving]:
     """Claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
     messages: dict[str, list[Moving]] = {}
     for attempt in moving:
-        if attempt.status == "claimed" and not (attempt.leased or attempt.lapsed):
-            messages.setdefault(attempt.message, []).append(attempt)
+        if attempt.status == "claimed" and not attempt.lease_until:
+            messages.setdefault(attempt.batch or attempt.token, []).append(attempt)
     for together in messages.values():
         attempt = together[0]
         if attempt.demand is None:
             continue
-        found = routes(Demand.model_validate_json(attempt.demand), capacity, rules)
+        found = routes(demand_of(attempt.demand), capacity, rules)
         pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
         own = pools.pop(attempt.queue or "", None)
         if own is None:
@@ -92,26 +98,26 @@ def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocke
     with ledger.transaction() as connection:
         waiting = backlog.blocked(connection, demand)
     for mission_id, names in waiting:
-        with store.changing(ledger, mission_id) as state:
-            dispatch.wait_for_fleet(state, names, demand, blocker)
-        broker.deliver(state)
+        _change(
+            ledger, broker, mission_id, partial(dispatch.wait_for_fleet, names=names, demand=demand, blocker=blocker)
+        )
 
 
 def _resend(ledger: Ledger, broker: Broker, moving: list[Moving], patience_seconds: float) -> None:
     """Send only as many as a queue is short of, so a deep backlog is never taken for lost messages."""
-    waiting: dict[str | None, list[Moving]] = {}
+    waiting: dict[str, dict[Message, list[Moving]]] = {}
     for attempt in moving:
         if attempt.status != "running" and not attempt.leased:
-            waiting.setdefault(attempt.queue if attempt.status == "claimed" else None, []).append(attempt)
-    for queue, attempts in waiting.items():
-        late = list({attempt.message: None for attempt in attempts if attempt.sent_seconds_ago > patience_seconds})
-        expected = len({attempt.message for attempt in attempts})
+            message = Message.of(attempt)
+            waiting.setdefault(message.queue, {}).setdefault(message, []).append(attempt)
+    for queue, messages in waiting.items():
+        late = [together for together in messages.values() if together[0].sent_seconds_ago > patience_seconds]
         try:
-            missing = set(late and late[: max(expected - broker.depth(queue or VERIFY_QUEUE), 0)])
+            missing = late and late[: max(len(messages) - broker.depth(queue), 0)]
         except Unavailable as error:
             log.warning("%s", error)
             return
-        if lost := [attempt for attempt in attempts if attempt.message in missing]:
+        if lost := [attempt for together in missing for attempt in together]:
             with ledger.transaction() as connection:
                 mine = backlog.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
-            broker.send(Hint(each.mission_id, each.token, each.message, queue) for each in lost if each.token in mine)
+            broker.send((attempt.mission_id, attempt) for attempt in lost if attempt.token in mine)

@@ -44,7 +44,7 @@ class Sender:
 
     def _body(self, notice: Notice) -> str:
         with self._ledger.transaction(snapshot=True) as connection:
-            state = store.Rows(self._ledger, connection, notice["mission_id"]).state(store.READ)
+            state = store.read(connection, notice["mission_id"])
             tasks = state.tasks(browsing.with_blockers(connection, state.mission, MOST_BLOCKERS))
         waiting = [] if notice["outcome"] else views.blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}

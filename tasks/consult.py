@@ -28,6 +28,6 @@ def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation) -> N
 def _conclude(runtime: Runtime, asked: Consultation, advice: strategies.Advice) -> None:
     with runtime.ledger.transaction() as connection:
         asks = plans_wait(fleet.members(connection), runtime.config.policy)
-        with store.locked(runtime.ledger, connection, asked.site.mission) as state:
+        with store.locked(connection, asked.site.mission) as state:
             consulting.conclude(state, asked.take, advice.event, advice.plan, asks)
     runtime.broker.deliver(state)

@@ -21,7 +21,7 @@ from mission.llm.gateway import Gateway
 from mission.model import change
 from mission.model.events import TaskReported
 from mission.model.file import DOERS, SYMPTOM, Check, Task
-from mission.model.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
+from mission.model.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
 from mission.model.records import Evidence, Request, Step
 from mission.model.rows import AttemptRow, MissionRow, TaskRow
 from mission.model.values import rank
@@ -98,7 +98,7 @@ def verifier(runtime: Runtime, flags: Pool) -> None:
         broker.VERIFY: Verifier(runtime, bench, coordinator).verify,
         broker.ADVANCE: coordinator.advance_if_able,
     }
-    _consume(runtime, bench, member, [VERIFY_QUEUE, ADVANCE_QUEUE], handlers)
+    _consume(runtime, bench, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE], handlers)
 
 
 def _gateway(runtime: Runtime) -> Gateway | None:

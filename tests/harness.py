@@ -247,6 +247,10 @@ class Fleet(Project):
     def queues(self):
         return redis.Redis(unix_socket_path=str(self.redis_home.sockets / "redis.sock"))
 
+    def send(self, name, queue, *arguments):
+        """A message, as any Celery program would send it."""
+        self.client._session.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
+
     def launch(self, name, *arguments, prefix=(), **variables):
         env = self.env | {"MISSION_DATABASE_URL": self.url(f"mission_{name}")}
         env |= {key: str(value) for key, value in variables.items()}

@@ -115,3 +115,51 @@ def test_a_mission_runs_only_so_far_ahead_of_its_verdicts(fleet):
     assert fleet.sql(reported)[0][0] < 128 + 16
     fleet.start("verifier")
     assert fleet.wait(mission_id).outcome == "verified"
+
+
+def small(calls, name, work=None, check=None):
+    noted = {"calls": str(calls), "as": name, "file": "out.txt"}
+    return simple(uses="write", checks=[check or {"plugin": "returns"}], **{"with": noted | (work or {})})
+
+
+def require_apart(fleet, ids):
+    """Each ended as if it had travelled alone."""
+    for each in ids:
+        assert fleet.wait(each).outcome == "verified"
+        assert [len(fleet.events(each, kind)) for kind in ("task-started", "task-verified", "task-lost")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("odd", ["slow", "failing", "deadly"])
+def test_missions_share_a_batch_and_none_pays_for_another(fleet, tmp_path, odd):
+    oddity = {"slow": {"gate": str(tmp_path / "gate")}, "failing": {"file": "no/such"}, "deadly": {"kills": True}}[odd]
+    ids = [fleet.submit(small(tmp_path / "calls", f"m{n}", oddity if n == 2 else None)) for n in range(9)]
+    # As if their tasks were known to be short. With no policy yet, they all wait for the same round.
+    fleet.sql("UPDATE mission.missions SET batch_size = 16")
+    fleet.registered(fleet.launch("verifier"), fleet.launch("worker", "--concurrency", 2))
+    fleet.start("scheduler")
+    odd_one = ids.pop(2)
+    require_apart(fleet, ids)
+    batch = fleet.events(odd_one, "task-claimed")[0]["batch"]
+    assert any(fleet.events(each, "task-claimed")[0].get("batch") == batch for each in ids)
+    (tmp_path / "gate").touch()
+    if odd != "deadly":
+        assert fleet.wait(odd_one).outcome == {"slow": "verified", "failing": "task_failed"}[odd]
+
+
+@pytest.mark.parametrize("odd", ["slow", "failing", "deadly"])
+def test_reports_that_gather_are_judged_together_and_none_pays_for_another(fleet, tmp_path, odd):
+    oddity = {"slow": {"gate": str(tmp_path / "gate")}, "failing": {"value": False}}
+    check = {"plugin": "returns", "with": oddity[odd]} if odd in oddity else {"plugin": "die"}
+    fleet.registered(fleet.launch("scheduler"), fleet.launch("worker"))
+    ids = [fleet.submit(small(tmp_path / "calls", f"m{n}", check=check if n == 2 else None)) for n in range(6)]
+    for each in ids:
+        fleet.reaches(each, "reported")
+    # Workers that look at the same moment may each find the queue empty.
+    assert (fleet.queues.llen("verify"), 0 < fleet.queues.llen("verify.fresh") < len(ids)) == (0, True)
+    fleet.start("verifier")
+    odd_one = ids.pop(2)
+    require_apart(fleet, ids)
+    (tmp_path / "gate").touch()
+    assert (fleet.wait(odd_one).outcome == "verified") == (odd == "slow")
+    fleet.cli("audit", ids[-1])
+    assert sorted((tmp_path / "calls").read_text().split()) == [f"m{n}" for n in range(6)]

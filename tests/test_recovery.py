@@ -7,8 +7,6 @@ import time
 import psutil
 from harness import against, eventually, graph, marker, simple, sleepers
 
-from mission.broker import Hint
-
 
 def gated(folder, **more):
     return {"with": {"calls": str(folder / "calls"), "gate": str(folder / "gate"), "file": "out.txt"}, **more}
@@ -23,13 +21,19 @@ def test_c1_a_task_that_runs_ten_leases_and_is_delivered_again_runs_once(fleet, 
     mission_id = fleet.submit(simple(**gated(tmp_path, uses="write")))
     fleet.reaches(mission_id, "running")
     ((token, queue),) = fleet.sql("SELECT token, queue FROM mission.attempts")
-    repeats = [Hint(mission_id, token, token, queue), Hint(mission_id, token, token, None)]
-    repeats = [*repeats, Hint("0" * 16, token, token, queue), Hint(mission_id, token, "again", queue)]
-    fleet.client._session.broker.send(repeats)
+
+    def repeat():
+        for named in ({mission_id: [token]}, {"0" * 16: [token]}):
+            fleet.send("execute", queue, named, False)
+            fleet.send("execute", queue, named, True)
+            fleet.send("verify", "verify", named)
+        fleet.send("verify", "verify.fresh")
+
+    repeat()
     time.sleep(15)
     (tmp_path / "gate").touch()
     assert fleet.wait(mission_id).outcome == "verified"
-    fleet.client._session.broker.send(repeats)
+    repeat()
     assert fleet.run(simple()).outcome == "verified"
     assert (calls(tmp_path), len(fleet.events(mission_id, "task-verified"))) == (1, 1)
 

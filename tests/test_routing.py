@@ -7,7 +7,6 @@ from itertools import accumulate
 
 from harness import against, eventually, graph, simple
 
-from mission.broker import Hint
 from mission.model.file import Specification, Task
 from mission.model.fleet import Contract, Offer
 from mission.model.jobs import Job, Site
@@ -74,7 +73,7 @@ def test_the_worker_checks_again_before_it_runs(fleet):
     fleet.sql("UPDATE mission.members SET slots = 4")
     ((token,),) = fleet.sql("SELECT token FROM mission.attempts")
     ((contract,),) = fleet.sql("SELECT contract FROM mission.members WHERE contract ->> 'pool' = 'wary'")
-    fleet.client._session.broker.send([Hint(mission_id, token, token, Contract(**contract).queue)])
+    fleet.send("execute", Contract(**contract).queue, {mission_id: [token]}, False)
     assert "the worker refused to run it: the task needs `deploy`" in against(fleet.wait(mission_id))[2]
 
 

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from mission import Refused
-from mission.ledger import queries, store
+from mission.ledger import leases, queries, store
 from mission.ledger.connection import Ledger
 from mission.model import events as e
 from mission.model.file import Specification, Task
 from mission.model.fleet import Contract, Policy
 from mission.model.records import Blob, Blocker, Planned, Report, Request
 from mission.model.rows import LIVE
-from mission.rules import attempts, dispatch, operator, planning
+from mission.rules import attempts, dispatch, handover, operator, planning
 from mission.rules.journal import settle
 from mission.rules.replay import compare, replay
 
@@ -97,20 +97,22 @@ class Machine(RuleBasedStateMachine):
             outputs = {} if how == "missing" else {job.name: Blob(sha256=how, size=1)}
             report = Report(outputs=outputs, exit_code=int(how == "exit"), question="?" if how == "ask" else None)
             with self.changing(job.token) as state:
-                attempts.report(state, {job.token: report})
+                attempts.report(state, job.token, report, "worker")
 
     @rule(pick=PICK)
     def deliver_to_a_verifier(self, pick):
         for token in recent(self.tokens, pick):
-            with self.changing(token) as state:
-                self.reviews += attempts.take(state, [token], "verifier", LEASE)
+            with self.ledger.transaction() as connection:
+                # The lease is over at once, so any number of verifiers may be at work on it.
+                for state, attempt in leases.take_reports(connection, {self.id: [token]}, 0, 0):
+                    self.reviews.append((token, attempt.takes, handover.errand(state, attempt)))
 
     @rule(pick=PICK, result=st.sampled_from(["passed", "passed", "passed", "failed", "error", None]))
     def judge(self, pick, result):
-        for review in recent(self.reviews, pick):
-            findings = [trial.duty.evidence(result) for trial in review.trials if result]
-            with self.changing(review.token) as state:
-                attempts.judge(state, review.token, review.take, findings, "verifier")
+        for token, take, review in recent(self.reviews, pick):
+            findings = [trial.duty.evidence(result) for trial in review.trials] if review and result else []
+            with self.changing(token) as state:
+                attempts.judge(state, token, take, findings, "verifier")
 
     @rule(pick=st.integers(0, 1))
     def one_attempt_goes_smoothly(self, pick):
@@ -155,8 +157,8 @@ class Machine(RuleBasedStateMachine):
     def the_promises_hold(self):
         with self.ledger.transaction(snapshot=True) as connection:
             entries = list(queries.entries(connection, self.id))
-            rows = store.Rows(self.ledger, connection, self.id)
-            mission, tasks, tried = rows.state(store.READ).mission, rows.tasks(None), rows.attempts(None)
+            rows = store.read(connection, self.id).source
+            mission, tasks, tried = rows.mission, rows.tasks(None), rows.attempts(None)
         replayed, _ = replay(self.id, entries)
         compare("missions", {self.id: replayed.mission}, {self.id: mission})
         compare("tasks", replayed.task_rows, {task.id: task for task in tasks})

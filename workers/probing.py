@@ -22,7 +22,7 @@ def probe(request: Request, bench: Bench, hurried: bool) -> Iterator[Evidence]:
     """When `hurried`, a deliverable is left as soon as one of its checks has failed."""
     specification = request.specification
     site = Site("probe", 0, datetime.now(UTC), request, tuple(planning.first_hosts(request)))
-    review = Review(token="probe", take=0, whole=False, trials=[], job=None, outputs={}, site=site, step=None)
+    review = Review(whole=False, trials=[], job=None, outputs={}, site=site, step=None)
     # A change to a repository has a gate of its own: something has to fail at the base.
     for name in [name for name in specification.deliverables if not specification.is_change(name)]:
         counted = (duty for duty in duties.of_deliverable(specification, name) if duty.check.counts)

@@ -13,7 +13,7 @@ from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
 from mission.local.home import Home
-from mission.model.fleet import VERIFY_QUEUE
+from mission.model.fleet import FRESH_QUEUE, VERIFY_QUEUE
 from mission.settings import Settings
 
 SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces:
@@ -76,7 +76,8 @@ def _ledger(settings: Settings) -> str:
 
 
 def _broker(settings: Settings) -> str:
-    return f"{Broker(settings.urls()[1]).depth(VERIFY_QUEUE)} waiting for a verifier"
+    waiting = sum(map(Broker(settings.urls()[1]).depth, (VERIFY_QUEUE, FRESH_QUEUE)))
+    return f"{waiting} messages wait for a verifier"
 
 
 def _stack(home: Home) -> str:

@@ -23,7 +23,8 @@ ADD = """
 """
 HOLD = """
     INSERT INTO mission.holdings (mission_id, sha256)
-    SELECT %(mission)s, unnest(CAST(%(hashes)s AS text[])) ON CONFLICT DO NOTHING
+    SELECT * FROM unnest(%s::text[], %s::text[]) held (owner, sha256)
+    WHERE (SELECT true FROM mission.missions WHERE id = owner) ON CONFLICT DO NOTHING
 """
 ADD_CHUNK = "INSERT INTO mission.chunks (sha256, position, data) VALUES (%s, %s, %b)"
 CHUNKS = (
@@ -31,14 +32,14 @@ CHUNKS = (
 )
 
 
-def put(connection: Connection, mission_id: str, blobs: Mapping[Blob, Path]) -> None:
-    """Store what isn't stored yet. Each is hashed again on the way, so a file that has changed is refused."""
-    if not blobs:
+def put(connection: Connection, held: Mapping[str, Mapping[Blob, Path]]) -> None:
+    """Store each mission's blobs. A new one is hashed again on the way, so a file that has changed is refused."""
+    sources = {blob.sha256: (blob.size, path) for blobs in held.values() for blob, path in blobs.items()}
+    if not sources:
         return
-    sources = {blob.sha256: (blob.size, path) for blob, path in blobs.items()}
     hashes = sorted(sources)
     locks.share(connection, "artifacts")
-    added = connection.execute(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).fetchall()
+    added = connection.again(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).fetchall()
     batch: list[tuple[str, int, bytes]] = []
     batch_bytes = 0
     for sha256, size in added:
@@ -50,7 +51,8 @@ def put(connection: Connection, mission_id: str, blobs: Mapping[Blob, Path]) -> 
                 batch, batch_bytes = [], 0
     if batch:
         connection.cursor().executemany(ADD_CHUNK, batch)
-    connection.execute(HOLD, {"mission": mission_id, "hashes": hashes})
+    pairs = sorted({(mission_id, blob.sha256) for mission_id, blobs in held.items() for blob in blobs})
+    connection.again(HOLD, [list(column) for column in zip(*pairs, strict=True)])
 
 
 def _pieces(sha256: str, size: int, path: Path) -> Iterator[bytes]:

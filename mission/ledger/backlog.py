@@ -5,6 +5,17 @@ from typing import NamedTuple
 
 from mission.ledger.connection import Connection, column, value
 from mission.model.records import Blocker
+from mission.rules.batching import LARGEST_BATCH
+
+
+class Turn(NamedTuple):
+    """How a mission stands. The least goes next."""
+
+    active: int
+    # When it last got a slot, or else was made.
+    since: datetime
+    served: bool
+    batch_size: int
 
 
 class Candidate(NamedTuple):
@@ -13,9 +24,7 @@ class Candidate(NamedTuple):
     demand: str
     priority: int
     position: int
-    active: int
-    served_at: datetime
-    batch_size: int
+    turn: Turn
 
 
 class Moving(NamedTuple):
@@ -29,37 +38,47 @@ class Moving(NamedTuple):
     demand: str | None
     sent_seconds_ago: float
     leased: bool
-    lapsed: bool
-    # As `AttemptRow.message`.
-    message: str
+    lease_until: datetime | None
+    batch: str | None
+    takes: int
+    consults: bool
+
+    @property
+    def lapsed(self) -> bool:
+        return self.lease_until is not None and not self.leased
 
 
 # The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
-CANDIDATES = """
+CANDIDATES = f"""
     WITH RECURSIVE able AS (
-        SELECT id, active, coalesce(served_at, created_at) AS served_at, batch_size, ranked FROM mission.missions
+        SELECT id, active, coalesce(served_at, created_at) AS since, served_at IS NOT NULL AS served, batch_size,
+               ranked, least(ready, {LARGEST_BATCH}) AS fills
+        FROM mission.missions
         WHERE status = 'running' AND ready > 0 AND consulting IS NULL
           AND (max_attempts IS NULL OR attempts < max_attempts)
+    ), lined_up AS (
+        SELECT *, count(*) OVER ahead AS place, sum(fills) OVER ahead AS filled FROM able
+        WINDOW ahead AS (PARTITION BY ranked ORDER BY active, since ROWS UNBOUNDED PRECEDING)
     ), kinds AS (
-        SELECT m.id, m.active, m.served_at, m.batch_size,
+        SELECT id, active, since, served, batch_size,
                (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
-        FROM (
-            SELECT * FROM able WHERE ranked
-            UNION ALL (SELECT * FROM able WHERE NOT ranked ORDER BY active, served_at LIMIT %(missions)s)
-        ) m
+        FROM lined_up m
+        WHERE ranked OR (place > %(missions)s::int AND filled > %(most)s::int * {LARGEST_BATCH}) IS NOT TRUE
       UNION ALL
-        SELECT k.id, k.active, k.served_at, k.batch_size,
+        SELECT k.id, k.active, k.since, k.served, k.batch_size,
                (SELECT min(demand) FROM mission.tasks
                 WHERE mission_id = k.id AND status = 'ready' AND demand > k.demand)
         FROM kinds k WHERE k.demand IS NOT NULL
     )
-    SELECT k.id, t.id, k.demand, t.priority, t.position, k.active, k.served_at, k.batch_size
-    FROM kinds k CROSS JOIN LATERAL (
-        SELECT id, priority, position FROM mission.tasks
-        WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
-          AND (not_before IS NULL OR not_before <= clock_timestamp())
-        ORDER BY priority DESC, position LIMIT %(most)s::int * greatest(k.batch_size, 1)
-    ) t
+    SELECT k.id, k.demand, (
+        SELECT coalesce(json_agg(json_build_array(id, priority, position)), '[]') FROM (
+            SELECT id, priority, position FROM mission.tasks
+            WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
+              AND (not_before IS NULL OR not_before <= clock_timestamp())
+            ORDER BY priority DESC, position LIMIT %(most)s::int * greatest(k.batch_size, 1)
+        ) t
+    ), k.active, k.since, k.served, k.batch_size
+    FROM kinds k WHERE k.demand IS NOT NULL
 """
 LOAD = """
     SELECT pool, queue, count(DISTINCT coalesce(batch, token)) FROM mission.attempts
@@ -71,7 +90,7 @@ MOVING = """
            (SELECT demand FROM mission.tasks t
             WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
            CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false),
-           coalesce(a.lease_until <= now(), false), coalesce(CASE WHEN a.takes = 0 THEN a.batch END, a.token)
+           a.lease_until, a.batch, a.takes, a.task IS NULL AND a.adapter IS NOT NULL
     FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
 """
 BLOCKED_DEMANDS = """
@@ -102,9 +121,16 @@ OVERDUE = "SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <=
 def candidates(connection: Connection, most: int, missions: int | None) -> list[Candidate]:
     """Enough ready tasks for `most` messages, of each demand of each mission.
 
-    Of the missions that set no priority, only the number in `missions` whose turn is next are looked at.
+    Of the missions that set no priority, only the number in `missions` whose turn is next are looked at, and as many
+    more as it takes to fill `most` batches.
     """
-    return [Candidate(*row) for row in connection.again(CANDIDATES, {"most": most, "missions": missions}).fetchall()]
+    found = connection.again(CANDIDATES, {"most": most, "missions": missions}).fetchall()
+    return [
+        Candidate(owner, name, demand, priority, position, turn)
+        for owner, demand, tasks, *standing in found
+        for turn in [Turn(*standing)]
+        for name, priority, position in tasks
+    ]
 
 
 def any_running(connection: Connection) -> bool:

@@ -44,6 +44,11 @@ MOST_KEPT_ROWS = 100
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
     @cached_property
+    def requests(self) -> dict[str, Request]:
+        """By mission. One never changes once it is committed, so it need be read only once."""
+        return {}
+
+    @cached_property
     def _cursors(self) -> dict[str, psycopg.Cursor[tuple[Any, ...]]]:
         return {}
 
@@ -66,8 +71,6 @@ class Ledger:
         self._settings = SETTINGS | {"idle_in_transaction_session_timeout": f"{stall_seconds * 1000:.0f}"}
         # By process: a forked child must not speak on its parent's sockets, nor close them.
         self._idle: dict[int, list[Connection]] = {}
-        # It never changes once it is committed, so a process need read it only once.
-        self.requests: dict[str, Request] = {}
 
     def connect(self) -> Connection:
         return Connection.connect(**self._options, autocommit=True, prepare_threshold=0)

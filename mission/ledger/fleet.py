@@ -25,11 +25,12 @@ DECAYED = f"s.score * power(0.5, least(extract(epoch FROM now() - s.at) / {HALF_
 SCORES = f"SELECT pool, adapter, {DECAYED} FROM mission.scores s"
 REWARD = f"""
     INSERT INTO mission.scores AS s (pool, adapter, score, at)
-    SELECT DISTINCT a.pool, a.adapter, 1, now()
+    SELECT a.pool, a.adapter, count(DISTINCT t.mission_id), now()
     FROM mission.tasks t, LATERAL (SELECT pool, adapter FROM mission.attempts WHERE token = t.passed_token LIMIT 1) a
-    WHERE t.mission_id = %s AND t.revision = %s
-    ORDER BY a.pool, a.adapter
-    ON CONFLICT (pool, adapter) DO UPDATE SET score = {DECAYED} + 1, at = now()
+    WHERE t.mission_id = ANY(%s::text[])
+      AND t.revision = (SELECT revision FROM mission.missions WHERE id = t.mission_id)
+    GROUP BY a.pool, a.adapter ORDER BY a.pool, a.adapter
+    ON CONFLICT (pool, adapter) DO UPDATE SET score = {DECAYED} + excluded.score, at = now()
 """
 
 
@@ -62,6 +63,7 @@ def scores(connection: Connection) -> dict[tuple[str, str], float]:
     return {(pool, adapter): score for pool, adapter, score in connection.execute(SCORES)}
 
 
-def reward(connection: Connection, mission_id: str, revision: int) -> None:
+def reward(connection: Connection, mission_ids: list[str]) -> None:
     """A point to each pool, for each kind of task that it did in a mission that ended verified."""
-    connection.execute(REWARD, [mission_id, revision])
+    if mission_ids:
+        connection.execute(REWARD, [mission_ids])

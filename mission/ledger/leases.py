@@ -1,6 +1,30 @@
-"""What an attempt writes while it runs. Neither a renewal nor a piece of log is an event."""
+"""Leases and live logs, which are not events.
+
+A lease that a crash loses is the same as one that ran out, so taking one need not wait for the disk. Nor does it wait
+for any lock: an attempt that another transaction holds is sent again if it is still due.
+"""
 
 from mission.ledger.connection import Connection
+from mission.ledger.store import WITH_WORK, Books, Tokens
+from mission.model.rows import AttemptRow
+from mission.rules.batching import LARGEST_BATCH
+from mission.rules.state import State
+
+TAKE = f"""
+    WITH free AS MATERIALIZED (SELECT token FROM mission.attempts WHERE {{}} FOR NO KEY UPDATE SKIP LOCKED)
+    UPDATE mission.attempts a SET {{}} lease_until = clock_timestamp() + make_interval(
+        secs => CASE WHEN (SELECT count(*) FROM free) > 1 THEN %(brief)s::float ELSE %(whole)s::float END)
+    WHERE token = ANY(ARRAY(SELECT token FROM free)) RETURNING a.token, a.claimed_at, {WITH_WORK}
+"""
+ONE_MORE = "takes = takes + 1,"
+# `|| ''` keeps the planner to the tokens' index, where it might read every attempt that has the status.
+NAMED = "token = ANY(%(tokens)s::text[]) AND status || ''"
+TAKE_BATCH = TAKE.format(f"{NAMED} = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL", "")
+TAKE_NAMED = TAKE.format(f"{NAMED} = 'reported' AND (lease_until > now()) IS NOT TRUE", ONE_MORE)
+# As `Hint.of` has it: no verifier has had it, it is no consultation, and it shares no batch.
+FRESH = """status = 'reported' AND takes = 0 AND lease_until IS NULL
+    AND (task IS NOT NULL OR adapter IS NULL) AND coalesce(batch, token) = token"""
+TAKE_FRESH = TAKE.format(f"{FRESH} ORDER BY sent_at LIMIT {LARGEST_BATCH}", ONE_MORE)
 
 RENEW = """
     UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
@@ -12,6 +36,30 @@ APPEND = """
     ON CONFLICT (token, position) DO UPDATE SET data = excluded.data
 """
 LIVE_LOG = "SELECT position, data FROM mission.logs WHERE token = %s AND position + length(data) > %s ORDER BY position"
+
+
+def take_batch(connection: Connection, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
+    return _take(connection, TAKE_BATCH, tokens, seconds, seconds)
+
+
+def take_reports(
+    connection: Connection, tokens: Tokens | None, seconds: float, brief_seconds: float
+) -> list[tuple[State, AttemptRow]]:
+    """Those named, or else the oldest fresh ones. Where there are several, their lease is the brief one."""
+    return _take(connection, TAKE_FRESH if tokens is None else TAKE_NAMED, tokens or {}, seconds, brief_seconds)
+
+
+def _take(
+    connection: Connection, query: str, tokens: Tokens, seconds: float, brief_seconds: float
+) -> list[tuple[State, AttemptRow]]:
+    """In the order of the message, or else of their claims."""
+    order = {token: place for place, token in enumerate(token for own in tokens.values() for token in own)}
+    found = connection.again(query, {"tokens": list(order), "whole": seconds, "brief": brief_seconds}).fetchall()
+    found.sort(key=lambda row: (order.get(row[0], 0), row[1]))
+    books = Books(connection)
+    books.read(row[2] for row in found)
+    books.take_in(row[2:] for row in found)
+    return [(books.states[mission_id], books.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
 
 
 def renew(connection: Connection, token: str, take: int, seconds: float) -> bool:

@@ -12,6 +12,8 @@ from mission.model.records import Changed
 from mission.model.values import Authority, Count, Frozen, Level, Many, RelativePath, digest, rank
 
 VERIFY_QUEUE = "verify"
+# A message on one of these two names nothing, and only tells a verifier to look at the ledger.
+FRESH_QUEUE = "verify.fresh"
 ADVANCE_QUEUE = "advance"
 
 

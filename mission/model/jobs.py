@@ -81,8 +81,6 @@ class Job:
     sources: list[Source] = field(default_factory=list)
     # For a request that changes something: the same in each attempt until one has passed.
     idempotency_key: str = ""
-    # Whether it is expected to be short, and so is held under a brief lease and not yet recorded as started.
-    brief: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,6 @@ class Trial:
 class Review:
     """A verifier's turn at one reported attempt, or at the whole."""
 
-    token: str
-    take: int
     whole: bool
     trials: list[Trial]
     # The job that made the outputs, if a `reproducible` check has to run it again.
@@ -145,8 +141,6 @@ class Review:
     site: Site
     step: Step | None
     sources: list[Source] = field(default_factory=list)
-    # Whether it is one of a batch, under a brief lease.
-    brief: bool = False
 
 
 @dataclass(frozen=True)

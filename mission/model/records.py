@@ -1,6 +1,7 @@
 """Facts that never change once they are stored. Events carry them and rows hold them."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -118,6 +119,12 @@ class Demand(Frozen):
     reviewed: bool = False
     # Whether it may be part of a batch.
     joins: bool = False
+
+
+@lru_cache(1024)
+def demand_of(text: str) -> Demand:
+    """A task's row holds it as text, which is the same for most of a plan's tasks."""
+    return Demand.model_validate_json(text)
 
 
 class Blocker(Frozen):

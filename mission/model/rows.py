@@ -147,7 +147,7 @@ class AttemptRow(Row):
     status: AttemptStatus
     pool: str | None = None
     queue: str | None = None
-    # The first token of the batch that it was claimed in.
+    # The batch that it was claimed in. A batch of one is named by its own token.
     batch: str | None = None
     adapter: str | None = None
     authority: Level | None = None
@@ -167,11 +167,6 @@ class AttemptRow(Row):
     sent_at: datetime | None = None
     # How often a verifier has taken it. Only the latest may give the verdict.
     takes: int = 0
-
-    @property
-    def message(self) -> str:
-        """The same for those that are sent together. What a verifier has had once goes to the next alone."""
-        return self.batch if self.batch and not self.takes else self.token
 
     @property
     def consults(self) -> bool:

@@ -18,9 +18,10 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
     with ledger.transaction(snapshot=True) as connection:
         entries = list(queries.entries(connection, mission_id))
-        rows = store.Rows(ledger, connection, mission_id)
+        books = store.Books(connection)
         try:
-            mission = rows.state(store.READ).mission
+            books.read([mission_id])
+            mission, rows = books.state(mission_id).mission, books.rows[mission_id]
             tasks, attempts = rows.tasks(None), rows.attempts(None)
             steps, request = rows.steps(None), rows.request()
         except ValidationError as error:

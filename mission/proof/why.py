@@ -14,7 +14,7 @@ from mission.rules.admission import suggestion
 
 def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
     with ledger.transaction(snapshot=True) as connection:
-        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        state = store.read(connection, mission_id)
         status = views.status(state)
         if name not in status.deliverables:
             remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")

@@ -1,7 +1,9 @@
 """Which tasks may travel together. A wrong guess costs a moment and never an attempt: see `tasks/turns.py`."""
 
+from collections.abc import Sequence
+
 from mission.model.file import BUILT_IN_ADAPTERS, Specification
-from mission.model.records import Demand, Step
+from mission.model.records import Report, Step, demand_of
 from mission.model.rows import MissionRow, TaskRow
 from mission.model.values import Level, canonical, rank
 
@@ -10,6 +12,9 @@ BATCH_SECONDS = 0.2
 LARGEST_BATCH = 64
 # How many a batch may hold for each short task that has passed.
 GROWTH = 8
+# How many times `BATCH_SECONDS` a batch that several missions share may be expected to take.
+MOST_SHARES = 4
+LONGEST_PAUSE_SECONDS = 0.2
 
 
 def is_harmless(authority: Level) -> bool:
@@ -40,4 +45,13 @@ def learn(mission: MissionRow, seconds: float, passed: bool) -> None:
 def set_apart(mission: MissionRow, task: TaskRow) -> None:
     """Its batch overran or died. Going alone from now on, it can't be held up, or hold others up, a second time."""
     mission.batch_size = 0
-    task.demand = canonical(Demand.model_validate_json(task.demand).model_copy(update={"joins": False}))
+    task.demand = canonical(demand_of(task.demand).model_copy(update={"joins": False}))
+
+
+def pause_seconds(reports: Sequence[Report | None]) -> float:
+    """How long a verifier lets more reports gather, once it has met several of long tasks at a time.
+
+    Judging ten together costs little more than judging one, and the wait is small beside the tasks' own time.
+    """
+    shortest = min((report.seconds if report else 0 for report in reports), default=0)
+    return min(shortest / 5, LONGEST_PAUSE_SECONDS) if len(reports) > 1 and shortest > SHORT_SECONDS else 0

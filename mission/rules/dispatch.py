@@ -12,6 +12,9 @@ from mission.rules.guards import approval_digest, needs_approval
 from mission.rules.journal import new_token, record, settle
 from mission.rules.state import State
 
+# For a short task that has a slot to itself. Its batch is named by its own token.
+OF_ONE = "alone"
+
 
 def may_claim(state: State) -> bool:
     mission = state.mission
@@ -26,12 +29,12 @@ def claim(
     pool: Contract,
     authority: Level,
     policy: Policy,
-    batch: list[str] | None = None,
+    batch: str | None = None,
 ) -> str | None:
     """The new attempt's token, unless the task has moved on, is out of budget or has to be approved first.
 
-    `demand` is what the pool was chosen for. A replan may have changed it since. A `batch` is the tokens that
-    have been claimed to go with it, and gets this one too.
+    `demand` is what the pool was chosen for. A replan may have changed it since. `batch` is the same for all that
+    are claimed to travel together.
     """
     if not may_claim(state) or not state.tasks([name]):
         return None
@@ -47,12 +50,10 @@ def claim(
         record(state, e.TaskBlocked(task=name, blocker=blocker))
         return None
     token = new_token(state)
-    if batch is not None:
-        batch.append(token)
     event = e.TaskClaimed(
         task=name,
         token=token,
-        batch=batch[0] if batch else None,
+        batch=token if batch == OF_ONE else batch,
         attempt=task.attempts + 1,
         pool=pool.pool,
         queue=pool.queue,
@@ -92,7 +93,6 @@ def model_arrived(state: State) -> None:
 
 def release(state: State, tokens: Collection[str]) -> None:
     """Take back claims that no worker has started, or holds. It costs no attempt."""
-    state.tasks([each.task for each in state.attempts(tokens) if each.task])
     for attempt in state.attempts(tokens):
         held = attempt.lease_until and attempt.lease_until > state.now
         if attempt.task and attempt.status == "claimed" and not held:

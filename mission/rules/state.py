@@ -15,7 +15,7 @@ class Source(Protocol):
     def request(self) -> Request: ...
     def steps(self, names: Collection[str] | None) -> Iterable[Step]: ...
     def tasks(self, names: Collection[str] | None) -> Iterable[TaskRow]: ...
-    def attempts(self, tokens: Collection[str], with_work: bool) -> Iterable[AttemptRow]: ...
+    def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
 
 
@@ -69,20 +69,6 @@ class State:
         task = self.task_rows.get(name)
         return task if task and task.revision == self.mission.revision else self.tasks([name])[0]
 
-    def gather(self, names: Collection[str], needs: bool = False, dependents: bool = False) -> None:
-        """Read at once what a rule is about to ask for task by task."""
-        if not self.source or not names:
-            return
-        if absent := [name for name in names if name not in self.step_rows]:
-            self.step_rows.update((step.id, step) for step in self.source.steps(absent))
-        steps = (self.step_rows[name] for name in names if name in self.step_rows)
-        around = (
-            other
-            for step in steps
-            for other in (*(step.after if needs else ()), *(step.dependents if dependents else ()))
-        )
-        self.tasks({*names, *around})
-
     def all_tasks(self) -> list[TaskRow]:
         """The current plan's tasks, in its order."""
         if self.source and not self._has_all_tasks:
@@ -90,10 +76,10 @@ class State:
             self._has_all_tasks = True
         return sorted(self.tasks(self.task_rows), key=lambda task: task.position)
 
-    def attempts(self, tokens: Collection[str], with_work: bool = False) -> list[AttemptRow]:
-        """Those of the tokens' attempts that exist. `with_work` says that their tasks and steps will be wanted."""
+    def attempts(self, tokens: Collection[str]) -> list[AttemptRow]:
+        """Those of the tokens' attempts that exist."""
         if self.source and (absent := [token for token in tokens if token not in self.attempt_rows]):
-            self.attempt_rows.update((each.token, each) for each in self.source.attempts(absent, with_work))
+            self.attempt_rows.update((each.token, each) for each in self.source.attempts(absent))
         return [self.attempt_rows[token] for token in tokens if token in self.attempt_rows]
 
     def attempt(self, token: str) -> AttemptRow:

@@ -64,10 +64,10 @@ class Revision:
     ending: e.Evaluated | None = None
 
 
-def inbox(ledger: Ledger, connection: Connection) -> list[tuple[MissionRow, list[views.BlockerView]]]:
+def inbox(connection: Connection) -> list[tuple[MissionRow, list[views.BlockerView]]]:
     found = []
     for mission_id in browsing.waiting(connection, MOST_WAITING):
-        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        state = store.read(connection, mission_id)
         tasks = state.tasks(browsing.with_blockers(connection, state.mission, 3))
         found.append((state.mission, views.blockers(state.mission, tasks)))
     return found
@@ -76,7 +76,7 @@ def inbox(ledger: Ledger, connection: Connection) -> list[tuple[MissionRow, list
 def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = TASKS_A_PAGE) -> Facts:
     previews = Previews(Artifacts(ledger))
     with ledger.transaction(snapshot=True) as connection:
-        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        state = store.read(connection, mission_id)
         row = state.mission
         kinds = browsing.kinds(connection, row)
         counts = sum(map(Counter, kinds.values()), Counter[str]())
@@ -119,7 +119,7 @@ def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
     artifacts = Artifacts(ledger)
     previews = Previews(artifacts)
     with ledger.transaction(snapshot=True) as connection:
-        state = store.Rows(ledger, connection, mission_id).state(store.READ)
+        state = store.read(connection, mission_id)
         attempts = queries.attempts_of(connection, mission_id, name)
         # A task that a replan has dropped keeps its attempts.
         planned = state.tasks([name]) if attempts else [known_task(state, name)]

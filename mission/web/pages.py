@@ -23,7 +23,7 @@ def missions(client: Served, q: Words = "", status: Literal[MissionStatus, ""] =
     ledger = client._session.ledger()
     with ledger.transaction(snapshot=True) as connection:
         rows = browsing.missions(connection, MISSIONS_A_PAGE + 1, q.strip(), status, before)
-        found = {"inbox": facts.inbox(ledger, connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
+        found = {"inbox": facts.inbox(connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
     return HTMLResponse(render.page("missions", found, search=facts.Search(q, status), more=rows[MISSIONS_A_PAGE:]))
 
 
