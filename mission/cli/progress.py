@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from mission.cli.terminal import Word, one_line, say
+from mission.cli.terminal import Word, say
 from mission.model import events as e
 from mission.model.rows import MissionRow
+from mission.text import one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

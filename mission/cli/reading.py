@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 
 from mission.cli.options import Id, Json, TaskId, connect
-from mission.cli.terminal import Word, one_line, safe, say, show, table
+from mission.cli.terminal import Word, say, show, table
 from mission.errors import MissionError, Refused
+from mission.text import one_line, safe
 
 # Fields that are long or mean nothing to a reader. `--json` has them.
 UNSHOWN = {"seq", "type", "at", "hash", "task", "token", "queue", "consumed", "request", "tasks", "evidence", "report"}

@@ -4,9 +4,10 @@ from collections import Counter
 from functools import partial
 from typing import TextIO
 
-from mission.cli.terminal import Word, indented, one_line, show, table
+from mission.cli.terminal import Word, indented, show, table
 from mission.model.records import Evidence
 from mission.rules.verdict import STOPS
+from mission.text import one_line
 from mission.views import AUTHORS, BlockerView, Status, TaskView
 
 MOST_LISTED = 40

@@ -2,13 +2,12 @@
 
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-# Control characters but the newline and the tab, and the marks that reorder a line.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from mission.text import safe
+
 GOOD, BAD, WAITING = "32", "31", "33"
 COLOURS = {
     **dict.fromkeys(["verified", "passed", "done", "completed", "kept", "ok"], GOOD),
@@ -20,15 +19,6 @@ COLOURS = {
 
 class Word(str):
     """One of the runtime's own words for a state, which a terminal shows in its colour."""
-
-
-def safe(text: str) -> str:
-    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
-
-
-def one_line(text: str, most: int = 100) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def indented(text: str, spaces: int) -> str:

@@ -11,8 +11,8 @@ from markupsafe import Markup
 from mdit_py_plugins.footnote import footnote_plugin
 
 from mission.artifacts import Damaged, Store
-from mission.cli.terminal import safe
 from mission.model.records import Blob
+from mission.text import safe
 
 LARGEST_TEXT = 2**16
 LARGEST_IMAGE = 2**21
