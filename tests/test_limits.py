@@ -1,5 +1,7 @@
 """Past a limit a task fails or a file is refused, and the worker lives on."""
 
+import json
+import random
 import subprocess
 
 import pytest
@@ -11,8 +13,8 @@ from mission.local import programs
 HOLD = "python3 -c 'import time; held = b\"x\" * {} * 2**20; time.sleep({})'"
 
 
-def small_disk(folder):
-    return [programs.ensure("bwrap"), "--dev-bind", "/", "/", "--size", str(16 * 2**20), "--tmpfs", str(folder)]
+def small_disk(folder, megabytes=16):
+    return [programs.ensure("bwrap"), "--dev-bind", "/", "/", "--size", str(megabytes * 2**20), "--tmpfs", str(folder)]
 
 
 def test_a_command_is_held_to_its_memory_and_processes(fleet):
@@ -49,6 +51,38 @@ def test_a_full_disk_is_one_plain_message(project):
         done = subprocess.run([*small_disk(disk), MISSION, *words], env=project.env, capture_output=True, text=True)
         assert done.returncode and done.stderr.count("\n") == 1 and "No space left" in done.stderr
     assert project.output(mission_id).startswith("ok")
+
+
+def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(alone):
+    """Random bytes, which Postgres can't compress. The second time there is room for a table's, and not the log's."""
+    alone.write({"waits.yaml": simple(approval=True), "large": random.Random(0).randbytes(40 * 2**20)})
+    alone.write({"large.yaml": simple(top={"inputs": "large"})})
+    script = """
+        mission() { "$0" "$@"; }; trap 'mission down' EXIT
+        refused() { mission "$@" 2>> said; echo "$?" >> codes; }
+        fill() { cat /dev/zero > "$MISSION_HOME/ballast"; truncate --size "-$1" "$MISSION_HOME/ballast"; }
+        id=$(mission submit waits.yaml)
+        fill 0; refused submit large.yaml
+        fill 8M; refused submit large.yaml; refused submit large.yaml
+        mission doctor > doctor
+        rm "$MISSION_HOME/ballast"
+        until mission approve "$id" work; do sleep 1; done
+        mission wait "$id" && mission audit "$id" && mission run large.yaml && mission list --json > list
+    """
+    alone.home.root.mkdir()
+    command = [*small_disk(alone.home.root, 400), "--die-with-parent", "bash", "-c", script, MISSION]
+    done = subprocess.run(command, cwd=alone.folder, env=alone.env, capture_output=True, text=True, timeout=200)
+    said, codes, doctor, listed = ((alone.folder / name).read_text() for name in ("said", "codes", "doctor", "list"))
+    assert codes.split() == ["4"] * 3 and ["free some" in line for line in said.splitlines()] == [True] * 3, said
+    assert "MB left" in doctor and "sysctl" not in doctor
+    assert [each["outcome"] for each in json.loads(listed)] == ["verified"] * 2, done.stderr
+
+
+def test_a_disk_too_small_for_a_database_says_so(alone):
+    alone.home.root.mkdir()
+    command = [*small_disk(alone.home.root), MISSION, "list"]
+    done = subprocess.run(command, env=alone.env | {"MISSION_IDLE_SECONDS": "1"}, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (4, 1) and "MB left; free some room" in done.stderr
 
 
 def test_too_many_tasks_are_refused(project):

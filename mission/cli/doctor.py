@@ -60,6 +60,7 @@ def _model(name: str) -> str:
 def _bench(settings: Settings) -> str:
     found = roles.answer("doctor", settings)
     if found["sandbox"]:
+        Home(settings.home).require_room()
         raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")
     plugins = "".join(f"; {kind}: {', '.join(found[kind])}" for kind in ("adapters", "checks") if found[kind])
     return f"{programs.find('bwrap')} runs commands{plugins}"
@@ -81,6 +82,7 @@ def _broker(settings: Settings) -> str:
 
 
 def _stack(home: Home) -> str:
+    home.require_room()
     hold = control.ask(home, {"do": "look"})
     running = ", ".join(f"{name} {pid}" for name, pid in hold.pids.items()) if hold else "not running"
     return f"{home.root}; {running}"

@@ -65,7 +65,10 @@ def ask(home: Home, request: dict[str, Any]) -> Hold | None:
         return None
     if "error" in reply:
         connection.close()
-        raise (Refused if reply["code"] == 2 else Unavailable)(reply["error"])
+        if reply["code"] == 2:
+            raise Refused(reply["error"])
+        home.require_room()
+        raise Unavailable(reply["error"])
     return Hold(connection, reply)
 
 
@@ -84,6 +87,7 @@ def start(settings: Settings, insists: bool, pin: bool = False) -> Hold:
     deadline = time.monotonic() + START_SECONDS
     while (hold := ask(home, request)) is None:
         if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
+            home.require_room()
             raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
         if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
             supervisor = _spawn(home)

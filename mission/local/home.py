@@ -4,15 +4,18 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from mission.errors import Refused
+from mission.errors import Refused, Unavailable
 
 # A socket's whole path has 107 characters at most.
 LONGEST_SOCKET_FOLDER = 85
+# A new database takes 40 MB, and Postgres writes its log in files of 16.
+LEAST_ROOM_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,11 @@ class Home:
                 f"can't make {error.filename}: {error.strerror}; set MISSION_HOME to a folder of yours"
             ) from None
         self.require_private()
+
+    def require_room(self) -> None:
+        """For explaining a failure: on a full disk, the logs can't."""
+        if self.root.exists() and (free := shutil.disk_usage(self.root).free) < LEAST_ROOM_BYTES:
+            raise Unavailable(f"the disk that holds {self.root} has {free // 2**20} MB left; free some room")
 
     def require_private(self) -> None:
         """The folder's mode is all that guards the servers, and anyone can make a folder in /tmp."""
