@@ -160,11 +160,12 @@ class Client:
             reason = _text(reason)
             operator.reject_plan(state, self._by, reason) if plan else operator.reject(state, task, self._by, reason)
 
-    def answer(self, mission_id: str, task: str, text: str) -> None:
+    def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
+        """With its blocker's `name` as `question`, the answer is only to that."""
         if not text.strip():
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._session.changing(mission_id) as state:
-            operator.answer(state, task, _text(text), self._by)
+            operator.answer(state, task, _text(text), self._by, question)
 
     def _revise(
         self,

@@ -81,6 +81,8 @@ def test_a_stream_follows_the_operators_actions_and_resumes(web, project):
         if event["type"] == "mission/task-blocked":
             web.post(f"{at}/approve", json={"task": "work", "digest": event["blocker"]["digest"]}).raise_for_status()
         if event["type"] == "mission/task-asked":
+            stale = web.post(f"{at}/answer", json={"task": "work", "text": "yes", "question": "An earlier one?"})
+            assert "asks something else" in stale.json()["error"]
             web.post(f"{at}/answer", json={"task": "work", "text": "blue"}).raise_for_status()
     assert [event["seq"] for event in rest] == list(range(blocked["seq"] + 1, rest[-1]["seq"] + 1))
     assert rest[-1]["evaluation"]["outcome"] == "verified"

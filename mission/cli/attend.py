@@ -107,7 +107,7 @@ def _ask(client: Client, mission_id: str, waiting: BlockerView) -> bool:
         elif approval and reply.lower() in ("n", "no"):
             client.reject(mission_id, waiting.task, plan=waiting.plan)
         elif reply and not approval:
-            client.answer(mission_id, waiting.task or "", reply)
+            client.answer(mission_id, waiting.task or "", reply, waiting.name)
         else:
             return False
     except Refused as error:

@@ -167,6 +167,8 @@ def reject(state: State, task: str | None, by: str, reason: str = "") -> None:
     settle(state)
 
 
-def answer(state: State, task: str, text: str, by: str) -> None:
+def answer(state: State, task: str, text: str, by: str, shown: str | None = None) -> None:
+    if shown not in (None, waiting_on(state, task, "information").name):
+        raise Refused(f"`{task}` asks something else now; see `mission status {state.mission.id}`")
     record(state, e.Answered(task=task, text=text, by=by))
     settle(state)

@@ -79,6 +79,7 @@ class Rejection(Action):
 class Answer(Action):
     task: str
     text: str
+    question: str | None = None
 
 
 class Retry(Action):
@@ -168,7 +169,7 @@ def reject(client: Served, mission_id: Id, given: Rejection) -> views.Status:
 
 @router.post("/missions/{mission_id}/answer")
 def answer(client: Served, mission_id: Id, given: Answer) -> views.Status:
-    client.answer(mission_id, given.task, given.text)
+    client.answer(mission_id, given.task, given.text, given.question)
     return client.status(mission_id)
 
 
