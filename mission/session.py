@@ -39,7 +39,7 @@ class Session:
         """`for_work` is for a command that wants tasks run, and so wants the local stack to have its settings."""
         with self._lock:
             if self._home and (for_work or self._hold is None or self._hold.ended()):
-                self._hold = control.start(self.settings, insists=for_work)
+                self._hold = control.start(self.settings, insists=for_work, held=self._hold)
                 if self._hold.warning not in (None, self._warned):
                     log.warning("%s", self._hold.warning)
                 self._warned = self._hold.warning

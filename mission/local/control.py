@@ -22,6 +22,9 @@ from mission.settings import Settings, provider_settings
 
 ALREADY_RUNNING = 3
 START_SECONDS = 180
+# For this long after a command has had its way, no other's settings restart the roles: it may be about to submit.
+SUBMIT_SECONDS = 1
+LONGEST_REPLY_BYTES = 2**16
 
 
 class Hold:
@@ -32,6 +35,13 @@ class Hold:
         self.pids: dict[str, int] = reply["pids"]
         self.warning: str | None = reply["warning"]
         self.dashboard: str | None = reply["dashboard"]
+        self.insisted_on: str | None = None
+        self._answered = time.monotonic()
+
+    def still_has(self, fingerprint: str) -> bool:
+        """Saves a program that submits in a loop from asking each time."""
+        recent = time.monotonic() < self._answered + SUBMIT_SECONDS / 4
+        return recent and self.insisted_on == fingerprint and not (self.warning or self.ended())
 
     def ended(self, wait_seconds: float | None = 0) -> bool:
         poll = select.poll()
@@ -58,8 +68,8 @@ def ask(home: Home, request: dict[str, Any]) -> Hold | None:
         home.require_private()
         connection.connect(str(home.control))
         connection.sendall(json.dumps(request).encode() + b"\n")
-        with connection.makefile("rb", buffering=0) as lines:
-            reply = json.loads(lines.readline())
+        # No further than the line's end: word of a stop may follow at once, and has to stay in the socket.
+        reply = json.loads(connection.recv(connection.recv(LONGEST_REPLY_BYTES, socket.MSG_PEEK).index(b"\n") + 1))
     except (OSError, ValueError):
         connection.close()
         return None
@@ -72,16 +82,15 @@ def ask(home: Home, request: dict[str, Any]) -> Hold | None:
     return Hold(connection, reply)
 
 
-def start(settings: Settings, insists: bool, pin: bool = False) -> Hold:
+def start(settings: Settings, insists: bool, pin: bool = False, held: Hold | None = None) -> Hold:
     """Start the stack unless it runs. A command that `insists` has idle roles restarted if its settings differ."""
     home = Home(settings.home)
     if not insists:
         settings = _as_last_used(settings, home)
-    launch = {
-        "python": sys.executable,
-        "environment": settings.environment,
-        "fingerprint": _fingerprint(settings, insists),
-    }
+    fingerprint = _fingerprint(settings, insists)
+    if held and held.still_has(fingerprint):
+        return held
+    launch = {"python": sys.executable, "environment": settings.environment, "fingerprint": fingerprint}
     request = {"do": "start", "launch": launch, "insists": insists, "pin": pin, "idle_seconds": settings.idle_seconds}
     supervisor = None
     deadline = time.monotonic() + START_SECONDS
@@ -92,6 +101,7 @@ def start(settings: Settings, insists: bool, pin: bool = False) -> Hold:
         if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
             supervisor = _spawn(home)
         time.sleep(0.02)
+    hold.insisted_on = fingerprint if insists else None
     return hold
 
 

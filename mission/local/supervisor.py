@@ -16,14 +16,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mission.errors import MissionError, exit_code
-from mission.local.control import ALREADY_RUNNING
+from mission.local.control import ALREADY_RUNNING, SUBMIT_SECONDS
 from mission.local.home import Home
 
 if TYPE_CHECKING:
     from mission.local.stack import Launch
 
 TEND_SECONDS = 1
-SUBMIT_SECONDS = 1
 DIFFERS = (
     "the local stack is at work with other settings (plugins, configuration, model, hosts, lease or Python), and keeps"
     " them for now; run `mission down` to start again with yours"
@@ -118,7 +117,6 @@ class Supervisor:
     def _insist(self, launch: "Launch") -> str | None:
         stack, warning = self._stack, None
         if stack.launch and stack.launch.fingerprint != launch.fingerprint:
-            # The command that was answered last may be about to submit.
             time.sleep(max(self._insisted + SUBMIT_SECONDS - time.monotonic(), 0))
             if stack.busy():
                 return DIFFERS

@@ -25,6 +25,8 @@ def create(
     by: str,
     usage: Sequence[Usage] = (),
 ) -> None:
+    # A new mission has no rows to look for.
+    state.source = None
     record(state, e.Created(request=request, key=key, usage=list(usage), by=by))
     if plan is not None:
         record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
