@@ -47,7 +47,8 @@ class Broker:
         url = url.replace("unix://", "redis+socket://", 1) if url.startswith("unix://") else url
         if not url.startswith(SCHEMES):
             raise Refused("MISSION_BROKER_URL has to look like redis://:password@host:6379/0")
-        self.app: Celery = Celery("mission", set_as_current=False, fixups=[])
+        # Named here, as a CELERY_RESULT_BACKEND that is meant for the user's own app would outrank the setting.
+        self.app: Celery = Celery("mission", backend="disabled", set_as_current=False, fixups=[])
         self.app.conf.update(
             broker_url=url,
             # These two outrank a CELERY_BROKER_URL that is meant for the user's own app.

@@ -22,7 +22,7 @@ from mission.model import change
 from mission.model.events import TaskReported
 from mission.model.file import DOERS, SYMPTOM, Check, Task
 from mission.model.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
-from mission.model.records import Evidence, Request, Step
+from mission.model.records import Evidence, Report, Request, Step
 from mission.model.rows import AttemptRow, MissionRow, TaskRow
 from mission.model.values import rank
 from scheduler.coordinator import Coordinator
@@ -42,7 +42,7 @@ FEWEST_VERIFIER_SLOTS = 2
 MODEL_SLOTS = 2
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # Built once before the slots are forked, and not again in each of them.
-BUSIEST_MODELS = (Check, Task, Step, Request, Evidence, MissionRow, TaskRow, AttemptRow, TaskReported)
+BUSIEST_MODELS = (Check, Task, Step, Request, Report, Evidence, MissionRow, TaskRow, AttemptRow, TaskReported)
 
 log = logging.getLogger(__name__)
 
@@ -144,6 +144,8 @@ def _consume(
     signals.worker_shutting_down.connect(lambda **_: presence.drain(), weak=False)
     for model in BUSIEST_MODELS:
         model.model_rebuild()
+    # The same for Celery's search of every installed package for backends.
+    _ = app.backend
     # What is loaded by now stays shared between the forked slots only if the collector leaves it alone.
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

@@ -24,6 +24,7 @@ def test_two_first_commands_share_one_stack_beside_the_users_own_modules(alone):
     alone.write(dict.fromkeys(["tasks.py", "workers.py", "scheduler.py", "celeryconfig.py"], trap))
     alone.write({"plugins/tasks.py": (ROOT / PLUGINS).read_text()})
     alone.env |= {"MISSION_PLUGINS": "plugins/tasks.py", "CELERY_BROKER_URL": "memory://", "PGPORT": "1"}
+    alone.env |= {"CELERY_RESULT_BACKEND": "someone.elses:Backend"}
     alone.file(simple(checks=[{"plugin": "says_ok"}]))
     racing = [alone.spawn("run", "mission.yaml", "--json") for _ in range(2)]
     assert [json.loads(process.communicate()[0])["outcome"] for process in racing] == ["verified"] * 2
