@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import DEVNULL
 
 import psutil
 
@@ -240,7 +241,7 @@ def slots(client: Client) -> str:
             task |= {"with": {"seconds": 1}, "requires": [pool]}
         with ExitStack() as workers:
             for _ in range(started := max(count // 16, 2)):
-                process = workers.enter_context(subprocess.Popen(worker, stderr=subprocess.DEVNULL))
+                process = workers.enter_context(subprocess.Popen(worker, stdout=DEVNULL, stderr=DEVNULL))
                 workers.callback(process.terminate)
             while subprocess.check_output([MISSION, "workers"], text=True).count(f"\n{pool} ") < started:
                 time.sleep(1)

@@ -37,9 +37,7 @@ class Message(NamedTuple):
         if attempt.takes or attempt.lease_until or attempt.consults:
             # What a verifier has had once goes to the next alone.
             return cls(VERIFY_QUEUE, attempt.token)
-        return (
-            cls(VERIFY_QUEUE, attempt.batch) if attempt.batch and attempt.batch != attempt.token else cls(FRESH_QUEUE)
-        )
+        return cls(FRESH_QUEUE)
 
 
 class Broker:

@@ -62,7 +62,7 @@ def _claim(books: Books, placed: list[Placed], rules: Policy) -> None:
     steps = [(state, state.step_rows[name]) for state, name in tasks if name in state.step_rows]
     books.gather(((state, need) for state, step in steps for need in step.after), steps=False)
     for slot in placed:
-        batch = None if not slot.size else secrets.token_hex(16) if slot.candidates[1:] else dispatch.OF_ONE
+        batch = secrets.token_hex(16) if slot.size else None
         for each in slot.candidates:
             dispatch.claim(books.states[each.mission_id], each.task, each.demand, *slot.route, rules, batch)
 

@@ -163,3 +163,19 @@ def test_reports_that_gather_are_judged_together_and_none_pays_for_another(fleet
     assert (fleet.wait(odd_one).outcome == "verified") == (odd == "slow")
     fleet.cli("audit", ids[-1])
     assert sorted((tmp_path / "calls").read_text().split()) == [f"m{n}" for n in range(6)]
+
+
+def test_a_small_missions_report_is_not_queued_behind_a_large_ones(fleet, tmp_path):
+    def noting(label):
+        return {"plugin": "returns", "with": {"calls": str(tmp_path / "checked"), "as": label}}
+
+    fleet.registered(fleet.launch("scheduler"), fleet.launch("worker"))
+    mission = simple()
+    wide = {f"t{n}": QUICK | {"checks": [noting("large")]} for n in range(150)}
+    large = fleet.submit(mission | {"tasks": mission["tasks"] | wide})
+    eventually(lambda: len(fleet.events(large, "task-reported")) == 151)
+    late = fleet.submit(small(tmp_path / "calls", "small", check=noting("small")))
+    fleet.reaches(late, "reported")
+    fleet.start("verifier", "--concurrency", 1)
+    assert fleet.wait(late).outcome == fleet.wait(large).outcome == "verified"
+    assert (tmp_path / "checked").read_text().split().index("small") < 64

@@ -11,20 +11,25 @@ from mission.rules.batching import LARGEST_BATCH
 from mission.rules.state import State
 
 TAKE = f"""
-    WITH free AS MATERIALIZED (SELECT token FROM mission.attempts WHERE {{}} FOR NO KEY UPDATE SKIP LOCKED)
+    WITH free AS MATERIALIZED (SELECT token FROM {{}} FOR NO KEY UPDATE OF attempts SKIP LOCKED)
     UPDATE mission.attempts a SET {{}} lease_until = clock_timestamp() + make_interval(
         secs => CASE WHEN (SELECT count(*) FROM free) > 1 THEN %(brief)s::float ELSE %(whole)s::float END)
     WHERE token = ANY(ARRAY(SELECT token FROM free)) RETURNING a.token, a.claimed_at, {WITH_WORK}
 """
 ONE_MORE = "takes = takes + 1,"
 # `|| ''` keeps the planner to the tokens' index, where it might read every attempt that has the status.
-NAMED = "token = ANY(%(tokens)s::text[]) AND status || ''"
+NAMED = "mission.attempts WHERE token = ANY(%(tokens)s::text[]) AND status || ''"
 TAKE_BATCH = TAKE.format(f"{NAMED} = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL", "")
 TAKE_NAMED = TAKE.format(f"{NAMED} = 'reported' AND (lease_until > now()) IS NOT TRUE", ONE_MORE)
-# As `Hint.of` has it: no verifier has had it, it is no consultation, and it shares no batch.
-FRESH = """status = 'reported' AND takes = 0 AND lease_until IS NULL
-    AND (task IS NOT NULL OR adapter IS NULL) AND coalesce(batch, token) = token"""
-TAKE_FRESH = TAKE.format(f"{FRESH} ORDER BY sent_at LIMIT {LARGEST_BATCH}", ONE_MORE)
+# As `Message.of` has it: no verifier has had it, and it is no consultation.
+FRESH = "status = 'reported' AND takes = 0 AND lease_until IS NULL AND (task IS NOT NULL OR adapter IS NULL)"
+# Each mission's oldest comes before any mission's second, so a large one keeps no small one waiting.
+IN_TURN = f"""
+    (SELECT ctid AS place, row_number() OVER (PARTITION BY mission_id ORDER BY sent_at) AS turn
+     FROM mission.attempts WHERE {FRESH}) lined_up
+    JOIN mission.attempts ON ctid = place WHERE {FRESH} ORDER BY turn, sent_at LIMIT {LARGEST_BATCH}
+"""
+TAKE_FRESH = TAKE.format(IN_TURN, ONE_MORE)
 
 RENEW = """
     UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
@@ -45,7 +50,7 @@ def take_batch(connection: Connection, tokens: Tokens, seconds: float) -> list[t
 def take_reports(
     connection: Connection, tokens: Tokens | None, seconds: float, brief_seconds: float
 ) -> list[tuple[State, AttemptRow]]:
-    """Those named, or else the oldest fresh ones. Where there are several, their lease is the brief one."""
+    """Those named, or else fresh ones. Where there are several, their lease is the brief one."""
     return _take(connection, TAKE_FRESH if tokens is None else TAKE_NAMED, tokens or {}, seconds, brief_seconds)
 
 

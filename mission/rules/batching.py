@@ -26,9 +26,7 @@ def may_join(specification: Specification, step: Step) -> bool:
     """Nor anything that is paid for by the call, or that starts by laying out a repository."""
     task = step.task
     plain = task.adapter == "run" or task.adapter not in BUILT_IN_ADAPTERS
-    return (
-        plain and not (task.approval or task.delivers or specification.repository) and is_harmless(task.least_authority)
-    )
+    return plain and not (task.approval or specification.repository) and is_harmless(task.least_authority)
 
 
 def learn(mission: MissionRow, seconds: float, passed: bool) -> None:

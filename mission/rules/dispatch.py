@@ -12,9 +12,6 @@ from mission.rules.guards import approval_digest, needs_approval
 from mission.rules.journal import new_token, record, settle
 from mission.rules.state import State
 
-# For a short task that has a slot to itself. Its batch is named by its own token.
-OF_ONE = "alone"
-
 
 def may_claim(state: State) -> bool:
     mission = state.mission
@@ -49,11 +46,10 @@ def claim(
         blocker = Blocker(missing="approval", name=name, detail=detail, digest=shown)
         record(state, e.TaskBlocked(task=name, blocker=blocker))
         return None
-    token = new_token(state)
     event = e.TaskClaimed(
         task=name,
-        token=token,
-        batch=token if batch == OF_ONE else batch,
+        token=new_token(state),
+        batch=batch,
         attempt=task.attempts + 1,
         pool=pool.pool,
         queue=pool.queue,
