@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from subprocess import DEVNULL
 
@@ -231,7 +232,7 @@ def idle(_: Client) -> str:
 
 
 def slots(client: Client) -> str:
-    """Tasks that sleep 1 s, on workers of up to 16 slots each."""
+    """20 waves of tasks that sleep 1 s, on workers of up to 16 slots each."""
     lines = []
     for count in (2, 8, 32, 64):
         pool = f"slots{count}"
@@ -246,8 +247,16 @@ def slots(client: Client) -> str:
             while subprocess.check_output([MISSION, "workers"], text=True).count(f"\n{pool} ") < started:
                 time.sleep(1)
             time.sleep(3)
-            seconds = timed(lambda mission=mission: verified(client, mission))
-        lines.append(f"{count} slots: {20 * count / seconds:.1f} tasks a second, {20 / seconds:.0%} of the most")
+            began = time.perf_counter()
+            status = client.wait(client.submit(mission))
+            whole = time.perf_counter() - began
+        assert status.outcome == "verified", status.reason or status.blockers
+        verdicts = [event["at"] for event in client.events(status.id) if event["type"] == "mission/task-verified"]
+        # From the second wave's last verdict on: submission and each slot's first task are paid for only once.
+        steady = (
+            datetime.fromisoformat(verdicts[-1]) - datetime.fromisoformat(verdicts[2 * count - 1])
+        ).total_seconds()
+        lines.append(f"{count} slots: {18 / steady:.0%} of the most once under way, {20 / whole:.0%} from submission")
     return "\n".join(lines)
 
 
