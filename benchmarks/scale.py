@@ -15,6 +15,7 @@ from pathlib import Path
 from subprocess import DEVNULL
 
 import psutil
+import psycopg
 
 CONTENDERS = Path(__file__).resolve().with_name("contenders")
 sys.path.insert(0, str(CONTENDERS))
@@ -25,6 +26,7 @@ import workload  # noqa: E402
 from mission import Client  # noqa: E402
 from mission.broker import Broker  # noqa: E402
 from mission.ledger.connection import Ledger  # noqa: E402
+from mission.ledger.locks import NUMBERS, SPACE  # noqa: E402
 from mission.local import control, programs  # noqa: E402
 from mission.local.home import Home  # noqa: E402
 from scheduler.coordinator import Coordinator  # noqa: E402
@@ -115,6 +117,24 @@ def cost(client: Client) -> str:
         used = {role: round((after - before[role]) / len(graph) * 1000, 2) for role, after in cpu_seconds().items()}
         grown = [(now - then) // len(graph) for now, then in zip(written(), (log, size), strict=True)]
         lines.append(f"{name}: {seconds / len(graph) * 1000:.2f} ms a task; CPU {used}; log and tables {grown} bytes")
+    return "\n".join(lines)
+
+
+def locks(client: Client) -> str:
+    """Milliseconds for each task that its mission's lock and the dispatch lock are held, by looking every 10 ms."""
+    held = f"""
+        SELECT EXISTS (SELECT FROM pg_locks JOIN mission.missions m ON transactionid = m.xmax WHERE granted),
+               EXISTS (SELECT FROM pg_locks WHERE (classid, objid) = ({SPACE}, {NUMBERS["dispatch"]}) AND granted)
+    """
+    lines = []
+    for name, graph in (("chain", workload.chain(500)), ("fan", workload.fan(5000))):
+        with psycopg.connect(home().database_url("postgres"), autocommit=True) as watcher, ThreadPoolExecutor() as pool:
+            seen, run = [], pool.submit(workload.audited, graph, lambda each: with_mission.run(client, each))
+            while not run.done():
+                seen.append(watcher.execute(held).fetchone())
+                time.sleep(0.01)
+        own, dispatch = (statistics.mean(each) * run.result() / len(graph) * 1000 for each in zip(*seen, strict=True))
+        lines.append(f"{name}: its mission's {own:.1f} ms a task, dispatch {dispatch:.1f} ms")
     return "\n".join(lines)
 
 
@@ -262,6 +282,7 @@ def slots(client: Client) -> str:
 
 MEASURES = (
     cost,
+    locks,
     sandbox,
     large_fan,
     large_layers,
