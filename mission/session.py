@@ -28,6 +28,8 @@ class Session:
         if settings.broker_url and not settings.database_url:
             raise Refused("MISSION_BROKER_URL is set and MISSION_DATABASE_URL is not; set both, or neither")
         self.settings = settings
+        # For a server, whose callers must not lift the operator's policy because its own variables don't name it.
+        self.inherits = False
         self._home = None if settings.database_url else Home(settings.home)
         self._ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
         self._hold: control.Hold | None = None
@@ -39,7 +41,8 @@ class Session:
         """`for_work` is for a command that wants tasks run, and so wants the local stack to have its settings."""
         with self._lock:
             if self._home and (for_work or self._hold is None or self._hold.ended()):
-                self._hold = control.start(self.settings, insists=for_work, held=self._hold)
+                settings = control.as_last_used(self.settings, only_unset=True) if self.inherits else self.settings
+                self._hold = control.start(settings, insists=for_work, held=self._hold)
                 if self._hold.warning not in (None, self._warned):
                     log.warning("%s", self._hold.warning)
                 self._warned = self._hold.warning

@@ -1,13 +1,13 @@
 """`mission mcp`, driven by the SDK's own client."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import jsonschema
 import pytest
 from anyio.from_thread import start_blocking_portal
-from harness import MISSION, against, eventually, simple
+from harness import MISSION, Web, against, eventually, simple
 from mcp import Client, StdioServerParameters
 from repositories import start
 
@@ -36,12 +36,18 @@ class Agent:
         return eventually(lambda: (status := self("status", id=mission_id))["status"] != "running" and status)
 
 
-@pytest.fixture
-def agent(modelled):
-    server = StdioServerParameters(command=MISSION, args=["mcp"], cwd=modelled.folder, env=modelled.env)
+@contextmanager
+def connected(project):
+    server = StdioServerParameters(command=MISSION, args=["mcp"], cwd=project.folder, env=project.env)
     with ExitStack() as stack:
         portal = stack.enter_context(start_blocking_portal())
         yield Agent(portal, stack.enter_context(portal.wrap_async_context_manager(Client(server))))
+
+
+@pytest.fixture
+def agent(modelled):
+    with connected(modelled) as agent:
+        yield agent
 
 
 def specification(**more):
@@ -145,3 +151,16 @@ def test_a_client_sees_nothing_hidden_and_cannot_weaken_a_persons_plan(modelled,
     assert not any(word in json.dumps(shown) for word in ("swordfish", "UNSEEN"))
     assert agent("cancel", id=mission_id)["outcome"] == "cancelled"
     modelled.cli("audit", mission_id)
+
+
+def test_a_server_whose_variables_name_no_policy_keeps_the_operators(alone):
+    alone.write({"strict.toml": "[policy]\napprove_plans = true"})
+    alone.file(simple())
+    alone.cli("run", "mission.yaml", MISSION_CONFIG="strict.toml")
+    with Web(alone) as web:
+        submitted = web.post("/api/missions", json=simple()).raise_for_status().json()["id"]
+        eventually(lambda: web.get(f"/api/missions/{submitted}").json()["outcome"])
+    with connected(alone) as agent:
+        created = agent("create", specification=specification())
+        waiting = agent("plan", id=created["id"], revision=1, tasks=simple()["tasks"])
+    assert (waiting["revision"], waiting["blockers"][0]["missing"]) == (0, "approval")

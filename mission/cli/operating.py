@@ -152,6 +152,7 @@ def web(
         raise Refused(f"--flower takes a URL, such as {FLOWER_URL}")
     client, session = connect()
     client._by += " (web)"
+    session.inherits = True
     given = session.settings.web_token
     token, listener = given or address.new_token(), address.listen(host, port)
     session.ledger()

@@ -86,7 +86,7 @@ def start(settings: Settings, insists: bool, pin: bool = False, held: Hold | Non
     """Start the stack unless it runs. A command that `insists` has idle roles restarted if its settings differ."""
     home = Home(settings.home)
     if not insists:
-        settings = _as_last_used(settings, home)
+        settings = as_last_used(settings)
     fingerprint = _fingerprint(settings, insists)
     if held and held.still_has(fingerprint):
         return held
@@ -105,14 +105,15 @@ def start(settings: Settings, insists: bool, pin: bool = False, held: Hold | Non
     return hold
 
 
-def _as_last_used(settings: Settings, home: Home) -> Settings:
+def as_last_used(settings: Settings, only_unset: bool = False) -> Settings:
     """So that `mission list` in another shell can't resume missions without their policy or plugins."""
-    last = home.last_used()
+    last = Home(settings.home).last_used()
     plugins = [Path(path) for path in last.get("MISSION_PLUGINS", "").split(os.pathsep) if path]
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
     hosts = list(filter(None, last.get("MISSION_ALLOW_HOSTS", "").split(",")))
     used = {"plugins": plugins, "config": config, "allow_hosts": hosts}
-    return settings.model_copy(update={name: value for name, value in used.items() if value})
+    kept = {name for name in used if only_unset and getattr(settings, name)}
+    return settings.model_copy(update={name: value for name, value in used.items() if value and name not in kept})
 
 
 def stop(home: Home) -> bool:

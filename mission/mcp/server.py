@@ -18,6 +18,7 @@ from mission.mcp.tools import INSTRUCTIONS, TOOLS, Answer
 
 def serve() -> None:
     with Client() as client:
+        client._session.inherits = True
         anyio.run(_serve, client)
 
 
