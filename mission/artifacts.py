@@ -32,6 +32,11 @@ class Local:
                 yield from checked(blob.sha256, blob.size, iter(partial(file.read, 2**20), b""))
 
 
+def describe(path: Path, executable: bool = False) -> Blob:
+    with path.open("rb") as file:
+        return Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell(), executable=executable)
+
+
 def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
     running, length = hashlib.sha256(), 0
     for piece in pieces:

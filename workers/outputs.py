@@ -1,14 +1,14 @@
 """Taking a task's outputs out of its folder. Only plain files count, and nothing is ever read through a link."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from mission.artifacts import describe
 from mission.model.paths import bare, lineage
-from mission.model.records import Blob, Files
+from mission.model.records import Files
 
 MOST_FILES = 100_000
 MOST_BYTES = 64 * 2**30
@@ -62,11 +62,6 @@ def _expect(path: str, status: os.stat_result, wanted: int) -> None:
         found = "a file" if kind == stat.S_IFREG else KINDS.get(kind, "a device")
         hint = f"; to output a folder, write `{path}/`" if kind == stat.S_IFDIR else ""
         raise BadOutput(f"`{path}` is {found}, not {'a folder' if wanted == stat.S_IFDIR else 'a plain file'}{hint}")
-
-
-def describe(path: Path, executable: bool = False) -> Blob:
-    with path.open("rb") as file:
-        return Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell(), executable=executable)
 
 
 def question(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from mission.artifacts import Damaged
+from mission.artifacts import Damaged, describe
 from mission.git import GitError
 from mission.model import change
 from mission.model.fleet import Contract
@@ -109,7 +109,7 @@ class _Attempt:
         return self._stack.enter_context(self._bench.scratch.folder({}, sandboxed=False)).work
 
     def keep(self, path: Path) -> Blob:
-        self.sources[blob := outputs.describe(path)] = path
+        self.sources[blob := describe(path)] = path
         return blob
 
     def run(self) -> None:

@@ -1,10 +1,10 @@
 """Listing and hashing the files that a mission names."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from mission.artifacts import describe
 from mission.errors import Fault, Place
 from mission.model.paths import bare, escapes
 from mission.model.records import Blob, Files
@@ -78,11 +78,8 @@ class Gatherer:
 
     def _blob(self, real: Path) -> Blob:
         if real not in self._blobs:
-            with real.open("rb") as file:
-                sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-                executable = bool(os.fstat(file.fileno()).st_mode & 0o100)
-                self._blobs[real] = Blob(sha256=sha256, size=file.tell(), executable=executable)
-            self.sources[sha256] = real
+            self._blobs[real] = blob = describe(real, executable=bool(real.stat().st_mode & 0o100))
+            self.sources[blob.sha256] = real
         return self._blobs[real]
 
 

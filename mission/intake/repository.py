@@ -1,14 +1,14 @@
 """Pinning a repository's ref and packing that one commit, so that no worker needs the user's disk."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from pathlib import Path
 
+from mission.artifacts import describe
 from mission.errors import Place
 from mission.git import SUBMODULE, Git, GitError
 from mission.model.file import Repository
-from mission.model.records import Base, Blob
+from mission.model.records import Base
 from mission.rules.admission import suggestion
 
 MOST_FILES = 500_000
@@ -34,12 +34,11 @@ def pin(repository: Repository, folder: Path, private: Collection[Path], pack: P
             raise _at("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
         commit, branch = _resolve(git, repository)
         paths = _listed(git, commit)
-        with pack.open("w+b") as file:
+        with pack.open("wb") as file:
             objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
             # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
             git("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", given=objects, to=file)
-            file.seek(0)
-            blob = Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=file.tell())
+        blob = describe(pack)
         name, email = (git.line("config", "--get", f"user.{key}", fine=(0, 1)) for key in ("name", "email"))
     except GitError as error:
         raise _at("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
