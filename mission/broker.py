@@ -98,11 +98,11 @@ class Broker:
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
         )
-        alike: dict[str, list[tuple[str, Entry]]] = {}
+        alike: dict[tuple[str, str], list[Entry]] = {}
         for state in states:
             for entry in state.entries:
-                alike.setdefault(entry.type, []).append((state.mission.id, entry))
-        for kind, ((mission_id, first), *more) in alike.items():
+                alike.setdefault((state.mission.id, entry.type), []).append(entry)
+        for (mission_id, kind), (first, *more) in alike.items():
             log.info(
                 kind, extra={"mission": mission_id, "task": first.task, "seq": first.seq, "more": len(more) or None}
             )

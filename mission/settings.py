@@ -80,7 +80,6 @@ class Settings(BaseSettings):
         return settings
 
     def urls(self) -> tuple[str, str]:
-        """For a role, which never starts servers of its own."""
         if not self.database_url or not self.broker_url:
             raise Refused("a role needs MISSION_DATABASE_URL and MISSION_BROKER_URL; for one machine use `mission up`")
         return self.database_url, self.broker_url

@@ -49,14 +49,14 @@ def place(
             capacity.add(route[0])
             placed.append(slot := Placed([], route, size if batching.is_harmless(route[1]) else 0))
         else:
-            slot = _with_room(placed, first)
+            slot = _with_room(placed, first._replace(turn=turn))
         if slot:
             together, most = [first], min(size if slot.size else 0, batching.LARGEST_BATCH - len(slot.candidates))
             while own and len(together) < most and (own[-1].demand, own[-1].priority) == (first.demand, first.priority):
                 together.append(own.pop())
             slot.candidates += together
             slot.share += len(together) / (size or slot.size or 1)
-            turn = turn._replace(active=turn.active + len(together))
+            turn = turn._replace(active=turn.active + len(together), served=True)
         if own:
             heapq.heappush(turns, (-own[-1].priority, turn, mission_id))
     return placed

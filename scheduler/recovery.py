@@ -35,18 +35,19 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
         _change(ledger, broker, mission_id, settle)
     for mission_id in unplanned:
         _change(ledger, broker, mission_id, dispatch.model_arrived)
-    expired = [each for each in moving if each.status == "running" and not each.leased and trust_leases]
+    if not trust_leases:
+        moving = [each for each in moving if not each.lease_until]
+    expired = [each for each in moving if each.status == "running" and not each.leased]
     _take_back(ledger, broker, expired, dispatch.reclaim)
     stranded = set(_stranded(moving, capacity, rules, patience_seconds))
-    cut = {each for each in moving if each.status == "claimed" and each.lapsed}
-    stranded |= cut if trust_leases else set()
+    stranded |= {each for each in moving if each.status == "claimed" and each.lapsed}
     _take_back(ledger, broker, stranded, dispatch.release)
     for demand, before in blocked.items():
         found = routes(demand_of(demand), capacity, rules)
         if found != before:
             running = True
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
-    _resend(ledger, broker, [each for each in moving if each not in stranded and each not in cut], patience_seconds)
+    _resend(ledger, broker, [each for each in moving if each not in stranded], patience_seconds)
     return running
 
 

@@ -36,8 +36,13 @@ class Verifier:
         try:
             with runtime.ledger.transaction(durable=False) as connection:
                 brief_seconds = attempts.brief_lease_seconds(runtime.lease_seconds)
-                taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
-                errands = [(attempt, handover.errand(state, attempt)) for state, attempt in taken]
+                try:
+                    taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
+                    errands = [(attempt, handover.errand(state, attempt)) for state, attempt in taken]
+                except Exception:
+                    # With the take kept, each goes alone next time. One that can't be read would else stop them all.
+                    connection.commit()
+                    raise
             for state, attempt in taken:
                 takes.setdefault(state.mission.id, {})[attempt.token] = attempt.takes
             if tokens is None and len(taken) == batching.LARGEST_BATCH:

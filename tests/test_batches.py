@@ -179,3 +179,32 @@ def test_a_small_missions_report_is_not_queued_behind_a_large_ones(fleet, tmp_pa
     fleet.start("verifier", "--concurrency", 1)
     assert fleet.wait(late).outcome == fleet.wait(large).outcome == "verified"
     assert (tmp_path / "checked").read_text().split().index("small") < 64
+
+
+def test_a_report_that_cannot_be_read_stops_no_other(fleet, tmp_path):
+    fleet.registered(fleet.launch("scheduler"), fleet.launch("worker"))
+    ids = [fleet.submit(small(tmp_path / "calls", f"m{n}")) for n in range(3)]
+    for each in ids:
+        fleet.reaches(each, "reported")
+    fleet.sql("""UPDATE mission.attempts SET report = '{"unknown": 1}' WHERE mission_id = %s""", ids.pop(0))
+    fleet.start("verifier")
+    require_apart(fleet, ids)
+    assert any(all(f'"mission": "{each}"' in role.log.read_text() for each in ids) for role in fleet.roles)
+
+
+def test_only_one_task_of_a_new_mission_is_guessed_to_be_short(fleet, tmp_path):
+    def wide(count):
+        mission = small(tmp_path / "calls", "any")
+        return fleet.submit(mission | {"tasks": mission["tasks"] | {f"t{n}": QUICK for n in range(count)}})
+
+    known = wide(200)
+    fleet.sql("UPDATE mission.missions SET batch_size = 16")
+    # Its turn comes after the other's, and only when no slot is left.
+    fleet.sql("UPDATE mission.tasks SET priority = 1")
+    fleet.sql("UPDATE mission.missions SET ranked = true")
+    new = wide(10)
+    fleet.registered(fleet.launch("verifier"), fleet.launch("worker", "--concurrency", 3))
+    fleet.start("scheduler")
+    assert fleet.wait(known).outcome == fleet.wait(new).outcome == "verified"
+    first_round = "SELECT count(*) FROM mission.attempts WHERE mission_id = %s GROUP BY claimed_at ORDER BY claimed_at"
+    assert fleet.sql(first_round, new)[0] == (1,)

@@ -3,9 +3,16 @@
 import json
 import signal
 import time
+from contextlib import closing
 
 import psutil
 from harness import against, eventually, graph, marker, simple, sleepers
+
+from mission.ledger import leases, store
+from mission.ledger.connection import Ledger
+from mission.model.records import Evidence
+from mission.rules import attempts
+from scheduler.recovery import recover
 
 
 def gated(folder, **more):
@@ -190,3 +197,34 @@ def test_a_worker_drains_on_sigterm(fleet, tmp_path):
     assert fleet.events(second, "task-started") == []
     fleet.start("worker")
     assert fleet.ended(second).outcome == "verified"
+
+
+def test_a_verifiers_lease_is_not_taken_back_just_after_an_outage(fleet):
+    scheduler, worker = fleet.launch("scheduler"), fleet.launch("worker")
+    fleet.registered(scheduler, worker)
+    fleet.reaches(fleet.submit(simple()), "reported")
+    scheduler.kill()
+    fleet.sql("UPDATE mission.members SET present_until = now() + '1 hour' WHERE role = 'scheduler'")
+    fleet.sql("UPDATE mission.attempts SET takes = 1, lease_until = now(), sent_at = now() - interval '1 minute'")
+    with closing(Ledger(fleet.url())) as ledger:
+        for trusted in (False, True):
+            recover(ledger, fleet.client._session.broker, 3, trust_leases=trusted)
+            assert fleet.queues.llen("verify") == trusted
+
+
+def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet):
+    _, verifier, _ = fleet.start_all()
+    mission_id = fleet.submit(simple(checks=[{"confirm": "Good?"}]))
+    assert fleet.wait(mission_id).status == "blocked"
+    verifier.kill()
+    ((token,),) = fleet.sql("UPDATE mission.attempts SET takes = 5 RETURNING token")
+    fleet.client.approve(mission_id, "work")
+    stale = [Evidence(kind="check", label="stalled", result="error")]
+    with closing(Ledger(fleet.url())) as ledger:
+        with ledger.transaction() as connection:
+            leases.take_reports(connection, {mission_id: [token]}, 0, 0)
+        for take in range(1, 6):
+            with store.changing(ledger, mission_id) as state:
+                attempts.judge(state, token, take, stale, "stalled")
+    fleet.start("verifier")
+    assert fleet.wait(mission_id).outcome == "verified"

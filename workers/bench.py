@@ -17,7 +17,7 @@ class Bench:
     scratch: Scratch
     sandbox: Sandbox
     plugins: Plugins
-    # A worker gives these to its tasks. A verifier only masks them.
+    # A worker gives these to its tasks. A verifier masks them, and refuses a patch that holds one.
     secrets: Mapping[str, str]
     # On the local stack, the person who writes a mission is the operator too.
     local: bool = False

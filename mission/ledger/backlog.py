@@ -33,7 +33,6 @@ class Moving(NamedTuple):
     mission_id: str
     token: str
     status: str
-    pool: str | None
     queue: str | None
     demand: str | None
     sent_seconds_ago: float
@@ -85,12 +84,14 @@ LOAD = """
     WHERE status IN ('claimed', 'running') GROUP BY pool, queue
 """
 RUNNING = "SELECT worker, count(*) FROM mission.attempts WHERE status = 'running' GROUP BY worker"
-MOVING = """
-    SELECT a.mission_id, a.token, a.status, a.pool, a.queue,
+# As `AttemptRow.consults`.
+CONSULTS = "(task IS NULL AND adapter IS NOT NULL)"
+MOVING = f"""
+    SELECT a.mission_id, a.token, a.status, a.queue,
            (SELECT demand FROM mission.tasks t
             WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
            CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false),
-           a.lease_until, a.batch, a.takes, a.task IS NULL AND a.adapter IS NOT NULL
+           a.lease_until, a.batch, a.takes, {CONSULTS}
     FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
 """
 BLOCKED_DEMANDS = """

@@ -4,6 +4,7 @@ A lease that a crash loses is the same as one that ran out, so taking one need n
 for any lock: an attempt that another transaction holds is sent again if it is still due.
 """
 
+from mission.ledger.backlog import CONSULTS
 from mission.ledger.connection import Connection
 from mission.ledger.store import WITH_WORK, Books, Tokens
 from mission.model.rows import AttemptRow
@@ -22,7 +23,7 @@ NAMED = "mission.attempts WHERE token = ANY(%(tokens)s::text[]) AND status || ''
 TAKE_BATCH = TAKE.format(f"{NAMED} = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL", "")
 TAKE_NAMED = TAKE.format(f"{NAMED} = 'reported' AND (lease_until > now()) IS NOT TRUE", ONE_MORE)
 # As `Message.of` has it: no verifier has had it, and it is no consultation.
-FRESH = "status = 'reported' AND takes = 0 AND lease_until IS NULL AND (task IS NOT NULL OR adapter IS NULL)"
+FRESH = f"status = 'reported' AND takes = 0 AND lease_until IS NULL AND NOT {CONSULTS}"
 # Each mission's oldest comes before any mission's second, so a large one keeps no small one waiting.
 IN_TURN = f"""
     (SELECT ctid AS place, row_number() OVER (PARTITION BY mission_id ORDER BY sent_at) AS turn

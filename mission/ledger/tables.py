@@ -187,6 +187,7 @@ class Attempts(Base, table=True):
     lease_until: datetime | None = instant()
     sent_at: datetime | None = instant()
     takes: int
+    excused: int
 
 
 class Events(Base, table=True):

@@ -31,7 +31,7 @@ Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
 
 LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
 # Leases and deliveries change without an event, so a replay can't rebuild these.
-UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes"}
+UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes", "excused"}
 
 
 class Row(Value):
@@ -88,6 +88,10 @@ class MissionRow(Row):
     blocker: Blocker | None = None
     evaluation: Evaluation | None = None
     served_at: datetime | None = None
+
+    @property
+    def tried_out(self) -> bool:
+        return self.max_attempts is not None and self.attempts >= self.max_attempts
 
     @property
     def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
@@ -147,7 +151,7 @@ class AttemptRow(Row):
     status: AttemptStatus
     pool: str | None = None
     queue: str | None = None
-    # The batch that it was claimed in. A batch of one is named by its own token.
+    # The same for those that were claimed to travel together.
     batch: str | None = None
     adapter: str | None = None
     authority: Level | None = None
@@ -167,6 +171,15 @@ class AttemptRow(Row):
     sent_at: datetime | None = None
     # How often a verifier has taken it. Only the latest may give the verdict.
     takes: int = 0
+    # How many of those came before it last waited for the operator or a model, and so aren't held against it.
+    excused: int = 0
+
+    def is_with(self, take: int) -> bool:
+        return self.status == "reported" and self.takes == take
+
+    def start_over(self) -> None:
+        """No verifier that has had it keeps any say. A number is never used twice, as a stalled one may wake."""
+        self.excused = self.takes = self.takes + 1
 
     @property
     def consults(self) -> bool:

@@ -52,7 +52,7 @@ def report(state: State, token: str, said: Report, worker: str) -> None:
 def _held(state: State, token: str, take: int) -> AttemptRow | None:
     """Only the verifier that took it last has any say."""
     attempt = state.attempt(token)
-    return attempt if attempt.status == "reported" and attempt.takes == take else None
+    return attempt if attempt.is_with(take) else None
 
 
 def check_on(state: State, token: str, take: int, lease_seconds: float) -> None:
@@ -85,7 +85,7 @@ def judge(state: State, token: str, take: int, findings: list[Evidence], verifie
     elif attempt.consults:
         event = e.Consulted(token=token, result="failed", problem=f"{died} asking the model", verifier=verifier)
         consulting.conclude(state, take, event)
-    elif take > handover.MOST_TAKES:
+    elif handover.is_deadly(attempt):
         error = Evidence(kind="check", label="verification", result="error", output=f"{died} checking this")
         record(state, _verdict(state, attempt, [error], verifier))
     else:

@@ -18,7 +18,7 @@ LONGEST_PAUSE_SECONDS = 0.2
 
 
 def is_harmless(authority: Level) -> bool:
-    """A batch that is cut off runs again with no one asked, so it may hold nothing that has an effect."""
+    """A batch that is cut off runs again with no one asked, so it may hold nothing that changes the world."""
     return rank(authority) < rank("create")
 
 

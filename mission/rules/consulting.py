@@ -37,8 +37,7 @@ def conclude(
     state: State, take: int, event: e.Consulted, plan: Mapping[str, Planned] | None = None, policy_asks: bool = False
 ) -> None:
     """A late answer changes nothing: any other revision, and any ending, has fenced its attempt."""
-    attempt = state.attempt(event.token)
-    if attempt.status != "reported" or attempt.takes != take:
+    if not state.attempt(event.token).is_with(take):
         return
     if plan is not None:
         try:

@@ -14,9 +14,7 @@ from mission.rules.state import State
 
 
 def may_claim(state: State) -> bool:
-    mission = state.mission
-    spent = mission.max_attempts is not None and mission.attempts >= mission.max_attempts
-    return state.open and not mission.consulting and not spent
+    return state.open and not state.mission.consulting and not state.mission.tried_out
 
 
 def claim(
@@ -27,17 +25,17 @@ def claim(
     authority: Level,
     policy: Policy,
     batch: str | None = None,
-) -> str | None:
-    """The new attempt's token, unless the task has moved on, is out of budget or has to be approved first.
+) -> None:
+    """Make an attempt, unless the task has moved on, is out of budget or has to be approved first.
 
     `demand` is what the pool was chosen for. A replan may have changed it since. `batch` is the same for all that
     are claimed to travel together.
     """
     if not may_claim(state) or not state.tasks([name]):
-        return None
+        return
     task, step = state.task(name), state.step(name)
     if not task.is_due(state.now) or task.demand != demand:
-        return None
+        return
     merging = duties.merging(state, step)
     policy_asks = policy.asks(authority, merging) or pool.asks(authority, merging)
     if needs_approval(state, task, policy_asks) and task.approved != (shown := approval_digest(state, task, authority)):
@@ -45,7 +43,7 @@ def claim(
         detail = "\n".join([*doubt, *_proposal(state, step, authority)])
         blocker = Blocker(missing="approval", name=name, detail=detail, digest=shown)
         record(state, e.TaskBlocked(task=name, blocker=blocker))
-        return None
+        return
     event = e.TaskClaimed(
         task=name,
         token=new_token(state),
@@ -58,7 +56,6 @@ def claim(
         consumed=duties.consumed(state, step),
     )
     record(state, event)
-    return event.token
 
 
 def _proposal(state: State, step: Step, authority: Level) -> list[str]:

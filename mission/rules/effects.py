@@ -301,7 +301,8 @@ def _confirm(state: State, task: TaskRow | None, result: Result, words: str) -> 
     said: Evidence = verdict.owed(state, attempt, attempt.evidence)[0].evidence(result, words, by_operator=True)
     said = said.model_copy(update={"tree": next((item.tree for item in attempt.evidence if item.tree), None)})
     attempt.status, attempt.evidence = "reported", [*attempt.evidence, said]
-    attempt.sent_at, attempt.takes = state.now, 0
+    attempt.sent_at = state.now
+    attempt.start_over()
     if task:
         moves.move(state, task, "claimed")
     else:

@@ -175,7 +175,7 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
     require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
     require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
     require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")
-    require(mission.max_attempts is None or mission.attempts < mission.max_attempts, "the attempts are spent")
+    require(not mission.tried_out, "the attempts are spent")
     ceiling = state.request.specification.ceiling
     require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
     require(

@@ -11,6 +11,10 @@ from mission.rules.state import State
 MOST_TAKES = 5
 
 
+def is_deadly(attempt: AttemptRow) -> bool:
+    return attempt.takes - attempt.excused > MOST_TAKES
+
+
 def job(state: State, attempt: AttemptRow) -> Job:
     assert attempt.task and attempt.authority
     task, step, request = state.task(attempt.task), state.step(attempt.task), state.request
@@ -36,7 +40,7 @@ def job(state: State, attempt: AttemptRow) -> Job:
 def errand(state: State, attempt: AttemptRow) -> Review | Consultation | None:
     """None if the verdict needs no more than the ledger holds."""
     report = attempt.report
-    if attempt.takes > MOST_TAKES or (report and (report.question or report.outage)):
+    if is_deadly(attempt) or (report and (report.question or report.outage)):
         return None
     if attempt.consults:
         return consulting.consultation(state, attempt, _site(state))

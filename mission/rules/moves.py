@@ -96,7 +96,8 @@ def put_off(state: State, attempt: AttemptRow, outage: Outage) -> None:
         task.not_before = until
     else:
         # No verifier takes it, or is sent it again, while it seems to be leased.
-        attempt.lease_until, attempt.takes = until, 0
+        attempt.lease_until = until
+        attempt.start_over()
 
 
 def reorder(state: State, order: list[str]) -> None:

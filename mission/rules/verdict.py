@@ -192,7 +192,7 @@ def dead_end(state: State) -> Evaluation | None:
     if mission.planning.setback:
         return None
     wants_more = not mission.active and (mission.ready or mission.status == "created")
-    tried_out = wants_more and mission.max_attempts is not None and mission.attempts >= mission.max_attempts
+    tried_out = wants_more and mission.tried_out
     # A verdict that has been put off pays again for each review that was answered.
     if tried_out or (mission.outage and planning.overspent(mission.budget, mission.tokens, mission.usd)):
         reason = planning.exhausted(mission) or ""
