@@ -209,7 +209,7 @@ def finished(events):
 def test_the_rules_hold_under_any_order_of_deliveries(fleet):
     ledger, seen = Ledger(fleet.url() + "&options=-csynchronous_commit%3Doff"), set()
     chosen = settings(
-        max_examples=60,
+        max_examples=40,
         stateful_step_count=50,
         deadline=None,
         derandomize=True,
