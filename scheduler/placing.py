@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mission.ledger.backlog import Candidate
+from mission.ledger.backlog import Candidate, Turn
 from mission.model.file import BUILT_IN_ADAPTERS
 from mission.model.records import demand_of
 from mission.rules import batching
@@ -49,7 +49,7 @@ def place(
             capacity.add(route[0])
             placed.append(slot := Placed([], route, size if batching.is_harmless(route[1]) else 0))
         else:
-            slot = _with_room(placed, first._replace(turn=turn))
+            slot = _with_room(placed, first, turn)
         if slot:
             together, most = [first], min(size if slot.size else 0, batching.LARGEST_BATCH - len(slot.candidates))
             while own and len(together) < most and (own[-1].demand, own[-1].priority) == (first.demand, first.priority):
@@ -62,11 +62,11 @@ def place(
     return placed
 
 
-def _with_room(placed: list[Placed], candidate: Candidate) -> Placed | None:
+def _with_room(placed: list[Placed], candidate: Candidate, turn: Turn) -> Placed | None:
     """With no slot left, the emptiest batch of other missions' tasks that it could travel in."""
     # A plugin that is short in one mission is likely to be so in a new one. A command could be anything.
-    guessed = not candidate.turn.served and demand_of(candidate.demand).adapter not in BUILT_IN_ADAPTERS
-    if not (candidate.turn.batch_size or guessed):
+    guessed = not turn.served and demand_of(candidate.demand).adapter not in BUILT_IN_ADAPTERS
+    if not (turn.batch_size or guessed):
         return None
     roomy = (
         slot
