@@ -139,11 +139,21 @@ def locks(client: Client) -> str:
 
 
 def sandbox(client: Client) -> str:
-    bare = [programs.ensure("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
-    bare += ["bash", "-c", "echo ok > /dev/null"]
+    without_slash = [
+        programs.ensure("bwrap"),
+        "--unshare-all",
+        "--ro-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+    ]
+    without_slash += ["bash", "-c", "echo ok > /dev/null"]
     with ThreadPoolExecutor(4) as pool:
-        side_by_side = timed(lambda: list(pool.map(subprocess.check_call, [bare] * 500)), 3) / 500
-    in_turn = timed(lambda: subprocess.check_call(bare), 100)
+        side_by_side = timed(lambda: list(pool.map(subprocess.check_call, [without_slash] * 500)), 3) / 500
+    in_turn = timed(lambda: subprocess.check_call(without_slash), 100)
     fan = timed(lambda: verified(client, commands(workload.fan(498), "echo ok")), 3) / 500
     chain = timed(lambda: verified(client, commands(workload.chain(100), "echo ok")), 3) / 100
     pairs = {"fan": (fan, side_by_side), "chain": (chain, in_turn)}

@@ -10,7 +10,7 @@ from mission.errors import Invalid, MissionError, Refused, Unavailable, WaitTime
 
 if TYPE_CHECKING:
     from mission.client import Client
-    from mission.model.file import Check, Deliverable, Mission, Task
+    from mission.domain.mission_file import Check, Deliverable, Mission, Task
     from mission.plugins import Subject, Work, adapter, check
 
 __all__ = [
@@ -34,5 +34,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'mission' has no attribute {name!r}")
-    module = "plugins" if name in ("adapter", "check", "Work", "Subject") else "model.file"
+    module = "plugins" if name in ("adapter", "check", "Work", "Subject") else "domain.mission_file"
     return getattr(import_module("mission.client" if name == "Client" else f"mission.{module}"), name)

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from mission.domain.records import Blob
 from mission.errors import MissionError
-from mission.model.records import Blob
 
 
-class Damaged(MissionError):
+class CorruptArtifact(MissionError):
     """Stored bytes are missing, or don't match their hash."""
 
 
@@ -44,7 +44,7 @@ def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
         length += len(piece)
         yield piece
     if (running.hexdigest(), length) != (sha256, size):
-        raise Damaged(f"artifact {sha256} is missing or does not match its hash")
+        raise CorruptArtifact(f"artifact {sha256} is missing or does not match its hash")
 
 
 def save(store: Store, blob: Blob, target: Path) -> None:

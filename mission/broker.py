@@ -9,11 +9,11 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from redis import RedisError
 
+from mission.domain.events import StoredEvent
+from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
+from mission.domain.rows import AttemptRow
 from mission.errors import Refused, Unavailable
 from mission.ledger.backlog import Moving
-from mission.model.events import Entry
-from mission.model.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
-from mission.model.rows import AttemptRow
 from mission.rules.state import State
 
 EXECUTE, VERIFY, ADVANCE = "mission.execute", "mission.verify", "mission.advance"
@@ -98,7 +98,7 @@ class Broker:
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
         )
-        alike: dict[tuple[str, str], list[Entry]] = {}
+        alike: dict[tuple[str, str], list[StoredEvent]] = {}
         for state in states:
             for entry in state.entries:
                 alike.setdefault((state.mission.id, entry.type), []).append(entry)
@@ -107,11 +107,11 @@ class Broker:
                 kind, extra={"mission": mission_id, "task": first.task, "seq": first.seq, "more": len(more) or None}
             )
 
-    def nudge(self) -> None:
+    def request_dispatch(self) -> None:
         """Have the coordinator run now, and not at its next tick."""
         self._send(ADVANCE, ADVANCE_QUEUE, [])
 
-    def ring(self) -> None:
+    def wake_verifier(self) -> None:
         """Have a verifier look for fresh reports."""
         self._send(VERIFY, FRESH_QUEUE, [])
 

@@ -15,24 +15,24 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from mission import artifacts, views, watching
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.fleet import plans_wait
+from mission.domain.mission_file import Budget, Specification, Task
+from mission.domain.paths import escapes
+from mission.domain.records import Author, Blob, Files, PlannedTask, Usage
+from mission.domain.values import jsonable
 from mission.errors import MissionError, Refused
 from mission.intake import probing, submission
-from mission.intake.submission import Came, Given, Submission
+from mission.intake.submission import Given, Submission, SubmissionChannel
 from mission.ledger import artifacts as stored
 from mission.ledger import fleet, queries, store
 from mission.ledger.connection import Connection
 from mission.llm import gateway
-from mission.model.file import Budget, Specification, Task
-from mission.model.fleet import plans_wait
-from mission.model.paths import escapes
-from mission.model.records import Author, Blob, Files, Planned, Usage
-from mission.model.values import jsonable
-from mission.rules import operator, planning
-from mission.rules.guards import known_task
+from mission.rules.lifecycle import operator_commands, planning
+from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.session import Session
-from mission.settings import Settings
 
 LONGEST_KEY = 500
 
@@ -60,11 +60,13 @@ class Client:
         """Store a mission, start it and return its id. The same `key` gives the same mission."""
         return self._create(mission, key)
 
-    def _create(self, mission: Given, key: str | None = None, came: Came = "here", usage: Sequence[Usage] = ()) -> str:
+    def _create(
+        self, mission: Given, key: str | None = None, channel: SubmissionChannel = "here", usage: Sequence[Usage] = ()
+    ) -> str:
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with submission.read(mission, self._session.settings.home, came=came) as given:
-            probing.require_teeth(given, self._session.settings)
+        with submission.read(mission, self._session.settings.home, channel=channel) as given:
+            probing.require_failable_checks(given, self._session.settings)
             return self._store(given, key, usage)
 
     def _store(self, given: Submission, key: str | None, usage: Sequence[Usage]) -> str:
@@ -73,7 +75,7 @@ class Client:
             holder = store.reserve(connection, mission_id, key)
             if holder != mission_id:
                 first = [entry.event() for entry in queries.page(connection, holder, 0, most=2)]
-                if not operator.repeats(first[0], first[-1], given.request, given.plan):
+                if not operator_commands.repeats(first[0], first[-1], given.request, given.plan):
                     raise Refused(f"the key belongs to mission {holder}, which differs from this one; use another key")
                 return holder
             # A client over MCP is yet to say whether its plan calls a model.
@@ -81,7 +83,7 @@ class Client:
             _require_prices(connection, given.request.specification, tasks, given.request.specification.budget)
             stored.put(connection, {mission_id: _sources(given, given.request.given)})
             with store.locked(connection, mission_id) as state:
-                operator.create(state, given.request, given.plan, key, self._by, usage)
+                operator_commands.create(state, given.request, given.plan, key, self._by, usage)
         self._session.tell_fleet(state)
         return mission_id
 
@@ -121,7 +123,7 @@ class Client:
 
     def cancel(self, mission_id: str) -> None:
         with self._session.changing(mission_id) as state:
-            operator.cancel(state, self._by)
+            operator_commands.cancel(state, self._by)
 
     def replan(
         self, mission_id: str, plan: Given, revision: int | None = None, budget: Mapping[str, object] | None = None
@@ -152,25 +154,29 @@ class Client:
         """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
         _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
-            operator.approve_plan(state, self._by, digest) if plan else operator.approve(state, task, self._by, digest)
+            operator_commands.approve_plan(state, self._by, digest) if plan else operator_commands.approve(
+                state, task, self._by, digest
+            )
 
     def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
         _one_thing(task, plan)
         with self._session.changing(mission_id) as state:
             reason = _text(reason)
-            operator.reject_plan(state, self._by, reason) if plan else operator.reject(state, task, self._by, reason)
+            operator_commands.reject_plan(state, self._by, reason) if plan else operator_commands.reject(
+                state, task, self._by, reason
+            )
 
     def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
         """With its blocker's `name` as `question`, the answer is only to that."""
         if not text.strip():
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._session.changing(mission_id) as state:
-            operator.answer(state, task, _text(text), self._by, question)
+            operator_commands.answer(state, task, _text(text), self._by, question)
 
     def _revise(
         self,
         mission_id: str,
-        plan: dict[str, Planned],
+        plan: dict[str, PlannedTask],
         sources: dict[Blob, Path],
         revision: int,
         redo: Sequence[str],
@@ -183,7 +189,7 @@ class Client:
             with store.locked(connection, mission_id) as state:
                 limits, tasks = raised(state.mission.budget, budget), [each.task for each in plan.values()]
                 _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
-                changes = operator.replan(state, plan, revision, self._by, redo, limits, author)
+                changes = operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
         self._session.tell_fleet(state)
         return changes
 
@@ -198,8 +204,8 @@ class Client:
                 stored.put(connection, {mission_id: _sources(given, [])})
                 with store.locked(connection, mission_id) as state:
                     _require_prices(connection, request.specification, given.tasks, state.mission.budget)
-                    plan = operator.adopted(state, given.plan or {}, "mcp")
-                    operator.propose(state, plan, revision, "mcp", self._by, asks)
+                    plan = operator_commands.adopted(state, given.plan or {}, "mcp")
+                    operator_commands.propose(state, plan, revision, "mcp", self._by, asks)
         self._session.tell_fleet(state)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mission.model.file import BUILT_IN_ADAPTERS
-from mission.model.fleet import Offer
-from mission.model.values import LEVELS, NAME, NAME_REMEDY
+from mission.domain.fleet import Offer
+from mission.domain.mission_file import BUILT_IN_ADAPTERS
+from mission.domain.values import LEVELS, NAME, NAME_REMEDY
 
 F = TypeVar("F", bound=Callable[..., Any])
 LABELS = "__mission_plugins__"

@@ -2,9 +2,9 @@
 
 import shlex
 
-from mission.model import change
-from mission.model.file import SYMPTOM
-from mission.model.records import Blocker
+from mission.domain import change
+from mission.domain.mission_file import SYMPTOM
+from mission.domain.records import Blocker
 
 
 def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mission.config.settings import Settings
 from mission.errors import Refused, Unavailable
 from mission.ledger import queries, schema, store
 from mission.ledger.connection import Ledger
 from mission.local import control
 from mission.local.home import Home
 from mission.rules.state import State
-from mission.settings import Settings
 
 if TYPE_CHECKING:
     from mission.broker import Broker
@@ -82,7 +82,7 @@ class Session:
     def tell_fleet(self, state: State) -> None:
         if not state.mission.outcome and self.broker:
             self.broker.deliver(state)
-            self.broker.nudge()
+            self.broker.request_dispatch()
 
     def close(self) -> None:
         self._ledger.close()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mission.model.values import jsonable
+from mission.domain.values import jsonable
 from mission.plugins import Subject, Work, invoke
 
 __all__ = ["Done", "call_adapter", "call_check"]

@@ -3,15 +3,16 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from mission.model import change
-from mission.model.file import SYMPTOM, Intent
-from mission.model.jobs import Duty
-from mission.model.records import Author, Blocker, Evidence, Files, Missing, Observation, Outcome, demand_of
-from mission.model.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
-from mission.model.values import Frozen
+from mission.domain import change
+from mission.domain.jobs import RequiredCheck
+from mission.domain.mission_file import SYMPTOM, Intent
+from mission.domain.records import Author, Blocker, Evidence, Files, Missing, Observation, Outcome, demand_of
+from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
+from mission.domain.values import Frozen
 from mission.remedies import remedy
-from mission.rules import duties, planning
+from mission.rules.lifecycle import planning
 from mission.rules.state import State
+from mission.rules.verification import required_checks
 
 AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
 
@@ -112,10 +113,10 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
             checks = _results(
-                duties.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
+                required_checks.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
             )
         else:
-            checks = _results(duties.of_deliverable(specification, name), [*evidence, *whole])
+            checks = _results(required_checks.of_deliverable(specification, name), [*evidence, *whole])
         deliverables[name] = DeliverableView(
             status=evaluation.deliverables[name].status if evaluation else "pending",
             description=deliverable.description,
@@ -134,7 +135,7 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
         deliverables=deliverables,
         checks=[
             *_symptom(state),
-            *_results(duties.of_whole(specification), [*closing, *whole]),
+            *_results(required_checks.of_whole(specification), [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
         blockers=blockers(mission, tasks),
@@ -166,23 +167,23 @@ def _symptom(state: State) -> list[Evidence]:
     if (symptom := state.request.specification.symptom) is None:
         return []
     judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest(state, task))]
-    return _results([duties.of_symptom(symptom)], judged[0].evidence if judged else [])
+    return _results([required_checks.of_symptom(symptom)], judged[0].evidence if judged else [])
 
 
 def _of_closing(state: State) -> list[Evidence]:
     """What the inserted tasks found, unless the change has since gone back for repair."""
-    judged = [latest(state, task) for task in duties.closing(state) if not task.unmet]
+    judged = [latest(state, task) for task in required_checks.closing(state) if not task.unmet]
     return [item for attempt in judged if attempt for item in attempt.evidence]
 
 
 def _repository(state: State) -> RepositoryView | None:
     if (base := state.request.base) is None:
         return None
-    done = [task.id for task in duties.closing(state) if task.status == "done"]
+    done = [task.id for task in required_checks.closing(state) if task.status == "done"]
     return RepositoryView(
         path=base.location,
         base=base.commit,
-        tree=next(item.tree for item in duties.reviewed(state) if item.tree) if done else None,
+        tree=next(item.tree for item in required_checks.reviewed(state) if item.tree) if done else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
     )
 
@@ -204,7 +205,7 @@ def latest(state: State, task: TaskRow) -> AttemptRow | None:
     return state.attempt(task.failed_token) if task.failed_token and task.failures else None
 
 
-def _results(listed: list[Duty], evidence: list[Evidence]) -> list[Evidence]:
+def _results(listed: list[RequiredCheck], evidence: list[Evidence]) -> list[Evidence]:
     found = {item.key: item for item in evidence}
     return [found.get(duty.key) or duty.evidence(None) for duty in listed]
 

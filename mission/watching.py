@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mission import views
+from mission.domain.events import StoredEvent
+from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, queries, store
 from mission.ledger.artifacts import Artifacts
-from mission.model.events import Entry
-from mission.model.rows import AttemptRow, MissionRow
-from mission.rules.guards import known_task
+from mission.rules.lifecycle.guards import known_task
 from mission.session import Session
 
 T = TypeVar("T")
@@ -22,7 +22,7 @@ FLEET_GRACE_SECONDS = 3
 OUTAGE_SECONDS = 60
 
 # Told of new events. It returns True to end the wait early.
-Observer = Callable[[MissionRow, list[Entry]], bool]
+Observer = Callable[[MissionRow, list[StoredEvent]], bool]
 
 
 def _through_outages(session: Session, read: Callable[[], T], deadline: float) -> T:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable, Collection
 
 from mission.broker import Broker
+from mission.domain.events import TaskBlocked
 from mission.errors import MissionError, Unavailable
 from mission.ledger import fleet, locks
 from mission.ledger.connection import Ledger
-from mission.ledger.store import Books
-from mission.model.events import TaskBlocked
+from mission.ledger.store import UnitOfWork
 from mission.rules.state import State
 from scheduler.dispatch import claim_round
 from scheduler.recovery import recover
@@ -32,21 +32,21 @@ class Coordinator:
             with self._ledger.transaction() as connection:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
                 locks.hold(connection, "dispatch")
-                claim_round(books := Books(connection), thorough)
-                books.write()
-            if self._delivered(books.states.values()):
+                claim_round(unit := UnitOfWork(connection), thorough)
+                unit.write()
+            if self._delivered(unit.states.values()):
                 return
 
-    def judge(self, rule: Callable[[Books], None]) -> None:
+    def judge(self, rule: Callable[[UnitOfWork], None]) -> None:
         """Commit a verifier's changes, in one transaction with the claims that they allow."""
         with self._ledger.transaction() as connection:
-            rule(books := Books(connection))
-            judged = [state for state in books.states.values() if state.entries]
+            rule(unit := UnitOfWork(connection))
+            judged = [state for state in unit.states.values() if state.entries]
             # Only tried, since whoever has this lock may be waiting for a mission's.
-            dispatched = not judged or (locks.try_to_hold(connection, "dispatch") and claim_round(books))
-            books.write()
+            dispatched = not judged or (locks.try_to_hold(connection, "dispatch") and claim_round(unit))
+            unit.write()
             fleet.reward(connection, [state.mission.id for state in judged if state.mission.outcome == "verified"])
-        if not (self._delivered(books.states.values()) and dispatched):
+        if not (self._delivered(unit.states.values()) and dispatched):
             self.advance_if_able()
 
     def advance_if_able(self) -> None:

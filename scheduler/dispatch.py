@@ -3,13 +3,13 @@
 import secrets
 from collections.abc import Iterable
 
+from mission.domain.fleet import Policy, policy
+from mission.domain.records import Blocker, demand_of
 from mission.ledger import backlog, fleet
 from mission.ledger.backlog import Candidate, Turn
-from mission.ledger.store import Books
-from mission.model.fleet import Policy, policy
-from mission.model.records import Blocker, demand_of
-from mission.rules import dispatch
-from mission.rules.journal import settle
+from mission.ledger.store import UnitOfWork
+from mission.rules.lifecycle import scheduler_commands
+from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
 from scheduler.placing import Placed, place
 from scheduler.routing import Capacity, routes
@@ -17,12 +17,12 @@ from scheduler.routing import Capacity, routes
 SPARE_MISSIONS = 8
 
 
-def claim_round(books: Books, thorough: bool = False) -> bool:
+def claim_round(unit: UnitOfWork, thorough: bool = False) -> bool:
     """Under the `dispatch` lock. False if it left something for another round.
 
     Where the books have missions open already, it changes no others: locking more could deadlock.
     """
-    connection = books.connection
+    connection = unit.connection
     members = fleet.members(connection)
     if (rules := policy(members)) is None:
         return True
@@ -30,7 +30,7 @@ def claim_round(books: Books, thorough: bool = False) -> bool:
     room = max(sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools), 1)
     # With one pool, the missions whose turn is next fill it, unless they are held up. Then a tick sees the others.
     next_few = room + SPARE_MISSIONS if len(capacity.pools) == 1 and not thorough else None
-    candidates = _with_unwritten(backlog.candidates(connection, room, next_few), books)
+    candidates = _with_unwritten(backlog.candidates(connection, room, next_few), unit)
     found = {text: routes(demand_of(text), capacity, rules) for text in {each.demand for each in candidates}}
     options = {text: each for text, each in found.items() if isinstance(each, list)}
     learnt = fleet.scores(connection) if any(each[1:] for each in options.values()) else {}
@@ -44,41 +44,41 @@ def claim_round(books: Books, thorough: bool = False) -> bool:
     }
 
     wanted = {each.mission_id for slot in placed for each in slot.candidates} | {owner for owner, _ in blocked}
-    if not books.states:
-        books.lock(wanted)
-    _claim(books, [slot for slot in placed if all(each.mission_id in books.states for each in slot.candidates)], rules)
+    if not unit.states:
+        unit.lock(wanted)
+    _claim(unit, [slot for slot in placed if all(each.mission_id in unit.states for each in slot.candidates)], rules)
     for (mission_id, demand), blocker in blocked.items():
-        if state := books.states.get(mission_id):
+        if state := unit.states.get(mission_id):
             ready = [*backlog.ready(connection, mission_id, demand), *state.task_rows]
-            dispatch.wait_for_fleet(state, dict.fromkeys(ready), demand, blocker)
-    for mission_id in wanted & books.states.keys():
-        settle(books.states[mission_id])
-    return wanted <= books.states.keys()
+            scheduler_commands.wait_for_fleet(state, dict.fromkeys(ready), demand, blocker)
+    for mission_id in wanted & unit.states.keys():
+        settle(unit.states[mission_id])
+    return wanted <= unit.states.keys()
 
 
-def _claim(books: Books, placed: list[Placed], rules: Policy) -> None:
-    tasks = [(books.states[each.mission_id], each.task) for slot in placed for each in slot.candidates]
-    books.gather(tasks, steps=True)
+def _claim(unit: UnitOfWork, placed: list[Placed], rules: Policy) -> None:
+    tasks = [(unit.states[each.mission_id], each.task) for slot in placed for each in slot.candidates]
+    unit.gather(tasks, steps=True)
     steps = [(state, state.step_rows[name]) for state, name in tasks if name in state.step_rows]
-    books.gather(((state, need) for state, step in steps for need in step.after), steps=False)
+    unit.gather(((state, need) for state, step in steps for need in step.after), steps=False)
     for slot in placed:
         batch = secrets.token_hex(16) if slot.size else None
         for each in slot.candidates:
-            dispatch.claim(books.states[each.mission_id], each.task, each.demand, *slot.route, rules, batch)
+            scheduler_commands.claim(unit.states[each.mission_id], each.task, each.demand, *slot.route, rules, batch)
 
 
-def _with_unwritten(stored: list[Candidate], books: Books) -> list[Candidate]:
+def _with_unwritten(stored: list[Candidate], unit: UnitOfWork) -> list[Candidate]:
     """The tables don't know yet what has become of the missions that are open."""
-    open_ones: dict[str, list[Candidate]] = {mission_id: [] for mission_id in books.states}
+    open_ones: dict[str, list[Candidate]] = {mission_id: [] for mission_id in unit.states}
     others: list[Candidate] = []
     for each in stored:
         open_ones.get(each.mission_id, others).append(each)
-    return [*others, *(each for owner, own in open_ones.items() for each in _as_of_now(books.states[owner], own))]
+    return [*others, *(each for owner, own in open_ones.items() for each in _as_of_now(unit.states[owner], own))]
 
 
 def _as_of_now(state: State, stored: list[Candidate]) -> Iterable[Candidate]:
     mission = state.mission
-    if not dispatch.may_claim(state):
+    if not scheduler_commands.may_claim(state):
         return []
     turn = Turn(mission.active, mission.served_at or state.now, bool(mission.served_at), mission.batch_size)
     due = (task for task in state.task_rows.values() if task.is_due(state.now))

@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from mission.domain.mission_file import BUILT_IN_ADAPTERS
+from mission.domain.records import demand_of
 from mission.ledger.backlog import Candidate, Turn
-from mission.model.file import BUILT_IN_ADAPTERS
-from mission.model.records import demand_of
 from mission.rules import batching
 from scheduler.routing import Capacity, Route
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from mission.broker import Broker, Message
+from mission.domain.fleet import Policy, policy
+from mission.domain.records import Blocker, demand_of
 from mission.errors import Unavailable
 from mission.ledger import backlog, fleet, store
 from mission.ledger.backlog import Moving
 from mission.ledger.connection import Ledger
-from mission.model.fleet import Policy, policy
-from mission.model.records import Blocker, demand_of
-from mission.rules import dispatch
-from mission.rules.journal import settle
+from mission.rules.lifecycle import scheduler_commands
+from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
 from scheduler.routing import Capacity, routes
 
@@ -34,14 +34,14 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
     for mission_id in overdue:
         _change(ledger, broker, mission_id, settle)
     for mission_id in unplanned:
-        _change(ledger, broker, mission_id, dispatch.model_arrived)
+        _change(ledger, broker, mission_id, scheduler_commands.model_arrived)
     if not trust_leases:
         moving = [each for each in moving if not each.lease_until]
     expired = [each for each in moving if each.status == "running" and not each.leased]
-    _take_back(ledger, broker, expired, dispatch.reclaim)
+    _take_back(ledger, broker, expired, scheduler_commands.reclaim)
     stranded = set(_stranded(moving, capacity, rules, patience_seconds))
     stranded |= {each for each in moving if each.status == "claimed" and each.lapsed}
-    _take_back(ledger, broker, stranded, dispatch.release)
+    _take_back(ledger, broker, stranded, scheduler_commands.release)
     for demand, before in blocked.items():
         found = routes(demand_of(demand), capacity, rules)
         if found != before:
@@ -65,11 +65,11 @@ def _take_back(
         tokens.setdefault(attempt.mission_id, []).append(attempt.token)
     for mission_id, own in tokens.items():
         with ledger.transaction() as connection:
-            books = store.Books(connection)
-            for state, _ in books.lock_attempts({mission_id: own}, with_work=True):
+            unit = store.UnitOfWork(connection)
+            for state, _ in unit.lock_attempts({mission_id: own}, with_work=True):
                 rule(state, own)
-            books.write()
-        broker.deliver(*books.states.values())
+            unit.write()
+        broker.deliver(*unit.states.values())
 
 
 def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_seconds: float) -> Iterator[Moving]:
@@ -100,7 +100,10 @@ def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocke
         waiting = backlog.blocked(connection, demand)
     for mission_id, names in waiting:
         _change(
-            ledger, broker, mission_id, partial(dispatch.wait_for_fleet, names=names, demand=demand, blocker=blocker)
+            ledger,
+            broker,
+            mission_id,
+            partial(scheduler_commands.wait_for_fleet, names=names, demand=demand, blocker=blocker),
         )
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
-from mission.model.fleet import Contract, Member, Policy, pools
-from mission.model.records import Blocker, Demand
-from mission.model.values import Level, highest, rank
+from mission.domain.fleet import Contract, Member, Policy, pools
+from mission.domain.records import Blocker, Demand
+from mission.domain.values import Level, highest, rank
 
 Route = tuple[Contract, Level]
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from mission.artifacts import Store
+from mission.domain.events import Consulted
+from mission.domain.fleet import Member
+from mission.domain.jobs import Consultation
+from mission.domain.paths import under, without_slash
+from mission.domain.records import Files, PlannedTask
+from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
 from mission.intake import shape
 from mission.llm import guide, previews
-from mission.llm.gateway import NO_MODEL, Down, Gateway, Reply, Unanswered
-from mission.model.events import Consulted
-from mission.model.fleet import Member
-from mission.model.jobs import Consultation
-from mission.model.paths import bare, under
-from mission.model.records import Files, Planned
-from mission.model.values import canonical
-from mission.rules.briefing import titled
+from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply
+from mission.rules.handoff.briefing import titled
 
 PLANNING_SECONDS = 600
 # Nothing of the mission starts meanwhile.
@@ -38,7 +38,7 @@ Reply with one JSON object and nothing else: {"order": ["the id to start first",
 
 class Advice(NamedTuple):
     event: Consulted
-    plan: dict[str, Planned] | None = None
+    plan: dict[str, PlannedTask] | None = None
 
 
 def consult(asked: Consultation, gateway: Gateway | None, members: list[Member], store: Store, who: str) -> Advice:
@@ -57,11 +57,11 @@ def consult(asked: Consultation, gateway: Gateway | None, members: list[Member],
             reply = gateway.call(
                 PLANNER, _brief(asked, members, store), PLANNING_SECONDS, asked.site.priced, as_json=True
             )
-    except Down as error:
+    except ProviderDown as error:
         if not deciding:
             raise
         return Advice(consulted(result="failed", problem=str(error)))
-    except Unanswered as error:
+    except ModelCallFailed as error:
         return Advice(consulted(result="refused" if error.usage else "failed", problem=str(error), usage=error.usage))
     said = {"reply": reply.text[:KEPT_CHARACTERS], "usage": reply.usage}
     try:
@@ -106,11 +106,11 @@ def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
     )
 
 
-def _stored(plan: Mapping[str, Planned]) -> Files:
+def _stored(plan: Mapping[str, PlannedTask]) -> Files:
     return {path: blob for planned in plan.values() for path, blob in planned.files.items()}
 
 
-def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str, Planned]:
+def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
     """Only `tasks` is read. Its `files` can be those of the last plan alone, as no one is here to send others."""
     mission, faults, _ = shape.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
     if mission is None or faults:
@@ -118,10 +118,10 @@ def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str,
     known, plan = _stored(asked.plan), {}
     for name, task in mission.tasks.items():
         own = known | (asked.plan[name].files if name in asked.plan else {})
-        found = [under(own, bare(path)) for path in task.files]
+        found = [under(own, without_slash(path)) for path in task.files]
         if not all(found):
             faults.append(Fault(("tasks", name, "files"), "there is no such file", "write the script inside `run`"))
-        plan[name] = Planned(task=task, files={path: blob for files in found for path, blob in files.items()})
+        plan[name] = PlannedTask(task=task, files={path: blob for files in found for path, blob in files.items()})
     # A kind of work that the last plan had may lack its worker only for the moment.
     before = [(planned.task.adapter, planned.task.requires) for planned in asked.plan.values()]
     new = {name: task for name, task in mission.tasks.items() if (task.adapter, task.requires) not in before}

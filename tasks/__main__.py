@@ -8,12 +8,12 @@ from typing import Any
 
 from celery.exceptions import SecurityWarning
 
-from mission.config import Pool
+from mission.config.operator_file import Pool
+from mission.config.settings import Settings
+from mission.domain.values import canonical
 from mission.errors import MissionError, exit_code
 from mission.local import control
 from mission.local.home import Home
-from mission.model.values import canonical
-from mission.settings import Settings
 from tasks import logs
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from celery import beat
 
-from mission.model.fleet import Member
+from mission.domain.fleet import Member
 from scheduler import webhook
 from scheduler.coordinator import TICK_SECONDS, Coordinator
 from tasks.presence import Presence

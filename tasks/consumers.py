@@ -14,26 +14,26 @@ from functools import partial
 from celery import signals
 
 from mission import broker
-from mission.config import Pool
+from mission.config.operator_file import Pool
+from mission.domain import change
+from mission.domain.events import TaskReported
+from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, LanguageModel, Member, Offer
+from mission.domain.mission_file import DOERS, SYMPTOM, Check, Task
+from mission.domain.records import Evidence, Report, Request, Step
+from mission.domain.rows import AttemptRow, MissionRow, TaskRow
+from mission.domain.values import rank
 from mission.errors import Refused
 from mission.ledger import snapshot
 from mission.llm.gateway import Gateway
-from mission.model import change
-from mission.model.events import TaskReported
-from mission.model.file import DOERS, SYMPTOM, Check, Task
-from mission.model.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Model, Offer
-from mission.model.records import Evidence, Report, Request, Step
-from mission.model.rows import AttemptRow, MissionRow, TaskRow
-from mission.model.values import rank
 from scheduler.coordinator import Coordinator
 from tasks import logs
 from tasks.equipment import equip, sandbox_fault, with_agent
 from tasks.execute import execute
 from tasks.presence import Presence
 from tasks.runtime import Runtime
-from workers.bench import Bench
+from workers.context import WorkerContext
+from workers.plugins.child_processes import start_orphan_killer
 from workers.scratch import remove
-from workers.strays import watch_for_strays
 
 # Most work waits on something, so even a small machine gets a few slots.
 FEWEST_WORKER_SLOTS = 4
@@ -52,18 +52,18 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
     config = runtime.config
     table = config.pools.get(name, Pool())
     plugins, secrets = [*table.plugins, *flags.plugins], config.read(table.secrets)
-    bench = equip(runtime.settings, config, runtime, plugins, table.mounts, secrets, runtime.local)
-    bench = replace(bench, gateway=_gateway(runtime), snapshot=partial(_snapshot, runtime))
-    offers = dict(bench.plugins.offers) | {SYMPTOM: Offer(authority="observe")}
+    context = equip(runtime.settings, config, runtime, plugins, table.mounts, secrets, runtime.local)
+    context = replace(context, gateway=_gateway(runtime), snapshot=partial(_snapshot, runtime))
+    offers = dict(context.plugins.offers) | {SYMPTOM: Offer(authority="observe")}
     offers |= {
-        name: Offer(authority=DOERS[name]) for name in ("fetch", "http", "inspect", *["model"] * bool(bench.gateway))
+        name: Offer(authority=DOERS[name]) for name in ("fetch", "http", "inspect", *["model"] * bool(context.gateway))
     }
-    if fault := sandbox_fault(bench):
+    if fault := sandbox_fault(context):
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
     else:
         offers["run"] = Offer(authority="analyze")
         if agent := flags.agent or table.agent:
-            bench, offers["agent"] = with_agent(bench, config, agent), Offer(authority="analyze")
+            context, offers["agent"] = with_agent(context, config, agent), Offer(authority="analyze")
     repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]
     if shutil.which("git"):
         offers |= {change.COMBINE_ADAPTER: Offer(authority="propose"), change.APPLY_ADAPTER: Offer(authority="create")}
@@ -78,8 +78,8 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
     )
     slots = flags.concurrency or table.concurrency or max(_cores(), FEWEST_WORKER_SLOTS)
     limit = min(filter(None, [table.limit, flags.limit]), default=None)
-    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit, model=_model(bench))
-    _consume(runtime, bench, member, [contract.queue], {broker.EXECUTE: partial(execute, runtime, bench, contract)})
+    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit, model=_model(context))
+    _consume(runtime, context, member, [contract.queue], {broker.EXECUTE: partial(execute, runtime, context, contract)})
 
 
 def verifier(runtime: Runtime, flags: Pool) -> None:
@@ -87,26 +87,28 @@ def verifier(runtime: Runtime, flags: Pool) -> None:
     from tasks.verify import Verifier
 
     config = runtime.config
-    bench = equip(runtime.settings, config, runtime, flags.plugins, (), dict(_readable_secrets(runtime)), runtime.local)
-    bench = replace(bench, gateway=_gateway(runtime))
-    if fault := sandbox_fault(bench):
+    context = equip(
+        runtime.settings, config, runtime, flags.plugins, (), dict(_readable_secrets(runtime)), runtime.local
+    )
+    context = replace(context, gateway=_gateway(runtime))
+    if fault := sandbox_fault(context):
         log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
     coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
-    slots = flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS) + (MODEL_SLOTS if bench.gateway else 0)
-    member = Member(id=runtime.name, role="verifier", slots=slots, model=_model(bench))
+    slots = flags.concurrency or max(_cores(), FEWEST_VERIFIER_SLOTS) + (MODEL_SLOTS if context.gateway else 0)
+    member = Member(id=runtime.name, role="verifier", slots=slots, model=_model(context))
     handlers: dict[str, Callable[..., None]] = {
-        broker.VERIFY: Verifier(runtime, bench, coordinator).verify,
+        broker.VERIFY: Verifier(runtime, context, coordinator).verify,
         broker.ADVANCE: coordinator.advance_if_able,
     }
-    _consume(runtime, bench, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE], handlers)
+    _consume(runtime, context, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE], handlers)
 
 
 def _gateway(runtime: Runtime) -> Gateway | None:
     return Gateway(runtime.settings.model) if runtime.settings.model else None
 
 
-def _model(bench: Bench) -> Model | None:
-    return bench.gateway.model if bench.gateway else None
+def _model(context: WorkerContext) -> LanguageModel | None:
+    return context.gateway.model if context.gateway else None
 
 
 def _snapshot(runtime: Runtime) -> tuple[datetime, dict[str, object]]:
@@ -126,9 +128,13 @@ def _cores() -> int:
 
 
 def _consume(
-    runtime: Runtime, bench: Bench, member: Member, queues: Sequence[str], handlers: dict[str, Callable[..., None]]
+    runtime: Runtime,
+    context: WorkerContext,
+    member: Member,
+    queues: Sequence[str],
+    handlers: dict[str, Callable[..., None]],
 ) -> None:
-    logs.mask(bench.masked)
+    logs.mask(context.masked)
     app = runtime.broker.app
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(_plain(handler))
@@ -137,8 +143,8 @@ def _consume(
     def in_each_slot(**_: object) -> None:
         # Celery would raise SystemExit inside the work, which would then look like the work's own failure.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if bench.plugins.adapters or bench.plugins.checks:
-            watch_for_strays()
+        if context.plugins.adapters or context.plugins.checks:
+            start_orphan_killer()
 
     signals.worker_process_init.connect(in_each_slot, weak=False)
     signals.worker_shutting_down.connect(lambda **_: presence.drain(), weak=False)
@@ -162,7 +168,7 @@ def _consume(
                 redirect_stdouts=False,
             ).start()
     finally:
-        remove(bench.scratch.root)
+        remove(context.scratch.root)
 
 
 def _plain(handler: Callable[..., None]) -> Callable[..., None]:

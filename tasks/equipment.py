@@ -11,18 +11,18 @@ from urllib.parse import urlsplit
 from psycopg.conninfo import conninfo_to_dict
 
 from mission import artifacts
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
 from mission.local import programs
-from mission.settings import Settings
-from workers import agents
-from workers.bench import Bench
-from workers.interrupt import Halt, TimedOut
-from workers.log import Log, readable
-from workers.plugins import Plugins
-from workers.sandbox import NoSandbox, Sandbox
+from workers.adapters import agents
+from workers.context import WorkerContext
+from workers.interrupt import StopSignal, TimedOut
+from workers.output_log import Log, readable
+from workers.plugins.loader import Plugins
+from workers.sandbox.bubblewrap import NoSandbox, Sandbox
+from workers.sandbox.host_view import View
 from workers.scratch import Folder, Scratch
-from workers.view import View
 
 TRIAL_SECONDS = 30
 
@@ -37,7 +37,7 @@ def equip(
     mounts: Sequence[Path] = (),
     secrets: Mapping[str, str] = {},
     local: bool = False,
-) -> Bench:
+) -> WorkerContext:
     mounts = [*mounts, *config.mounts]
     for mount in mounts:
         if not mount.exists():
@@ -55,16 +55,18 @@ def equip(
             f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
         ) from None
     sandbox = Sandbox(bwrap, View(mounts, _private(settings, config)), scratch, config.limits)
-    return Bench(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts))
+    return WorkerContext(
+        scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts)
+    )
 
 
-def with_agent(bench: Bench, config: Config, name: str) -> Bench:
+def with_agent(context: WorkerContext, config: Config, name: str) -> WorkerContext:
     table = config.agent(name)
-    agent = agents.find(name, table, bench.sandbox, config.read(table.secrets))
+    agent = agents.find(name, table, context.sandbox, config.read(table.secrets))
     if table.preset:
         output = Log()
         command = shlex.join([*agent.words, "--version"])
-        with bench.scratch.folder({}, sandboxed=True) as folder:
+        with context.scratch.folder({}, sandboxed=True) as folder:
             agent.furnish(folder, "")
             try:
                 code = _trial(agent.sandbox, command, folder, output, agent.preset.environment)
@@ -76,13 +78,19 @@ def with_agent(bench: Bench, config: Config, name: str) -> Bench:
             raise Refused(f"the agent `{name}` can't be run in the sandbox; {remedy}. It printed:\n{printed}")
         versions = re.findall(r"\d+\.\d+[\w.+-]*", printed.rpartition("\n")[2])
         agent = replace(agent, version=versions[0] if versions else None)
-    return replace(bench, agent=agent)
+    return replace(context, agent=agent)
 
 
 def _trial(sandbox: Sandbox, command: str, folder: Folder, output: Log, environment: Mapping[str, str] = {}) -> int:
     """The exit code of a command that belongs to no mission."""
     return sandbox.run(
-        command, folder, private=(), halt=Halt(), seconds=TRIAL_SECONDS, stdout=output.write, environment=environment
+        command,
+        folder,
+        private=(),
+        stop=StopSignal(),
+        seconds=TRIAL_SECONDS,
+        stdout=output.write,
+        environment=environment,
     )
 
 
@@ -95,12 +103,12 @@ def _private(settings: Settings, config: Config) -> list[Path]:
     return [settings.home, *(Path(path) for path in sockets if path.startswith("/")), *filter(None, files)]
 
 
-def sandbox_fault(bench: Bench) -> str | None:
+def sandbox_fault(context: WorkerContext) -> str | None:
     """Why commands can't run here, found by running one."""
     output = Log()
     try:
-        with bench.scratch.folder({}, sandboxed=True) as folder:
-            code = _trial(bench.sandbox, "true", folder, output)
+        with context.scratch.folder({}, sandboxed=True) as folder:
+            code = _trial(context.sandbox, "true", folder, output)
     except (NoSandbox, TimedOut) as error:
         return readable(output.finish()) or str(error) or "it hangs"
     return readable(output.finish()) if code else None

@@ -5,19 +5,20 @@ from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
 
+from mission.domain.fleet import Contract
+from mission.domain.jobs import Job
+from mission.domain.records import Report
 from mission.errors import MissionError, Refused
 from mission.ledger import artifacts, leases
-from mission.ledger.store import Books, Tokens, among
-from mission.model.fleet import Contract
-from mission.model.jobs import Job
-from mission.model.records import Report
-from mission.rules import attempts, handover
+from mission.ledger.store import Tokens, UnitOfWork, among
+from mission.rules.handoff import job_builder
+from mission.rules.lifecycle import attempt_commands
 from tasks.runtime import Runtime
-from tasks.turns import Turn, Turns
-from workers.bench import Bench
-from workers.interrupt import Halt, Halted
-from workers.log import Log, readable
-from workers.perform import Performed, objection, perform
+from tasks.turns import BatchRunner, Turn
+from workers.adapters.attempt import Performed, objection, perform
+from workers.context import WorkerContext
+from workers.interrupt import Stopped, StopSignal
+from workers.output_log import Log, readable
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +27,19 @@ class _Late(Exception):
     """No attempt of these is wanted any more."""
 
 
-def execute(runtime: Runtime, bench: Bench, pool: Contract, tokens: Tokens, as_a_batch: bool) -> None:
-    def work(job: Job, output: Log, halt: Halt) -> Performed:
+def execute(runtime: Runtime, context: WorkerContext, pool: Contract, tokens: Tokens, as_a_batch: bool) -> None:
+    def work(job: Job, output: Log, stop: StopSignal) -> Performed:
         if refusal := objection(job, pool):
             return Performed(Report(error=f"the worker refused to run it: {refusal}"), {})
-        return folders.enter_context(perform(job, bench, output, halt))
+        return folders.enter_context(perform(job, context, output, stop))
 
     try:
         if jobs := _lease(runtime, tokens) if as_a_batch else _start(runtime, tokens):
-            logs = ((job, Log(bench.masked)) for job in jobs)
+            logs = ((job, Log(context.masked)) for job in jobs)
             turns = [Turn(job.token, partial(work, job, output), output=output) for job, output in logs]
             with ExitStack() as folders:
-                Turns(runtime, turns, partial(_record, runtime, bench, tokens), as_a_batch).run()
-    except Halted:
+                BatchRunner(runtime, turns, partial(_record, runtime, context, tokens), as_a_batch).run()
+    except Stopped:
         log.info("attempt stopped, as it is no longer wanted", extra={"mission": " ".join(tokens)})
     except MissionError as error:
         log.warning("attempt left to the scheduler: %s", error, extra={"mission": " ".join(tokens)})
@@ -46,26 +47,31 @@ def execute(runtime: Runtime, bench: Bench, pool: Contract, tokens: Tokens, as_a
 
 def _start(runtime: Runtime, tokens: Tokens) -> list[Job]:
     with runtime.ledger.transaction() as connection:
-        books = Books(connection)
+        unit = UnitOfWork(connection)
         jobs = [
             job
-            for state, own in books.lock_attempts(tokens, with_work=True)
-            for job in attempts.start(state, own, runtime.name, runtime.lease_seconds)
+            for state, own in unit.lock_attempts(tokens, with_work=True)
+            for job in attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
         ]
-        books.write()
-    runtime.broker.deliver(*books.states.values())
+        unit.write()
+    runtime.broker.deliver(*unit.states.values())
     return jobs
 
 
 def _lease(runtime: Runtime, tokens: Tokens) -> list[Job]:
     """One of a batch is recorded as started only once it has, so that the rest can be handed back unspent."""
     with runtime.ledger.transaction(durable=False) as connection:
-        taken = leases.take_batch(connection, tokens, attempts.brief_lease_seconds(runtime.lease_seconds))
-        return [handover.job(state, attempt) for state, attempt in taken]
+        taken = leases.take_batch(connection, tokens, attempt_commands.brief_lease_seconds(runtime.lease_seconds))
+        return [job_builder.job(state, attempt) for state, attempt in taken]
 
 
 def _record(
-    runtime: Runtime, bench: Bench, tokens: Tokens, done: dict[str, Performed], going_on: str | None, rest: list[str]
+    runtime: Runtime,
+    context: WorkerContext,
+    tokens: Tokens,
+    done: dict[str, Performed],
+    going_on: str | None,
+    rest: list[str],
 ) -> None:
     report = partial(_report, runtime, tokens)
     try:
@@ -76,7 +82,7 @@ def _record(
             try:
                 report({token: performed})
             except Refused as error:
-                report({token: Performed(Report(error=readable(str(error), bench.masked)), {})})
+                report({token: Performed(Report(error=readable(str(error), context.masked)), {})})
         report({}, going_on, rest)
 
 
@@ -96,21 +102,21 @@ def _report(
         with runtime.ledger.transaction() as connection:
             # Before the missions' locks, which a long upload must not hold.
             artifacts.put(connection, sources)
-            books = Books(connection)
-            for state, own in books.lock_attempts(among(tokens, {*done, going_on, *rest}), with_work=False):
+            unit = UnitOfWork(connection)
+            for state, own in unit.lock_attempts(among(tokens, {*done, going_on, *rest}), with_work=False):
                 for token, performed in finished[state.mission.id].items():
                     if performed.report.log and state.attempt(token).status == "running":
                         leases.forget_log(connection, token)
-                    attempts.report(state, token, performed.report, runtime.name)
+                    attempt_commands.report(state, token, performed.report, runtime.name)
                 if going_on and going_on in own:
-                    attempts.go_on(state, going_on, runtime.name, runtime.lease_seconds)
-                attempts.hand_back(state, [token for token in own if token in rest])
-            if not (going_on or any(state.entries for state in books.states.values())):
+                    attempt_commands.mark_started(state, going_on, runtime.name, runtime.lease_seconds)
+                attempt_commands.release_leases(state, [token for token in own if token in rest])
+            if not (going_on or any(state.entries for state in unit.states.values())):
                 # Rolling back leaves nothing of a late worker's, not even its bytes.
                 raise _Late
-            books.write()
+            unit.write()
     except _Late:
         if done:
             log.info("attempt stopped, as it is no longer wanted", extra={"mission": " ".join(tokens)})
         return
-    runtime.broker.deliver(*books.states.values())
+    runtime.broker.deliver(*unit.states.values())

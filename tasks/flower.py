@@ -4,10 +4,10 @@ import ipaddress
 import os
 
 from mission.broker import Broker
+from mission.config.settings import Settings
 from mission.errors import Refused
 from mission.local import control
 from mission.local.home import Home
-from mission.settings import Settings
 
 MOST_TASKS = 10_000
 MOST_WORKERS = 1_000

@@ -7,8 +7,8 @@ import time
 from mission.errors import MissionError
 from mission.ledger import leases
 from tasks.runtime import Runtime
-from workers.interrupt import Halt
-from workers.log import Log
+from workers.interrupt import StopSignal
+from workers.output_log import Log
 
 PULSE_SECONDS = 0.5
 # However long the lease, a cancel is noticed within this.
@@ -17,7 +17,7 @@ LONGEST_RENEWAL_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-def keep(runtime: Runtime, token: str, take: int, output: Log | None, halt: Halt, over: threading.Event) -> None:
+def keep(runtime: Runtime, token: str, take: int, output: Log | None, stop: StopSignal, over: threading.Event) -> None:
     renewal_seconds = min(runtime.lease_seconds / 4, LONGEST_RENEWAL_SECONDS)
     renewed, sent = time.monotonic(), 0
     while not over.wait(min(PULSE_SECONDS, renewal_seconds)):
@@ -27,7 +27,7 @@ def keep(runtime: Runtime, token: str, take: int, output: Log | None, halt: Halt
         try:
             with runtime.ledger.transaction() as connection:
                 if not leases.renew(connection, token, take, runtime.lease_seconds):
-                    halt.set()
+                    stop.set()
                     return
                 if printed:
                     leases.append_log(connection, token, sent, printed)

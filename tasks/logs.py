@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from celery import signals
 
-from workers.log import readable
+from workers.output_log import readable
 
 FIELDS = ("mission", "task", "seq", "more")
 LONGEST_MESSAGE_BYTES = 16_000

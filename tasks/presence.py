@@ -7,9 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mission.domain.fleet import Member
 from mission.errors import MissionError, Refused
 from mission.ledger import fleet, schema
-from mission.model.fleet import Member
 from tasks.runtime import RETRY_SECONDS, Runtime
 
 LONGEST_SILENCE_SECONDS = 5

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mission.broker import Broker
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.records import Blob
 from mission.errors import Unavailable
 from mission.ledger import schema
 from mission.ledger.artifacts import Artifacts
 from mission.ledger.connection import Ledger
-from mission.model.records import Blob
-from mission.settings import Settings
 
 T = TypeVar("T")
 
@@ -41,10 +41,10 @@ class Runtime:
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         """Stored bytes, waiting out an outage at any point on the way."""
-        return Artifacts(self.ledger, patiently).read(blob)
+        return Artifacts(self.ledger, retry_while_unavailable).read(blob)
 
 
-def patiently(step: Callable[[], T]) -> T:
+def retry_while_unavailable(step: Callable[[], T]) -> T:
     """Wait for the ledger to come back. Finished work is worth more than a slot that could do nothing anyway."""
     warned = False
     while True:

@@ -14,11 +14,11 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from mission.errors import MissionError
-from mission.rules.attempts import brief_lease_seconds
+from mission.rules.lifecycle.attempt_commands import brief_lease_seconds
 from tasks.lease import keep
-from tasks.runtime import Runtime, patiently
-from workers.interrupt import Halt
-from workers.log import Log
+from tasks.runtime import Runtime, retry_while_unavailable
+from workers.interrupt import StopSignal
+from workers.output_log import Log
 
 R = TypeVar("R")
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Turn(Generic[R]):
     token: str
-    work: Callable[[Halt], R]
+    work: Callable[[StopSignal], R]
     # 0 for a worker, and a verifier's own number after.
     take: int = 0
     output: Log | None = None
@@ -41,7 +41,7 @@ class Turn(Generic[R]):
 Record = Callable[[dict[str, R], str | None, list[str]], None]
 
 
-class Turns(Generic[R]):
+class BatchRunner(Generic[R]):
     def __init__(self, runtime: Runtime, turns: Iterable[Turn[R]], record: Record[R], brief: bool) -> None:
         self._runtime, self._record, self._brief = runtime, record, brief
         self._waiting = deque(turns)
@@ -49,16 +49,16 @@ class Turns(Generic[R]):
         self._results: dict[str, R] = {}
         self._current: Turn[R] | None = None
         self._began = self._current_began = time.monotonic()
-        self._halt, self._over, self._lock = Halt(), threading.Event(), threading.Lock()
+        self._stop, self._over, self._lock = StopSignal(), threading.Event(), threading.Lock()
 
     def run(self) -> None:
         threading.Thread(target=self._watch, name="lease", daemon=True).start()
         try:
             while turn := self._next():
-                result = turn.work(self._halt)
+                result = turn.work(self._stop)
                 with self._lock:
                     self._results[turn.token], self._current = result, None
-            patiently(lambda: self._record(self._results, None, []))
+            retry_while_unavailable(lambda: self._record(self._results, None, []))
         finally:
             self._over.set()
 
@@ -72,10 +72,10 @@ class Turns(Generic[R]):
             turn = self._until_slow() if self._brief else self._first
         except MissionError as error:
             log.warning("a batch is left to the scheduler: %s", error)
-            self._halt.set()
+            self._stop.set()
             return
         if turn:
-            keep(self._runtime, turn.token, turn.take, turn.output, self._halt, self._over)
+            keep(self._runtime, turn.token, turn.take, turn.output, self._stop, self._over)
 
     def _until_slow(self) -> Turn[R] | None:
         longest_seconds = brief_lease_seconds(self._runtime.lease_seconds) / 3
@@ -85,6 +85,6 @@ class Turns(Generic[R]):
                 if current and (now > self._current_began + SLOW_SECONDS or now > self._began + longest_seconds):
                     results, rest = self._results, [turn.token for turn in self._waiting]
                     self._results, self._waiting = {}, deque()
-                    patiently(partial(self._record, results, current.token, rest))
+                    retry_while_unavailable(partial(self._record, results, current.token, rest))
                     return current
         return None

@@ -21,8 +21,8 @@ import redis
 
 from mission import Client
 from mission.local.home import Home
-from mission.local.kernel import die_with_parent
 from mission.local.servers import Redis
+from mission.system.linux import die_with_parent
 
 ROOT = Path(__file__).parent.parent
 MISSION = str(Path(sys.executable).with_name("mission"))

@@ -9,10 +9,10 @@ import typer
 import mission
 import mission.testing
 from mission.cli.main import application
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain import events
 from mission.mcp.tools import TOOLS
-from mission.model import events
-from mission.settings import Settings
 from mission.views import Status
 from mission.web import server
 

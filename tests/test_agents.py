@@ -6,10 +6,10 @@ import pytest
 from harness import against, simple
 from repositories import ADDS, FIX, change, start
 
-from mission.config import Agent, Config
+from mission.config.operator_file import Agent, Config
 from mission.errors import Refused
-from workers import transcript
-from workers.agents import Installed
+from workers.adapters import transcript
+from workers.adapters.agents import Installed
 
 # It waits for the end of its input, as some real ones do, and then runs the lines of its prompt that start with `$ `.
 SCRIPT = """#!/bin/bash

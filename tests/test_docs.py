@@ -11,11 +11,11 @@ from repositories import start
 
 import mission
 from mission.cli.main import COMMANDS
-from mission.config import Agent, Config
+from mission.config.agent_presets import PRESETS
+from mission.config.operator_file import Agent, Config
+from mission.domain import events
+from mission.domain.mission_file import Check, Deliverable, Mission, Repository, Task
 from mission.mcp.tools import TOOLS
-from mission.model import events
-from mission.model.file import Check, Deliverable, Mission, Repository, Task
-from mission.presets import PRESETS
 
 
 def blocks(page, language):

@@ -248,9 +248,9 @@ def test_a_command_has_part_of_etc_and_can_change_none_of_it(project):
 
 
 def test_a22_nothing_turns_verification_off(project):
-    from mission.config import Config
-    from mission.model.fleet import Policy
-    from mission.settings import Settings
+    from mission.config.operator_file import Config
+    from mission.config.settings import Settings
+    from mission.domain.fleet import Policy
 
     project.file(simple("echo no > out.txt"))
     assert "No such option" in project.cli("run", "mission.yaml", "--no-verify", code=2).stderr

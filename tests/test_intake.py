@@ -6,10 +6,10 @@ import pytest
 from harness import simple
 
 from mission import Invalid, Refused
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.domain import cases
+from mission.domain.values import canonical
 from mission.intake import submission
-from mission.model import cases
-from mission.model.values import canonical
 
 CLEAN = """\
 objective: Sum the café's sales

@@ -15,11 +15,11 @@ from harness import graph, simple
 from sqlalchemy import JSON, CheckConstraint, create_engine
 
 from mission import Refused
+from mission.domain.events import StoredEvent
 from mission.ledger import tables, writing
 from mission.ledger.connection import Ledger
-from mission.model.events import Entry
 from mission.proof import bundle, live
-from mission.rules.replay import Broken, replay
+from mission.rules.replay import AuditFailure, replay
 
 DENIED = psycopg.errors.InsufficientPrivilege
 ADD_EVENT = "INSERT INTO mission.events VALUES (%s, 999, %s, 1, now(), NULL, '{}', 'x')"
@@ -110,7 +110,7 @@ def test_the_audit_names_the_first_fault(fleet):
         mission_id = fleet.run(simple("echo no > out.txt")).id
         live.audit_ledger(Ledger(fleet.url()), mission_id)
         assert fleet.sql(change)
-        with pytest.raises(Broken, match=words):
+        with pytest.raises(AuditFailure, match=words):
             live.audit_ledger(Ledger(fleet.url()), mission_id)
     assert "does not match" in fleet.cli("audit", mission_id, code=1).stderr
     fleet.cli("export", mission_id, "--out", "bundle", code=1)
@@ -144,7 +144,7 @@ def test_a_bundle_proves_a_mission_with_no_server(project, tmp_path):
         *random.Random(1).sample(range(len(whole)), 200),
     ]:
         project.write({"changed.zip": whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]})
-        with pytest.raises(Broken):
+        with pytest.raises(AuditFailure):
             bundle.audit_bundle(project.folder / "changed.zip", None)
 
     why = project.cli("why", status.id, "b").stdout
@@ -159,11 +159,11 @@ def test_a_forged_verdict_with_a_mended_chain_breaks_a_rule(project):
     project.cli("export", status.id, "--out", "proof.zip")
     forged, head = [], ""
     for line in zipfile.ZipFile(project.folder / "proof.zip").read("events.jsonl").splitlines():
-        entry = bundle.TypeAdapter(Entry).validate_python(json.loads(line))
+        entry = bundle.TypeAdapter(StoredEvent).validate_python(json.loads(line))
         entry = entry._replace(body=entry.body.replace('"passed":false', '"passed":true'))
         head = entry.link(status.id, head)
         forged.append(entry._replace(hash=head))
-    with pytest.raises(Broken, match=r"event 6 .* the verdict does not follow its evidence"):
+    with pytest.raises(AuditFailure, match=r"event 6 .* the verdict does not follow its evidence"):
         replay(status.id, forged)
 
 

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, extra
 from repositories import change, git, start
 
-from mission.presets import PRESETS
+from mission.config.agent_presets import PRESETS
 
 URL = "http://127.0.0.1:8123"
 OPENCODE = (

@@ -8,10 +8,10 @@ from contextlib import closing
 import psutil
 from harness import against, eventually, graph, marker, simple, sleepers
 
+from mission.domain.records import Evidence
 from mission.ledger import leases, store
 from mission.ledger.connection import Ledger
-from mission.model.records import Evidence
-from mission.rules import attempts
+from mission.rules.lifecycle import attempt_commands
 from scheduler.recovery import recover
 
 
@@ -225,6 +225,6 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
             leases.take_reports(connection, {mission_id: [token]}, 0, 0)
         for take in range(1, 6):
             with store.changing(ledger, mission_id) as state:
-                attempts.judge(state, token, take, stale, "stalled")
+                attempt_commands.judge(state, token, take, stale, "stalled")
     fleet.start("verifier")
     assert fleet.wait(mission_id).outcome == "verified"

@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from harness import against, eventually, graph, simple
 
-from mission.model.file import Specification, Task
-from mission.model.fleet import Contract, Offer
-from mission.model.jobs import Job, Site
-from mission.model.records import Request
-from workers.log import Log
-from workers.perform import objection
+from mission.domain.fleet import Contract, Offer
+from mission.domain.jobs import Job, MissionContext
+from mission.domain.mission_file import Specification, Task
+from mission.domain.records import Request
+from workers.adapters.attempt import objection
+from workers.output_log import Log
 
 
 def blockers(status):
@@ -79,7 +79,7 @@ def test_the_worker_checks_again_before_it_runs(fleet):
 
 def test_a_worker_objects_to_an_unapproved_task_that_its_own_policy_guards():
     pool = Contract(pool="p", adapters={"run": Offer(authority="analyze")})
-    site = Site("id", 1, None, Request(specification=Specification(objective="a test", authority="modify")))
+    site = MissionContext("id", 1, None, Request(specification=Specification(objective="a test", authority="modify")))
     job = Job("token", "work", Task(run="true", authority="modify"), 1, "modify", False, {}, "", site)
     assert objection(job, pool) == "the task has not been approved"
 

@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from mission import Refused
+from mission.domain import events as e
+from mission.domain.fleet import Contract, Policy
+from mission.domain.mission_file import Specification, Task
+from mission.domain.records import Blob, Blocker, PlannedTask, Report, Request
+from mission.domain.rows import LIVE
 from mission.ledger import leases, queries, store
 from mission.ledger.connection import Ledger
-from mission.model import events as e
-from mission.model.file import Specification, Task
-from mission.model.fleet import Contract, Policy
-from mission.model.records import Blob, Blocker, Planned, Report, Request
-from mission.model.rows import LIVE
-from mission.rules import attempts, dispatch, handover, operator, planning
-from mission.rules.journal import settle
+from mission.rules.handoff import job_builder
+from mission.rules.lifecycle import attempt_commands, operator_commands, planning, scheduler_commands
+from mission.rules.lifecycle.journal import settle
 from mission.rules.replay import compare, replay
 
 LEASE = 30
@@ -38,7 +39,7 @@ def plans(draw):
             authority="modify" if draw(RARELY) else None,
             idempotent=draw(RARELY),
         )
-        plan[name] = Planned(task=task)
+        plan[name] = PlannedTask(task=task)
     return plan
 
 
@@ -74,22 +75,24 @@ class Machine(RuleBasedStateMachine):
         with self.ledger.transaction() as connection:
             store.reserve(connection, self.id, None)
         with self.changing() as state:
-            operator.create(state, Request(specification=specification), plan, None, "test")
+            operator_commands.create(state, Request(specification=specification), plan, None, "test")
         self.claim()
 
     @rule()
     def claim(self):
         with self.changing() as state:
             for task in state.all_tasks():
-                dispatch.wait_for_fleet(state, [task.id], task.demand, None)
-                dispatch.claim(state, task.id, task.demand, POOL, state.step(task.id).task.least_authority, Policy())
+                scheduler_commands.wait_for_fleet(state, [task.id], task.demand, None)
+                scheduler_commands.claim(
+                    state, task.id, task.demand, POOL, state.step(task.id).task.least_authority, Policy()
+                )
             settle(state)
 
     @rule(pick=PICK)
     def deliver_to_a_worker(self, pick):
         for token in recent(self.tokens, pick):
             with self.changing(token) as state:
-                self.jobs += attempts.start(state, [token], "worker", LEASE)
+                self.jobs += attempt_commands.start(state, [token], "worker", LEASE)
 
     @rule(pick=PICK, how=st.sampled_from(["a", "a", "a", "b", "b", "missing", "exit", "ask"]))
     def report(self, pick, how):
@@ -97,7 +100,7 @@ class Machine(RuleBasedStateMachine):
             outputs = {} if how == "missing" else {job.name: Blob(sha256=how, size=1)}
             report = Report(outputs=outputs, exit_code=int(how == "exit"), question="?" if how == "ask" else None)
             with self.changing(job.token) as state:
-                attempts.report(state, job.token, report, "worker")
+                attempt_commands.report(state, job.token, report, "worker")
 
     @rule(pick=PICK)
     def deliver_to_a_verifier(self, pick):
@@ -105,14 +108,14 @@ class Machine(RuleBasedStateMachine):
             with self.ledger.transaction() as connection:
                 # The lease is over at once, so any number of verifiers may be at work on it.
                 for state, attempt in leases.take_reports(connection, {self.id: [token]}, 0, 0):
-                    self.reviews.append((token, attempt.takes, handover.errand(state, attempt)))
+                    self.reviews.append((token, attempt.takes, job_builder.verifier_job(state, attempt)))
 
     @rule(pick=PICK, result=st.sampled_from(["passed", "passed", "passed", "failed", "error", None]))
     def judge(self, pick, result):
         for token, take, review in recent(self.reviews, pick):
-            findings = [trial.duty.evidence(result) for trial in review.trials] if review and result else []
+            findings = [trial.required.evidence(result) for trial in review.check_jobs] if review and result else []
             with self.changing(token) as state:
-                attempts.judge(state, token, take, findings, "verifier")
+                attempt_commands.judge(state, token, take, findings, "verifier")
 
     @rule(pick=st.integers(0, 1))
     def one_attempt_goes_smoothly(self, pick):
@@ -126,31 +129,33 @@ class Machine(RuleBasedStateMachine):
     def leases_run_out(self):
         self.now += timedelta(seconds=LEASE + 1)
         with self.changing() as state:
-            dispatch.reclaim(state, self.tokens)
+            scheduler_commands.reclaim(state, self.tokens)
 
     @rule()
     def the_pool_goes_away(self):
         with self.changing() as state:
-            dispatch.release(state, self.tokens)
+            scheduler_commands.release(state, self.tokens)
             for task in state.all_tasks():
-                dispatch.wait_for_fleet(state, [task.id], task.demand, Blocker(missing="adapter", name="run"))
+                scheduler_commands.wait_for_fleet(state, [task.id], task.demand, Blocker(missing="adapter", name="run"))
 
     @rule(agrees=st.booleans())
     def the_operator_responds(self, agrees):
         with self.changing() as state:
             for task in [task for task in state.all_tasks() if task.blocker and not task.on_fleet][:1]:
                 if task.blocker.missing == "information":
-                    operator.answer(state, task.id, "this", "test")
+                    operator_commands.answer(state, task.id, "this", "test")
                 else:
-                    (operator.approve if agrees else operator.reject)(state, task.id, "test")
+                    (operator_commands.approve if agrees else operator_commands.reject)(state, task.id, "test")
 
     @rule(plan=st.none() | plans(), late=RARELY, cancel=RARELY)
     def replan_or_cancel(self, plan, late, cancel):
         with self.changing() as state:
             if cancel:
-                operator.cancel(state, "test")
+                operator_commands.cancel(state, "test")
             else:
-                operator.replan(state, plan or planning.current_plan(state), state.mission.revision + 1 - late, "test")
+                operator_commands.replan(
+                    state, plan or planning.current_plan(state), state.mission.revision + 1 - late, "test"
+                )
                 assert not late
 
     @invariant()

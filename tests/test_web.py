@@ -13,7 +13,7 @@ from harness import against, free_port, simple
 from services import Sent, Service
 
 from workers import citations
-from workers.web import addresses, client, page
+from workers.http import addresses, page_text, transport
 
 PAGE = """<title>Bridges</title><script>var x = "the bridge fell"</script><!-- it was never built -->
 <p>The <b>Forth</b>&nbsp;Bridge opened in\n 1890 &amp; is 2.5 km long.</p><p hidden>It is made of glass.</p>
@@ -89,7 +89,7 @@ def test_a11_each_false_footnote_is_named_until_the_model_quotes_truly(modelled,
     ],
 )
 def test_a11_quotes_match_only_whole_words_of_the_visible_text(document, fault):
-    found = citations.faults(document, {"p": page.text(PAGE.encode(), "text/html; charset=utf-8")}.get, ["p"])
+    found = citations.faults(document, {"p": page_text.text(PAGE.encode(), "text/html; charset=utf-8")}.get, ["p"])
     assert fault in found if fault else found is None
 
 
@@ -152,13 +152,13 @@ def test_a_certificate_is_checked_against_the_name_and_not_the_address(tmp_path,
     context.load_cert_chain(pem)
     service.socket, service.routes["/"] = context.wrap_socket(service.socket, server_side=True), "ok"
     port, allowed = service.server_port, ["localhost", "127.0.0.1"]
-    with pytest.raises(client.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        client.get(f"https://localhost:{port}/", allowed)
+    with pytest.raises(transport.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        transport.get(f"https://localhost:{port}/", allowed)
     monkeypatch.setenv("SSL_CERT_FILE", str(pem))
-    assert client.get(f"https://localhost:{port}/", allowed).body == b"ok"
+    assert transport.get(f"https://localhost:{port}/", allowed).body == b"ok"
     assert service.seen[0].headers["host"] == f"localhost:{port}"
-    with pytest.raises(client.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        client.get(f"https://127.0.0.1:{port}/", allowed)
+    with pytest.raises(transport.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        transport.get(f"https://127.0.0.1:{port}/", allowed)
 
 
 def operation(service, url=None, **task):

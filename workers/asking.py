@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, StrictBool, ValidationError
 
-from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Reply, Unanswered
-from mission.model import change
-from mission.model.jobs import Job, Review, Source, Trial
-from mission.model.paths import under
-from mission.model.records import Files
-from mission.rules.briefing import titled
-from workers.bench import Bench
+from mission.domain import change
+from mission.domain.jobs import CheckJob, CitableSource, Job, VerificationJob
+from mission.domain.paths import under
+from mission.domain.records import Files
+from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, ModelCallFailed, Reply
+from mission.rules.handoff.briefing import titled
+from workers.context import WorkerContext
 from workers.finding import Finding
-from workers.web import page
+from workers.http import page_text
 
 WORKER = """\
 Do the task that you are given. Your whole reply is saved as the file `{output}`, so reply with that file's content and
@@ -28,25 +28,25 @@ class Opinion(BaseModel):
     reason: str = ""
 
 
-def work(job: Job, bench: Bench) -> Reply:
-    if bench.gateway is None:
-        raise Unanswered(NO_MODEL)
-    prompt = _shown(change.plain(job.files), bench, job.sources) + job.briefing
-    return bench.gateway.call(WORKER.format(output=job.task.outputs[0]), prompt, job.task.timeout, job.site.priced)
+def work(job: Job, context: WorkerContext) -> Reply:
+    if context.gateway is None:
+        raise ModelCallFailed(NO_MODEL)
+    prompt = _shown(change.plain(job.files), context, job.sources) + job.briefing
+    return context.gateway.call(WORKER.format(output=job.task.outputs[0]), prompt, job.task.timeout, job.site.priced)
 
 
-def review(review: Review, trial: Trial, bench: Bench) -> Finding:
+def review(review: VerificationJob, check_job: CheckJob, context: WorkerContext) -> Finding:
     """Raises Down. Its reason goes back to the worker, so the model is shown no fixture."""
-    check, request = trial.duty.check, review.site.request
-    files = {path: blob for path, blob in trial.files.items() if path not in request.fixtures}
+    check, request = check_job.required.check, review.site.request
+    files = {path: blob for path, blob in check_job.files.items() if path not in request.fixtures}
     files = under(files, check.file) if check.file else {p: b for p, b in files.items() if p not in request.inputs}
-    if bench.gateway is None or not files:
-        return Finding("error", "there is no file for it to read" if bench.gateway else NO_MODEL)
+    if context.gateway is None or not files:
+        return Finding("error", "there is no file for it to read" if context.gateway else NO_MODEL)
     try:
         asked = titled({"The objective": request.specification.objective, "The rubric": check.review or ""})
-        prompt = _shown(files, bench, review.sources) + asked
-        reply = bench.gateway.call(REVIEWER, prompt, check.seconds, review.site.priced, as_json=True)
-    except Unanswered as error:
+        prompt = _shown(files, context, review.sources) + asked
+        reply = context.gateway.call(REVIEWER, prompt, check.seconds, review.site.priced, as_json=True)
+    except ModelCallFailed as error:
         return Finding("error", str(error), usage=error.usage)
     try:
         opinion = Opinion.model_validate(reply.parsed())
@@ -57,18 +57,18 @@ def review(review: Review, trial: Trial, bench: Bench) -> Finding:
     return Finding("passed", f"no objection, which proves nothing: {opinion.reason}", usage=reply.usage)
 
 
-def _shown(files: Files, bench: Bench, sources: Sequence[Source]) -> str:
+def _shown(files: Files, context: WorkerContext, sources: Sequence[CitableSource]) -> str:
     """A fetched page goes by its URL and as its visible text, since that is what may be cited."""
     observed = {source.path: source.observation for source in sources}
     parts, room = [], LARGEST_PROMPT_BYTES
     for path, blob in sorted(files.items()):
         seen = observed.get(path)
-        if blob.size > (page.LARGEST_HTML_BYTES if seen else room) or room < 0:
-            raise Unanswered(
+        if blob.size > (page_text.LARGEST_HTML_BYTES if seen else room) or room < 0:
+            raise ModelCallFailed(
                 f"with `{path}` the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give it less to read"
             )
         try:
-            text = page.text(bench.scratch.fetch(blob).read_bytes(), seen.content_type if seen else "text/plain")
+            text = page_text.text(context.scratch.fetch(blob).read_bytes(), seen.content_type if seen else "text/plain")
         except ValueError as error:
             text = f"(left out, as {error})"
         room -= len(text)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mission.model.records import Changed, Observation, Result, Usage
+from mission.domain.records import Changed, Observation, Result, Usage
 
 
 class Finding(NamedTuple):

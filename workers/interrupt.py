@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mission.local.kernel import die_in
+from mission.system.linux import die_in
 
 # Code that swallows this many interruptions, a second apart, loses its process.
 MOST_IGNORED = 5
@@ -21,11 +21,11 @@ class TimedOut(Interrupted):
     """The work ran past its timeout."""
 
 
-class Halted(Interrupted):
+class Stopped(Interrupted):
     """The attempt was cancelled, replanned or given to another."""
 
 
-class Halt:
+class StopSignal:
     def __init__(self) -> None:
         self.wanted = False
         self._armed = False
@@ -46,7 +46,7 @@ class Halt:
         def interrupt(*_: object) -> None:
             if len(raised) >= MOST_IGNORED:
                 os._exit(os.EX_SOFTWARE)
-            raised.append(Halted() if self.wanted else TimedOut())
+            raised.append(Stopped() if self.wanted else TimedOut())
             raise raised[-1]
 
         before = signal.signal(signal.SIGALRM, interrupt)

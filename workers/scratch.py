@@ -16,8 +16,8 @@ from functools import cached_property
 from pathlib import Path
 
 from mission import artifacts
-from mission.model.records import Blob, Files
-from workers.interrupt import Halt, Halted
+from mission.domain.records import Blob, Files
+from workers.interrupt import Stopped, StopSignal
 
 LARGE_BYTES = 8 * 2**20
 # Each mount slows the sandbox's launch, so past this many the smaller files are copied.
@@ -58,7 +58,7 @@ class Scratch:
     def fetch(self, blob: Blob) -> Path:
         """A file with these bytes, checked against their hash. It is shared, so it must only be read."""
         if not blob.sha256.isalnum():
-            raise artifacts.Damaged(f"{blob.sha256!r} is not a hash")
+            raise artifacts.CorruptArtifact(f"{blob.sha256!r} is not a hash")
         path = self._cache / f"{blob.sha256}-{blob.size}{'x' if blob.executable else ''}"
         try:
             os.utime(path)
@@ -114,7 +114,7 @@ class Scratch:
                 shutil.copy(self.fetch(blob), target)
 
     @contextmanager
-    def kept(self, kind: str, key: str, build: Callable[[Path], None], halt: Halt, most: int) -> Iterator[Path]:
+    def kept(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
         """A folder that one slot builds and all may then read. Past `most` of a kind, the least recently used go."""
         entry = self.root / kind / key
         while True:
@@ -133,8 +133,8 @@ class Scratch:
                         (entry / "partial").mkdir()
                         build(entry / "partial")
                         (entry / "partial").rename(entry / "whole")
-            elif halt.wanted:
-                raise Halted
+            elif stop.wanted:
+                raise Stopped
             else:
                 time.sleep(POLL_SECONDS)
 

@@ -15,7 +15,7 @@ step = app.task(name="step")(workload.step)
 
 
 @app.task(name="go_on", bind=True)
-def go_on(self, key, depth):
+def mark_started(self, key, depth):
     if depth < len(layers := json.loads(app.backend.client.get(key))):
         self.replace(stretch(key, layers, depth))
 
@@ -26,7 +26,7 @@ def stretch(key, layers, first):
     for depth in range(first, len(layers)):
         checked = [step.si(name) | step.si(f"{name}?").set(queue="check") for name in layers[depth]]
         if len(checked) > 1:
-            return chain(*parts, chord(checked, go_on.si(key, depth + 1)))
+            return chain(*parts, chord(checked, mark_started.si(key, depth + 1)))
         parts += checked
     return chain(*parts)
 

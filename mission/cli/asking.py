@@ -35,11 +35,11 @@ def ask(
     from mission.artifacts import Local
     from mission.cli.attend import attend
     from mission.client import raised
+    from mission.domain import mission_file as model
+    from mission.domain.values import LEVELS
     from mission.intake.files import Gatherer
     from mission.ledger import fleet
     from mission.llm import drafting, gateway, previews
-    from mission.model import file as model
-    from mission.model.values import LEVELS
 
     client, session = connect()
     request, level = _words(request), next((each for each in LEVELS if each == authority.strip().lower()), None)
@@ -108,12 +108,12 @@ def _refusal(text: str) -> None:
 
 
 def _patiently(call: Callable[..., T], *arguments: Any) -> T:
-    from mission.llm.gateway import Down
+    from mission.llm.gateway import ProviderDown
 
     for pause_seconds in OUTAGE_PAUSES_SECONDS:
         try:
             return call(*arguments)
-        except Down as error:
+        except ProviderDown as error:
             if error.outage.retry_seconds > LONGEST_PAUSE_SECONDS:
                 raise
             say(Word("waiting"), f": {error}")

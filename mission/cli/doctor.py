@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from functools import partial
 
-from mission import roles
 from mission.broker import Broker
 from mission.cli.terminal import Word, show
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.fleet import FRESH_QUEUE, VERIFY_QUEUE
 from mission.errors import MissionError, exit_code
 from mission.ledger import fleet, schema
 from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
 from mission.local.home import Home
-from mission.model.fleet import FRESH_QUEUE, VERIFY_QUEUE
-from mission.settings import Settings
+from mission.system import role_processes
 
 SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces:
   Ubuntu 24.04 and later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
@@ -58,7 +58,7 @@ def _model(name: str) -> str:
 
 
 def _bench(settings: Settings) -> str:
-    found = roles.answer("doctor", settings)
+    found = role_processes.answer("doctor", settings)
     if found["sandbox"]:
         Home(settings.home).require_room()
         raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")

@@ -13,7 +13,7 @@ import typer
 from mission.cli.options import connect, duration
 from mission.cli.terminal import Word, say, show
 from mission.errors import Refused, Unavailable
-from mission.roles import command
+from mission.system.role_processes import command
 
 FLOWER_URL = "http://127.0.0.1:5555"
 
@@ -23,9 +23,9 @@ Plugin = Annotated[list[Path] | None, typer.Option(metavar="FILE.py", help="Load
 
 def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it running and return.")] = False) -> None:
     """Start the local stack with its dashboard, and keep it until `mission down` or Ctrl-C."""
+    from mission.config.settings import Settings
     from mission.local import control
     from mission.local.home import Home
-    from mission.settings import Settings
 
     settings = Settings.load()
     if settings.database_url:
@@ -51,9 +51,9 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it run
 
 def down() -> None:
     """Stop the local stack. Unfinished missions go on when it next starts."""
+    from mission.config.settings import Settings
     from mission.local import control
     from mission.local.home import Home
-    from mission.settings import Settings
 
     say("the local stack has stopped" if control.stop(Home(Settings.load().home)) else "the local stack is not running")
 
@@ -67,9 +67,9 @@ def doctor() -> None:
 
 def migrate() -> None:
     """Bring the ledger to this release's schema, and make its database roles."""
+    from mission.config.settings import Settings
     from mission.ledger import roles, schema
     from mission.ledger.connection import Ledger
-    from mission.settings import Settings
 
     if (url := Settings.load().database_url) is None:
         # The local stack migrates as it starts.

@@ -37,7 +37,7 @@ def connect() -> tuple["Client", "Session"]:
 
 
 def duration(option: str, text: str) -> float:
-    from mission.model.values import LONGEST_SECONDS, seconds
+    from mission.domain.values import LONGEST_SECONDS, seconds
 
     try:
         found = seconds(text)

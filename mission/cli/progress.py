@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from mission.cli.terminal import Word, say
-from mission.model import events as e
-from mission.model.rows import MissionRow
-from mission.text import one_line
+from mission.domain import events as e
+from mission.domain.rows import MissionRow
+from mission.domain.text import one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -80,7 +80,7 @@ class Progress:
             finally:
                 self._bar = None
 
-    def __call__(self, mission: MissionRow, entries: list[e.Entry]) -> bool:
+    def __call__(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
         asked = False
         for entry in entries:
             event = entry.event()

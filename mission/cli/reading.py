@@ -11,8 +11,8 @@ import typer
 
 from mission.cli.options import Id, Json, TaskId, connect
 from mission.cli.terminal import Word, say, show, table
+from mission.domain.text import one_line, safe
 from mission.errors import MissionError, Refused
-from mission.text import one_line, safe
 
 # Fields that are long or mean nothing to a reader. `--json` has them.
 UNSHOWN = {"seq", "type", "at", "hash", "task", "token", "queue", "consumed", "request", "tasks", "evidence", "report"}
@@ -124,7 +124,7 @@ def diff(
     """Print a mission's change to its repository, as a patch."""
     from mission import views
     from mission.ledger.artifacts import Artifacts
-    from mission.rules.guards import known_task
+    from mission.rules.lifecycle.guards import known_task
 
     session = connect()[1]
     with session.reading(mission_id) as state:

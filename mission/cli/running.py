@@ -28,9 +28,9 @@ def validate(
     probe: Annotated[bool, typer.Option("--probe", help="Warn of checks that pass on an empty output.")] = False,
 ) -> None:
     """Report all of a mission file's faults. Needs no server."""
+    from mission.config.settings import Settings
     from mission.intake import probing, submission
     from mission.llm import gateway
-    from mission.settings import Settings
 
     settings = Settings.load()
     with submission.read(file, settings.home) as given:
@@ -39,7 +39,7 @@ def validate(
             gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
         for warning in probing.warnings(given, settings) if probe else ():
             say(Word("warning"), f": {given.locate(warning)}")
-        probing.require_teeth(given, settings)
+        probing.require_failable_checks(given, settings)
         tasks = "none yet, so it waits for a plan" if given.plan is None else len(given.plan)
         show(f"{file} is valid (deliverables: {len(specification.deliverables)}, tasks: {tasks})")
 

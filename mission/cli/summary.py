@@ -5,9 +5,9 @@ from functools import partial
 from typing import TextIO
 
 from mission.cli.terminal import Word, indented, show, table
-from mission.model.records import Evidence
-from mission.rules.verdict import STOPS
-from mission.text import one_line
+from mission.domain.records import Evidence
+from mission.domain.text import one_line
+from mission.rules.verification.verdict import STOPS
 from mission.views import AUTHORS, BlockerView, Status, TaskView
 
 MOST_LISTED = 40

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from mission.text import safe
+from mission.domain.text import safe
 
 GOOD, BAD, WAITING = "32", "31", "33"
 COLOURS = {

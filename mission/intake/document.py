@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from mission.domain.values import DEEPEST_NESTING, YamlScalar, pasted_space
 from mission.errors import Fault, Invalid, Place
-from mission.model.values import DEEPEST_NESTING, Typed, pasted_space
 
 LARGEST_FILE_BYTES = 64 * 2**20
 MOST_VALUES = 5_000_000
@@ -103,7 +103,7 @@ def _from_yaml(path: Path, text: str) -> Document:
         if kind not in ("bool", "int", "float"):
             # YAML reads JSON's `\ud83d\ude00` as two halves of a character.
             return None if kind == "null" else node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        typed = Typed(node.value)
+        typed = YamlScalar(node.value)
         typed.value = yaml.constructor.construct_object(node)
         return typed
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mission.artifacts import describe
+from mission.domain.paths import escapes, without_slash
+from mission.domain.records import Blob, Files
+from mission.domain.text import suggestion
 from mission.errors import Fault, Place
-from mission.model.paths import bare, escapes
-from mission.model.records import Blob, Files
-from mission.rules.admission import suggestion
 
 LEFT_OUT = {".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".cache"}
 LEFT_OUT |= {".ipynb_checkpoints", ".DS_Store"}
@@ -34,7 +34,7 @@ class Gatherer:
             if escapes(path):
                 continue
             try:
-                for found, real in self._walk(bare(path), fixtures, ()):
+                for found, real in self._walk(without_slash(path), fixtures, ()):
                     files[found] = self._blob(real)
                     if len(files) > MOST_FILES:
                         raise Unusable(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")

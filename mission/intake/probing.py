@@ -3,12 +3,12 @@
 import subprocess
 from collections.abc import Iterator
 
-from mission import roles
+from mission.config.settings import Settings
+from mission.domain.records import Evidence
+from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Refused
 from mission.intake.submission import Submission
-from mission.model.records import Evidence
-from mission.model.values import canonical
-from mission.settings import Settings
+from mission.system import role_processes
 
 HURRIED_SECONDS = 45
 REMEDY = "add a check that fails on an empty or a wrong result, such as `contains`, or a `run` that recomputes it"
@@ -20,7 +20,7 @@ def probe(given: Submission, settings: Settings, hurried: bool = False) -> dict[
     sources = {sha256: str(path) for sha256, path in given.sources.items()}
     order = canonical({"request": given.request, "sources": sources, "hurried": hurried})
     try:
-        found = roles.answer("probe", settings, order, HURRIED_SECONDS if hurried else None)
+        found = role_processes.answer("probe", settings, order, HURRIED_SECONDS if hurried else None)
     except subprocess.TimeoutExpired:
         raise Refused(
             f"its checks were not shown to fail on an empty output in {HURRIED_SECONDS} s; {REMEDY}"
@@ -31,7 +31,7 @@ def probe(given: Submission, settings: Settings, hurried: bool = False) -> dict[
     return by_deliverable
 
 
-def toothless(given: Submission, found: dict[str, list[Evidence]]) -> Iterator[Fault]:
+def unfailable_deliverables(given: Submission, found: dict[str, list[Evidence]]) -> Iterator[Fault]:
     """The deliverables none of whose checks was seen to fail. One that could not be run has not failed."""
     for name, tried in found.items():
         if not any(item.result == "failed" for item in tried):
@@ -45,7 +45,7 @@ def toothless(given: Submission, found: dict[str, list[Evidence]]) -> Iterator[F
 
 def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
     found = probe(given, settings)
-    yield from (faults := list(toothless(given, found)))
+    yield from (faults := list(unfailable_deliverables(given, found)))
     for name in [name for name in found if all(fault.place[1] != name for fault in faults)]:
         for item in (item for item in found[name] if item.result != "failed"):
             problem = "passes on an empty output" if item.result == "passed" else f"could not be run ({item.output})"
@@ -54,7 +54,9 @@ def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
             )
 
 
-def require_teeth(given: Submission, settings: Settings) -> None:
+def require_failable_checks(given: Submission, settings: Settings) -> None:
     """A person may choose a weak check. Whoever will also do the work may not."""
-    if given.request.author != "person" and (faults := list(toothless(given, probe(given, settings, hurried=True)))):
+    if given.request.author != "person" and (
+        faults := list(unfailable_deliverables(given, probe(given, settings, hurried=True)))
+    ):
         raise Invalid([given.locate(fault) for fault in faults])

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from mission.artifacts import describe
+from mission.domain.mission_file import Repository
+from mission.domain.records import BaseCommit
+from mission.domain.text import suggestion
 from mission.errors import Place
-from mission.git import SUBMODULE, Git, GitError
-from mission.model.file import Repository
-from mission.model.records import Base
-from mission.rules.admission import suggestion
+from mission.system.git import SUBMODULE, Git, GitError
 
 MOST_FILES = 500_000
 MOST_BYTES = 4 * 2**30
@@ -20,7 +20,9 @@ class Unpinnable(Exception):
     """Its arguments are the place, the problem and the remedy."""
 
 
-def pin(repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False) -> Base:
+def pin(
+    repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False
+) -> BaseCommit:
     """`private` are the real paths of files that no task may see. The commit is packed into the file `pack`."""
     # pathlib raises an error where no user has the name after `~`.
     location = (folder / os.path.expanduser(repository.path)).resolve()  # noqa: PTH111
@@ -43,7 +45,7 @@ def pin(repository: Repository, folder: Path, private: Collection[Path], pack: P
     except GitError as error:
         raise _at("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
     inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
-    return Base(
+    return BaseCommit(
         commit=commit,
         pack=blob,
         location=str(location),
@@ -98,7 +100,7 @@ def _uses_lfs(attributes: bytes) -> bool:
     return any(b"filter=lfs" in line.split() for line in attributes.splitlines() if not line.lstrip().startswith(b"#"))
 
 
-def unseen_work(base: Base, seen: Collection[Path]) -> list[str]:
+def unseen_work(base: BaseCommit, seen: Collection[Path]) -> list[str]:
     """What is uncommitted in the checkout, but for the files that the mission brings along itself."""
     git = Git.users(Path(base.location))
     if _is_bare(git):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from mission.model.file import Mission
+from mission.domain.mission_file import Mission
 
 
 class _AsTyped(GenerateJsonSchema):

@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from mission.domain.http_requests import Call, Probe
+from mission.domain.mission_file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
+from mission.domain.text import suggestion
 from mission.errors import Fault, Place
-from mission.model.file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
-from mission.model.http import Call, Probe
-from mission.rules.admission import suggestion
 
 OTHER_NAMES = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
 OTHER_NAMES |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from mission.domain import cases
+from mission.domain.mission_file import Mission, Specification, Task
+from mission.domain.paths import within
+from mission.domain.records import PlannedTask, Request
+from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import document, hints, repository, shape
 from mission.intake.files import Gatherer
-from mission.model import cases
-from mission.model.file import Mission, Specification, Task
-from mission.model.paths import within
-from mission.model.records import Planned, Request
-from mission.model.values import canonical, jsonable, lean
-from mission.rules import admission, file_admission
+from mission.rules.admission import file_rules, plan_rules
 
 Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
-Came = Literal["here", "mcp", "http"]
+SubmissionChannel = Literal["here", "mcp", "http"]
 
 MOST_TASKS = 250_000
 
@@ -28,7 +28,7 @@ MOST_TASKS = 250_000
 class Submission:
     request: Request
     # None for a file with no `tasks`, which is yet to be planned.
-    plan: dict[str, Planned] | None
+    plan: dict[str, PlannedTask] | None
     # Where on this machine the bytes of each hash are.
     sources: dict[str, Path]
     # Gives a fault its file and line.
@@ -46,17 +46,21 @@ class _Way:
     home: Path
     stored: Request | None
     folder: Path | None
-    came: Came
+    channel: SubmissionChannel
     pack: Path
 
 
 @contextmanager
 def read(
-    given: Given, home: Path, stored: Request | None = None, folder: Path | None = None, came: Came = "here"
+    given: Given,
+    home: Path,
+    stored: Request | None = None,
+    folder: Path | None = None,
+    channel: SubmissionChannel = "here",
 ) -> Iterator[Submission]:
     """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
     with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, _Way(home, stored, folder, came, Path(scratch, "pack")))
+        yield _read(given, _Way(home, stored, folder, channel, Path(scratch, "pack")))
 
 
 def _read(given: Given, way: _Way) -> Submission:
@@ -101,31 +105,35 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
             specification=specification,
             inputs=inputs,
             fixtures=fixture_files,
-            author="mcp" if way.came == "mcp" else specification.author,
+            author="mcp" if way.channel == "mcp" else specification.author,
             origin=str(gatherer.folder),
         )
     plan = {
-        name: lean(Planned(task=lean(task), files=gatherer.gather(("tasks", name, "files"), task.files, fixtures)))
+        name: share_empty_values(
+            PlannedTask(
+                task=share_empty_values(task), files=gatherer.gather(("tasks", name, "files"), task.files, fixtures)
+            )
+        )
         for name, task in mission.tasks.items()
     }
     for _, check in mission.placed_checks():
-        lean(check)
-    if specification.repository and way.came == "http":
+        share_empty_values(check)
+    if specification.repository and way.channel == "http":
         remedy = "submit this with `mission submit`, on a machine that has the repository"
         faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))
     elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
         try:
-            private, confined = fixtures | gatherer.never, way.came == "mcp"
+            private, confined = fixtures | gatherer.never, way.channel == "mcp"
             base = repository.pin(specification.repository, folder, private, pack, confined)
         except repository.Unpinnable as error:
             faults.append(Fault(*error.args))
         else:
             request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
     planned = stored is not None or "tasks" in mission.model_fields_set
-    found = admission.faults(specification, mission.tasks if planned else None)
+    found = plan_rules.faults(specification, mission.tasks if planned else None)
     found = [fault for fault in found if not _follows(fault, dropped)]
     taken = {fault.place for fault in found}
-    later = [*gatherer.faults, *file_admission.faults(request, plan), *_cases(mission, request, gatherer)]
+    later = [*gatherer.faults, *file_rules.faults(request, plan), *_cases(mission, request, gatherer)]
     faults += [*found, *(fault for fault in later if fault.place not in taken)]
     if stored and not misshapen:
         faults += _differences(request, stored)

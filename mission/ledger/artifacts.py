@@ -6,11 +6,11 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from mission.artifacts import Damaged, checked
+from mission.artifacts import CorruptArtifact, checked
+from mission.domain.records import Blob
 from mission.errors import Refused
 from mission.ledger import locks
 from mission.ledger.connection import Connection, Ledger
-from mission.model.records import Blob
 
 CHUNK_BYTES = 2**20
 CHUNKS_AT_ONCE = 4
@@ -59,7 +59,7 @@ def _pieces(sha256: str, size: int, path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
             yield from checked(sha256, size, iter(partial(file.read, CHUNK_BYTES), b""))
-    except (Damaged, OSError):
+    except (CorruptArtifact, OSError):
         raise Refused(f"{path} changed while it was being stored; try again once it is written") from None
 
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from mission.domain.records import Blocker
 from mission.ledger.connection import Connection, column, value
-from mission.model.records import Blocker
 from mission.rules.batching import LARGEST_BATCH
 
 

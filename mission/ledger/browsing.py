@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from mission.domain import events as e
+from mission.domain.events import StoredEvent
+from mission.domain.records import Blob
+from mission.domain.rows import AttemptRow, MissionRow
 from mission.ledger.connection import Connection, column, records, value
-from mission.model import events as e
-from mission.model.events import Entry
-from mission.model.records import Blob
-from mission.model.rows import AttemptRow, MissionRow
 
 LARGEST_EVENT_READ = 2**21
 
@@ -100,10 +100,10 @@ def latest_attempts(connection: Connection, mission_id: str, most: int) -> list[
     return list(map(AttemptRow.model_validate, records(connection, LATEST_ATTEMPTS, [mission_id, names, most])))
 
 
-def revising(connection: Connection, mission_id: str) -> list[Entry]:
+def revising(connection: Connection, mission_id: str) -> list[StoredEvent]:
     """The events that begin, carry work into and end each revision. A very large one comes without its body."""
     types = [e.PlanCommitted.type, e.TaskKept.type, e.Evaluated.type]
-    return [Entry(*row) for row in connection.execute(REVISING, [mission_id, types])]
+    return [StoredEvent(*row) for row in connection.execute(REVISING, [mission_id, types])]
 
 
 def held(connection: Connection, mission_id: str, sha256: str) -> Blob | None:

@@ -13,8 +13,8 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
+from mission.domain.records import Request
 from mission.errors import MissionError, Refused, Unavailable
-from mission.model.records import Request
 
 # A peer that has vanished is noticed within about half a minute, and not after the kernel's quarter of an hour.
 SOCKET_DEFAULTS = {

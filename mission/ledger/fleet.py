@@ -4,9 +4,9 @@ import json
 from datetime import timedelta
 from functools import lru_cache
 
+from mission.domain.fleet import Member
+from mission.domain.values import canonical
 from mission.ledger.connection import Connection
-from mission.model.fleet import Member
-from mission.model.values import canonical
 
 HALF_LIFE = timedelta(days=30)
 

@@ -4,10 +4,10 @@ A lease that a crash loses is the same as one that ran out, so taking one need n
 for any lock: an attempt that another transaction holds is sent again if it is still due.
 """
 
+from mission.domain.rows import AttemptRow
 from mission.ledger.backlog import CONSULTS
 from mission.ledger.connection import Connection
-from mission.ledger.store import WITH_WORK, Books, Tokens
-from mission.model.rows import AttemptRow
+from mission.ledger.store import WITH_WORK, Tokens, UnitOfWork
 from mission.rules.batching import LARGEST_BATCH
 from mission.rules.state import State
 
@@ -62,10 +62,10 @@ def _take(
     order = {token: place for place, token in enumerate(token for own in tokens.values() for token in own)}
     found = connection.again(query, {"tokens": list(order), "whole": seconds, "brief": brief_seconds}).fetchall()
     found.sort(key=lambda row: (order.get(row[0], 0), row[1]))
-    books = Books(connection)
-    books.read(row[2] for row in found)
-    books.take_in(row[2:] for row in found)
-    return [(books.states[mission_id], books.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
+    unit = UnitOfWork(connection)
+    unit.read(row[2] for row in found)
+    unit.take_in(row[2:] for row in found)
+    return [(unit.states[mission_id], unit.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
 
 
 def renew(connection: Connection, token: str, take: int, seconds: float) -> bool:

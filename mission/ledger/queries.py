@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 
+from mission.domain.events import StoredEvent
+from mission.domain.rows import AttemptRow
+from mission.domain.values import NAME
 from mission.errors import Refused, Unknown
 from mission.ledger import locks
 from mission.ledger.connection import Connection, column, records, value
-from mission.model.events import Entry
-from mission.model.rows import AttemptRow
-from mission.model.values import NAME
 
 EVENTS_AT_ONCE = 2000
 ID_BYTES = 8
 
-PAGE = f"SELECT {', '.join(Entry._fields)} FROM mission.events WHERE mission_id = %s AND seq > %s ORDER BY seq LIMIT %s"
+COLUMNS = ", ".join(StoredEvent._fields)
+PAGE = f"SELECT {COLUMNS} FROM mission.events WHERE mission_id = %s AND seq > %s ORDER BY seq LIMIT %s"
 BUSY = """
     SELECT EXISTS (SELECT FROM mission.missions WHERE status = 'running')
         OR EXISTS (SELECT FROM mission.missions WHERE status = 'created' AND consulting IS NOT NULL)
@@ -42,11 +43,11 @@ def resolve(connection: Connection, prefix: str) -> str:
     return found[0]
 
 
-def page(connection: Connection, mission_id: str, after: int, most: int = EVENTS_AT_ONCE) -> list[Entry]:
-    return [Entry(*row) for row in connection.execute(PAGE, [mission_id, after, most]).fetchall()]
+def page(connection: Connection, mission_id: str, after: int, most: int = EVENTS_AT_ONCE) -> list[StoredEvent]:
+    return [StoredEvent(*row) for row in connection.execute(PAGE, [mission_id, after, most]).fetchall()]
 
 
-def entries(connection: Connection, mission_id: str, after: int = 0) -> Iterator[Entry]:
+def entries(connection: Connection, mission_id: str, after: int = 0) -> Iterator[StoredEvent]:
     while found := page(connection, mission_id, after):
         yield from found
         after = found[-1].seq

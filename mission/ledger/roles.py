@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from psycopg import sql
 
+from mission.domain import events as e
 from mission.ledger import locks
 from mission.ledger.connection import Connection, Ledger, column, value
-from mission.model import events as e
 
 # What follows from any change to a task, whoever made it.
 SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from mission.domain.records import Request, Step
+from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
+from mission.domain.values import share_empty_values
 from mission.ledger.connection import Connection, value
-from mission.model.records import Request, Step
-from mission.model.rows import AttemptRow, MissionRow, Row, TaskRow
-from mission.model.values import lean
 
 R = TypeVar("R", bound=Row)
 
@@ -65,7 +65,7 @@ class Rows:
             yield from (text for (text,) in some if text)
 
     def remember(self, kind: type[R], key: str, text: str) -> R:
-        row = lean(kind.model_validate(json.loads(text)))
+        row = share_empty_values(kind.model_validate(json.loads(text)))
         self._read[kind].setdefault(row.__dict__[key], tuple(row.__dict__.values()))
         return row
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
+from mission.domain.fleet import pools
 from mission.ledger import backlog, browsing, fleet
 from mission.ledger.connection import Connection, value
-from mission.model.fleet import pools
 
 MOST_MISSIONS = 100
 WAITING = "SELECT coalesce(sum(ready), 0), coalesce(sum(waiting), 0) FROM mission.missions WHERE outcome IS NULL"

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from mission.domain.records import Step
+from mission.domain.rows import AttemptRow, MissionRow, TaskRow
+from mission.domain.values import canonical
 from mission.errors import Unknown
 from mission.ledger.connection import Connection, Ledger, value
 from mission.ledger.rows import STEPS, TASKS, Rows, parsed
 from mission.ledger.writing import write
-from mission.model.records import Step
-from mission.model.rows import AttemptRow, MissionRow, TaskRow
-from mission.model.values import canonical
 from mission.rules.state import State
 
 # Attempts' tokens, by their missions' ids.
@@ -42,7 +42,7 @@ RESERVE = """
 """
 
 
-class Books:
+class UnitOfWork:
     """The missions that one transaction has open. It reads and writes for all of them at once."""
 
     def __init__(self, connection: Connection) -> None:
@@ -118,16 +118,16 @@ def reserve(connection: Connection, mission_id: str, key: str | None) -> str:
 
 
 def read(connection: Connection, mission_id: str) -> State:
-    (books := Books(connection)).read([mission_id])
-    return books.state(mission_id)
+    (unit := UnitOfWork(connection)).read([mission_id])
+    return unit.state(mission_id)
 
 
 @contextmanager
 def locked(connection: Connection, mission_id: str) -> Iterator[State]:
     """A mission under its row lock, inside a transaction that the caller commits."""
-    (books := Books(connection)).lock([mission_id])
-    yield books.state(mission_id)
-    books.write()
+    (unit := UnitOfWork(connection)).lock([mission_id])
+    yield unit.state(mission_id)
+    unit.write()
 
 
 @contextmanager

@@ -18,9 +18,9 @@ from sqlalchemy import (
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
+from mission.domain.records import Outcome
+from mission.domain.rows import AttemptStatus, MissionStatus, TaskStatus
 from mission.ledger.schema import SCHEMA
-from mission.model.records import Outcome
-from mission.model.rows import AttemptStatus, MissionStatus, TaskStatus
 
 
 def words(key: bool = False, **options: Any) -> Any:

@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
+from mission.domain.events import Created, PlanCommitted
+from mission.domain.rows import Row
+from mission.domain.values import format_timestamp, jsonable
 from mission.ledger.connection import Connection
 from mission.ledger.rows import Rows
-from mission.model.events import Created, PlanCommitted
-from mission.model.rows import Row
-from mission.model.values import jsonable, stamp
 from mission.rules.state import State
 
 ROWS_AT_ONCE = 2000
@@ -129,7 +129,7 @@ def _document(value: object) -> str:
 
 
 def _json(rows: object) -> str:
-    return json.dumps(rows, default=stamp, check_circular=False)
+    return json.dumps(rows, default=format_timestamp, check_circular=False)
 
 
 @lru_cache(1024)

@@ -10,17 +10,17 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
 
+from mission.config.settings import Settings
+from mission.domain.fleet import Member
+from mission.domain.mission_file import Budget, Mission
+from mission.domain.records import Usage
+from mission.domain.values import Level, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError
 from mission.intake import probing, shape, submission
 from mission.llm import guide
-from mission.llm.gateway import Gateway, Unanswered
-from mission.model.file import Budget, Mission
-from mission.model.fleet import Member
-from mission.model.records import Usage
-from mission.model.values import Level, jsonable, rank
-from mission.rules.briefing import titled
-from mission.rules.planning import MOST_DRAFTS, overspent
-from mission.settings import Settings
+from mission.llm.gateway import Gateway, ModelCallFailed
+from mission.rules.handoff.briefing import titled
+from mission.rules.lifecycle.planning import MOST_DRAFTS, overspent
 
 DRAFTING_SECONDS = 600
 ITS_OWN = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")
@@ -61,7 +61,7 @@ class Drafter:
         self._asked, self._gateway, self._members, self._settings = asked, gateway, members, settings
         self.usage: list[Usage] = []
 
-    def draft(self, previews: str, tell: Callable[[str], None], patiently: Callable[..., Any]) -> Mission:
+    def draft(self, previews: str, tell: Callable[[str], None], retry_while_unavailable: Callable[..., Any]) -> Mission:
         asked, refused = self._asked, ""
         for number in range(1, MOST_DRAFTS + 1):
             tokens, usd = sum(each.tokens or 0 for each in self.usage), sum(each.usd or 0 for each in self.usage)
@@ -77,11 +77,13 @@ class Drafter:
             }
             said, priced = "", asked.budget.usd is not None
             try:
-                reply = patiently(self._gateway.call, INSTRUCTIONS, titled(sections), DRAFTING_SECONDS, priced, True)
+                reply = retry_while_unavailable(
+                    self._gateway.call, INSTRUCTIONS, titled(sections), DRAFTING_SECONDS, priced, True
+                )
                 self.usage.append(reply.usage)
                 said = reply.text
                 return self._admitted(reply.parsed())
-            except Unanswered as error:
+            except ModelCallFailed as error:
                 if error.usage is None:
                     raise
                 self.usage.append(error.usage)
@@ -111,7 +113,7 @@ class Drafter:
         try:
             with submission.read(data, self._settings.home, folder=asked.folder) as given:
                 if not faults:
-                    probing.require_teeth(given, self._settings)
+                    probing.require_failable_checks(given, self._settings)
                     return Mission.model_validate(data, by_name=False)
         except Invalid as invalid:
             faults += invalid.faults

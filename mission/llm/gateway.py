@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mission.config.settings import provider_settings
+from mission.domain.fleet import LanguageModel
+from mission.domain.mission_file import Budget, Specification, Task
+from mission.domain.records import Outage, Usage
+from mission.domain.values import canonical
 from mission.errors import MissionError, Refused, Unavailable
-from mission.model.file import Budget, Specification, Task
-from mission.model.fleet import Model
-from mission.model.records import Outage, Usage
-from mission.model.values import canonical
-from mission.settings import provider_settings
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -28,7 +28,7 @@ NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claud
 FENCED = re.compile(r"\s*(`{3,})[\w+-]*[ \t]*\r?\n(.*?\n)\1\s*", re.DOTALL)
 
 
-class Down(Unavailable):
+class ProviderDown(Unavailable):
     def __init__(self, outage: Outage) -> None:
         super().__init__(outage.reason)
         self.outage = outage
@@ -36,7 +36,7 @@ class Down(Unavailable):
         self.usage: list[Usage] = []
 
 
-class Unanswered(MissionError):
+class ModelCallFailed(MissionError):
     """A call that waiting would not mend. It has a `usage` if it was paid for."""
 
     def __init__(self, problem: str, usage: Usage | None = None) -> None:
@@ -74,37 +74,39 @@ class Gateway:
         except (UserError, ImportError, ValueError) as error:
             raise Refused(f"MISSION_MODEL is `{name}`, which can't be used as `provider:model`: {error}") from None
         self._provider, self._name = model.system, model.model_name
-        self.model = Model(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
+        self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
 
     def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
         """The reply, out of its code fence if it is all in one. Raises Down or Unanswered."""
         from pydantic_ai import exceptions as faults
 
         if priced and not self.model.priced:
-            raise Unanswered(unpriced(self.model))
+            raise ModelCallFailed(unpriced(self.model))
         instructions, prompt = (text.encode(errors="backslashreplace").decode() for text in (instructions, prompt))
         sent_bytes = len(instructions.encode()) + len(prompt.encode())
         if sent_bytes > LARGEST_PROMPT_BYTES:
-            raise Unanswered(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
+            raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
         try:
             response = asyncio.run(self._request(instructions, prompt, seconds, as_json))
         except (faults.ModelRequestRejectedError, faults.ModelQuotaExceededError) as error:
-            raise Unanswered(f"the provider refused the request: {_said(error)}") from None
+            raise ModelCallFailed(f"the provider refused the request: {_said(error)}") from None
         except TimeoutError:
-            raise Unanswered(f"the model gave no reply in {seconds:g}s") from None
+            raise ModelCallFailed(f"the model gave no reply in {seconds:g}s") from None
         except faults.ModelAPIError as error:
             wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
-            raise Down(Outage(reason=f"no answer from the model: {_said(error)}", retry_seconds=wait_seconds)) from None
+            raise ProviderDown(
+                Outage(reason=f"no answer from the model: {_said(error)}", retry_seconds=wait_seconds)
+            ) from None
         except (faults.AgentRunError, faults.UserError) as error:
-            raise Unanswered(f"the model's reply can't be used: {_said(error)}") from None
+            raise ModelCallFailed(f"the model's reply can't be used: {_said(error)}") from None
         text = (response.text or "").encode(errors="backslashreplace").decode()
         usage = self._usage(
             response, hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest(), sent_bytes
         )
         if response.finish_reason in ("length", "content_filter", "error"):
-            raise Unanswered(f"the model's reply was cut short ({response.finish_reason})", usage)
+            raise ModelCallFailed(f"the model's reply was cut short ({response.finish_reason})", usage)
         if not text.strip():
-            raise Unanswered("the model's reply is empty", usage)
+            raise ModelCallFailed("the model's reply is empty", usage)
         fenced = FENCED.fullmatch(text)
         return Reply(fenced[2] if fenced and f"\n{fenced[1]}" not in fenced[2] else text, usage)
 
@@ -161,7 +163,7 @@ def _said(error: Exception) -> str:
     return text[:1000].encode(errors="backslashreplace").decode()
 
 
-def unpriced(model: Model) -> str:
+def unpriced(model: LanguageModel) -> str:
     return f"`budget.usd` can't be kept, as `{model.name}` has no known price; use `budget.tokens`"
 
 
@@ -173,7 +175,7 @@ def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> boo
     return any(task.model for task in listed) or any(check.review for check in checks)
 
 
-def require_prices(budget: Budget, models: Iterable[Model | None]) -> None:
+def require_prices(budget: Budget, models: Iterable[LanguageModel | None]) -> None:
     for model in models if budget.usd is not None else ():
         if model and not model.priced:
             raise Refused(unpriced(model))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from mission.domain.fleet import Contract, Member, pools
+from mission.domain.mission_file import BUILT_IN_ADAPTERS, DOERS, Task
 from mission.errors import Fault
-from mission.model.file import BUILT_IN_ADAPTERS, DOERS, Task
-from mission.model.fleet import Contract, Member, pools
 
 CHECKS = """\
 A check is an object with one of these keys. It has to fail on an empty or a wrong result.

@@ -4,7 +4,7 @@ import codecs
 from itertools import islice
 
 from mission.artifacts import Store
-from mission.model.records import Files
+from mission.domain.records import Files
 
 MOST_NAMED = 200
 MOST_SHOWN = 12

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from mission.errors import MissionError, Refused, Unavailable
-from mission.local.kernel import die_with_parent
+from mission.system.linux import die_with_parent
 
 START_SECONDS = 120
 LARGEST_LOG_BYTES = 16 * 2**20

@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mission.config import Config
+from mission.config.operator_file import Config
+from mission.config.settings import Settings, provider_settings
 from mission.errors import Refused, Unavailable
 from mission.local import programs
 from mission.local.home import Home
-from mission.settings import Settings, provider_settings
 
 ALREADY_RUNNING = 3
 START_SECONDS = 180

@@ -13,9 +13,9 @@ from mission.ledger import fleet, queries, roles, schema
 from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
-from mission.local.kernel import die_with_parent
 from mission.local.servers import Postgres, Redis, answers
-from mission.roles import command as role_command
+from mission.system.linux import die_with_parent
+from mission.system.role_processes import command as role_command
 from mission.web import address
 
 ROLES = ("worker", "verifier", "scheduler")

@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from mission import views
 from mission.client import Client
+from mission.domain.mission_file import Specification, Task
+from mission.domain.records import Blob, Evidence
 from mission.errors import Refused
 from mission.ledger.artifacts import Artifacts
 from mission.llm import guide
-from mission.model.file import Specification, Task
-from mission.model.records import Blob, Evidence
-from mission.rules.briefing import feedback
+from mission.rules.handoff.briefing import feedback
 
 MOST_TEXT_BYTES = 100_000
 MOST_FILES = 200
@@ -51,7 +51,7 @@ def create(client: Client, given: Create) -> Answer:
         raise Refused("`specification` is an object with `objective` and `deliverables`")
     if "tasks" in map(str.lower, specification):
         raise Refused("a specification has no `tasks`; send them with mission_plan")
-    return _status(client, client._create(specification, came="mcp"))
+    return _status(client, client._create(specification, channel="mcp"))
 
 
 def plan(client: Client, given: Plan) -> Answer:

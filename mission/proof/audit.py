@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mission.artifacts import Damaged, Store
-from mission.model.events import Entry
-from mission.model.records import Blob
-from mission.rules.replay import Broken, replay
+from mission.artifacts import CorruptArtifact, Store
+from mission.domain.events import StoredEvent
+from mission.domain.records import Blob
+from mission.rules.replay import AuditFailure, replay
 from mission.rules.state import State
 
 
@@ -17,14 +17,14 @@ class Audited:
     artifacts: list[Blob]
 
 
-def audit(mission_id: str, entries: Iterable[Entry], store: Store, head: str | None) -> Audited:
+def audit(mission_id: str, entries: Iterable[StoredEvent], store: Store, head: str | None) -> Audited:
     state, sizes = replay(mission_id, entries)
     if head is not None and head.strip().lower() != state.mission.head:
-        raise Broken(f"the chain's head is {state.mission.head}, not {head}")
+        raise AuditFailure(f"the chain's head is {state.mission.head}, not {head}")
     blobs = [Blob(sha256=sha256, size=size) for sha256, size in sorted(sizes.items())]
     for blob in blobs:
         try:
             deque(store.read(blob), maxlen=0)
-        except Damaged as error:
-            raise Broken(str(error)) from None
+        except CorruptArtifact as error:
+            raise AuditFailure(str(error)) from None
     return Audited(state, blobs)

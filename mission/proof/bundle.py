@@ -16,19 +16,19 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from mission.artifacts import Store, checked
+from mission.domain.events import StoredEvent
+from mission.domain.records import Blob
+from mission.domain.values import jsonable
 from mission.errors import Refused
-from mission.model.events import Entry
-from mission.model.records import Blob
-from mission.model.values import jsonable
 from mission.proof.audit import Audited, audit
-from mission.rules.replay import Broken
+from mission.rules.replay import AuditFailure
 
 FORMAT = 1
 SEAL_BYTES = 64
 PIECE_BYTES = 2**20
 
 
-def write(target: Path, mission_id: str, entries: list[Entry], blobs: Iterable[Blob], store: Store) -> None:
+def write(target: Path, mission_id: str, entries: list[StoredEvent], blobs: Iterable[Blob], store: Store) -> None:
     draft = target.parent / f".{secrets.token_hex(8)}.partial"
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def audit_bundle(path: Path, head: str | None) -> Audited:
     except OSError as error:
         raise Refused(f"can't read {path}: {error.strerror}; give a file that `mission export` wrote") from None
     if due != found:
-        raise Broken(f"{path} has changed since it was exported, or is not a bundle")
+        raise AuditFailure(f"{path} has changed since it was exported, or is not a bundle")
     try:
         with zipfile.ZipFile(path) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
@@ -88,10 +88,10 @@ def audit_bundle(path: Path, head: str | None) -> Audited:
             if manifest["format"] != FORMAT:
                 raise Refused(f"{path} is in format {manifest['format']}; upgrade Mission to audit it")
             with archive.open("events.jsonl") as lines:
-                entries = map(TypeAdapter(Entry).validate_json, lines)
+                entries = map(TypeAdapter(StoredEvent).validate_json, lines)
                 audited = audit(manifest["id"], entries, _Members(archive), head)
             if audited.state.mission.head != manifest["head"]:
-                raise Broken("the events end before the head that the manifest names")
+                raise AuditFailure("the events end before the head that the manifest names")
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise Broken(f"{path} is not a whole bundle: {error}") from None
+        raise AuditFailure(f"{path} is not a whole bundle: {error}") from None
     return audited

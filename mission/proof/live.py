@@ -4,37 +4,37 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from mission.domain.events import StoredEvent
+from mission.domain.values import canonical
 from mission.ledger import queries, store
 from mission.ledger.artifacts import Artifacts
 from mission.ledger.connection import Ledger
-from mission.model.events import Entry
-from mission.model.values import canonical
 from mission.proof import bundle
 from mission.proof.audit import Audited, audit
-from mission.rules.replay import Broken, compare
+from mission.rules.replay import AuditFailure, compare
 
 
-def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[Audited, list[Entry]]:
+def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[Audited, list[StoredEvent]]:
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
     with ledger.transaction(snapshot=True) as connection:
         entries = list(queries.entries(connection, mission_id))
-        books = store.Books(connection)
+        unit = store.UnitOfWork(connection)
         try:
-            books.read([mission_id])
-            mission, rows = books.state(mission_id).mission, books.rows[mission_id]
+            unit.read([mission_id])
+            mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]
             tasks, attempts = rows.tasks(None), rows.attempts(None)
             steps, request = rows.steps(None), rows.request()
         except ValidationError as error:
-            raise Broken(f"a row of its tables can't be read: {error}") from None
+            raise AuditFailure(f"a row of its tables can't be read: {error}") from None
     audited = audit(mission_id, entries, Artifacts(ledger), head)
     replayed = audited.state
     compare("missions", {mission_id: replayed.mission}, {mission_id: mission})
     compare("tasks", replayed.task_rows, {task.id: task for task in tasks})
     compare("attempts", replayed.attempt_rows, {attempt.token: attempt for attempt in attempts})
     if canonical(request) != canonical(replayed.request):
-        raise Broken("the requests table differs from the specification in event 1")
+        raise AuditFailure("the requests table differs from the specification in event 1")
     if canonical({step.id: step for step in steps}) != canonical(replayed.step_rows):
-        raise Broken(f"the steps table differs from the plan of revision {mission.revision}")
+        raise AuditFailure(f"the steps table differs from the plan of revision {mission.revision}")
     return audited, entries
 
 

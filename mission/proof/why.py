@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from mission import views
+from mission.domain.records import Files
+from mission.domain.rows import AttemptRow
+from mission.domain.text import suggestion
 from mission.errors import Refused
 from mission.ledger import queries, store
 from mission.ledger.connection import Ledger
-from mission.model.records import Files
-from mission.model.rows import AttemptRow
 from mission.rules import graph
-from mission.rules.admission import suggestion
 
 
 def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from mission.model.file import BUILT_IN_ADAPTERS, Specification
-from mission.model.records import Report, Step, demand_of
-from mission.model.rows import MissionRow, TaskRow
-from mission.model.values import Level, canonical, rank
+from mission.domain.mission_file import BUILT_IN_ADAPTERS, Specification
+from mission.domain.records import Report, Step, demand_of
+from mission.domain.rows import MissionRow, TaskRow
+from mission.domain.values import Level, canonical, rank
 
 SHORT_SECONDS = 0.1
 BATCH_SECONDS = 0.2

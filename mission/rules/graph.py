@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from mission.model.file import Specification, Task
-from mission.model.paths import bare, lineage
-from mission.model.records import Planned, Step
-from mission.model.values import lean
+from mission.domain.mission_file import Specification, Task
+from mission.domain.paths import with_parents, without_slash
+from mission.domain.records import PlannedTask, Step
+from mission.domain.values import share_empty_values
 
 
 def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str, str]:
     """Each covered deliverable, and the task that makes it."""
-    outputs = {bare(path): (name, path) for name, task in tasks.items() for path in task.outputs}
+    outputs = {without_slash(path): (name, path) for name, task in tasks.items() for path in task.outputs}
     named = {deliverable: name for name, task in tasks.items() for deliverable in task.delivers}
     found = {}
     for name, deliverable in specification.deliverables.items():
@@ -19,7 +19,7 @@ def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str,
             if name in named:
                 found[name] = named[name]
             continue
-        for path in lineage(deliverable.file):
+        for path in with_parents(deliverable.file):
             task, output = outputs.get(path, ("", ""))
             if output.endswith("/") or output == deliverable.file:
                 found[name] = task
@@ -36,7 +36,7 @@ def reads(specification: Specification, makers: dict[str, str]) -> dict[str, dic
     return found
 
 
-def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str, Step]:
+def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict[str, Step]:
     makers = covers(specification, {name: planned.task for name, planned in plan.items()})
     made: dict[str, list[str]] = {}
     for deliverable, maker in sorted(makers.items()):
@@ -48,7 +48,7 @@ def steps(specification: Specification, plan: Mapping[str, Planned]) -> dict[str
             dependents.setdefault(before, []).append(name)
     observed = {name: source for name, planned in plan.items() if (source := planned.task.source)}
     return {
-        name: lean(
+        name: share_empty_values(
             Step(
                 id=name,
                 task=planned.task,

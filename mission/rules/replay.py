@@ -5,20 +5,20 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
+from mission.domain import events as e
+from mission.domain.records import Blob
+from mission.domain.rows import UNREPLAYED, MissionRow, Row
 from mission.errors import MissionError, Refused
-from mission.model import events as e
-from mission.model.records import Blob
-from mission.model.rows import UNREPLAYED, MissionRow, Row
-from mission.rules.effects import apply
-from mission.rules.guards import guard
+from mission.rules.lifecycle.effects import apply
+from mission.rules.lifecycle.guards import guard
 from mission.rules.state import State
 
 
-class Broken(MissionError):
+class AuditFailure(MissionError):
     """The first fault that an audit found."""
 
 
-def replay(mission_id: str, entries: Iterable[e.Entry]) -> tuple[State, dict[str, int]]:
+def replay(mission_id: str, entries: Iterable[e.StoredEvent]) -> tuple[State, dict[str, int]]:
     """The state that the events lead to, and the size of each artifact that they name."""
     state = State(MissionRow(id=mission_id), datetime.min.replace(tzinfo=UTC))
     mission = state.mission
@@ -26,25 +26,25 @@ def replay(mission_id: str, entries: Iterable[e.Entry]) -> tuple[State, dict[str
     for entry in entries:
         where = f"event {mission.seq + 1}"
         if entry.seq != mission.seq + 1:
-            raise Broken(f"{where} is missing")
+            raise AuditFailure(f"{where} is missing")
         if entry.hash != entry.link(mission_id, mission.head):
-            raise Broken(f"{where} ({entry.type}) does not match its hash")
+            raise AuditFailure(f"{where} ({entry.type}) does not match its hash")
         if entry.version > e.VERSION or entry.type not in e.types():
-            raise Broken(f"{where} ({entry.type}) was written by a newer release; upgrade Mission to audit it")
+            raise AuditFailure(f"{where} ({entry.type}) was written by a newer release; upgrade Mission to audit it")
         # Each event is judged by its own clock: a lease that ran out long ago was live then.
         state.now = entry.at
         try:
             event = entry.event()
             guard(state, event)
         except (Refused, ValidationError, ValueError) as error:
-            raise Broken(f"{where} ({entry.type}) breaks a rule: {error}") from error
+            raise AuditFailure(f"{where} ({entry.type}) breaks a rule: {error}") from error
         if entry.task != getattr(event, "task", None):
-            raise Broken(f"{where} ({entry.type}) is filed under the wrong task")
+            raise AuditFailure(f"{where} ({entry.type}) is filed under the wrong task")
         apply(state, event)
         mission.seq, mission.head = entry.seq, entry.hash
         artifacts.update((blob.sha256, blob.size) for blob in blobs(event))
     if not mission.seq:
-        raise Broken("event 1 is missing")
+        raise AuditFailure("event 1 is missing")
     return state, artifacts
 
 
@@ -64,7 +64,7 @@ def blobs(event: e.Event) -> Iterator[Blob]:
 def compare(table: str, replayed: Mapping[str, Row], stored: Mapping[str, Row]) -> None:
     for key in sorted(replayed.keys() | stored.keys()):
         if key not in stored or key not in replayed:
-            raise Broken(f"the {table} table {'lacks' if key in replayed else 'has a stray'} row `{key}`")
+            raise AuditFailure(f"the {table} table {'lacks' if key in replayed else 'has a stray'} row `{key}`")
         for field, value in replayed[key]:
             if field not in UNREPLAYED and value != (found := getattr(stored[key], field)):
-                raise Broken(f"the {table} table has {field} = {found} for `{key}`, and the events give {value}")
+                raise AuditFailure(f"the {table} table has {field} = {found} for `{key}`, and the events give {value}")

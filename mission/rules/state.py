@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Protocol
 
-from mission.model.events import Entry
-from mission.model.records import Request, Step
-from mission.model.rows import LIVE, AttemptRow, MissionRow, TaskRow
+from mission.domain.events import StoredEvent
+from mission.domain.records import Request, Step
+from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
 
 
-class Source(Protocol):
+class RowLoader(Protocol):
     """Where rows come from when a rule first asks for them. `None` asks for all."""
 
     def request(self) -> Request: ...
@@ -22,7 +22,7 @@ class Source(Protocol):
 class State:
     """With a source, it holds only the rows that were asked for. Without, it holds the whole mission."""
 
-    def __init__(self, mission: MissionRow, now: datetime, source: Source | None = None) -> None:
+    def __init__(self, mission: MissionRow, now: datetime, source: RowLoader | None = None) -> None:
         self.mission = mission
         self.now = now
         self.source = source
@@ -30,7 +30,7 @@ class State:
         self.attempt_rows: dict[str, AttemptRow] = {}
         self.step_rows: dict[str, Step] = {}
         self.stored_request: Request | None = None
-        self.entries: list[Entry] = []
+        self.entries: list[StoredEvent] = []
         # Tasks that have become ready and may carry over from an earlier revision.
         self.woken: list[str] = []
         self._has_all_tasks = False

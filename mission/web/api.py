@@ -20,10 +20,10 @@ from starlette.datastructures import FormData
 
 from mission import views, watching
 from mission.client import Client, deliverable_files
+from mission.domain.rows import MissionStatus
 from mission.errors import Unknown
 from mission.ledger import browsing, queries
 from mission.ledger.artifacts import Artifacts
-from mission.model.rows import MissionStatus
 from mission.web import render, uploads
 
 POLL_SECONDS = 0.25

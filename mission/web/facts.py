@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from mission import views
+from mission.domain import events as e
+from mission.domain.records import Blob, Files
+from mission.domain.rows import AttemptRow, MissionRow
 from mission.ledger import browsing, leases, queries, store
 from mission.ledger.artifacts import Artifacts
 from mission.ledger.connection import Connection, Ledger
-from mission.model import events as e
-from mission.model.records import Blob, Files
-from mission.model.rows import AttemptRow, MissionRow
-from mission.rules import duties, verdict
-from mission.rules.guards import known_task
+from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
+from mission.rules.verification import required_checks, verdict
 from mission.web import layout
 from mission.web.previews import Preview, Previews
 
@@ -163,7 +163,7 @@ def _confirming(state: State, blocker: views.BlockerView, previews: Previews) ->
     if not token or blocker.missing != "approval":
         return None
     attempt = state.attempt(token)
-    return _shelf(duties.subject(state, attempt, verdict.owed(state, attempt, attempt.evidence)[0]), previews)
+    return _shelf(required_checks.subject(state, attempt, verdict.owed(state, attempt, attempt.evidence)[0]), previews)
 
 
 def _timeline(attempts: list[AttemptRow], now: datetime) -> Facts:
@@ -180,7 +180,7 @@ def _timeline(attempts: list[AttemptRow], now: datetime) -> Facts:
     return {"bars": bars, "began": began, "span_seconds": span.total_seconds()}
 
 
-def _revisions(entries: list[e.Entry]) -> list[Revision]:
+def _revisions(entries: list[e.StoredEvent]) -> list[Revision]:
     found: list[Revision] = []
     for entry in entries:
         event = entry.event() if entry.body and entry.type != e.TaskKept.type else None

@@ -6,9 +6,9 @@ from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from mission.domain.records import Outcome
 from mission.ledger import figures, fleet
 from mission.ledger.connection import Ledger
-from mission.model.records import Outcome
 
 TIMED = {
     "queue": "From a task's claim to its start.",

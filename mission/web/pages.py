@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
+from mission.domain.fleet import pools
+from mission.domain.rows import MissionStatus
 from mission.ledger import backlog, browsing, fleet
-from mission.model.fleet import pools
-from mission.model.rows import MissionStatus
 from mission.web import facts, render
 from mission.web.api import Id, Served, Words
 

@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from mdit_py_plugins.footnote import footnote_plugin
 
-from mission.artifacts import Damaged, Store
-from mission.model.records import Blob
-from mission.text import safe
+from mission.artifacts import CorruptArtifact, Store
+from mission.domain.records import Blob
+from mission.domain.text import safe
 
 LARGEST_TEXT = 2**16
 LARGEST_IMAGE = 2**21
@@ -43,7 +43,7 @@ class Previews:
         self._room -= wanted
         try:
             start = self._start(blob, wanted)
-        except Damaged as error:
+        except CorruptArtifact as error:
             return Preview("none", str(error))
         if suffix in IMAGES:
             return Preview("image", f"data:image/{IMAGES[suffix]};base64,{base64.b64encode(start).decode()}")

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
+from mission.domain.text import one_line, safe
 from mission.ledger.connection import Ledger
-from mission.rules.verdict import STOPS
-from mission.text import one_line, safe
+from mission.rules.verification.verdict import STOPS
 from mission.views import AUTHORS
 from mission.web import facts
 

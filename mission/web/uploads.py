@@ -46,7 +46,7 @@ def submit(client: Client, text: bytes, form: FormData, key: str | None) -> str:
             if field != "mission":
                 _place(Path(folder), field, part)
         try:
-            return client._create(file, key, came="http")
+            return client._create(file, key, channel="http")
         except Invalid as error:
             plain = (replace(f, file="mission", remedy=f.remedy.replace(folder, "the upload")) for f in error.faults)
             raise Invalid(list(plain)) from None

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from mission.git import ABSENT, Git, GitError
-from mission.model import change
-from mission.model.jobs import Site
-from mission.model.paths import lineage
+from mission.domain import change
+from mission.domain.jobs import MissionContext
+from mission.domain.paths import with_parents
+from mission.system.git import ABSENT, Git, GitError
 from workers.coding.revision import Revision, Unusable
 from workers.finding import Finding
 
@@ -18,13 +18,13 @@ class InTheWay(Exception):
     """Something that only the operator can clear. The argument is the question."""
 
 
-def commit_of(site: Site, at: Revision) -> str:
+def commit_of(site: MissionContext, at: Revision) -> str:
     """The same wherever and whenever it is made, so an attempt can tell that a lost one has already applied it."""
     message = f"{site.request.specification.objective.strip()}\n\nMission: {site.mission}\n"
     return at.git.commit(at.tree, [at.base.commit], message, at.base.author, int(site.created_at.timestamp()))
 
 
-def apply(site: Site, at: Revision) -> str:
+def apply(site: MissionContext, at: Revision) -> str:
     base, repository, branch = at.base, site.request.specification.repository, change.branch(site.request, site.mission)
     assert repository
     git, ref, commit = Git.users(Path(base.location)), f"refs/heads/{branch}", commit_of(site, at)
@@ -81,7 +81,9 @@ def _make_sure_it_fits(checkout: Git, at: Revision, commit: str) -> None:
     clashes = touched.intersection(entry[3:] for entry in status)
     # Git would write over an ignored file without a word.
     for edit in (edit for edit in edits if edit.is_new):
-        there = (path for path in lineage(edit.path) if os.path.lexists(checkout.folder / path) and path not in gone)
+        there = (
+            path for path in with_parents(edit.path) if os.path.lexists(checkout.folder / path) and path not in gone
+        )
         clashes.update(path for path in there if not (checkout.folder / path).is_dir())
         if (checkout.folder / edit.path).is_dir():
             clashes.update(checkout.fields("ls-files", "--others", "-z", "--", edit.path))
@@ -100,7 +102,7 @@ def _bring_along(checkout: Git, old: str, new: str, *options: str) -> None:
     checkout("read-tree", "-m", "-u", *options, old, new)
 
 
-def review(site: Site, at: Revision) -> Finding:
+def review(site: MissionContext, at: Revision) -> Finding:
     """The verifier looks for itself, where it can."""
     branch, commit = change.branch(site.request, site.mission), commit_of(site, at)
     where = f"{commit} on `{branch}` in {at.base.location}"

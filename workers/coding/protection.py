@@ -10,11 +10,11 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from mission.git import ABSENT, LINK
-from mission.model import change
-from mission.model.file import Repository
-from mission.model.paths import lineage
-from mission.model.records import Request
+from mission.domain import change
+from mission.domain.mission_file import Repository
+from mission.domain.paths import with_parents
+from mission.domain.records import Request
+from mission.system.git import ABSENT, LINK
 from workers.coding import worktree
 from workers.coding.revision import Edit, Revision
 
@@ -48,14 +48,14 @@ class Protection:
         self._protect = change.globs(self._repository.protect)
         self._scripts = set(_scripts(self._repository))
         self._given = {*request.inputs, *request.fixtures, *at.base.private}
-        self._above_given = {folder for path in self._given for folder in lineage(path)}
+        self._above_given = {folder for path in self._given for folder in with_parents(path)}
         self._products = set(worktree.products(made))
 
     def faults(self, edit: Edit) -> Iterator[str]:
         for path in sorted(edit.paths):
-            if path in self._above_given or not self._given.isdisjoint(lineage(path)):
+            if path in self._above_given or not self._given.isdisjoint(with_parents(path)):
                 yield f"`{path}` is among the mission's own files, which never change"
-            elif not self._products.isdisjoint(lineage(path)):
+            elif not self._products.isdisjoint(with_parents(path)):
                 yield f"`{path}` is made by `setup`"
             elif path not in self._repository.allow and (why := self._why(path, edit)):
                 yield f"`{path}` is protected: it {why}. Only `allow: [{path}]` in the mission lifts that"
@@ -77,7 +77,7 @@ class Protection:
     def _holds_a_required_test(self, edit: Edit) -> bool:
         for test in self._repository.must_pass if edit.old_mode != ABSENT else ():
             file, _, inside = test.removeprefix("./").partition("::")
-            named = file in lineage(edit.old_path)
+            named = file in with_parents(edit.old_path)
             if named and not inside:
                 return True
             name = re.split(r"::|\.", (inside or test).partition("[")[0])[-1]

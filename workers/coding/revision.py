@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mission.git import ABSENT, LINK, Git, GitError
-from mission.model import change
-from mission.model.records import Base, Changed, Files
-from workers.interrupt import Halt
+from mission.domain import change
+from mission.domain.records import BaseCommit, Changed, Files
+from mission.system.git import ABSENT, LINK, Git, GitError
+from workers.interrupt import StopSignal
 from workers.scratch import Scratch
 
 # These outrank any .gitattributes, so the bytes in a folder are exactly those in its tree.
@@ -43,7 +43,7 @@ class Edit:
 
 @dataclass
 class Revision:
-    base: Base
+    base: BaseCommit
     git: Git
     base_tree: str
     tree: str
@@ -110,10 +110,12 @@ def create(git_folder: Path, work: Path, commit: str) -> Git:
 
 
 @contextmanager
-def opened(scratch: Scratch, base: Base, files: Files, halt: Halt, work: Path | None = None) -> Iterator[Revision]:
+def opened(
+    scratch: Scratch, base: BaseCommit, files: Files, stop: StopSignal, work: Path | None = None
+) -> Iterator[Revision]:
     """With the patches among `files` applied. `work` is where it may then be checked out."""
     with (
-        scratch.kept("bases", base.pack.sha256, partial(_unpack, scratch, base), halt, MOST_BASES_KEPT) as unpacked,
+        scratch.kept("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
         scratch.folder({}, sandboxed=False) as own,
     ):
         git = create(own.root / "git", work or own.work, base.commit)
@@ -125,6 +127,6 @@ def opened(scratch: Scratch, base: Base, files: Files, halt: Halt, work: Path | 
         yield revision
 
 
-def _unpack(scratch: Scratch, base: Base, folder: Path) -> None:
+def _unpack(scratch: Scratch, base: BaseCommit, folder: Path) -> None:
     with scratch.fetch(base.pack).open("rb") as pack:
         create(folder / "git", folder, base.commit)("index-pack", "--stdin", given=pack)

@@ -5,19 +5,19 @@ from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from mission.model import change
-from mission.model.file import Tests
-from mission.model.jobs import Review, Site
-from mission.model.records import Files
-from mission.model.values import digest, spoken
-from workers import outputs
-from workers.bench import Bench
-from workers.coding import results, revision, worktree
-from workers.coding.results import Results
+from mission.domain import change
+from mission.domain.jobs import MissionContext, VerificationJob
+from mission.domain.mission_file import Tests
+from mission.domain.records import Files
+from mission.domain.values import digest, format_duration
+from workers.adapters import outputs
+from workers.coding import revision, suite_results, worktree
+from workers.coding.suite_results import Results
+from workers.context import WorkerContext
 from workers.finding import Finding
-from workers.interrupt import Halt, TimedOut
-from workers.log import Log, readable
-from workers.sandbox import mount_hint
+from workers.interrupt import StopSignal, TimedOut
+from workers.output_log import Log, readable
+from workers.sandbox.bubblewrap import mount_hint
 
 MOST_RUNS_KEPT = 64
 MOST_NAMED = 20
@@ -26,16 +26,16 @@ LARGEST_REPORT_BYTES = 128 * 2**20
 ENVIRONMENT = {"PYTEST_ADDOPTS": "--continue-on-collection-errors"}
 
 
-def review(bench: Bench, given: Review, files: Files, halt: Halt) -> Finding:
+def review(context: WorkerContext, given: VerificationJob, files: Files, stop: StopSignal) -> Finding:
     repository = given.site.request.specification.repository
     assert repository and given.step
-    base, patched = both(bench, given.site, files, halt)
+    base, patched = both(context, given.site, files, stop)
     if patched.fault:
         also = " It does that at the base too; mend `tests`." if base.fault == patched.fault else ""
         return Finding("error" if also else "failed", f"{patched.printed}\nThe suite {patched.fault}.{also}")
-    faults = list(results.losses(base, patched))
+    faults = list(suite_results.losses(base, patched))
     if given.step.complete:
-        faults += results.unmet(base, patched, repository.must_pass)
+        faults += suite_results.unmet(base, patched, repository.must_pass)
     if patched.exit_code and not patched.failed and patched.exit_code != (0 if base.failed else base.exit_code):
         faults.append(f"the suite exited with code {patched.exit_code}, though its report has no failure")
     if faults:
@@ -45,39 +45,41 @@ def review(bench: Bench, given: Review, files: Files, halt: Halt) -> Finding:
     return Finding("passed", f"{patched.passed.total()} pass and {patched.failed.total()} fail; at the base {then}")
 
 
-def both(bench: Bench, site: Site, files: Files, halt: Halt) -> tuple[Results, Results]:
-    return _results(bench, site, change.plain(files), halt), _results(bench, site, files, halt)
+def both(context: WorkerContext, site: MissionContext, files: Files, stop: StopSignal) -> tuple[Results, Results]:
+    return _results(context, site, change.plain(files), stop), _results(context, site, files, stop)
 
 
-def _results(bench: Bench, site: Site, files: Files, halt: Halt) -> Results:
+def _results(context: WorkerContext, site: MissionContext, files: Files, stop: StopSignal) -> Results:
     base, repository = site.request.base, site.request.specification.repository
     assert base and repository and repository.tests
-    with revision.opened(bench.scratch, base, files, halt) as at:
+    with revision.opened(context.scratch, base, files, stop) as at:
         # By revision, so that `mission retry` gives a flaky suite another run.
         key = digest([site.mission, site.revision, at.tree, change.plain(files)])
-    build = partial(_run, bench, site, repository.tests, files, halt)
-    with bench.scratch.kept("suites", key, build, halt, MOST_RUNS_KEPT) as kept:
+    build = partial(_run, context, site, repository.tests, files, stop)
+    with context.scratch.kept("suites", key, build, stop, MOST_RUNS_KEPT) as kept:
         return Results.model_validate_json((kept / "results").read_bytes())
 
 
-def _run(bench: Bench, site: Site, tests: Tests, files: Files, halt: Halt, kept: Path) -> None:
-    log, code = Log(bench.masked), 0
+def _run(
+    context: WorkerContext, site: MissionContext, tests: Tests, files: Files, stop: StopSignal, kept: Path
+) -> None:
+    log, code = Log(context.masked), 0
     files = {path: blob for path, blob in files.items() if path != tests.junit}
-    with worktree.laid(bench, site, files, halt, fresh=[tests.junit]) as (folder, _):
+    with worktree.laid(context, site, files, stop, fresh=[tests.junit]) as (folder, _):
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)
         try:
-            code = bench.sandbox.run(
+            code = context.sandbox.run(
                 tests.run,
                 folder,
                 private=site.private,
-                halt=halt,
+                stop=stop,
                 seconds=tests.timeout,
                 stdout=log.write,
                 environment=ENVIRONMENT,
             )
             found = _read(folder.work, tests.junit, code)
         except TimedOut:
-            found = Results(exit_code=code, fault=f"timed out after {spoken(tests.timeout)}")
+            found = Results(exit_code=code, fault=f"timed out after {format_duration(tests.timeout)}")
         except (outputs.BadOutput, ParseError) as error:
             found = Results(exit_code=code, fault=f"left a report that can't be read: {error}")
     printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
@@ -91,5 +93,5 @@ def _read(work: Path, junit: str, code: int) -> Results:
         return Results(exit_code=code, fault=f"exited with code {code} and wrote no `{junit}`")
     if sum(blob.size for blob in reports.values()) > LARGEST_REPORT_BYTES:
         raise outputs.BadOutput(f"it is over {LARGEST_REPORT_BYTES // 2**20} MB")
-    found = results.parse((work / path for path in reports), code)
+    found = suite_results.parse((work / path for path in reports), code)
     return found if found.tests else Results(exit_code=code, fault="ran no test")

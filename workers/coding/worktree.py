@@ -9,18 +9,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mission.git import terminated
-from mission.model import change
-from mission.model.jobs import Site
-from mission.model.paths import bare, lineage
-from mission.model.records import Base, Files
-from mission.model.values import digest
-from workers.bench import Bench
+from mission.domain import change
+from mission.domain.jobs import MissionContext
+from mission.domain.paths import with_parents, without_slash
+from mission.domain.records import BaseCommit, Files
+from mission.domain.values import digest
+from mission.system.git import terminated
 from workers.coding import revision
 from workers.coding.revision import Revision, Unusable
-from workers.interrupt import Halt, TimedOut
-from workers.log import Log, readable
-from workers.sandbox import mount_hint
+from workers.context import WorkerContext
+from workers.interrupt import StopSignal, TimedOut
+from workers.output_log import Log, readable
+from workers.sandbox.bubblewrap import mount_hint
 from workers.scratch import Folder, remove
 
 MOST_SETUPS_KEPT = 8
@@ -45,18 +45,23 @@ class Worktree:
 
 @contextmanager
 def laid(
-    bench: Bench, site: Site, files: Files, halt: Halt, sandboxed: bool = True, fresh: Collection[str] = ()
+    context: WorkerContext,
+    site: MissionContext,
+    files: Files,
+    stop: StopSignal,
+    sandboxed: bool = True,
+    fresh: Collection[str] = (),
 ) -> Iterator[tuple[Folder, Worktree | None]]:
     """Nothing is at the paths in `fresh`, so whatever is there afterwards was made by the work."""
     if (base := site.request.base) is None:
-        with bench.scratch.folder(files, sandboxed) as folder:
+        with context.scratch.folder(files, sandboxed) as folder:
             yield folder, None
         return
     with (
-        bench.scratch.folder({}, sandboxed) as folder,
-        revision.opened(bench.scratch, base, files, halt, folder.work) as at,
+        context.scratch.folder({}, sandboxed) as folder,
+        revision.opened(context.scratch, base, files, stop, folder.work) as at,
     ):
-        with prepared(bench, site, halt) as made:
+        with prepared(context, site, stop) as made:
             foreign = set(products(made))
             if made and subprocess.run(["cp", "-a", "--reflink=auto", f"{made}/work/.", folder.work]).returncode:
                 raise Unusable("what `setup` made could not be copied; is the disk full?")
@@ -64,8 +69,8 @@ def laid(
         foreign.update(_clear(folder.work, path) for path in [*change.plain(files), *fresh])
         if tests := site.request.specification.repository and site.request.specification.repository.tests:
             # An agent that runs the suite leaves its report behind.
-            foreign.add(bare(tests.junit))
-        bench.scratch.lay(folder, change.plain(files), sandboxed)
+            foreign.add(without_slash(tests.junit))
+        context.scratch.lay(folder, change.plain(files), sandboxed)
         yield folder, Worktree(at, start, foreign)
 
 
@@ -91,17 +96,17 @@ def _check_out(at: Revision, work: Path) -> str:
 
 def _clear(work: Path, path: str) -> str:
     """Make room for a path, never following a link of the tree's. Returns the path that had to give way."""
-    for each in reversed(list(lineage(path))):
+    for each in reversed(list(with_parents(path))):
         place = work / each
         if place.is_symlink() or place.is_file():
             place.unlink()
             return each
     remove(work / path)
-    return bare(path)
+    return without_slash(path)
 
 
 @contextmanager
-def prepared(bench: Bench, site: Site, halt: Halt) -> Iterator[Path | None]:
+def prepared(context: WorkerContext, site: MissionContext, stop: StopSignal) -> Iterator[Path | None]:
     """Where the products of `setup` are kept. A verifier runs it for itself, and takes no worker's word."""
     base, repository = site.request.base, site.request.specification.repository
     if not (base and repository and repository.setup):
@@ -109,9 +114,9 @@ def prepared(bench: Bench, site: Site, halt: Halt) -> Iterator[Path | None]:
         return
     key, build = (
         digest([base.commit, base.private, repository.setup]),
-        partial(_set_up, bench, site, base, repository.setup, halt),
+        partial(_set_up, context, site, base, repository.setup, stop),
     )
-    with bench.scratch.kept("setups", key, build, halt, MOST_SETUPS_KEPT) as made:
+    with context.scratch.kept("setups", key, build, stop, MOST_SETUPS_KEPT) as made:
         yield made
 
 
@@ -119,19 +124,24 @@ def products(made: Path | None) -> list[str]:
     return os.fsdecode((made / "products").read_bytes()).split("\0")[:-1] if made else []
 
 
-def _set_up(bench: Bench, site: Site, base: Base, command: str, halt: Halt, made: Path) -> None:
-    online = bench.sets_up_online(site)
+def _set_up(
+    context: WorkerContext, site: MissionContext, base: BaseCommit, command: str, stop: StopSignal, made: Path
+) -> None:
+    online = context.sets_up_online(site)
     environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
     passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
-    log = Log([*passwords, *bench.masked])
-    with bench.scratch.folder({}, True) as folder, revision.opened(bench.scratch, base, {}, halt, folder.work) as at:
+    log = Log([*passwords, *context.masked])
+    with (
+        context.scratch.folder({}, True) as folder,
+        revision.opened(context.scratch, base, {}, stop, folder.work) as at,
+    ):
         _check_out(at, folder.work)
         try:
-            code = bench.sandbox.showing(data=map(Path, REGISTRY_FILES if online else ())).run(
+            code = context.sandbox.showing(data=map(Path, REGISTRY_FILES if online else ())).run(
                 command,
                 folder,
                 private=site.private,
-                halt=halt,
+                stop=stop,
                 seconds=SETUP_SECONDS,
                 stdout=log.write,
                 environment=environment,
@@ -143,7 +153,7 @@ def _set_up(bench: Bench, site: Site, base: Base, command: str, halt: Halt, made
             offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
             printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
             raise Unusable(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
-        others = map(bare, at.git.fields("ls-files", "--others", "--directory", "-z"))
+        others = map(without_slash, at.git.fields("ls-files", "--others", "--directory", "-z"))
         # Bytecode of the base's sources could be taken for that of the patched ones.
         kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
         (made / "work").mkdir()

@@ -1,0 +1,240 @@
+"""Everything that can happen to a mission, and the hash chain that holds it in order."""
+
+import hashlib
+import json
+from datetime import datetime
+from functools import cache
+from typing import ClassVar, Literal, NamedTuple
+
+from mission.domain.mission_file import Budget
+from mission.domain.records import (
+    Author,
+    Blocker,
+    Evaluation,
+    Evidence,
+    Files,
+    Outage,
+    PlannedTask,
+    Proposal,
+    Report,
+    Request,
+    Usage,
+)
+from mission.domain.rows import Adviser
+from mission.domain.values import Frozen, Level, canonical, format_timestamp
+
+VERSION = 1
+
+
+class Event(Frozen):
+    type: ClassVar[str]
+
+
+class TaskEvent(Event):
+    task: str
+
+
+class AttemptEvent(TaskEvent):
+    token: str
+
+
+class Created(Event):
+    type = "mission/created"
+    request: Request
+    key: str | None = None
+    # The calls that drafted it.
+    usage: list[Usage] = []
+    by: str
+
+
+class PlanCommitted(Event):
+    type = "mission/plan-committed"
+    revision: int
+    # Pairs, since the order of a plan matters and a JSON object's doesn't.
+    tasks: list[tuple[str, PlannedTask]]
+    redo: list[str] = []
+    budget: Budget | None = None
+    author: Author = "person"
+    by: str
+
+
+class PlanProposed(Event):
+    type = "mission/plan-proposed"
+    proposal: Proposal
+    by: str
+
+
+class PlanApproved(Event):
+    type = "mission/plan-approved"
+    digest: str
+    by: str
+
+
+class PlanRejected(Event):
+    type = "mission/plan-rejected"
+    reason: str = ""
+    by: str
+
+
+class ConsultationRequested(Event):
+    type = "mission/consultation-requested"
+    token: str
+    adviser: Adviser
+
+
+class Consulted(Event):
+    type = "mission/consulted"
+    token: str
+    # `refused` is a draft that admission turned down. `failed` is a call that asking again would not mend.
+    result: Literal["answered", "refused", "failed", "no_model"]
+    reply: str = ""
+    problem: str = ""
+    order: list[str] = []
+    usage: Usage | None = None
+    verifier: str
+
+
+class Deferred(Event):
+    type = "mission/deferred"
+    task: str | None = None
+    token: str
+    outage: Outage
+    # The calls that were answered before it.
+    usage: list[Usage] = []
+
+
+class TaskKept(AttemptEvent):
+    type = "mission/task-kept"
+
+
+class TaskBlocked(TaskEvent):
+    type = "mission/task-blocked"
+    blocker: Blocker
+
+
+class TaskUnblocked(TaskEvent):
+    type = "mission/task-unblocked"
+
+
+class TaskClaimed(AttemptEvent):
+    type = "mission/task-claimed"
+    attempt: int
+    pool: str
+    queue: str
+    authority: Level
+    # Whether the operator's policy demanded an approval at the time.
+    policy_asks: bool = False
+    consumed: Files = {}
+    batch: str | None = None
+
+
+class TaskReleased(AttemptEvent):
+    type = "mission/task-released"
+    # A worker had its batch, and overran or died. If it died, this task may have run without being recorded.
+    cut: bool = False
+
+
+class TaskStarted(AttemptEvent):
+    type = "mission/task-started"
+    worker: str
+
+
+class TaskReported(AttemptEvent):
+    type = "mission/task-reported"
+    report: Report
+
+
+class TaskLost(AttemptEvent):
+    type = "mission/task-lost"
+    lease_until: datetime
+
+
+class TaskAsked(AttemptEvent):
+    type = "mission/task-asked"
+    question: str
+
+
+class TaskVerified(AttemptEvent):
+    type = "mission/task-verified"
+    passed: bool
+    evidence: list[Evidence]
+    verifier: str
+
+
+class ConfirmationAsked(Event):
+    type = "mission/confirmation-asked"
+    task: str | None = None
+    token: str
+    evidence: list[Evidence]
+    blocker: Blocker
+    verifier: str
+
+
+class Approved(Event):
+    type = "mission/approved"
+    task: str | None = None
+    digest: str
+    by: str
+
+
+class Rejected(Event):
+    type = "mission/rejected"
+    task: str | None = None
+    reason: str = ""
+    by: str
+
+
+class Answered(TaskEvent):
+    type = "mission/answered"
+    text: str
+    by: str
+
+
+class EvaluationRequested(Event):
+    type = "mission/evaluation-requested"
+    token: str
+
+
+class Evaluated(Event):
+    type = "mission/evaluated"
+    evaluation: Evaluation
+    # Both are None when the revision ended before every task was done.
+    token: str | None = None
+    verifier: str | None = None
+
+
+class Cancelled(Event):
+    type = "mission/cancelled"
+    by: str
+
+
+@cache
+def types() -> dict[str, type[Event]]:
+    families = (Event, TaskEvent, AttemptEvent)
+    return {kind.type: kind for family in families for kind in family.__subclasses__() if kind not in families}
+
+
+class StoredEvent(NamedTuple):
+    """An event as it is stored. The hash covers `body` as text, so no later release has to spell it the same."""
+
+    seq: int
+    type: str
+    version: int
+    at: datetime
+    task: str | None
+    body: str
+    hash: str
+
+    def event(self) -> Event:
+        return types()[self.type].model_validate(json.loads(self.body))
+
+    def link(self, mission_id: str, previous: str) -> str:
+        header = json.dumps(
+            [previous, mission_id, self.seq, self.type, self.version, format_timestamp(self.at), self.task]
+        )
+        return hashlib.sha256(f"{header}\n{self.body}".encode()).hexdigest()
+
+
+def chained(mission_id: str, seq: int, previous: str, at: datetime, event: Event) -> StoredEvent:
+    entry = StoredEvent(seq, event.type, VERSION, at, getattr(event, "task", None), canonical(event), "")
+    return StoredEvent(*entry[:-1], entry.link(mission_id, previous))

@@ -1,0 +1,132 @@
+"""What the fleet's processes declare about themselves."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, field_validator
+
+from mission.domain.change import globs
+from mission.domain.paths import within
+from mission.domain.records import Changed
+from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, digest, rank
+
+VERIFY_QUEUE = "verify"
+# A message on one of these two names nothing, and only tells a verifier to look at the ledger.
+FRESH_QUEUE = "verify.fresh"
+ADVANCE_QUEUE = "advance"
+
+
+class AutoApply(Frozen):
+    """The merges that need no approval."""
+
+    paths: Many[RelativePath]
+    max_lines: Count
+
+    @field_validator("paths")
+    @classmethod
+    def _are_globs(cls, paths: list[str]) -> list[str]:
+        globs(paths)
+        return paths
+
+    def covers(self, changed: Changed) -> bool:
+        lines = [count for count in changed.values() if count is not None]
+        if not changed or len(lines) < len(changed):
+            return False
+        return sum(lines) <= self.max_lines and all(map(globs(self.paths).match_file, changed))
+
+
+class Policy(Frozen):
+    """The operator's word on every mission."""
+
+    authority: Authority = "destroy"
+    approval_from: Annotated[Level | Literal["never"], BeforeValidator(lambda level: str(level).lower())] = "modify"
+    auto_apply: AutoApply | None = None
+    # Whether a repository's `setup` has the network. By default, only for a person's file on the local stack.
+    setup_network: bool | None = None
+    # Whether every plan from a model or an MCP client waits for the operator.
+    approve_plans: bool = False
+
+    def asks(self, authority: Level, merging: Changed | None = None) -> bool:
+        if merging is not None:
+            return not (self.auto_apply and self.auto_apply.covers(merging))
+        return self.approval_from != "never" and rank(authority) >= rank(self.approval_from)
+
+
+class Offer(Frozen):
+    """What one adapter needs."""
+
+    authority: Level
+    capabilities: tuple[str, ...] = ()
+
+
+class Contract(Policy):
+    """What a pool can do, and the policy that its workers hold it to."""
+
+    pool: str
+    adapters: dict[str, Offer]
+    capabilities: tuple[str, ...] = ()
+    # Folders that hold the repositories to which it may apply a change.
+    repositories: tuple[str, ...] = ()
+
+    def reaches(self, repository: str) -> bool:
+        return any(within(repository, folder) for folder in self.repositories)
+
+    @cached_property
+    def queue(self) -> str:
+        # Workers that share a pool's name and not its contract, as in a rolling upgrade, must not share a queue.
+        return ".".join(["pool", self.pool, *self.capabilities, digest(self)[:8]])
+
+
+class LanguageModel(Frozen):
+    name: str
+    priced: bool
+
+
+class Member(Frozen):
+    """One worker, verifier or scheduler."""
+
+    id: str
+    role: Literal["worker", "verifier", "scheduler"]
+    slots: int = 0
+    contract: Contract | None = None
+    # The most tasks that its pool may run at once, over the whole fleet.
+    limit: int | None = None
+    policy: Policy | None = None
+    model: LanguageModel | None = None
+    seen_at: datetime | None = None
+    present: bool = True
+
+    @property
+    def standing(self) -> str:
+        return "absent" if not self.present else "present" if self.slots or not self.contract else "stopping"
+
+
+def policy(members: list[Member]) -> Policy | None:
+    """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""
+    schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
+    live = [member for member in schedulers if member.present]
+    chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
+    policies = [member.policy for member in chosen if member.policy]
+    if not policies:
+        return None
+    asking = [each.approval_from for each in policies if each.approval_from != "never"]
+    return Policy(
+        authority=min((each.authority for each in policies), key=rank),
+        approval_from=min(asking, key=rank) if asking else "never",
+        approve_plans=any(each.approve_plans for each in policies),
+        auto_apply=policies[0].auto_apply
+        if all(each.auto_apply == policies[0].auto_apply for each in policies)
+        else None,
+    )
+
+
+def pools(members: list[Member]) -> list[Contract]:
+    """Those that are present."""
+    contracts = {member.contract.queue: member.contract for member in members if member.present and member.contract}
+    return [contracts[queue] for queue in sorted(contracts)]
+
+
+def plans_wait(members: list[Member], own: Policy) -> bool:
+    """Whether a model's or an MCP client's plan needs approval, by the schedulers' policy or the caller's own."""
+    return any(each.approve_plans for each in (own, policy(members)) if each)

@@ -1,0 +1,37 @@
+"""Paths inside a mission's folder. They use `/`, and one that ends in `/` is a folder."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def without_slash(path: str) -> str:
+    return path.rstrip("/")
+
+
+def escapes(path: str) -> bool:
+    return path.startswith("/") or without_slash(path) == ".." or path.startswith("../")
+
+
+def with_parents(path: str) -> Iterator[str]:
+    """The path and then each folder above it, without final slashes."""
+    path = without_slash(path)
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def within(path: str, container: str) -> bool:
+    container = without_slash(container)
+    return container == "." or without_slash(path) == container or path.startswith(container + "/")
+
+
+def under(files: Mapping[str, T], container: str) -> dict[str, T]:
+    if container in files:
+        return {container: files[container]}
+    return {path: file for path, file in files.items() if within(path, container)}
+
+
+def only_file(paths: list[str]) -> str | None:
+    return paths[0] if len(paths) == 1 and not paths[0].endswith("/") else None

@@ -1,0 +1,186 @@
+"""A mission's changing state, one class a table. Replaying its events rebuilds every row.
+
+A field is always given a new value and never changed in place: that is how the ledger sees what to write.
+"""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Literal
+
+from mission.domain.mission_file import Budget
+from mission.domain.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Proposal, Report
+from mission.domain.values import Level, Value
+
+MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
+TaskStatus = Literal["pending", "ready", "blocked", "claimed", "done", "failed", "cancelled"]
+AttemptStatus = Literal[
+    "claimed",
+    "running",
+    "reported",
+    "held",
+    "passed",
+    "failed",
+    "asked",
+    "lost",
+    "released",
+    "fenced",
+    "deferred",
+    "consulted",
+]
+Adviser = Literal["planner", "decider"]
+Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
+
+LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
+# Leases and deliveries change without an event, so a replay can't rebuild these.
+UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes", "excused"}
+
+
+class Row(Value):
+    if not TYPE_CHECKING:
+        # Pydantic's own keeps books that nothing here reads, and the rules set some fifty fields for each task.
+        __setattr__ = object.__setattr__
+
+
+class MissionRow(Row):
+    id: str
+    key: str | None = None
+    objective: str = ""
+    status: MissionStatus = "created"
+    outcome: Outcome | None = None
+    revision: int = 0
+    seq: int = 0
+    head: str = ""
+    created_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    # Counts of tasks, kept so that no rule has to read the whole graph.
+    ready: int = 0
+    active: int = 0
+    waiting: int = 0
+    failed: int = 0
+    unfinished: int = 0
+
+    budget: Budget = Budget()
+    attempts: int = 0
+    # The budget's, or 0 once its tokens or dollars are spent.
+    max_attempts: int | None = None
+    deadline: datetime | None = None
+    tokens: int = 0
+    usd: float = 0
+    hidden_failures: dict[str, int] = {}
+    # Every file that any plan has used for `cases`. No check of a task sees one.
+    sealed: list[str] = []
+    # Each deliverable, and the task that makes it.
+    covers: dict[str, str] = {}
+
+    # How many of its tasks may travel together. It is 0 until they are known to be short.
+    batch_size: int = 0
+    # Whether any of its tasks has a `priority`.
+    ranked: bool = False
+    planning: Planning = Planning()
+    # The attempt in which a model is being asked for a plan or an order. Nothing is claimed meanwhile.
+    consulting: str | None = None
+    # Why the model's provider last gave no answer, and since when it has given none.
+    outage: str | None = None
+    outage_since: datetime | None = None
+
+    # The attempt that evaluates the whole, and what that or the first plan waits for.
+    token: str | None = None
+    blocker: Blocker | None = None
+    evaluation: Evaluation | None = None
+    served_at: datetime | None = None
+
+    @property
+    def tried_out(self) -> bool:
+        return self.max_attempts is not None and self.attempts >= self.max_attempts
+
+    @property
+    def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
+        """Where it stands, if that is an end or a stop. The operator's webhook is told each time this changes."""
+        # An MCP client sends its plan a moment after its specification.
+        unplanned = self.status == "created" and self.blocker and not (self.seq == 1 and self.planning.author == "mcp")
+        stands = self.outcome or self.status == "blocked" or self.planning.proposal or unplanned
+        return (self.status, self.revision, self.planning.proposal) if stands else None
+
+
+class TaskRow(Row):
+    id: str
+    # The last revision that planned it. A task that a replan dropped keeps its row.
+    revision: int
+    position: int = 0
+    status: TaskStatus = "pending"
+    unmet: int = 0
+    priority: int = 0
+    demand: str = ""
+    not_before: datetime | None = None
+    blocker: Blocker | None = None
+    on_fleet: bool = False
+    # The failed task upstream that blocks it.
+    cause: str | None = None
+
+    token: str | None = None
+    pool: str | None = None
+    attempts: int = 0
+    failures: int = 0
+    losses: int = 0
+    repeats: int = 0
+    last_failure: str | None = None
+    failed_token: str | None = None
+    stopped_by: Stop | None = None
+    # Each question that it asked, with the operator's answer.
+    notes: list[tuple[str, str]] = []
+
+    approved: str | None = None
+    # An attempt that changes things ended unseen, so only the operator can say whether to run it again.
+    in_doubt: bool = False
+
+    # Its last pass, which carries over to a later revision while the fingerprint is the same.
+    passed_token: str | None = None
+    fingerprint: str | None = None
+    outputs: Files = {}
+
+    def is_due(self, now: datetime) -> bool:
+        return self.status == "ready" and not (self.not_before and self.not_before > now)
+
+
+class AttemptRow(Row):
+    token: str
+    # None for the evaluation of the whole, and for a consultation, whose `adapter` names its adviser.
+    task: str | None
+    revision: int
+    number: int
+    status: AttemptStatus
+    pool: str | None = None
+    queue: str | None = None
+    # The same for those that were claimed to travel together.
+    batch: str | None = None
+    adapter: str | None = None
+    authority: Level | None = None
+    worker: str | None = None
+    verifier: str | None = None
+    claimed_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+    # Beside the mission's inputs, which are the same for every attempt.
+    consumed: Files = {}
+    fingerprint: str | None = None
+    report: Report | None = None
+    evidence: list[Evidence] = []
+
+    lease_until: datetime | None = None
+    sent_at: datetime | None = None
+    # How often a verifier has taken it. Only the latest may give the verdict.
+    takes: int = 0
+    # How many of those came before it last waited for the operator or a model, and so aren't held against it.
+    excused: int = 0
+
+    def is_with(self, take: int) -> bool:
+        return self.status == "reported" and self.takes == take
+
+    def start_over(self) -> None:
+        """No verifier that has had it keeps any say. A number is never used twice, as a stalled one may wake."""
+        self.excused = self.takes = self.takes + 1
+
+    @property
+    def consults(self) -> bool:
+        return self.task is None and self.adapter is not None

@@ -1,0 +1,27 @@
+"""Prepares text for people to read, on a terminal or a page."""
+
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+
+# Control characters but the newline and the tab, and the marks that reorder a line.
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+MOST_SUGGESTED_FROM = 2000
+
+
+def safe(text: str) -> str:
+    """Escape the characters that a terminal would obey, or that could hide or reorder text."""
+    return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int = 100) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
+    """Suggest the known name that is closest to a misspelt one, or else return `otherwise`."""
+    # Comparing every fault with every name of a huge plan would take hours.
+    lowered = {name.lower(): name for name in known} if len(known) <= MOST_SUGGESTED_FROM else {}
+    close = get_close_matches(word.lower(), lowered, n=1)
+    return f"did you mean `{lowered[close[0]]}`?" if close else otherwise

@@ -1,0 +1,207 @@
+"""The small values that the other models are built from."""
+
+import hashlib
+import json
+import posixpath
+import re
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic_core import PydanticUndefined, to_jsonable_python
+
+T = TypeVar("T")
+V = TypeVar("V", bound="Value")
+
+Level = Literal["observe", "analyze", "propose", "create", "modify", "communicate", "deploy", "destroy"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+
+NAME = re.compile(r"\w[\w.\-]{0,199}")
+NAME_REMEDY = "use up to 200 letters, digits, `_`, `-` and `.`, starting with a letter or digit"
+
+DEEPEST_NESTING = 64
+UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+LONGEST_SECONDS = 3650 * 86400
+ONE_SPELLING = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
+
+class Value(BaseModel):
+    # A command pays for building only the models that it uses.
+    model_config = ConfigDict(defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        """Pydantic would deep-copy each `[]` and `{}` default, which is most of the time taken to read a task."""
+        for field in cls.__pydantic_fields__.values():
+            if field.default in ([], {}):
+                field.default_factory, field.default = type(field.default), PydanticUndefined
+
+
+_EMPTY: dict[type, object] = {list: [], dict: {}, set: set()}
+
+
+def share_empty_values(value: V) -> V:
+    """For what a plan has one of for each task, and nothing changes in place. It takes a third less memory.
+
+    All such values share their empty lists and dicts, and drop pydantic's record of which fields were given.
+    """
+    object.__setattr__(value, "__pydantic_fields_set__", _EMPTY[set])
+    value.__dict__.update({name: _EMPTY.get(type(each), each) for name, each in value.__dict__.items() if not each})
+    return value
+
+
+class Frozen(Value):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class FileModel(Frozen):
+    model_config = ConfigDict(validate_by_name=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_type(cls, given: Any) -> Any:
+        """`Needs:` is `needs:`, and a key with nothing after it has its default."""
+        if not isinstance(given, dict):
+            return given
+        known = _keys(cls)
+        tidy = {}
+        for key, value in given.items():
+            lower = str(key).lower()
+            if lower not in known:
+                tidy[key] = value
+            elif value is not None:
+                tidy[key if lower in given or lower in tidy else lower] = value
+        return tidy
+
+
+@cache
+def _keys(model: type[FileModel]) -> set[str]:
+    return {key for name, field in model.__pydantic_fields__.items() for key in (name, field.alias or name)}
+
+
+class YamlScalar(str):
+    """A YAML scalar as it was typed, so that `1.10` and `true` stay text wherever text is expected."""
+
+    value: JsonValue
+
+
+def rank(level: Level) -> int:
+    return LEVELS.index(level)
+
+
+def highest(*levels: Level) -> Level:
+    return max(levels, key=rank)
+
+
+def has_side_effects(level: Level) -> bool:
+    """Whether running a task twice could do harm."""
+    return rank(level) >= rank("modify")
+
+
+def canonical(value: object) -> str:
+    """One spelling for one value. Defaults are left out, so adding an optional field changes no stored hash."""
+    return ONE_SPELLING.encode(jsonable(value))
+
+
+def jsonable(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if isinstance(value, dict):
+        return {key: jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    return value if value is None or isinstance(value, str | int) else to_jsonable_python(value)
+
+
+@lru_cache(64)
+def format_timestamp(at: datetime) -> str:
+    """One transaction writes the same few instants many times."""
+    return at.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
+
+
+def seconds(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("write a time such as `90s`, `10m`, `1h30m` or `3d`")
+    if not isinstance(value, str):
+        return value
+    text = value.lower().replace(" ", "")
+    if re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(r"(\d+(\.\d+)?(ms|[dhms]))+", text):
+        raise ValueError("write a time such as `90s`, `10m`, `1h30m` or `3d`")
+    return sum(float(count) * UNIT_SECONDS[unit] for count, unit in re.findall(r"([\d.]+)(ms|[dhms])", text))
+
+
+def format_duration(duration_seconds: float) -> str:
+    """A duration as a mission file would give it."""
+    for unit in "dhm":
+        if duration_seconds and duration_seconds % UNIT_SECONDS[unit] == 0:
+            return f"{duration_seconds / UNIT_SECONDS[unit]:g}{unit}"
+    return f"{duration_seconds:g}s"
+
+
+def pasted_space(text: str) -> str | None:
+    """What to do about a no-break space where a file's syntax wants a plain one, which no one can see."""
+    if found := re.search(r"(^|[:=-]) *\xa0|\xa0 *=", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"line {line} has a no-break space, as in text copied from a web page; type a plain one"
+    return None
+
+
+def lowered(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _spelt(value: object) -> object:
+    """To Python, `true` is the number 1."""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def resolved(value: object) -> object:
+    return _resolved(value, 0)
+
+
+def _resolved(value: object, depth: int) -> object:
+    if depth > DEEPEST_NESTING:
+        raise ValueError(f"it nests more than {DEEPEST_NESTING} deep, so flatten it")
+    if isinstance(value, dict):
+        return {str(key): _resolved(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_resolved(item, depth + 1) for item in value]
+    return value.value if isinstance(value, YamlScalar) else value
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("take the NUL character out")
+    return text
+
+
+def _tidy(path: str) -> str:
+    tidy = posixpath.normpath(path)
+    return tidy + "/" if path.endswith("/") or tidy == "." else tidy
+
+
+def _path_text(value: object) -> object:
+    return value.__fspath__() if hasattr(value, "__fspath__") else value
+
+
+Text = Annotated[str, Field(min_length=1), AfterValidator(_storable)]
+RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_tidy)]
+Authority = Annotated[Level, BeforeValidator(lowered)]
+Capability = Annotated[Text, BeforeValidator(lowered)]
+Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds, str | float)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_spelt)]
+Data = Annotated[dict[str, JsonValue], BeforeValidator(resolved)]
+Many = Annotated[list[T], BeforeValidator(_listed)]

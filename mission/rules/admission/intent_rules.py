@@ -1,0 +1,86 @@
+"""What each intent demands. Looking never turns into fixing, and a change is proved on the thing that changed."""
+
+from collections.abc import Iterator, Mapping
+
+from mission.domain.mission_file import LOOKING, SYMPTOM, Specification, Target, Task
+from mission.domain.values import rank
+from mission.errors import Fault
+from mission.rules import graph
+
+INSPECTIONS: dict[Target, str] = {
+    "service": "a `fetch` task",
+    "runtime": "an `inspect` task",
+    "project": "a `run` or `agent` task, given `inputs`",
+    "repository": "a `run` or `agent` task, given a `repository`",
+}
+
+
+def of_specification(specification: Specification) -> Iterator[Fault]:
+    intent = specification.purpose
+    if intent in LOOKING and rank(specification.ceiling) > rank("analyze"):
+        problem = f"a mission that is to {intent} has `analyze` at most, so that it can't change anything"
+        yield Fault(("authority",), problem, "take `authority` out, and make any fix a mission of its own")
+    if intent == "diagnose" and specification.symptom is None:
+        yield Fault(("intent",), "a diagnosis has to reproduce its symptom", "add `symptom:`, a check that fails now")
+    if intent != "diagnose" and specification.symptom:
+        yield Fault(("symptom",), "only a diagnosis has a symptom", "add `intent: diagnose`, or take it out")
+    if intent == "change" and all(each.file for each in specification.deliverables.values()):
+        remedy = "add a deliverable with no `file`, and a check on the changed thing"
+        yield Fault(("intent",), "no deliverable is a change, and a receipt proves none", remedy)
+    for index, target in enumerate(specification.targets):
+        if target in ("project", "repository") and target not in _given(specification):
+            key = "inputs" if target == "project" else "repository"
+            yield Fault(("targets", index), f"there is no {target} to inspect", f"name it in `{key}`")
+    for name, deliverable in specification.deliverables.items():
+        place, checks = ("deliverables", name, "checks"), deliverable.checks
+        is_effect = not deliverable.file and not specification.is_change(name)
+        if specification.freshness == "live" and not any(check.http for check in checks):
+            yield Fault(place, f"`{name}` can't be shown to hold at the end", "`freshness: live` needs an `http` check")
+        elif is_effect and any(c.counts for c in checks) and not any(c.http or c.plugin or c.confirm for c in checks):
+            problem = f"`{name}` has no `file`, so it is an effect, and these checks see only stored files"
+            yield Fault(place, problem, "give it a `file`, or an `http`, `plugin` or `confirm` check on what changes")
+
+
+def of_plan(specification: Specification, tasks: Mapping[str, Task], makers: Mapping[str, str]) -> Iterator[Fault]:
+    if specification.symptom and SYMPTOM in tasks:
+        yield Fault(("tasks", SYMPTOM), f"`{SYMPTOM}` is the id of a task that Mission adds", "choose another")
+    if specification.purpose != "assess" and not specification.targets:
+        return
+    given = _given(specification)
+    inspects = {name: _inspects(task, given) for name, task in tasks.items()}
+    feeding = graph.reached(makers.values(), lambda name: (need for need in tasks[name].needs if need in tasks))
+    inspected = {target for name in feeding for target in inspects[name]}
+    for index, target in enumerate(specification.targets):
+        if target not in inspected and (target in given or target in ("service", "runtime")):
+            problem = f"no deliverable rests on an inspection of the {target}"
+            yield Fault(("targets", index), problem, f"have a deliverable's task be, or need, {INSPECTIONS[target]}")
+    if specification.purpose == "assess":
+        yield from _uninspected(specification, tasks, makers, inspects)
+
+
+def _given(specification: Specification) -> set[Target]:
+    named: dict[Target, object] = {"project": specification.inputs, "repository": specification.repository}
+    return {target for target, there in named.items() if there}
+
+
+def _inspects(task: Task, given: set[Target]) -> set[Target]:
+    return {"service"} if task.fetch else {"runtime"} if task.inspect else given if task.run or task.agent else set()
+
+
+def _uninspected(
+    specification: Specification,
+    tasks: Mapping[str, Task],
+    makers: Mapping[str, str],
+    inspects: Mapping[str, set[Target]],
+) -> Iterator[Fault]:
+    wanted = specification.targets or list(INSPECTIONS)
+    dependents: dict[str, list[str]] = {}
+    for name, task in tasks.items():
+        for need in task.needs:
+            dependents.setdefault(need, []).append(name)
+    inspections = (name for name, targets in inspects.items() if targets.intersection(wanted))
+    informed = set(graph.reached(inspections, lambda name: dependents.get(name, [])))
+    for name, maker in makers.items():
+        if maker not in informed:
+            remedy = f"have `{maker}` be, or need, {' or '.join(INSPECTIONS[target] for target in wanted)}"
+            yield Fault(("deliverables", name), f"`{name}` has no inspection behind it", remedy)

@@ -1,0 +1,1 @@
+"""Builds the jobs and prompts that workers and verifiers are given. Nothing here changes a mission."""

@@ -1,0 +1,1 @@
+"""The state machine: commands decide on events, guards check them, and effects apply them to the rows."""

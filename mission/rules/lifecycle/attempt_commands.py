@@ -1,0 +1,106 @@
+"""What workers and verifiers do. A message may be late or come twice, so a stale token is passed over in silence."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+
+from mission.domain import events as e
+from mission.domain.jobs import Job
+from mission.domain.records import Evidence, Outage, Report, Usage
+from mission.domain.rows import AttemptRow
+from mission.rules.handoff import job_builder
+from mission.rules.lifecycle import consultations
+from mission.rules.lifecycle.journal import record, settle
+from mission.rules.state import State
+from mission.rules.verification import verdict
+
+LONGEST_BRIEF_LEASE_SECONDS = 3
+
+
+def brief_lease_seconds(lease_seconds: float) -> float:
+    """For a batch, so that one whose process dies holds its tasks up only this long."""
+    return min(lease_seconds, LONGEST_BRIEF_LEASE_SECONDS)
+
+
+def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[Job]:
+    free = [each for each in state.attempts(tokens) if each.task and each.status == "claimed" and not each.lease_until]
+    for attempt in free:
+        mark_started(state, attempt.token, worker, lease_seconds)
+    return [job_builder.job(state, attempt) for attempt in free]
+
+
+def mark_started(state: State, token: str, worker: str, lease_seconds: float) -> None:
+    """Record that an attempt has started. For one of a batch, that is when it has turned slow or is reported."""
+    attempt = state.attempt(token)
+    if attempt.task and attempt.status == "claimed":
+        record(state, e.TaskStarted(task=attempt.task, token=token, worker=worker))
+        attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
+
+
+def release_leases(state: State, tokens: Collection[str]) -> None:
+    """End the leases of those that wait in a batch behind a slow one."""
+    for attempt in state.attempts(tokens):
+        if attempt.status == "claimed":
+            attempt.lease_until = state.now
+
+
+def report(state: State, token: str, said: Report, worker: str) -> None:
+    attempt = state.attempt(token)
+    if attempt.batch:
+        mark_started(state, token, worker, 0)
+    if attempt.task and attempt.status == "running":
+        record(state, e.TaskReported(task=attempt.task, token=token, report=said))
+
+
+def _held(state: State, token: str, take: int) -> AttemptRow | None:
+    """Only the verifier that took it last has any say."""
+    attempt = state.attempt(token)
+    return attempt if attempt.is_with(take) else None
+
+
+def extend_lease(state: State, token: str, take: int, lease_seconds: float) -> None:
+    """A verifier keeps the one of its batch that has turned slow."""
+    if attempt := _held(state, token, take):
+        attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
+
+
+def requeue(state: State, token: str, take: int) -> None:
+    """Each of those behind it goes to the next verifier by itself."""
+    if attempt := _held(state, token, take):
+        attempt.lease_until, attempt.sent_at = None, state.now
+
+
+def defer(state: State, token: str, take: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:
+    """Put off whatever needed the model: the work, its review or the planning. It counts against nothing."""
+    if attempt := _held(state, token, take):
+        record(state, e.Deferred(task=attempt.task, token=token, outage=outage, usage=list(usage)))
+        settle(state)
+
+
+def judge(state: State, token: str, take: int, findings: list[Evidence], verifier: str) -> None:
+    if (attempt := _held(state, token, take)) is None:
+        return
+    said, died = attempt.report, f"{job_builder.MOST_TAKES} verifiers in a row died or stalled while"
+    if attempt.task and said and said.question:
+        record(state, e.TaskAsked(task=attempt.task, token=token, question=said.question))
+    elif said and said.outage:
+        defer(state, token, take, said.outage)
+    elif attempt.consults:
+        event = e.Consulted(token=token, result="failed", problem=f"{died} asking the model", verifier=verifier)
+        consultations.conclude(state, take, event)
+    elif job_builder.verifier_retries_exhausted(attempt):
+        error = Evidence(kind="check", label="verification", result="error", output=f"{died} checking this")
+        record(state, _verdict(state, attempt, [error], verifier))
+    else:
+        record(state, _verdict(state, attempt, findings, verifier))
+    settle(state)
+
+
+def _verdict(state: State, attempt: AttemptRow, findings: list[Evidence], verifier: str) -> e.Event:
+    task, token = attempt.task, attempt.token
+    evidence = [*(attempt.evidence or verdict.account(state, attempt)), *findings]
+    if blocker := verdict.confirmation(state, attempt, evidence):
+        return e.ConfirmationAsked(task=task, token=token, evidence=evidence, blocker=blocker, verifier=verifier)
+    if task:
+        passed = verdict.passes(state, attempt, evidence)
+        return e.TaskVerified(task=task, token=token, passed=passed, evidence=evidence, verifier=verifier)
+    return e.Evaluated(evaluation=verdict.evaluation(state, attempt, evidence), token=token, verifier=verifier)

@@ -1,0 +1,265 @@
+"""What has to be true before each event. These are the gates: the audit runs them again over the whole history."""
+
+from collections.abc import Mapping
+from functools import singledispatch
+
+from mission.domain import events as e
+from mission.domain.records import Blocker, Evaluation, Evidence, Missing, PlannedTask
+from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
+from mission.domain.text import suggestion
+from mission.domain.values import NAME, Level, canonical, digest, rank
+from mission.errors import Invalid, Refused, Unknown
+from mission.rules import batching
+from mission.rules.admission import file_rules, plan_rules, weakening
+from mission.rules.lifecycle import planning
+from mission.rules.state import State
+from mission.rules.verification import required_checks, verdict
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Refused(otherwise)
+
+
+def guard(state: State, event: e.Event) -> None:
+    mission = state.mission
+    require(isinstance(event, e.Created) == (mission.seq == 0), "a mission is created once, by its first event")
+    require(
+        mission.status not in ("completed", "cancelled"), f"mission {mission.id} is {mission.status}, which is final"
+    )
+    if not isinstance(event, e.Created | e.PlanCommitted | e.PlanProposed):
+        require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
+    if not isinstance(event, e.Cancelled):
+        _guard(event, state)
+
+
+def needs_approval(state: State, task: TaskRow, policy_asks: bool) -> bool:
+    return policy_asks or task.in_doubt or state.step(task.id).task.approval
+
+
+def approval_digest(state: State, task: TaskRow, authority: Level) -> str:
+    return digest([state.mission.id, task.id, authority, required_checks.fingerprint(state, state.step(task.id))])
+
+
+def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
+    blocker = known_task(state, name).blocker if name is not None else state.mission.blocker
+    if name is None and state.mission.planning.proposal and not blocker:
+        raise Refused("it is a plan that waits; add `--plan`")
+    wanted = "an approval" if missing == "approval" else "an answer"
+    who = f"`{name}`" if name else "the whole result"
+    if blocker is None or blocker.missing != missing:
+        waiting = [f"`{task.id}`" for task in state.all_tasks() if task.blocker and task.blocker.missing == missing]
+        others = f"name a task that is: {', '.join(waiting[:5])}" if waiting else None
+        raise Refused(f"{who} is not waiting for {wanted}; {others or f'see `mission status {state.mission.id}`'}")
+    return blocker
+
+
+def waiting_plan(state: State) -> Blocker:
+    if (blocker := planning.proposed(state.mission)) is None:
+        raise Refused(f"no plan is waiting for approval; `mission status {state.mission.id}` shows what is")
+    return blocker
+
+
+def admit(state: State, plan: Mapping[str, PlannedTask]) -> None:
+    faults = plan_rules.faults(state.request.specification, {name: planned.task for name, planned in plan.items()})
+    if faults := faults or list(file_rules.faults(state.request, plan)):
+        raise Invalid(faults)
+
+
+def is_next(state: State, revision: int) -> None:
+    mission = state.mission
+    stale = f"mission {mission.id} is at revision {mission.revision}, so the next is {mission.revision + 1}"
+    require(revision == mission.revision + 1, f"{stale}, not {revision}; look at it before you replan")
+
+
+def known_task(state: State, name: str, status: TaskStatus | None = None) -> TaskRow:
+    if not NAME.fullmatch(name) or not state.tasks([name]):
+        remedy = suggestion(name, [task.id for task in state.all_tasks()], "`mission status` lists them")
+        raise Unknown(f"there is no task `{name}`; {remedy}")
+    task = state.task(name)
+    require(status in (None, task.status), f"`{name}` is {task.status}, not {status}")
+    return task
+
+
+def _attempt(state: State, token: str, task: str | None, status: AttemptStatus) -> AttemptRow:
+    found = state.attempts([token])
+    require(found and found[0].task == task and found[0].status == status, f"attempt {token} is not {status}")
+    return found[0]
+
+
+def _changed(state: State) -> str:
+    return f"what waits is not what you saw; look again with `mission status {state.mission.id}`"
+
+
+def _keeps_confirmations(attempt: AttemptRow, evidence: list[Evidence]) -> None:
+    said = [item for item in evidence if item.kind == "confirmation"]
+    require(said == [item for item in attempt.evidence if item.kind == "confirmation"], "only the operator confirms")
+
+
+@singledispatch
+def _guard(event: e.Event, state: State) -> None:
+    raise TypeError(f"{event.type} has no guard")
+
+
+@_guard.register
+def _created(event: e.Created, state: State) -> None:
+    if faults := plan_rules.faults(event.request.specification, None):
+        raise Invalid(faults)
+
+
+@_guard.register
+def _plan_proposed(event: e.PlanProposed, state: State) -> None:
+    admit(state, dict(event.proposal.tasks))
+
+
+@_guard.register
+def _plan_approved(event: e.PlanApproved, state: State) -> None:
+    require(waiting_plan(state).digest == event.digest, _changed(state))
+
+
+@_guard.register
+def _plan_rejected(event: e.PlanRejected, state: State) -> None:
+    waiting_plan(state)
+
+
+@_guard.register
+def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
+    lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
+    require(lacked_a_model or planning.due(state) == event.adviser, "there is nothing to ask a model")
+
+
+@_guard.register
+def _consulted(event: e.Consulted, state: State) -> None:
+    require(event.token == state.mission.consulting, "no model is being asked this")
+    ready = {task.id for task in state.tasks(event.order) if task.status == "ready"}
+    require(len(ready) == len(event.order), "only ready tasks can be ordered, each once")
+
+
+@_guard.register
+def _deferred(event: e.Deferred, state: State) -> None:
+    _attempt(state, event.token, event.task, "reported")
+
+
+@_guard.register
+def _plan_committed(event: e.PlanCommitted, state: State) -> None:
+    plan, waiting = dict(event.tasks), state.mission.planning
+    is_next(state, event.revision)
+    admit(state, plan)
+    if event.author != "person" and weakening.reasons(state, plan):
+        approved = waiting.approved and waiting.proposal and canonical(waiting.proposal.tasks) == canonical(event.tasks)
+        require(approved, "the plan weakens the last one, and the operator has not approved it")
+    for name in event.redo:
+        if name not in plan:
+            raise Refused(f"there is no task `{name}`; {suggestion(name, plan, '`mission status` lists them')}")
+
+
+@_guard.register
+def _kept(event: e.TaskKept, state: State) -> None:
+    task = known_task(state, event.task, "ready")
+    same = task.passed_token == event.token and task.fingerprint == required_checks.fingerprint(
+        state, state.step(task.id)
+    )
+    require(same, f"`{task.id}` has not passed with this definition and these bytes")
+
+
+@_guard.register
+def _blocked(event: e.TaskBlocked, state: State) -> None:
+    task = known_task(state, event.task)
+    require(task.status == "ready" or task.on_fleet, f"`{task.id}` is not waiting to be claimed")
+
+
+@_guard.register
+def _unblocked(event: e.TaskUnblocked, state: State) -> None:
+    require(known_task(state, event.task).on_fleet, f"`{event.task}` is not waiting for the fleet")
+
+
+@_guard.register
+def _claimed(event: e.TaskClaimed, state: State) -> None:
+    mission, task, step = state.mission, known_task(state, event.task, "ready"), state.step(event.task)
+    require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
+    require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
+    require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")
+    require(not mission.tried_out, "the attempts are spent")
+    ceiling = state.request.specification.ceiling
+    require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
+    require(
+        event.consumed == required_checks.consumed(state, step),
+        f"`{task.id}` would consume other bytes than its needs made",
+    )
+    require(event.batch is None or batching.is_harmless(event.authority), "it has an effect, and so has to go alone")
+    if needs_approval(state, task, event.policy_asks):
+        require(task.approved == approval_digest(state, task, event.authority), f"`{task.id}` is not approved")
+
+
+@_guard.register(e.TaskReleased)
+@_guard.register(e.TaskStarted)
+def _unstarted(event: e.AttemptEvent, state: State) -> None:
+    _attempt(state, event.token, event.task, "claimed")
+
+
+@_guard.register
+def _reported(event: e.TaskReported, state: State) -> None:
+    _attempt(state, event.token, event.task, "running")
+
+
+@_guard.register
+def _lost(event: e.TaskLost, state: State) -> None:
+    _attempt(state, event.token, event.task, "running")
+    require(event.lease_until <= state.now, "the lease has not run out")
+
+
+@_guard.register
+def _asked(event: e.TaskAsked, state: State) -> None:
+    report = _attempt(state, event.token, event.task, "reported").report
+    require(report and report.question == event.question, "the attempt did not ask this")
+
+
+@_guard.register
+def _verified(event: e.TaskVerified, state: State) -> None:
+    attempt = _attempt(state, event.token, event.task, "reported")
+    _keeps_confirmations(attempt, event.evidence)
+    require(event.passed == verdict.passes(state, attempt, event.evidence), "the verdict does not follow its evidence")
+
+
+@_guard.register
+def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
+    attempt = _attempt(state, event.token, event.task, "reported")
+    require(not attempt.consults, "a model's advice is not confirmed")
+    _keeps_confirmations(attempt, event.evidence)
+    due = verdict.confirmation(state, attempt, event.evidence)
+    require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
+
+
+@_guard.register
+def _approved(event: e.Approved, state: State) -> None:
+    require(waiting_on(state, event.task, "approval").digest == event.digest, _changed(state))
+
+
+@_guard.register
+def _rejected(event: e.Rejected, state: State) -> None:
+    waiting_on(state, event.task, "approval")
+
+
+@_guard.register
+def _answered(event: e.Answered, state: State) -> None:
+    waiting_on(state, event.task, "information")
+
+
+@_guard.register
+def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
+    require(verdict.is_due(state), "the whole is not due to be judged")
+
+
+@_guard.register
+def _evaluated(event: e.Evaluated, state: State) -> None:
+    due: Evaluation | None
+    if event.token:
+        require(event.token == state.mission.token, "this attempt is not the evaluation")
+        attempt = _attempt(state, event.token, None, "reported")
+        _keeps_confirmations(attempt, event.evaluation.evidence)
+        due = verdict.evaluation(state, attempt, event.evaluation.evidence)
+    else:
+        due = verdict.dead_end(state)
+    given = event.evaluation
+    follows = due and (due.outcome, due.deliverables) == (given.outcome, given.deliverables)
+    require(follows, "the evaluation does not follow from the verdicts")

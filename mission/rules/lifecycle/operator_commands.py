@@ -1,0 +1,179 @@
+"""What a person can ask for. A request that can't be met is refused, with the way on."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from mission.domain import events as e
+from mission.domain.mission_file import Budget
+from mission.domain.records import Author, Blocker, PlannedTask, Proposal, Request, Usage
+from mission.domain.rows import TaskRow
+from mission.domain.values import canonical
+from mission.errors import Fault, Invalid, Refused
+from mission.rules.admission import weakening
+from mission.rules.lifecycle import planning
+from mission.rules.lifecycle.guards import admit, guard, is_next, waiting_on, waiting_plan
+from mission.rules.lifecycle.journal import record, settle
+from mission.rules.state import State
+
+POLICY_ASKS = "the policy has every such plan approved"
+
+
+def create(
+    state: State,
+    request: Request,
+    plan: Mapping[str, PlannedTask] | None,
+    key: str | None,
+    by: str,
+    usage: Sequence[Usage] = (),
+) -> None:
+    # A new mission has no rows to look for.
+    state.source = None
+    record(state, e.Created(request=request, key=key, usage=list(usage), by=by))
+    if plan is not None:
+        record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
+    settle(state)
+
+
+def adopted(state: State, plan: Mapping[str, PlannedTask], author: Author) -> dict[str, PlannedTask]:
+    """A plan from a model or an MCP client, with the hidden checks that it was never shown. Raises Invalid."""
+    before = planning.current_plan(state)
+    seeing = {
+        canonical(check)
+        for planned in before.values()
+        for index, check in enumerate(planned.task.checks)
+        if index not in planned.blind
+    }
+    # A client that wrote the specification chose its fixtures too.
+    guarded = state.request.fixtures and not author == state.request.author == "mcp"
+    if author != state.request.author:
+        _require_known_files(state, before, plan)
+    whole = {}
+    for name, planned in plan.items():
+        own, earlier = planned.task.checks, before[name].task.checks if name in before else []
+        checks = [*own, *(check for check in earlier if check.hidden and check not in own)]
+        blind = [index for index, check in enumerate(checks) if guarded and canonical(check) not in seeing]
+        whole[name] = PlannedTask(
+            task=planned.task.model_copy(update={"checks": checks}), files=planned.files, blind=blind
+        )
+    admit(state, whole)
+    return whole
+
+
+def _require_known_files(state: State, before: Mapping[str, PlannedTask], plan: Mapping[str, PlannedTask]) -> None:
+    """A file from its author's disk could be a fixture by another path, or the mission file with its hidden checks."""
+    request = state.request
+    checks = [*request.specification.all_checks, *(check for each in before.values() for check in each.task.checks)]
+    known = {blob for each in before.values() for blob in each.files.values()}
+    if request.fixtures or any(check.hidden for check in checks):
+        problem, remedy = "this mission hides its checks, so it takes no new file", "write the script inside `run`"
+        if new := [name for name, each in plan.items() if not known.issuperset(each.files.values())]:
+            raise Invalid([Fault(("tasks", name, "files"), problem, remedy) for name in new])
+
+
+def propose(
+    state: State, plan: Mapping[str, PlannedTask], revision: int, author: Author, by: str, policy_asks: bool
+) -> None:
+    """Commit an adopted plan, or leave it for the operator."""
+    is_next(state, revision)
+    reasons = [*weakening.reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
+    if not reasons:
+        replan(state, plan, revision, by, author=author)
+        return
+    event = e.PlanProposed(proposal=Proposal(tasks=list(plan.items()), author=author, reasons=reasons), by=by)
+    guard(state, event)
+    _require_room(state, state.mission.budget)
+    record(state, event)
+    settle(state)
+
+
+def approve_plan(state: State, by: str, shown: str | None = None) -> None:
+    record(state, e.PlanApproved(digest=_seen(waiting_plan(state), shown), by=by))
+    proposal = state.mission.planning.proposal
+    assert proposal
+    replan(state, dict(proposal.tasks), state.mission.revision + 1, by, author=proposal.author)
+
+
+def reject_plan(state: State, by: str, reason: str = "") -> None:
+    record(state, e.PlanRejected(reason=reason, by=by))
+    settle(state)
+
+
+def _require_room(state: State, budget: Budget) -> None:
+    mission = state.mission
+    assert mission.created_at
+    if budget.time and state.now >= mission.created_at + timedelta(seconds=budget.time):
+        raise Refused("its time budget, which counts from submission, has run out; raise it with `--budget time=...`")
+    if (worst := max(mission.hidden_failures.values(), default=0)) >= budget.hidden:
+        raise Refused(f"a hidden check has failed {worst} times; allow more guesses with `--budget hidden=N`")
+
+
+def replan(
+    state: State,
+    plan: Mapping[str, PlannedTask],
+    revision: int,
+    by: str,
+    redo: Sequence[str] = (),
+    budget: Budget | None = None,
+    author: Author = "person",
+) -> dict[str, str]:
+    """Commit a revision, and say what becomes of each task."""
+    event = e.PlanCommitted(
+        revision=revision, tasks=list(plan.items()), redo=list(redo), budget=budget, author=author, by=by
+    )
+    guard(state, event)
+    mission = state.mission
+    _require_room(state, budget or mission.budget)
+    before, done = planning.current_plan(state), {task.id for task in state.all_tasks() if task.status == "done"}
+    record(state, event)
+    settle(state)
+    # Only now is it known whether anything is left to attempt. A refusal discards the whole transaction.
+    if mission.outcome == "budget_exhausted":
+        raise Refused(f"{planning.exhausted(mission)}; allow more with `--budget {planning.spent(mission)}=N`")
+
+    def change(task: TaskRow) -> str:
+        if task.status == "done":
+            return "kept"
+        if task.id not in plan:
+            return "redone" if task.id in done else "to do"
+        if task.id not in done:
+            return "to do" if task.id in before else "new"
+        unchanged = canonical(before[task.id]) == canonical(plan[task.id]) and task.id not in redo
+        return "redone if its inputs change" if unchanged and task.unmet else "redone"
+
+    return {task.id: change(task) for task in state.all_tasks()} | {n: "dropped" for n in before if n not in plan}
+
+
+def repeats(created: e.Event, second: e.Event, request: Request, plan: Mapping[str, PlannedTask] | None) -> bool:
+    """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
+    assert isinstance(created, e.Created)
+    first = created.request.model_copy(update={"origin": request.origin, "base": request.base})
+    planned = dict(second.tasks) if isinstance(second, e.PlanCommitted) else None
+    return canonical([first, planned]) == canonical([request, plan])
+
+
+def cancel(state: State, by: str) -> None:
+    if state.mission.status != "cancelled":
+        record(state, e.Cancelled(by=by))
+
+
+def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:
+    record(state, e.Approved(task=task, digest=_seen(waiting_on(state, task, "approval"), shown), by=by))
+    settle(state)
+
+
+def _seen(waiting: Blocker, shown: str | None) -> str:
+    """`shown` is the digest that the operator saw, or the start of it. Without, it is what waits now."""
+    now = waiting.digest or ""
+    return now if now.startswith(shown or "") else shown or ""
+
+
+def reject(state: State, task: str | None, by: str, reason: str = "") -> None:
+    record(state, e.Rejected(task=task, reason=reason, by=by))
+    settle(state)
+
+
+def answer(state: State, task: str, text: str, by: str, shown: str | None = None) -> None:
+    if shown not in (None, waiting_on(state, task, "information").name):
+        raise Refused(f"`{task}` asks something else now; see `mission status {state.mission.id}`")
+    record(state, e.Answered(task=task, text=text, by=by))
+    settle(state)

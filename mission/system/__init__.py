@@ -1,0 +1,1 @@
+"""Thin wrappers around git, Linux and child processes."""

@@ -1,0 +1,1 @@
+"""Runs one attempt at a task and reports on it."""

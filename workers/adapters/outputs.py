@@ -1,0 +1,73 @@
+"""Taking a task's outputs out of its folder. Only plain files count, and nothing is ever read through a link."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from mission.artifacts import describe
+from mission.domain.paths import with_parents, without_slash
+from mission.domain.records import Files
+
+MOST_FILES = 100_000
+MOST_BYTES = 64 * 2**30
+KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
+
+
+class BadOutput(Exception):
+    """An output that can't be stored."""
+
+
+def collect(work: Path, declared: list[str]) -> Files:
+    """The declared outputs that exist. Which are missing is for the verdict to say."""
+    found: dict[str, os.stat_result] = {}
+    try:
+        _expect(".", work.lstat(), stat.S_IFDIR)
+        for output in declared:
+            for path, status in _files(work, output):
+                found[path] = status
+                if len(found) > MOST_FILES:
+                    raise BadOutput(f"its outputs come to over {MOST_FILES:,} files; pack them into an archive")
+        if sum(status.st_size for status in found.values()) > MOST_BYTES:
+            raise BadOutput(f"its outputs come to over {MOST_BYTES // 2**30} GB")
+        return {path: describe(work / path, bool(status.st_mode & stat.S_IXUSR)) for path, status in found.items()}
+    except OSError as error:
+        raise BadOutput(f"`{os.path.relpath(error.filename or work, work)}` can't be read: {error.strerror}") from None
+
+
+def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:
+    for path in reversed(list(with_parents(output))):
+        try:
+            status = (work / path).lstat()
+        except FileNotFoundError:
+            return
+        _expect(path, status, stat.S_IFREG if path == output else stat.S_IFDIR)
+    pending = [without_slash(output)]
+    while pending:
+        path = pending.pop()
+        status = (work / path).lstat()
+        if stat.S_ISDIR(status.st_mode):
+            pending += sorted((f"{path}/{child.name}" for child in (work / path).iterdir()), reverse=True)
+        elif path != os.fsencode(path).decode(errors="replace"):
+            raise BadOutput(f"the name {path!a} is not UTF-8")
+        else:
+            _expect(path, status, stat.S_IFREG)
+            yield path, status
+
+
+def _expect(path: str, status: os.stat_result, wanted: int) -> None:
+    kind = stat.S_IFMT(status.st_mode)
+    if kind != wanted:
+        found = "a file" if kind == stat.S_IFREG else KINDS.get(kind, "a device")
+        hint = f"; to output a folder, write `{path}/`" if kind == stat.S_IFDIR else ""
+        raise BadOutput(f"`{path}` is {found}, not {'a folder' if wanted == stat.S_IFDIR else 'a plain file'}{hint}")
+
+
+def question(path: Path) -> bytes:
+    """What the work asked the operator, if it left a plain file there."""
+    with suppress(OSError):
+        if stat.S_ISREG(path.lstat().st_mode):
+            with path.open("rb") as file:
+                return file.read(2**20)
+    return b""

@@ -1,0 +1,1 @@
+"""Runs a verdict's checks on stored bytes."""

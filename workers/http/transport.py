@@ -1,0 +1,103 @@
+"""One HTTP exchange, within limits. It keeps no cookies and goes through no proxy. The caller limits its time."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import httpx2 as httpx
+
+from mission.domain import urls
+from mission.domain.records import Observation
+from workers.http import addresses
+
+LARGEST_BODY_BYTES = 64 * 2**20
+MOST_REDIRECTS = 5
+REDIRECTS = (301, 302, 303, 307, 308)
+CONNECT_SECONDS = 15
+SILENT_SECONDS = 300
+
+
+class Unreachable(Exception):
+    """The host gave no answer: it is unknown, refuses the connection or drops it."""
+
+
+class Unusable(Exception):
+    """The exchange was not allowed, or went past a limit. That says nothing of the service's health."""
+
+
+class Answer(NamedTuple):
+    status: int
+    body: bytes
+    observation: Observation
+    location: str | None
+
+
+def get(url: str, allowed: Collection[str], follow: bool = True) -> Answer:
+    at = url
+    for _ in range(MOST_REDIRECTS + 1):
+        answer = send("GET", at, allowed)
+        if not (follow and answer.status in REDIRECTS and answer.location):
+            seen = answer.observation.model_copy(update={"url": url, "final_url": None if at == url else at})
+            return answer._replace(observation=seen)
+        try:
+            at = urls.checked(str(httpx.URL(at).join(answer.location)))
+        except (ValueError, httpx.InvalidURL) as error:
+            raise Unusable(f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}") from None
+    raise Unusable(f"{url} redirects more than {MOST_REDIRECTS} times")
+
+
+def send(
+    method: str, url: str, allowed: Collection[str], headers: Mapping[str, str] = {}, content: bytes | None = None
+) -> Answer:
+    try:
+        named = httpx.URL(url)
+        with httpx.HTTPTransport() as transport:
+            request = httpx.Request(method, named, headers=headers, content=content)
+            request.headers.setdefault("User-Agent", "mission")
+            request.headers.setdefault("Accept", "*/*")
+            with closing(_connected(transport, request, url, allowed)) as response:
+                body = bytearray()
+                for piece in response.iter_bytes():
+                    body += piece
+                    if len(body) > LARGEST_BODY_BYTES:
+                        raise Unusable(f"{url} sends more than {LARGEST_BODY_BYTES // 2**20} MB")
+    except httpx.TimeoutException as error:
+        raise Unusable(f"{url} timed out: {type(error).__name__}") from None
+    except (
+        addresses.Forbidden,
+        httpx.InvalidURL,
+        httpx.DecodingError,
+        httpx.LocalProtocolError,
+        UnicodeError,
+    ) as error:
+        raise Unusable(f"{url}: {error}") from None
+    except (httpx.TransportError, OSError) as error:
+        raise Unreachable(f"{url} can't be reached: {error}") from None
+    seen = Observation(
+        url=url,
+        at=datetime.now(UTC),
+        sha256=hashlib.sha256(body).hexdigest(),
+        status=response.status_code,
+        content_type=response.headers.get("Content-Type", "")[:200],
+    )
+    return Answer(response.status_code, bytes(body), seen, response.headers.get("Location"))
+
+
+def _connected(
+    transport: httpx.HTTPTransport, request: httpx.Request, url: str, allowed: Collection[str]
+) -> httpx.Response:
+    """By address, while the Host header and the certificate still go by the name."""
+    named = request.url
+    timeouts = httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS).as_dict()
+    request.extensions = {"sni_hostname": named.raw_host.decode(), "timeout": timeouts}
+    *first, last = addresses.resolve(url, named.raw_host.decode(), allowed)
+    for address in first:
+        request.url = named.copy_with(host=address)
+        try:
+            return transport.handle_request(request)
+        except (httpx.ConnectError, httpx.ConnectTimeout):
+            continue
+    request.url = named.copy_with(host=last)
+    return transport.handle_request(request)

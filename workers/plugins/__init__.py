@@ -1,0 +1,1 @@
+"""Loads and calls the operator's Python plugins."""

@@ -1,0 +1,1 @@
+"""Runs a command in isolation from its host."""
