@@ -20,8 +20,9 @@ from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.plugins.loader import Plugins
-from workers.sandbox.bubblewrap import NoSandbox, Sandbox
-from workers.sandbox.host_view import View
+from workers.sandbox.bubblewrap import Bubblewrap
+from workers.sandbox.host_view import HostView
+from workers.sandbox.interface import NoSandbox, Sandbox
 from workers.scratch import Folder, Scratch
 
 TRIAL_SECONDS = 30
@@ -54,7 +55,7 @@ def equip(
         raise Refused(
             f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
         ) from None
-    sandbox = Sandbox(bwrap, View(mounts, _private(settings, config)), scratch, config.limits)
+    sandbox = Bubblewrap(bwrap, HostView.of(mounts, _private(settings, config)), scratch, config.limits)
     return WorkerContext(
         scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts)
     )
@@ -67,7 +68,7 @@ def with_agent(context: WorkerContext, config: Config, name: str) -> WorkerConte
         output = Log()
         command = shlex.join([*agent.words, "--version"])
         with context.scratch.folder({}, sandboxed=True) as folder:
-            agent.furnish(folder, "")
+            agent.write_files(folder, "")
             try:
                 code = _trial(agent.sandbox, command, folder, output, agent.preset.environment)
             except TimedOut:

@@ -8,7 +8,7 @@ from mission.domain.jobs import MissionContext
 from mission.llm.gateway import Gateway
 from workers.adapters.agents import Installed
 from workers.plugins.loader import Plugins
-from workers.sandbox.bubblewrap import Sandbox
+from workers.sandbox.interface import Sandbox
 from workers.scratch import Scratch
 
 

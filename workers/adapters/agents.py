@@ -9,10 +9,8 @@ from pathlib import Path
 from mission.config.agent_presets import PRESETS, Preset
 from mission.config.operator_file import Agent
 from mission.errors import Refused
-from workers.sandbox.bubblewrap import INSIDE, Sandbox
+from workers.sandbox.interface import Sandbox
 from workers.scratch import Folder
-
-PROMPT = f"{INSIDE}/prompt"
 
 
 @dataclass(frozen=True)
@@ -29,19 +27,20 @@ class Installed:
     def preset(self) -> Preset:
         return PRESETS.get(self.table.preset or "") or Preset(self.words[0], "", prompt=self.table.prompt or "stdin")
 
-    @property
-    def environment(self) -> dict[str, str]:
-        return {**self.preset.environment, **self.table.env, **self.secrets, "MISSION_PROMPT": PROMPT}
+    def environment(self, folder: Folder) -> dict[str, str]:
+        prompt = str(self.sandbox.path_of(folder) / "prompt")
+        return {**self.preset.environment, **self.table.env, **self.secrets, "MISSION_PROMPT": prompt}
 
-    @property
-    def command(self) -> str:
-        """Standard input always comes to an end, as some agents wait for that even when given their prompt."""
+    def command(self, folder: Folder) -> str:
+        """Return the shell command. Its input always ends, as some agents wait for that even when given a prompt."""
+        file = shlex.quote(str(self.sandbox.path_of(folder) / "prompt"))
         model = ["--model", self.table.model] if self.table.preset and self.table.model else []
         words = [*self.words, *shlex.split(self.preset.flags), *model, *self.table.args]
-        prompt = {"stdin": f"< {PROMPT}", "argument": f'"$(< {PROMPT})"', "file": PROMPT}[self.preset.prompt]
+        prompt = {"stdin": f"< {file}", "argument": f'"$(< {file})"', "file": file}[self.preset.prompt]
         return f"{shlex.join(words)} {self.preset.prompt_flag} {prompt}"
 
-    def furnish(self, folder: Folder, briefing: str) -> None:
+    def write_files(self, folder: Folder, briefing: str) -> None:
+        """Write the prompt, and the preset's settings in the home folder."""
         files = {"prompt": briefing} | {f"home/{path}": text for path, text in self.preset.home.items()}
         for path, text in files.items():
             (folder.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -49,11 +48,12 @@ class Installed:
 
 
 def find(name: str, table: Agent, sandbox: Sandbox, secrets: Mapping[str, str]) -> Installed:
+    """Locate the agent's program, and give it a sandbox that shows the program."""
     program, *rest = table.command or [PRESETS[table.preset or ""].program]
     for mount in table.mounts:
         if not mount.exists():
             raise Refused(f"the mount {mount} does not exist; mend `mounts` under [agents.{name}]")
-    found = shutil.which(program, path=sandbox.showing(table.mounts).path) or shutil.which(program)
+    found = shutil.which(program, path=sandbox.with_mounts(table.mounts).view.search_path) or shutil.which(program)
     if found is None:
         remedy = f"install it, or give its path as `command` under [agents.{name}]"
         raise Refused(f"the agent `{name}` can't be run: there is no executable `{program}` here; {remedy}")
@@ -62,12 +62,13 @@ def find(name: str, table: Agent, sandbox: Sandbox, secrets: Mapping[str, str]) 
     called = Path(found).absolute() if (Path(found).parent.parent / "pyvenv.cfg").exists() else real
     # nvm and its like keep Node outside the system's folders.
     node = shutil.which("node") if "node_modules" in called.parts else None
-    mounts = [*table.mounts, *([Path(node).resolve()] if node and not shutil.which("node", path=sandbox.path) else [])]
-    return Installed(name, table, [str(called), *rest], sandbox.showing(mounts, _needed_by(called)), secrets)
+    extra = [Path(node).resolve()] if node and not shutil.which("node", path=sandbox.view.search_path) else []
+    mounts = [*table.mounts, *extra]
+    return Installed(name, table, [str(called), *rest], sandbox.with_mounts(mounts, _needed_by(called)), secrets)
 
 
 def _needed_by(program: Path) -> Iterator[Path]:
-    """What npm, pipx and uv install beside a program. Anything else takes a line in `mounts`."""
+    """Yield a program and what npm, pipx or uv installed beside it. Anything else takes a line in `mounts`."""
     yield program
     if packages := [folder for folder in program.parents if folder.name == "node_modules"]:
         yield packages[-1]

@@ -22,7 +22,8 @@ from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.plugins import loader
-from workers.sandbox.bubblewrap import INSIDE, NoSandbox, mount_hint
+from workers.sandbox.host_view import mount_hint
+from workers.sandbox.interface import NoSandbox
 from workers.sandbox.limits import OverLimit
 from workers.scratch import Folder
 
@@ -168,19 +169,20 @@ class _Attempt:
         job, agent = self._job, self._context.agent if self._job.task.agent else None
         (folder.root / "feedback").write_text(job.feedback, encoding="utf-8")
         if agent:
-            agent.furnish(folder, job.briefing)
+            agent.write_files(folder, job.briefing)
+        root = self._context.sandbox.path_of(folder)
         environment = {
             **self._context.secrets,
-            **(agent.environment if agent else {}),
+            **(agent.environment(folder) if agent else {}),
             "MISSION_TASK": job.name,
             "MISSION_ATTEMPT": str(job.attempt),
-            "MISSION_FEEDBACK": f"{INSIDE}/feedback",
-            "MISSION_BLOCKED": f"{INSIDE}/blocked",
+            "MISSION_FEEDBACK": f"{root}/feedback",
+            "MISSION_BLOCKED": f"{root}/blocked",
             # Or what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }
         self.exit_code = (agent or self._context).sandbox.run(
-            agent.command if agent else job.task.run or "",
+            agent.command(folder) if agent else job.task.run or "",
             folder,
             private=job.site.private,
             stop=self._stop,

@@ -23,7 +23,7 @@ from workers.finding import Finding
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.plugins import loader
-from workers.sandbox.bubblewrap import mount_hint
+from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder
 
 LARGEST_TEXT_BYTES = 256 * 2**20

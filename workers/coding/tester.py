@@ -17,7 +17,7 @@ from workers.context import WorkerContext
 from workers.finding import Finding
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
-from workers.sandbox.bubblewrap import mount_hint
+from workers.sandbox.host_view import mount_hint
 
 MOST_RUNS_KEPT = 64
 MOST_NAMED = 20

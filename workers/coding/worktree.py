@@ -20,7 +20,7 @@ from workers.coding.revision import Revision, Unusable
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
-from workers.sandbox.bubblewrap import mount_hint
+from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder, remove
 
 MOST_SETUPS_KEPT = 8
@@ -137,7 +137,7 @@ def _set_up(
     ):
         _check_out(at, folder.work)
         try:
-            code = context.sandbox.showing(data=map(Path, REGISTRY_FILES if online else ())).run(
+            code = context.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ())).run(
                 command,
                 folder,
                 private=site.private,

@@ -1,46 +1,51 @@
-"""Running one command under bubblewrap. When `run` returns, every process of that command is gone."""
+"""The sandbox that runs a command under bubblewrap, in new namespaces and with no capabilities."""
 
+import errno
 import json
 import os
-import re
 import selectors
-import shutil
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from mission.config.operator_file import Limits
 from workers.interrupt import Stopped, StopSignal, TimedOut
-from workers.sandbox.host_view import View
+from workers.sandbox.host_view import HostView
+from workers.sandbox.interface import NoSandbox, Sink
 from workers.sandbox.limits import enforce
 from workers.scratch import Folder, Scratch
 
-INSIDE = "/run/mission"
+ROOT = "/run/mission"
 POLL_SECONDS = 0.1
-LOOK_SECONDS = 0.25
+LIMIT_CHECK_SECONDS = 0.25
+ISOLATION = (
+    *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
+    *("--new-session", "--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
+)
 # This shell is the namespace's first process. When it exits the kernel kills the rest, before bubblewrap can return.
-# It offers the command to the kernel as the first thing to kill, should the host run out of memory between two looks.
+# It offers the command to the kernel as the first thing to kill, should the host run out of memory between two checks.
 FIRST_PROCESS = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj; bash -e -o pipefail -c "$0"; exit $?'
 REMEDY = "`mission doctor` names the remedy"
 
-Sink = Callable[[bytes], object]
 
+@dataclass
+class Bubblewrap:
+    program: Path | None
+    view: HostView
+    scratch: Scratch
+    limits: Limits
 
-class NoSandbox(Exception):
-    """The sandbox could not start, so the command did not run."""
+    def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
+        return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, data))
 
-
-class Sandbox:
-    def __init__(self, bwrap: Path | None, view: View, scratch: Scratch, limits: Limits) -> None:
-        self._bwrap, self._view, self._scratch, self._limits = bwrap, view, scratch, limits
-        self.path = view.path
-
-    def showing(self, mounts: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Sandbox":
-        return Sandbox(self._bwrap, self._view.showing(mounts, data), self._scratch, self._limits)
+    def path_of(self, folder: Folder) -> Path:
+        return Path(ROOT)
 
     def run(
         self,
@@ -56,32 +61,20 @@ class Sandbox:
         environment: Mapping[str, str] = {},
         network: bool = False,
     ) -> int:
-        """The exit code. Without `stderr`, both streams go to `stdout` in the order written."""
-        if self._bwrap is None:
+        if self.program is None:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
         status_reader, status_writer = os.pipe()
-        walls = [
-            *(str(self._bwrap), "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts"),
-            *("--unshare-cgroup-try", *(() if network else ("--unshare-net",))),
-            *("--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"),
-            *("--json-status-fd", str(status_writer), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
-        ]
-        inside = [
-            *("--bind", str(folder.root), INSIDE),
-            *(
-                word
-                for path, real in folder.mounted.items()
-                for word in ("--ro-bind", str(real), f"{INSIDE}/work/{path}")
-            ),
-            *("--remount-ro", "/", "--chdir", f"{INSIDE}/work", "/bin/sh", "-c", FIRST_PROCESS, command),
-        ]
-        own = {"PATH": self._view.path, "HOME": f"{INSIDE}/home", "TMPDIR": f"{INSIDE}/tmp", "LANG": "C.UTF-8"}
+        options = [*ISOLATION, *(() if network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
+        own = {"PATH": self.view.search_path, "HOME": f"{ROOT}/home", "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
-                etc = held.enter_context(self._scratch.kept("etc", self._view.version(), self._view.copy, stop, most=4))
+                # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
+                key = str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.view.etc)))
+                etc = held.enter_context(self.scratch.kept("etc", key, self._copy_etc, stop, most=4))
+                options += self._mount_options(folder, private, etc)
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
-                    [*walls, *self._view.arguments(private, etc), *inside],
+                    [self.program, *options, "--chdir", f"{ROOT}/work", "/bin/sh", "-c", FIRST_PROCESS, command],
                     env={**environment, **own},
                     stdin=stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
@@ -98,40 +91,65 @@ class Sandbox:
                 try:
                     sinks = {status_pipe: status.extend, process.stdout: stdout, process.stderr: stderr}
                     open_sinks = {pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}
-                    _pump(open_sinks, stop, seconds, lambda: self._look(status))
+                    self._read_until_exit(open_sinks, status, stop, seconds)
                 except BaseException:
-                    _kill(process, _facts(status).get("child-pid"))
+                    _kill(process, _parse_status(status).get("child-pid"))
                     raise
-        if (code := _facts(status).get("exit-code")) is None:
+        if (code := _parse_status(status).get("exit-code")) is None:
             raise NoSandbox(f"the sandbox could not start, or was killed from outside; {REMEDY}")
         return code
 
-    def _look(self, status: bytearray) -> None:
-        if first_pid := _facts(status).get("child-pid"):
-            enforce(self._limits, first_pid)
+    def _copy_etc(self, into: Path) -> None:
+        """Copy the many small settings into one folder, since each mount slows a launch."""
+        (into / "etc").mkdir()
+        sources = [place for place in self.view.etc if place.exists()]
+        command: list[str | Path] = ["/bin/cp", "-RH", "--parents", *sources, into]
+        said = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
+        # What it may not read, a command couldn't have read either.
+        if faults := [line for line in said.splitlines() if not line.endswith("Permission denied")]:
+            raise OSError(errno.EIO, faults[0])
+
+    def _mount_options(self, folder: Folder, private: Sequence[str], etc_copy: Path) -> list[str]:
+        view, copied, hidden = self.view, set(self.view.etc), self.view.hidden(private)
+        # Sorted below, so that a folder comes before what is in it, and a mount before its cover.
+        steps = [(at, 0, ["--ro-bind", str(real)]) for at, real in view.shown.items() if at not in copied]
+        # Writable only until the mounts under it have their places.
+        steps += [(Path("/etc"), 0, ["--bind", f"{etc_copy}/etc"])] if copied else []
+        steps += [(at, 0, ["--symlink", str(target)]) for at, target in view.links.items()]
+        steps += [(at, 1, ["--tmpfs"] if real.is_dir() else ["--ro-bind", "/dev/null"]) for at, real in hidden.items()]
+        # The Python may itself lie in a hidden folder, as a project's virtualenv does.
+        pythons = {Path(sys.prefix), Path(sys.base_prefix)}
+        steps += [(at, 0, ["--ro-bind", str(at)]) for at in pythons if any(each in at.parents for each in hidden)]
+        return [
+            *(word for at, _, option in sorted(steps) for word in (*option, str(at))),
+            *(("--remount-ro", "/etc") if copied else ()),
+            *("--bind", str(folder.root), ROOT),
+            *(word for at, real in folder.mounted.items() for word in ("--ro-bind", str(real), f"{ROOT}/work/{at}")),
+            *("--remount-ro", "/"),
+        ]
+
+    def _read_until_exit(self, sinks: Mapping[int, Sink], status: bytearray, stop: StopSignal, seconds: float) -> None:
+        deadline, checked = time.monotonic() + seconds, time.monotonic()
+        with selectors.DefaultSelector() as selector:
+            for descriptor in sinks:
+                selector.register(descriptor, selectors.EVENT_READ)
+            while selector.get_map():
+                if stop.wanted:
+                    raise Stopped
+                if time.monotonic() > deadline:
+                    raise TimedOut
+                if time.monotonic() > checked + LIMIT_CHECK_SECONDS:
+                    if first_pid := _parse_status(status).get("child-pid"):
+                        enforce(self.limits, first_pid)
+                    checked = time.monotonic()
+                for key, _ in selector.select(POLL_SECONDS):
+                    if data := os.read(key.fd, 2**16):
+                        sinks[key.fd](data)
+                    else:
+                        selector.unregister(key.fd)
 
 
-def _pump(sinks: Mapping[int, Sink], stop: StopSignal, seconds: float, look: Callable[[], None]) -> None:
-    deadline, looked = time.monotonic() + seconds, time.monotonic()
-    with selectors.DefaultSelector() as selector:
-        for descriptor in sinks:
-            selector.register(descriptor, selectors.EVENT_READ)
-        while selector.get_map():
-            if stop.wanted:
-                raise Stopped
-            if time.monotonic() > deadline:
-                raise TimedOut
-            if time.monotonic() > looked + LOOK_SECONDS:
-                look()
-                looked = time.monotonic()
-            for key, _ in selector.select(POLL_SECONDS):
-                if data := os.read(key.fd, 2**16):
-                    sinks[key.fd](data)
-                else:
-                    selector.unregister(key.fd)
-
-
-def _facts(status: bytearray) -> dict[str, int]:
+def _parse_status(status: bytearray) -> dict[str, int]:
     # bubblewrap writes a line in pieces, so the last may be unfinished.
     return {name: value for line in status.split(b"\n")[:-1] for name, value in json.loads(line).items()}
 
@@ -141,15 +159,3 @@ def _kill(process: subprocess.Popen[bytes], first_pid: int | None) -> None:
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.kill(first_pid, signal.SIGKILL) if first_pid else os.killpg(process.pid, signal.SIGKILL)
-
-
-def mount_hint(output: bytes) -> str:
-    """For a command that the sandbox lacks, the line that would give it."""
-    missing = re.findall(rb"([\w.+-]+): command not found", output[-4000:])
-    if not missing:
-        return ""
-    name = missing[-1].decode()
-    found = shutil.which(name)
-    folder = str(Path(found).resolve().parent).removesuffix("/bin") if found else f"/path/to/{name}"
-    state = "is outside the sandbox" if found else "is not on this worker's PATH"
-    return f"\n`{name}` {state}. To mount it, put this in the MISSION_CONFIG file: mounts = {json.dumps([folder])}\n"

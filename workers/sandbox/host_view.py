@@ -1,10 +1,12 @@
-"""What a sandbox sees of its host: the system, the running Python and the operator's mounts, all read-only."""
+"""What a sandbox shows of its host, all read-only: the system, the running Python and the operator's mounts."""
 
-import errno
+import json
 import os
-import subprocess
+import re
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
@@ -18,74 +20,61 @@ ETC = (
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
-class View:
-    def __init__(self, mounts: Iterable[Path], private: Iterable[Path], data: Iterable[Path] = ()) -> None:
-        """`data` is shown as mounts are, and isn't put on the PATH."""
-        self._mounts = mounts = list(mounts)
-        self._private = list(private)
-        self._links = {Path(name): Path(name).readlink() for name in SYSTEM if Path(name).is_symlink()}
+@dataclass(frozen=True)
+class HostView:
+    mounts: Sequence[Path]
+    # Host paths that stay hidden even where they lie under something shown.
+    private: Sequence[Path]
+    # Both map a path in the sandbox: to the host path that shows there, and to a symbolic link's target.
+    shown: dict[Path, Path]
+    links: dict[Path, Path]
+    # Those of `shown` that are the system's own settings in /etc.
+    etc: list[Path]
+    search_path: str
+
+    @classmethod
+    def of(cls, mounts: Sequence[Path], private: Sequence[Path], data: Iterable[Path] = ()) -> "HostView":
+        """Build the view of this host. `data` is shown as `mounts` are, but doesn't join the PATH."""
+        links = {Path(name): Path(name).readlink() for name in SYSTEM if Path(name).is_symlink()}
+        shown: dict[Path, Path] = {}
+
+        def is_visible(path: Path) -> bool:
+            return any(path.is_relative_to(place) for place in (*shown, *links))
+
         given = [Path(sys.prefix), Path(sys.base_prefix), *mounts, *data]
-        wanted = [
-            *(Path(name) for name in SYSTEM if Path(name) not in self._links),
-            *(path for name in ETC for path in Path("/etc").glob(name)),
-            *(path for each in given for path in (each, each.resolve())),
-        ]
-        # Each place in the sandbox, with the real place that shows there.
-        self._shown: dict[Path, Path] = {}
-        for path in sorted(set(wanted)):
-            if path.exists() and not self._covers(path):
-                self._shown[path] = path.resolve()
-        # Each mount slows a launch, so these many small ones are shown as one copy.
-        self.copied = [place for place in self._shown if place.is_relative_to("/etc") and place not in given]
+        settings = [path for name in ETC for path in Path("/etc").glob(name)]
+        for path in sorted({*map(Path, SYSTEM), *settings, *given, *(each.resolve() for each in given)}):
+            if path.exists() and not is_visible(path):
+                shown[path] = path.resolve()
         # A virtualenv's Python may be a chain of links that passes through folders which aren't shown.
         hop = Path(sys.executable)
         while hop.is_symlink():
             hop = Path(os.path.normpath(hop.parent / hop.readlink()))
-            if not self._covers(hop):
-                self._links[hop] = Path(sys.executable).resolve()
-        tools = [
-            mount / "bin" if (mount / "bin").is_dir() else mount if mount.is_dir() else mount.parent for mount in mounts
-        ]
-        self.path = os.pathsep.join(dict.fromkeys(map(str, [Path(sys.executable).parent, *tools, *SYSTEM_PATH])))
+            if not is_visible(hop):
+                links[hop] = Path(sys.executable).resolve()
+        etc = [place for place in shown if place.is_relative_to("/etc") and place not in given]
+        tools = [each / "bin" if (each / "bin").is_dir() else each if each.is_dir() else each.parent for each in mounts]
+        search_path = os.pathsep.join(dict.fromkeys(map(str, [Path(sys.executable).parent, *tools, *SYSTEM_PATH])))
+        return cls(mounts, private, shown, links, etc, search_path)
 
-    def showing(self, mounts: Iterable[Path], data: Iterable[Path]) -> "View":
-        return View([*mounts, *self._mounts], self._private, data)
-
-    def _covers(self, path: Path) -> bool:
-        return any(path.is_relative_to(place) for place in (*self._shown, *self._links))
-
-    def version(self) -> str:
-        """It changes when one of `copied` does, such as the name servers. What is deeper is seen after a restart."""
-        return str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.copied)))
-
-    def copy(self, into: Path) -> None:
-        (into / "etc").mkdir()
-        sources = [place for place in self.copied if place.exists()]
-        command: list[str | Path] = ["/bin/cp", "-RH", "--parents", *sources, into]
-        said = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
-        # What it may not read, a command couldn't have read either.
-        if faults := [line for line in said.splitlines() if not line.endswith("Permission denied")]:
-            raise OSError(errno.EIO, faults[0])
-
-    def arguments(self, private: Iterable[str], copy: Path) -> Iterator[str]:
-        """bubblewrap's options. What is private stays hidden even where it lies under something shown."""
-        copied = set(self.copied)
-        steps = [(at, 0, ["--ro-bind", str(real), str(at)]) for at, real in self._shown.items() if at not in copied]
-        # Writable only until the mounts under it have their places.
-        steps += [(Path("/etc"), 0, ["--bind", f"{copy}/etc", "/etc"])] if copied else []
-        steps += [(place, 0, ["--symlink", str(target), str(place)]) for place, target in self._links.items()]
-        hidden: list[Path] = []
-        for secret in sorted(Path(os.path.realpath(path)) for path in [*map(str, self._private), *private]):
-            for place, real in self._shown.items():
+    def hidden(self, also_private: Iterable[str]) -> dict[Path, Path]:
+        """Map each path in the sandbox that has to be covered to the private host path that would show there."""
+        found: dict[Path, Path] = {}
+        for secret in sorted(Path(os.path.realpath(path)) for path in [*map(str, self.private), *also_private]):
+            for place, real in self.shown.items():
                 inside = place / secret.relative_to(real) if secret.parts[: len(real.parts)] == real.parts else None
-                if inside and os.access(secret, os.F_OK) and not any(inside.is_relative_to(each) for each in hidden):
-                    hidden.append(inside)
-                    cover = ["--tmpfs"] if secret.is_dir() else ["--ro-bind", "/dev/null"]
-                    steps.append((inside, 1, [*cover, str(inside)]))
-        # The Python may itself lie in a hidden folder, as a project's virtualenv does.
-        for python in {Path(sys.prefix), Path(sys.base_prefix)}:
-            if any(each in python.parents for each in hidden):
-                steps.append((python, 0, ["--ro-bind", str(python), str(python)]))
-        for _, _, options in sorted(steps):
-            yield from options
-        yield from ["--remount-ro", "/etc"] if copied else []
+                if inside and os.access(secret, os.F_OK) and not any(inside.is_relative_to(each) for each in found):
+                    found[inside] = secret
+        return found
+
+
+def mount_hint(output: bytes) -> str:
+    """If the output says "command not found", return advice on how to mount that command."""
+    missing = re.findall(rb"([\w.+-]+): command not found", output[-4000:])
+    if not missing:
+        return ""
+    name = missing[-1].decode()
+    found = shutil.which(name)
+    folder = str(Path(found).resolve().parent).removesuffix("/bin") if found else f"/path/to/{name}"
+    state = "is outside the sandbox" if found else "is not on this worker's PATH"
+    return f"\n`{name}` {state}. To mount it, put this in the MISSION_CONFIG file: mounts = {json.dumps([folder])}\n"

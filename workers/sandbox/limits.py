@@ -1,4 +1,4 @@
-"""Holding a sandbox to its memory and its processes by looking at it. A cgroup needs rights that few users have."""
+"""Limits a sandbox's memory and processes by polling /proc, since a cgroup needs rights that few users have."""
 
 import os
 import re
@@ -19,6 +19,7 @@ class OverLimit(Exception):
 
 
 def enforce(limits: Limits, first_pid: int) -> None:
+    """Raise OverLimit if the pid namespace that `first_pid` leads is over a limit."""
     inside, own = Path(f"/proc/{first_pid}/root"), Path("/proc").stat().st_dev
     with suppress(OSError):
         # Until the sandbox is made, this is still the host's.
@@ -26,17 +27,17 @@ def enforce(limits: Limits, first_pid: int) -> None:
             return
         processes = [path for path in (inside / "proc").iterdir() if path.name.isdigit()]
         if len(processes) > limits.processes:
-            raise OverLimit(_told(f"{limits.processes:,} processes", "processes"))
+            raise OverLimit(_message(f"{limits.processes:,} processes", "processes"))
         most = limits.memory or int(psutil.virtual_memory().total * SHARE_OF_MEMORY)
         disks = (os.statvfs(inside / name) for name in IN_MEMORY)
         room = most - sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
-        # The first count is quick, and has what forked processes share in it many times over.
+        # The first count is quick, but counts shared pages once for each process. The second confirms it.
         counts = {"status": "RssAnon|RssShmem", "smaps_rollup": "Pss_Anon|Pss_Shmem"}
-        if all(_bytes(processes, file, fields) > room for file, fields in counts.items()):
-            raise OverLimit(_told(f"{most / 2**20:,.0f} MiB of memory", "memory"))
+        if all(_memory_bytes(processes, file, fields) > room for file, fields in counts.items()):
+            raise OverLimit(_message(f"{most / 2**20:,.0f} MiB of memory", "memory"))
 
 
-def _bytes(processes: list[Path], file: str, fields: str) -> int:
+def _memory_bytes(processes: list[Path], file: str, fields: str) -> int:
     total = 0
     for process in processes:
         with suppress(OSError):
@@ -45,5 +46,5 @@ def _bytes(processes: list[Path], file: str, fields: str) -> int:
     return total
 
 
-def _told(limit: str, key: str) -> str:
+def _message(limit: str, key: str) -> str:
     return f"it took more than {limit}; the operator can raise `{key}` under [limits] in the MISSION_CONFIG file"
