@@ -13,7 +13,7 @@ from mission.domain.events import StoredEvent
 from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
 from mission.domain.rows import AttemptRow
 from mission.errors import Refused, Unavailable
-from mission.ledger.backlog import Moving
+from mission.ledger.scheduling import InFlightAttempt
 from mission.rules.state import State
 
 EXECUTE, VERIFY, ADVANCE = "mission.execute", "mission.verify", "mission.advance"
@@ -31,7 +31,7 @@ class Message(NamedTuple):
     as_a_batch: bool = False
 
     @classmethod
-    def of(cls, attempt: AttemptRow | Moving) -> "Message":
+    def of(cls, attempt: AttemptRow | InFlightAttempt) -> "Message":
         if attempt.status == "claimed":
             return cls(attempt.queue or "", attempt.batch or attempt.token, attempt.batch is not None)
         if attempt.takes or attempt.lease_until or attempt.consults:
@@ -77,7 +77,7 @@ class Broker:
             worker_cancel_long_running_tasks_on_connection_loss=False,
         )
 
-    def send(self, attempts: Iterable[tuple[str, AttemptRow | Moving]]) -> None:
+    def send(self, attempts: Iterable[tuple[str, AttemptRow | InFlightAttempt]]) -> None:
         """Each comes with its mission's id."""
         messages: dict[Message, dict[str, list[str]]] = {}
         for mission_id, attempt in attempts:

@@ -25,9 +25,8 @@ from mission.domain.values import jsonable
 from mission.errors import MissionError, Refused
 from mission.intake import probing, submission
 from mission.intake.submission import Given, Submission, SubmissionChannel
-from mission.ledger import artifacts as stored
-from mission.ledger import fleet, queries, store
-from mission.ledger.connection import Connection
+from mission.ledger import membership, queries, unit_of_work
+from mission.ledger.connection import LedgerSession
 from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands, planning
 from mission.rules.lifecycle.guards import known_task
@@ -72,17 +71,17 @@ class Client:
     def _store(self, given: Submission, key: str | None, usage: Sequence[Usage]) -> str:
         ledger, mission_id = self._session.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
         with ledger.transaction() as connection:
-            holder = store.reserve(connection, mission_id, key)
+            holder = unit_of_work.reserve_mission(connection, mission_id, key)
             if holder != mission_id:
-                first = [entry.event() for entry in queries.page(connection, holder, 0, most=2)]
+                first = [entry.event() for entry in queries.event_page(connection, holder, 0, most=2)]
                 if not operator_commands.repeats(first[0], first[-1], given.request, given.plan):
                     raise Refused(f"the key belongs to mission {holder}, which differs from this one; use another key")
                 return holder
             # A client over MCP is yet to say whether its plan calls a model.
             tasks = [] if given.request.author == "mcp" else given.tasks
             _require_prices(connection, given.request.specification, tasks, given.request.specification.budget)
-            stored.put(connection, {mission_id: _sources(given, given.request.given)})
-            with store.locked(connection, mission_id) as state:
+            ledger.artifacts.put(connection, {mission_id: _sources(given, given.request.given)})
+            with unit_of_work.lock_state(connection, mission_id) as state:
                 operator_commands.create(state, given.request, given.plan, key, self._by, usage)
         self._session.tell_fleet(state)
         return mission_id
@@ -100,7 +99,7 @@ class Client:
         mission_id = self._session.resolve(mission_id)
         while True:
             with self._session.ledger().transaction() as connection:
-                page = queries.page(connection, mission_id, after)
+                page = queries.event_page(connection, mission_id, after)
             if not page:
                 return
             for entry in page:
@@ -112,7 +111,7 @@ class Client:
         """Write a verified mission's deliverables under `out`, or what one task last stored, verified or not."""
         with self._session.reading(mission_id) as state:
             files = _task_files(state, task) if task else deliverable_files(state)
-        source = stored.Artifacts(self._session.ledger())
+        source = self._session.ledger().artifacts
         for path, blob in files.items():
             try:
                 artifacts.save(source, blob, Path(out, path))
@@ -185,8 +184,8 @@ class Client:
     ) -> dict[str, str]:
         ledger = self._session.ledger(for_work=True)
         with ledger.transaction() as connection:
-            stored.put(connection, {mission_id: sources})
-            with store.locked(connection, mission_id) as state:
+            ledger.artifacts.put(connection, {mission_id: sources})
+            with unit_of_work.lock_state(connection, mission_id) as state:
                 limits, tasks = raised(state.mission.budget, budget), [each.task for each in plan.values()]
                 _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
                 changes = operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
@@ -200,9 +199,9 @@ class Client:
         with submission.read({"tasks": tasks}, settings.home, request) as given:
             ledger = self._session.ledger(for_work=True)
             with ledger.transaction() as connection:
-                asks = plans_wait(fleet.members(connection), Config.load(settings.config).policy)
-                stored.put(connection, {mission_id: _sources(given, [])})
-                with store.locked(connection, mission_id) as state:
+                asks = plans_wait(membership.members(connection), Config.load(settings.config).policy)
+                ledger.artifacts.put(connection, {mission_id: _sources(given, [])})
+                with unit_of_work.lock_state(connection, mission_id) as state:
                     _require_prices(connection, request.specification, given.tasks, state.mission.budget)
                     plan = operator_commands.adopted(state, given.plan or {}, "mcp")
                     operator_commands.propose(state, plan, revision, "mcp", self._by, asks)
@@ -215,10 +214,10 @@ def _one_thing(task: str | None, plan: bool) -> None:
 
 
 def _require_prices(
-    connection: Connection, specification: Specification, tasks: list[Task] | None, budget: Budget
+    connection: LedgerSession, specification: Specification, tasks: list[Task] | None, budget: Budget
 ) -> None:
     if budget.usd is not None and gateway.is_needed(specification, tasks):
-        gateway.require_prices(budget, (member.model for member in fleet.members(connection) if member.present))
+        gateway.require_prices(budget, (member.model for member in membership.members(connection) if member.present))
 
 
 def _sources(given: Submission, beside_the_plans: list[Blob]) -> dict[Blob, Path]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mission.config.settings import Settings
 from mission.errors import Refused, Unavailable
-from mission.ledger import queries, schema, store
+from mission.ledger import queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.local import control
 from mission.local.home import Home
@@ -48,7 +48,7 @@ class Session:
                 self._warned = self._hold.warning
             if not self._checked:
                 with self._ledger.transaction() as connection:
-                    schema.require_current(connection)
+                    schema_version.require_current(connection)
                 self._checked = True
         return self._ledger
 
@@ -71,11 +71,11 @@ class Session:
     @contextmanager
     def reading(self, prefix: str) -> Iterator[State]:
         with self.ledger().transaction(snapshot=True) as connection:
-            yield store.read(connection, queries.resolve(connection, prefix))
+            yield unit_of_work.read_state(connection, queries.resolve(connection, prefix))
 
     @contextmanager
     def changing(self, prefix: str) -> Iterator[State]:
-        with store.changing(self.ledger(), self.resolve(prefix)) as state:
+        with unit_of_work.change_mission(self.ledger(), self.resolve(prefix)) as state:
             yield state
         self.tell_fleet(state)
 

@@ -8,8 +8,7 @@ from mission import views
 from mission.domain.events import StoredEvent
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Unavailable, Unknown, WaitTimeout
-from mission.ledger import leases, queries, store
-from mission.ledger.artifacts import Artifacts
+from mission.ledger import live_logs, queries, unit_of_work
 from mission.rules.lifecycle.guards import known_task
 from mission.session import Session
 
@@ -48,7 +47,7 @@ def wait(
         nonlocal after, blocked_since
         ledger, now = session.ledger(), time.monotonic()
         with ledger.transaction(snapshot=True) as connection:
-            state = store.read(connection, mission_id)
+            state = unit_of_work.read_state(connection, mission_id)
             mission, enough = state.mission, False
             if observer and mission.seq > after:
                 enough = observer(mission, list(queries.entries(connection, mission_id, after)))
@@ -79,12 +78,12 @@ def log(
     def look() -> tuple[list[tuple[AttemptRow, bytes]], bool]:
         ledger = session.ledger()
         with ledger.transaction(snapshot=True) as connection:
-            state = store.read(connection, mission_id)
-            attempts = queries.attempts_of(connection, mission_id, task)
+            state = unit_of_work.read_state(connection, mission_id)
+            attempts = queries.started_attempts(connection, mission_id, task)
             # A task that a replan has dropped keeps its logs.
             planned = state.tasks([task]) if attempts else [known_task(state, task)]
             wanted = [each for each in attempts if number in (None, each.number) and each.token not in closed]
-            live = [(each, leases.live_log(connection, each.token, sent.get(each.token, 0))) for each in wanted]
+            live = [(each, live_logs.read(connection, each.token, sent.get(each.token, 0))) for each in wanted]
             moving = any(row.status not in ("done", "failed", "cancelled") and not row.cause for row in planned)
             return live, moving and state.mission.status == "running"
 
@@ -92,7 +91,7 @@ def log(
         live, moving = _through_outages(session, look, float("inf"))
         for attempt, printed in live:
             if attempt.report and attempt.report.log:
-                printed = b"".join(Artifacts(session.ledger()).read(attempt.report.log))[sent.get(attempt.token, 0) :]
+                printed = b"".join(session.ledger().artifacts.read(attempt.report.log))[sent.get(attempt.token, 0) :]
             sent[attempt.token] = sent.get(attempt.token, 0) + len(printed)
             yield attempt, printed
             if attempt.ended_at or not (follow and moving):

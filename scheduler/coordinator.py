@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from mission.broker import Broker
 from mission.domain.events import TaskBlocked
 from mission.errors import MissionError, Unavailable
-from mission.ledger import fleet, locks
+from mission.ledger import locks, membership
 from mission.ledger.connection import Ledger
-from mission.ledger.store import UnitOfWork
+from mission.ledger.unit_of_work import UnitOfWork
 from mission.rules.state import State
 from scheduler.dispatch import claim_round
 from scheduler.recovery import recover
@@ -31,9 +31,9 @@ class Coordinator:
         while True:
             with self._ledger.transaction() as connection:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
-                locks.hold(connection, "dispatch")
+                locks.acquire(connection, "dispatch")
                 claim_round(unit := UnitOfWork(connection), thorough)
-                unit.write()
+                unit.flush()
             if self._delivered(unit.states.values()):
                 return
 
@@ -43,9 +43,11 @@ class Coordinator:
             rule(unit := UnitOfWork(connection))
             judged = [state for state in unit.states.values() if state.entries]
             # Only tried, since whoever has this lock may be waiting for a mission's.
-            dispatched = not judged or (locks.try_to_hold(connection, "dispatch") and claim_round(unit))
-            unit.write()
-            fleet.reward(connection, [state.mission.id for state in judged if state.mission.outcome == "verified"])
+            dispatched = not judged or (locks.try_acquire(connection, "dispatch") and claim_round(unit))
+            unit.flush()
+            membership.add_scores(
+                connection, [state.mission.id for state in judged if state.mission.outcome == "verified"]
+            )
         if not (self._delivered(unit.states.values()) and dispatched):
             self.advance_if_able()
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from mission.domain.fleet import Policy, policy
 from mission.domain.records import Blocker, demand_of
-from mission.ledger import backlog, fleet
-from mission.ledger.backlog import Candidate, Turn
-from mission.ledger.store import UnitOfWork
+from mission.ledger import membership, scheduling
+from mission.ledger.scheduling import Candidate, FairnessKey
+from mission.ledger.unit_of_work import UnitOfWork
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
@@ -22,18 +22,18 @@ def claim_round(unit: UnitOfWork, thorough: bool = False) -> bool:
 
     Where the books have missions open already, it changes no others: locking more could deadlock.
     """
-    connection = unit.connection
-    members = fleet.members(connection)
+    connection = unit.session
+    members = membership.members(connection)
     if (rules := policy(members)) is None:
         return True
-    capacity = Capacity(members, backlog.load(connection))
+    capacity = Capacity(members, scheduling.slots_in_use(connection))
     room = max(sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools), 1)
     # With one pool, the missions whose turn is next fill it, unless they are held up. Then a tick sees the others.
     next_few = room + SPARE_MISSIONS if len(capacity.pools) == 1 and not thorough else None
-    candidates = _with_unwritten(backlog.candidates(connection, room, next_few), unit)
+    candidates = _with_unwritten(scheduling.candidates(connection, room, next_few), unit)
     found = {text: routes(demand_of(text), capacity, rules) for text in {each.demand for each in candidates}}
     options = {text: each for text, each in found.items() if isinstance(each, list)}
-    learnt = fleet.scores(connection) if any(each[1:] for each in options.values()) else {}
+    learnt = membership.scores(connection) if any(each[1:] for each in options.values()) else {}
     scores = {
         text: {pool: score for (pool, adapter), score in learnt.items() if adapter == demand_of(text).adapter}
         for text in options
@@ -49,7 +49,7 @@ def claim_round(unit: UnitOfWork, thorough: bool = False) -> bool:
     _claim(unit, [slot for slot in placed if all(each.mission_id in unit.states for each in slot.candidates)], rules)
     for (mission_id, demand), blocker in blocked.items():
         if state := unit.states.get(mission_id):
-            ready = [*backlog.ready(connection, mission_id, demand), *state.task_rows]
+            ready = [*scheduling.ready_tasks(connection, mission_id, demand), *state.task_rows]
             scheduler_commands.wait_for_fleet(state, dict.fromkeys(ready), demand, blocker)
     for mission_id in wanted & unit.states.keys():
         settle(unit.states[mission_id])
@@ -58,9 +58,9 @@ def claim_round(unit: UnitOfWork, thorough: bool = False) -> bool:
 
 def _claim(unit: UnitOfWork, placed: list[Placed], rules: Policy) -> None:
     tasks = [(unit.states[each.mission_id], each.task) for slot in placed for each in slot.candidates]
-    unit.gather(tasks, steps=True)
+    unit.prefetch(tasks, steps=True)
     steps = [(state, state.step_rows[name]) for state, name in tasks if name in state.step_rows]
-    unit.gather(((state, need) for state, step in steps for need in step.after), steps=False)
+    unit.prefetch(((state, need) for state, step in steps for need in step.after), steps=False)
     for slot in placed:
         batch = secrets.token_hex(16) if slot.size else None
         for each in slot.candidates:
@@ -80,7 +80,7 @@ def _as_of_now(state: State, stored: list[Candidate]) -> Iterable[Candidate]:
     mission = state.mission
     if not scheduler_commands.may_claim(state):
         return []
-    turn = Turn(mission.active, mission.served_at or state.now, bool(mission.served_at), mission.batch_size)
+    turn = FairnessKey(mission.active, mission.served_at or state.now, bool(mission.served_at), mission.batch_size)
     due = (task for task in state.task_rows.values() if task.is_due(state.now))
     return [
         *(each._replace(turn=turn) for each in stored if each.task not in state.task_rows),

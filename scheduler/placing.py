@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mission.domain.mission_file import BUILT_IN_ADAPTERS
 from mission.domain.records import demand_of
-from mission.ledger.backlog import Candidate, Turn
+from mission.ledger.scheduling import Candidate, FairnessKey
 from mission.rules import batching
 from scheduler.routing import Capacity, Route
 
@@ -62,7 +62,7 @@ def place(
     return placed
 
 
-def _with_room(placed: list[Placed], candidate: Candidate, turn: Turn) -> Placed | None:
+def _with_room(placed: list[Placed], candidate: Candidate, turn: FairnessKey) -> Placed | None:
     """With no slot left, the emptiest batch of other missions' tasks that it could travel in."""
     # A plugin that is short in one mission is likely to be so in a new one. A command could be anything.
     guessed = not turn.served and demand_of(candidate.demand).adapter not in BUILT_IN_ADAPTERS

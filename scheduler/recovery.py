@@ -8,9 +8,9 @@ from mission.broker import Broker, Message
 from mission.domain.fleet import Policy, policy
 from mission.domain.records import Blocker, demand_of
 from mission.errors import Unavailable
-from mission.ledger import backlog, fleet, store
-from mission.ledger.backlog import Moving
+from mission.ledger import membership, scheduling, unit_of_work
 from mission.ledger.connection import Ledger
+from mission.ledger.scheduling import InFlightAttempt
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_leases: bool) -> bool:
     """Whether there may be anything to dispatch."""
     with ledger.transaction(snapshot=True) as connection:
-        members, running = fleet.members(connection), backlog.any_running(connection)
-        moving = backlog.moving(connection)
-        capacity = Capacity(members, backlog.load(connection) if moving else [])
-        blocked = backlog.blocked_demands(connection)
-        overdue = backlog.overdue(connection)
-        unplanned = backlog.without_model(connection) if capacity.has_model else []
+        members, running = membership.members(connection), scheduling.any_running(connection)
+        moving = scheduling.in_flight_attempts(connection)
+        capacity = Capacity(members, scheduling.slots_in_use(connection) if moving else [])
+        blocked = scheduling.blocked_demands(connection)
+        overdue = scheduling.overdue_missions(connection)
+        unplanned = scheduling.missions_awaiting_model(connection) if capacity.has_model else []
     if (rules := policy(members)) is None:
         return False
 
@@ -52,29 +52,31 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
 
 
 def _change(ledger: Ledger, broker: Broker, mission_id: str, rule: Callable[[State], None]) -> None:
-    with store.changing(ledger, mission_id) as state:
+    with unit_of_work.change_mission(ledger, mission_id) as state:
         rule(state)
     broker.deliver(state)
 
 
 def _take_back(
-    ledger: Ledger, broker: Broker, attempts: Iterable[Moving], rule: Callable[[State, Collection[str]], None]
+    ledger: Ledger, broker: Broker, attempts: Iterable[InFlightAttempt], rule: Callable[[State, Collection[str]], None]
 ) -> None:
     tokens: dict[str, list[str]] = {}
     for attempt in attempts:
         tokens.setdefault(attempt.mission_id, []).append(attempt.token)
     for mission_id, own in tokens.items():
         with ledger.transaction() as connection:
-            unit = store.UnitOfWork(connection)
+            unit = unit_of_work.UnitOfWork(connection)
             for state, _ in unit.lock_attempts({mission_id: own}, with_work=True):
                 rule(state, own)
-            unit.write()
+            unit.flush()
         broker.deliver(*unit.states.values())
 
 
-def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_seconds: float) -> Iterator[Moving]:
+def _stranded(
+    moving: list[InFlightAttempt], capacity: Capacity, rules: Policy, patience_seconds: float
+) -> Iterator[InFlightAttempt]:
     """Claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
-    messages: dict[str, list[Moving]] = {}
+    messages: dict[str, list[InFlightAttempt]] = {}
     for attempt in moving:
         if attempt.status == "claimed" and not attempt.lease_until:
             messages.setdefault(attempt.batch or attempt.token, []).append(attempt)
@@ -97,7 +99,7 @@ def _stranded(moving: list[Moving], capacity: Capacity, rules: Policy, patience_
 
 def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocker | None) -> None:
     with ledger.transaction() as connection:
-        waiting = backlog.blocked(connection, demand)
+        waiting = scheduling.blocked_tasks(connection, demand)
     for mission_id, names in waiting:
         _change(
             ledger,
@@ -107,9 +109,9 @@ def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocke
         )
 
 
-def _resend(ledger: Ledger, broker: Broker, moving: list[Moving], patience_seconds: float) -> None:
+def _resend(ledger: Ledger, broker: Broker, moving: list[InFlightAttempt], patience_seconds: float) -> None:
     """Send only as many as a queue is short of, so a deep backlog is never taken for lost messages."""
-    waiting: dict[str, dict[Message, list[Moving]]] = {}
+    waiting: dict[str, dict[Message, list[InFlightAttempt]]] = {}
     for attempt in moving:
         if attempt.status != "running" and not attempt.leased:
             message = Message.of(attempt)
@@ -123,5 +125,5 @@ def _resend(ledger: Ledger, broker: Broker, moving: list[Moving], patience_secon
             return
         if lost := [attempt for together in missing for attempt in together]:
             with ledger.transaction() as connection:
-                mine = backlog.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
+                mine = scheduling.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
             broker.send((attempt.mission_id, attempt) for attempt in lost if attempt.token in mine)

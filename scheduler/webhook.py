@@ -11,9 +11,9 @@ from typing import NoReturn
 
 from mission import views
 from mission.errors import MissionError, Refused
-from mission.ledger import browsing, notices, store
+from mission.ledger import listings, outbox, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.ledger.notices import Notice
+from mission.ledger.outbox import Notice
 
 TIMEOUT_SECONDS = 10
 LOOK_SECONDS = 1
@@ -34,18 +34,18 @@ class Sender:
     def send_next(self) -> bool:
         """Whether one was due."""
         with self._ledger.transaction() as connection:
-            if (notice := notices.take(connection, 2 * TIMEOUT_SECONDS)) is None:
+            if (notice := outbox.lease_next(connection, 2 * TIMEOUT_SECONDS)) is None:
                 return False
         if problem := self._post(f"{notice['mission_id']}-{notice['seq']}", self._body(notice)):
             log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice["mission_id"]})
         with self._ledger.transaction() as connection:
-            (notices.put_off if problem else notices.received)(connection, notice)
+            (outbox.retry_later if problem else outbox.delete)(connection, notice)
         return True
 
     def _body(self, notice: Notice) -> str:
         with self._ledger.transaction(snapshot=True) as connection:
-            state = store.read(connection, notice["mission_id"])
-            tasks = state.tasks(browsing.with_blockers(connection, state.mission, MOST_BLOCKERS))
+            state = unit_of_work.read_state(connection, notice["mission_id"])
+            tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, MOST_BLOCKERS))
         waiting = [] if notice["outcome"] else views.blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}
         data |= {name: notice[name] for name in ("seq", "status", "outcome", "revision")}
@@ -81,7 +81,7 @@ def start(ledger: Ledger, sender: Sender | None) -> None:
 def _attend(ledger: Ledger, sender: Sender | None) -> NoReturn:
     while sender is None:
         with suppress(MissionError), ledger.transaction() as connection:
-            notices.drop_unwanted(connection)
+            outbox.delete_untried(connection)
         time.sleep(TIDY_SECONDS)
     while True:
         try:

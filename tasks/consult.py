@@ -2,7 +2,7 @@
 
 from mission.domain.fleet import plans_wait
 from mission.domain.jobs import Consultation
-from mission.ledger import fleet, store
+from mission.ledger import membership, unit_of_work
 from mission.llm.gateway import Gateway
 from mission.rules.lifecycle import consultations
 from scheduler import strategies
@@ -17,7 +17,7 @@ LONGEST_SECONDS = 2 * strategies.PLANNING_SECONDS
 def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation) -> None:
     def ask(stop: StopSignal) -> strategies.Advice:
         with runtime.ledger.transaction() as connection:
-            members = fleet.members(connection)
+            members = membership.members(connection)
         with stop.after(LONGEST_SECONDS):
             return strategies.consult(asked, gateway, members, runtime, runtime.name)
 
@@ -27,7 +27,7 @@ def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation) -> N
 
 def _conclude(runtime: Runtime, asked: Consultation, advice: strategies.Advice) -> None:
     with runtime.ledger.transaction() as connection:
-        asks = plans_wait(fleet.members(connection), runtime.config.policy)
-        with store.locked(connection, asked.site.mission) as state:
+        asks = plans_wait(membership.members(connection), runtime.config.policy)
+        with unit_of_work.lock_state(connection, asked.site.mission) as state:
             consultations.conclude(state, asked.take, advice.event, advice.plan, asks)
     runtime.broker.deliver(state)

@@ -23,7 +23,7 @@ from mission.domain.records import Evidence, Report, Request, Step
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.domain.values import rank
 from mission.errors import Refused
-from mission.ledger import snapshot
+from mission.ledger import inspection
 from mission.llm.gateway import Gateway
 from scheduler.coordinator import Coordinator
 from tasks import logs
@@ -113,7 +113,7 @@ def _model(context: WorkerContext) -> LanguageModel | None:
 
 def _snapshot(runtime: Runtime) -> tuple[datetime, dict[str, object]]:
     with runtime.ledger.transaction(snapshot=True) as connection:
-        return snapshot.take(connection)
+        return inspection.snapshot(connection)
 
 
 def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:

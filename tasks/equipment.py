@@ -8,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from psycopg.conninfo import conninfo_to_dict
-
 from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
+from mission.ledger import connection
 from mission.local import programs
 from workers.adapters import agents
 from workers.context import WorkerContext
@@ -97,7 +96,7 @@ def _trial(sandbox: Sandbox, command: str, folder: Folder, output: Log, environm
 
 def _private(settings: Settings, config: Config) -> list[Path]:
     """What no sandbox may see, wherever it lies."""
-    hosts = str(conninfo_to_dict(settings.database_url or "").get("host", "")).split(",")
+    hosts = connection.hosts(settings.database_url or "")
     broker = urlsplit(settings.broker_url or "")
     sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
     files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]

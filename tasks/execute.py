@@ -9,8 +9,8 @@ from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.records import Report
 from mission.errors import MissionError, Refused
-from mission.ledger import artifacts, leases
-from mission.ledger.store import Tokens, UnitOfWork, among
+from mission.ledger import leases, live_logs
+from mission.ledger.unit_of_work import Tokens, UnitOfWork, filter_tokens
 from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.runtime import Runtime
@@ -53,7 +53,7 @@ def _start(runtime: Runtime, tokens: Tokens) -> list[Job]:
             for state, own in unit.lock_attempts(tokens, with_work=True)
             for job in attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
         ]
-        unit.write()
+        unit.flush()
     runtime.broker.deliver(*unit.states.values())
     return jobs
 
@@ -101,12 +101,12 @@ def _report(
     try:
         with runtime.ledger.transaction() as connection:
             # Before the missions' locks, which a long upload must not hold.
-            artifacts.put(connection, sources)
+            runtime.ledger.artifacts.put(connection, sources)
             unit = UnitOfWork(connection)
-            for state, own in unit.lock_attempts(among(tokens, {*done, going_on, *rest}), with_work=False):
+            for state, own in unit.lock_attempts(filter_tokens(tokens, {*done, going_on, *rest}), with_work=False):
                 for token, performed in finished[state.mission.id].items():
                     if performed.report.log and state.attempt(token).status == "running":
-                        leases.forget_log(connection, token)
+                        live_logs.delete(connection, token)
                     attempt_commands.report(state, token, performed.report, runtime.name)
                 if going_on and going_on in own:
                     attempt_commands.mark_started(state, going_on, runtime.name, runtime.lease_seconds)
@@ -114,7 +114,7 @@ def _report(
             if not (going_on or any(state.entries for state in unit.states.values())):
                 # Rolling back leaves nothing of a late worker's, not even its bytes.
                 raise _Late
-            unit.write()
+            unit.flush()
     except _Late:
         if done:
             log.info("attempt stopped, as it is no longer wanted", extra={"mission": " ".join(tokens)})

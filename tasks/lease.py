@@ -5,7 +5,7 @@ import threading
 import time
 
 from mission.errors import MissionError
-from mission.ledger import leases
+from mission.ledger import leases, live_logs
 from tasks.runtime import Runtime
 from workers.interrupt import StopSignal
 from workers.output_log import Log
@@ -30,7 +30,7 @@ def keep(runtime: Runtime, token: str, take: int, output: Log | None, stop: Stop
                     stop.set()
                     return
                 if printed:
-                    leases.append_log(connection, token, sent, printed)
+                    live_logs.append(connection, token, sent, printed)
         except MissionError as error:
             # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
             log.warning("can't renew a lease: %s", error)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from mission.domain.fleet import Member
 from mission.errors import MissionError, Refused
-from mission.ledger import fleet, schema
+from mission.ledger import membership, schema_version
 from tasks.runtime import RETRY_SECONDS, Runtime
 
 LONGEST_SILENCE_SECONDS = 5
@@ -66,7 +66,7 @@ class Presence:
     def _announce(self) -> None:
         gone = self._ended and self._member.role != "worker"
         with self._runtime.ledger.transaction() as connection:
-            schema.require_current(connection)
-            fleet.announce(connection, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
+            schema_version.require_current(connection)
+            membership.heartbeat(connection, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
             if self._member.role == "scheduler":
-                fleet.forget_silent(connection)
+                membership.delete_stale(connection)

@@ -13,8 +13,7 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.records import Blob
 from mission.errors import Unavailable
-from mission.ledger import schema
-from mission.ledger.artifacts import Artifacts
+from mission.ledger import schema_version
 from mission.ledger.connection import Ledger
 
 T = TypeVar("T")
@@ -37,11 +36,11 @@ class Runtime:
         self.ledger = Ledger(database_url, stall_seconds=max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS))
         self.broker = Broker(broker_url)
         with self.ledger.transaction() as connection:
-            schema.require_current(connection)
+            schema_version.require_current(connection)
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         """Stored bytes, waiting out an outage at any point on the way."""
-        return Artifacts(self.ledger, retry_while_unavailable).read(blob)
+        return self.ledger.artifacts.read(blob, retry=retry_while_unavailable)
 
 
 def retry_while_unavailable(step: Callable[[], T]) -> T:

@@ -9,7 +9,7 @@ from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
 from mission.errors import MissionError
 from mission.ledger import leases
-from mission.ledger.store import Tokens, UnitOfWork, among
+from mission.ledger.unit_of_work import Tokens, UnitOfWork, filter_tokens
 from mission.llm.gateway import ProviderDown
 from mission.rules import batching
 from mission.rules.handoff import job_builder
@@ -36,15 +36,11 @@ class Verifier:
         """Those named, or else the fresh reports that have gathered since a verifier last looked."""
         runtime, takes = self._runtime, dict[str, dict[str, int]]()
         try:
-            with runtime.ledger.transaction(durable=False) as connection:
+            # With the lease kept, each goes alone next time. One that can't be read would else stop them all.
+            with runtime.ledger.transaction(durable=False, commit_on_error=True) as connection:
                 brief_seconds = attempt_commands.brief_lease_seconds(runtime.lease_seconds)
-                try:
-                    taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
-                    verifier_jobs = [(attempt, job_builder.verifier_job(state, attempt)) for state, attempt in taken]
-                except Exception:
-                    # With the take kept, each goes alone next time. One that can't be read would else stop them all.
-                    connection.commit()
-                    raise
+                taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
+                verifier_jobs = [(attempt, job_builder.verifier_job(state, attempt)) for state, attempt in taken]
             for state, attempt in taken:
                 takes.setdefault(state.mission.id, {})[attempt.token] = attempt.takes
             if tokens is None and len(taken) == batching.LARGEST_BATCH:
@@ -85,9 +81,9 @@ class Verifier:
         self, takes: Takes, findings: Mapping[str, list[Evidence] | ProviderDown], going_on: str | None, rest: list[str]
     ) -> None:
         def rule(unit: UnitOfWork) -> None:
-            held = unit.lock_attempts(among(takes, {*findings, going_on, *rest}), with_work=True)
+            held = unit.lock_attempts(filter_tokens(takes, {*findings, going_on, *rest}), with_work=True)
             steps = [(state, step) for state, _ in held for step in state.step_rows.values()]
-            unit.gather(((state, name) for state, step in steps for name in step.dependents), steps=False)
+            unit.prefetch(((state, name) for state, step in steps for name in step.dependents), steps=False)
             for state, _ in held:
                 for token, take in takes[state.mission.id].items():
                     if isinstance(found := findings.get(token), ProviderDown):

@@ -7,7 +7,7 @@ import pytest
 from harness import PLUGINS, Fleet, Modelled, Project, Web
 from services import ScriptedModel, Service
 
-from mission.ledger import roles, schema
+from mission.ledger import privileges, schema_version
 from mission.ledger.connection import Ledger
 from mission.local import control
 from mission.local.home import Home
@@ -87,8 +87,8 @@ def postgres(tmp_path_factory):
     with psycopg.connect(home.database_url("postgres"), autocommit=True) as connection:
         connection.execute("CREATE DATABASE migrated")
     ledger = Ledger(home.database_url("postgres").replace("/postgres?", "/migrated?"))
-    schema.migrate(ledger)
-    roles.install(ledger, dict.fromkeys(roles.EVENTS, "unused"))
+    schema_version.migrate(ledger)
+    privileges.install(ledger, dict.fromkeys(privileges.EVENTS, "unused"))
     ledger.close()
     yield home, home_server
     home_server["server"].ask_to_stop()

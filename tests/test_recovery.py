@@ -9,7 +9,7 @@ import psutil
 from harness import against, eventually, graph, marker, simple, sleepers
 
 from mission.domain.records import Evidence
-from mission.ledger import leases, store
+from mission.ledger import leases, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules.lifecycle import attempt_commands
 from scheduler.recovery import recover
@@ -224,7 +224,7 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
         with ledger.transaction() as connection:
             leases.take_reports(connection, {mission_id: [token]}, 0, 0)
         for take in range(1, 6):
-            with store.changing(ledger, mission_id) as state:
+            with unit_of_work.change_mission(ledger, mission_id) as state:
                 attempt_commands.judge(state, token, take, stale, "stalled")
     fleet.start("verifier")
     assert fleet.wait(mission_id).outcome == "verified"

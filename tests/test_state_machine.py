@@ -14,7 +14,7 @@ from mission.domain.fleet import Contract, Policy
 from mission.domain.mission_file import Specification, Task
 from mission.domain.records import Blob, Blocker, PlannedTask, Report, Request
 from mission.domain.rows import LIVE
-from mission.ledger import leases, queries, store
+from mission.ledger import leases, queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import attempt_commands, operator_commands, planning, scheduler_commands
@@ -54,7 +54,7 @@ class Machine(RuleBasedStateMachine):
 
     @contextmanager
     def changing(self, token=None):
-        with suppress(Refused), store.changing(self.ledger, self.id) as state:
+        with suppress(Refused), unit_of_work.change_mission(self.ledger, self.id) as state:
             self.now += timedelta(seconds=1)
             state.now = self.now
             stale = token and state.attempt(token).status not in LIVE
@@ -73,7 +73,7 @@ class Machine(RuleBasedStateMachine):
             objective="o", deliverables=asked, authority="modify", budget=budget, checks=checks[:1]
         )
         with self.ledger.transaction() as connection:
-            store.reserve(connection, self.id, None)
+            unit_of_work.reserve_mission(connection, self.id, None)
         with self.changing() as state:
             operator_commands.create(state, Request(specification=specification), plan, None, "test")
         self.claim()
@@ -162,7 +162,7 @@ class Machine(RuleBasedStateMachine):
     def the_promises_hold(self):
         with self.ledger.transaction(snapshot=True) as connection:
             entries = list(queries.entries(connection, self.id))
-            rows = store.read(connection, self.id).source
+            rows = unit_of_work.read_state(connection, self.id).source
             mission, tasks, tried = rows.mission, rows.tasks(None), rows.attempts(None)
         replayed, _ = replay(self.id, entries)
         compare("missions", {self.id: replayed.mission}, {self.id: mission})

@@ -38,7 +38,7 @@ def ask(
     from mission.domain import mission_file as model
     from mission.domain.values import LEVELS
     from mission.intake.files import Gatherer
-    from mission.ledger import fleet
+    from mission.ledger import membership
     from mission.llm import drafting, gateway, previews
 
     client, session = connect()
@@ -62,7 +62,7 @@ def ask(
     way = gateway.Gateway(session.settings.model)
     gateway.require_prices(limits, [way.model])
     with session.ledger(for_work=True).transaction() as connection:
-        members = fleet.members(connection)
+        members = membership.members(connection)
 
     say(f"asking {way.model.name}")
     where = os.path.relpath(repository, folder) if repository else None

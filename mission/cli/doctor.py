@@ -9,7 +9,7 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import FRESH_QUEUE, VERIFY_QUEUE
 from mission.errors import MissionError, exit_code
-from mission.ledger import fleet, schema
+from mission.ledger import membership, schema_version
 from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
@@ -68,10 +68,10 @@ def _bench(settings: Settings) -> str:
 
 def _ledger(settings: Settings) -> str:
     with Ledger(settings.database_url or "").transaction() as connection:
-        schema.require_current(connection)
-        present = {member.role for member in fleet.members(connection) if member.present}
+        schema_version.require_current(connection)
+        present = {member.role for member in membership.members(connection) if member.present}
     absent = [f"`mission {role}`" for role in ("scheduler", "verifier", "worker") if role not in present]
-    return f"schema {schema.REVISION}" + (
+    return f"schema {schema_version.REVISION}" + (
         f"; no work will finish until you start {', '.join(absent)}" if absent else ""
     )
 

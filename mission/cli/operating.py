@@ -68,7 +68,7 @@ def doctor() -> None:
 def migrate() -> None:
     """Bring the ledger to this release's schema, and make its database roles."""
     from mission.config.settings import Settings
-    from mission.ledger import roles, schema
+    from mission.ledger import privileges, schema_version
     from mission.ledger.connection import Ledger
 
     if (url := Settings.load().database_url) is None:
@@ -76,11 +76,11 @@ def migrate() -> None:
         connect()[1].ledger()
     else:
         ledger = Ledger(url)
-        schema.migrate(ledger)
-        given = {role: os.environ.get(f"MISSION_{role.upper()}_PASSWORD") for role in roles.EVENTS}
-        if not roles.install(ledger, {role: password for role, password in given.items() if password}):
+        schema_version.migrate(ledger)
+        given = {role: os.environ.get(f"MISSION_{role.upper()}_PASSWORD") for role in privileges.EVENTS}
+        if not privileges.install(ledger, {role: password for role, password in given.items() if password}):
             say(Word("warning"), ": this login may not make roles, so none were made; migrate as one with CREATEROLE")
-    show(f"the ledger is at schema {schema.REVISION}")
+    show(f"the ledger is at schema {schema_version.REVISION}")
 
 
 def prune(
@@ -88,13 +88,11 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Delete missions that ended long ago, and the artifacts that no mission holds."""
-    from mission.ledger import queries
+    from mission.ledger import maintenance
 
     age = timedelta(seconds=duration("--older-than", older_than))
     with connect()[1].ledger().transaction() as connection:
-        missions, artifacts, size = queries.prune(connection, age)
-        if dry_run:
-            connection.execute("ROLLBACK AND CHAIN")
+        missions, artifacts, size = maintenance.prune(connection, age, dry_run)
     show(f"{'would delete' if dry_run else 'deleted'} missions: {missions}, artifacts: {artifacts} ({size:,} bytes)")
 
 

@@ -36,10 +36,10 @@ def list_(
 ) -> None:
     """List missions, newest first."""
     from mission import views
-    from mission.ledger import browsing
+    from mission.ledger import listings
 
     with connect()[1].ledger().transaction() as connection:
-        rows = browsing.missions(connection, limit)
+        rows = listings.missions(connection, limit)
     if as_json:
         print(json.dumps([views.summary(row).model_dump(mode="json") for row in rows]))
     elif rows:
@@ -123,7 +123,6 @@ def diff(
 ) -> None:
     """Print a mission's change to its repository, as a patch."""
     from mission import views
-    from mission.ledger.artifacts import Artifacts
     from mission.rules.lifecycle.guards import known_task
 
     session = connect()[1]
@@ -136,7 +135,7 @@ def diff(
     if not passed:
         say(Word("warning"), ": this has not passed its review")
     for blob in patches.values():
-        patch = b"".join(Artifacts(session.ledger()).read(blob))
+        patch = b"".join(session.ledger().artifacts.read(blob))
         # A terminal obeys what it is sent, and a file or a pipe has to get the exact bytes.
         sys.stdout.buffer.write(
             safe(patch.decode(errors="backslashreplace")).encode() if sys.stdout.isatty() else patch
@@ -145,11 +144,11 @@ def diff(
 
 def workers(as_json: Json = False) -> None:
     """List the fleet: pools, slots, last heartbeats and scores."""
-    from mission.ledger import backlog, fleet
+    from mission.ledger import membership, scheduling
 
     with connect()[1].ledger().transaction(snapshot=True) as connection:
-        members, scores = fleet.members(connection), fleet.scores(connection)
-        busy = backlog.running_by_worker(connection)
+        members, scores = membership.members(connection), membership.scores(connection)
+        busy = scheduling.running_by_worker(connection)
     found = [
         {
             "id": member.id,

@@ -7,13 +7,16 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
 from mission.domain.records import Request
+
+if TYPE_CHECKING:
+    from mission.ledger.artifact_store import PostgresStore
 from mission.errors import MissionError, Refused, Unavailable
 
 # A peer that has vanished is noticed within about half a minute, and not after the kernel's quarter of an hour.
@@ -42,7 +45,7 @@ MOST_CURSORS = 100
 MOST_KEPT_ROWS = 100
 
 
-class Connection(psycopg.Connection[tuple[Any, ...]]):
+class LedgerSession(psycopg.Connection[tuple[Any, ...]]):
     @cached_property
     def requests(self) -> dict[str, Request]:
         """By mission. One never changes once it is committed, so it need be read only once."""
@@ -70,17 +73,25 @@ class Ledger:
             raise Refused("MISSION_DATABASE_URL has to look like postgresql://user:password@host/database") from None
         self._settings = SETTINGS | {"idle_in_transaction_session_timeout": f"{stall_seconds * 1000:.0f}"}
         # By process: a forked child must not speak on its parent's sockets, nor close them.
-        self._idle: dict[int, list[Connection]] = {}
+        self._idle: dict[int, list[LedgerSession]] = {}
 
-    def connect(self) -> Connection:
-        return Connection.connect(**self._options, autocommit=True, prepare_threshold=0)
+    @cached_property
+    def artifacts(self) -> "PostgresStore":
+        from mission.ledger.artifact_store import PostgresStore
+
+        return PostgresStore(self)
+
+    def connect(self) -> LedgerSession:
+        return LedgerSession.connect(**self._options, autocommit=True, prepare_threshold=0)
 
     def close(self) -> None:
         for connection in self._idle.pop(os.getpid(), []):
             connection.close()
 
     @contextmanager
-    def transaction(self, snapshot: bool = False, durable: bool = True) -> Iterator[Connection]:
+    def transaction(
+        self, snapshot: bool = False, durable: bool = True, commit_on_error: bool = False
+    ) -> Iterator[LedgerSession]:
         """With `snapshot`, it is read-only and every query in it sees the same instant."""
         with explained():
             mode = "REPEATABLE READ READ ONLY" if snapshot else "READ COMMITTED"
@@ -89,6 +100,8 @@ class Ledger:
                 yield connection
                 connection.execute("COMMIT", prepare=False)
             except BaseException as error:
+                if commit_on_error and isinstance(error, Exception):
+                    connection.commit()
                 # Closing rolls back too, and is safe even in the middle of a query.
                 self._roll_back(connection) if isinstance(error, MissionError) else connection.close()
                 raise
@@ -96,7 +109,7 @@ class Ledger:
                 idle = self._idle.setdefault(os.getpid(), [])
                 idle.append(connection) if not connection.closed and len(idle) < MOST_IDLE else connection.close()
 
-    def _begin(self, mode: str) -> Connection:
+    def _begin(self, mode: str) -> LedgerSession:
         # One that has been idle fails if the server has restarted meanwhile.
         with suppress(IndexError):
             while True:
@@ -111,7 +124,7 @@ class Ledger:
             connection.execute(self._set("SESSION"), prepare=False)
         return self._begun(connection, mode)
 
-    def _begun(self, connection: Connection, mode: str) -> Connection:
+    def _begun(self, connection: LedgerSession, mode: str) -> LedgerSession:
         settings = self._set("LOCAL") if connection.prepare_threshold is None else ""
         connection.execute(f"BEGIN ISOLATION LEVEL {mode}; {settings}", prepare=False)
         return connection
@@ -119,24 +132,29 @@ class Ledger:
     def _set(self, scope: str) -> str:
         return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in self._settings.items())
 
-    def _roll_back(self, connection: Connection) -> None:
+    def _roll_back(self, connection: LedgerSession) -> None:
         try:
             connection.execute("ROLLBACK", prepare=False)
         except psycopg.Error:
             connection.close()
 
 
-def value(connection: Connection, query: str, parameters: Any = None) -> Any:
+def hosts(url: str) -> list[str]:
+    """List the hosts and socket folders that a database URL names."""
+    return str(conninfo_to_dict(url).get("host", "")).split(",")
+
+
+def value(connection: LedgerSession, query: str, parameters: Any = None) -> Any:
     """The first column of the first row, or None."""
     row = connection.again(query, parameters).fetchone()
     return row[0] if row else None
 
 
-def column(connection: Connection, query: str, parameters: Any = None) -> list[Any]:
+def column(connection: LedgerSession, query: str, parameters: Any = None) -> list[Any]:
     return [row[0] for row in connection.execute(query, parameters).fetchall()]
 
 
-def records(connection: Connection, query: str, parameters: Any = None) -> list[dict[str, Any]]:
+def records(connection: LedgerSession, query: str, parameters: Any = None) -> list[dict[str, Any]]:
     return connection.cursor(row_factory=dict_row).execute(query, parameters).fetchall()
 
 

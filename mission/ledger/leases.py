@@ -5,9 +5,9 @@ for any lock: an attempt that another transaction holds is sent again if it is s
 """
 
 from mission.domain.rows import AttemptRow
-from mission.ledger.backlog import CONSULTS
-from mission.ledger.connection import Connection
-from mission.ledger.store import WITH_WORK, Tokens, UnitOfWork
+from mission.ledger.connection import LedgerSession
+from mission.ledger.scheduling import CONSULTS
+from mission.ledger.unit_of_work import WITH_WORK, Tokens, UnitOfWork
 from mission.rules.batching import LARGEST_BATCH
 from mission.rules.state import State
 
@@ -36,27 +36,21 @@ RENEW = """
     UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
     WHERE token = %(token)s AND takes = %(take)s AND status = CASE WHEN takes = 0 THEN 'running' ELSE 'reported' END
 """
-# A commit whose answer was lost is sent again, perhaps with more in it.
-APPEND = """
-    INSERT INTO mission.logs (token, position, data) VALUES (%(token)s, %(position)s, %(data)s)
-    ON CONFLICT (token, position) DO UPDATE SET data = excluded.data
-"""
-LIVE_LOG = "SELECT position, data FROM mission.logs WHERE token = %s AND position + length(data) > %s ORDER BY position"
 
 
-def take_batch(connection: Connection, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
+def take_batch(connection: LedgerSession, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
     return _take(connection, TAKE_BATCH, tokens, seconds, seconds)
 
 
 def take_reports(
-    connection: Connection, tokens: Tokens | None, seconds: float, brief_seconds: float
+    connection: LedgerSession, tokens: Tokens | None, seconds: float, brief_seconds: float
 ) -> list[tuple[State, AttemptRow]]:
     """Those named, or else fresh ones. Where there are several, their lease is the brief one."""
     return _take(connection, TAKE_FRESH if tokens is None else TAKE_NAMED, tokens or {}, seconds, brief_seconds)
 
 
 def _take(
-    connection: Connection, query: str, tokens: Tokens, seconds: float, brief_seconds: float
+    connection: LedgerSession, query: str, tokens: Tokens, seconds: float, brief_seconds: float
 ) -> list[tuple[State, AttemptRow]]:
     """In the order of the message, or else of their claims."""
     order = {token: place for place, token in enumerate(token for own in tokens.values() for token in own)}
@@ -64,23 +58,10 @@ def _take(
     found.sort(key=lambda row: (order.get(row[0], 0), row[1]))
     unit = UnitOfWork(connection)
     unit.read(row[2] for row in found)
-    unit.take_in(row[2:] for row in found)
+    unit.load_rows(row[2:] for row in found)
     return [(unit.states[mission_id], unit.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
 
 
-def renew(connection: Connection, token: str, take: int, seconds: float) -> bool:
+def renew(connection: LedgerSession, token: str, take: int, seconds: float) -> bool:
     """Whether the holder still has the attempt. `take` is 0 for its worker, and a verifier's own number after."""
     return connection.execute(RENEW, {"token": token, "take": take, "seconds": seconds}).rowcount == 1
-
-
-def append_log(connection: Connection, token: str, position: int, data: bytes) -> None:
-    connection.execute(APPEND, {"token": token, "position": position, "data": data})
-
-
-def live_log(connection: Connection, token: str, offset: int) -> bytes:
-    pieces = connection.execute(LIVE_LOG, [token, offset])
-    return b"".join(data[max(offset - position, 0) :] for position, data in pieces)
-
-
-def forget_log(connection: Connection, token: str) -> None:
-    connection.execute("DELETE FROM mission.logs WHERE token = %s", [token])

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from mission.ledger.connection import Connection, value
+from mission.ledger.connection import LedgerSession, value
 
 Lock = Literal["artifacts", "dispatch", "migration"]
 
@@ -14,13 +14,13 @@ HOLD = f"SELECT pg_advisory_xact_lock({SPACE}, %s)"
 SHARE = f"SELECT pg_advisory_xact_lock_shared({SPACE}, %s)"
 
 
-def hold(connection: Connection, lock: Lock) -> None:
+def acquire(connection: LedgerSession, lock: Lock) -> None:
     connection.execute(HOLD, [NUMBERS[lock]])
 
 
-def try_to_hold(connection: Connection, lock: Lock) -> bool:
+def try_acquire(connection: LedgerSession, lock: Lock) -> bool:
     return bool(value(connection, f"SELECT pg_try_advisory_xact_lock({SPACE}, %s)", [NUMBERS[lock]]))
 
 
-def share(connection: Connection, lock: Lock) -> None:
+def acquire_shared(connection: LedgerSession, lock: Lock) -> None:
     connection.execute(SHARE, [NUMBERS[lock]])

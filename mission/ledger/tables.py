@@ -20,7 +20,7 @@ from sqlmodel import Field, SQLModel
 
 from mission.domain.records import Outcome
 from mission.domain.rows import AttemptStatus, MissionStatus, TaskStatus
-from mission.ledger.schema import SCHEMA
+from mission.ledger.schema_version import SCHEMA
 
 
 def words(key: bool = False, **options: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from mission.domain.events import Created, PlanCommitted
 from mission.domain.rows import Row
 from mission.domain.values import format_timestamp, jsonable
-from mission.ledger.connection import Connection
-from mission.ledger.rows import Rows
+from mission.ledger.connection import LedgerSession
+from mission.ledger.row_source import Rows
 from mission.rules.state import State
 
 ROWS_AT_ONCE = 2000
@@ -36,7 +36,7 @@ KEYS = {
 Owned = tuple[str, Mapping[str, Any]]
 
 
-def write(connection: Connection, missions: Sequence[tuple[State, Rows]]) -> None:
+def write(connection: LedgerSession, missions: Sequence[tuple[State, Rows]]) -> None:
     writer, states = _Writer(connection), [state for state, _ in missions]
     created, planned = (
         [s for s in states if any(e.type == k.type for e in s.entries)] for k in (Created, PlanCommitted)
@@ -75,7 +75,7 @@ class _Shape(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: LedgerSession) -> None:
         self._connection = connection
         self._shapes: list[_Shape] = []
         self._parameters: list[object] = []

@@ -9,7 +9,7 @@ from functools import partial
 from multiprocessing import get_context
 
 from mission.errors import MissionError
-from mission.ledger import fleet, queries, roles, schema
+from mission.ledger import maintenance, membership, privileges, queries, schema_version
 from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
@@ -57,13 +57,13 @@ class Stack:
             with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as apart:
                 apart.submit(_migrate, self._home).result()
             # The socket's folder is the guard, and no password is asked for. Having one is what lets a role log in.
-            roles.install(self._ledger, {role: secrets.token_hex() for role in roles.EVENTS})
+            privileges.install(self._ledger, {role: secrets.token_hex() for role in privileges.EVENTS})
             self._migrated = True
 
     def start_roles(self, launch: Launch) -> None:
         self.stop_roles()
         with self._ledger.transaction() as connection:
-            queries.forget_fleet(connection)
+            maintenance.reset_fleet(connection)
         try:
             # With work to resume the scheduler comes last, or it would block that work for want of a worker.
             for group in (ROLES[:-1], ROLES[-1:]) if self.busy() else (ROLES,):
@@ -102,15 +102,15 @@ class Stack:
 
     def _registered(self, role: str) -> bool:
         with self._ledger.transaction() as connection:
-            return any(member.role == role for member in fleet.members(connection))
+            return any(member.role == role for member in membership.members(connection))
 
     def busy(self) -> bool:
         with self._ledger.transaction() as connection:
-            return queries.busy(connection)
+            return queries.any_active(connection)
 
     def unfinished(self) -> bool:
         with self._ledger.transaction() as connection:
-            return queries.unfinished(connection)
+            return queries.any_unfinished(connection)
 
     def tend(self) -> None:
         """Start again whatever has died."""
@@ -134,7 +134,7 @@ class Stack:
 
 
 def _migrate(home: Home) -> None:
-    schema.migrate(Ledger(home.database_url("postgres")))
+    schema_version.migrate(Ledger(home.database_url("postgres")))
 
 
 def _is_due(child: Child) -> bool:

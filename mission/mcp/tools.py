@@ -7,11 +7,11 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from mission import views
+from mission.artifacts import Store
 from mission.client import Client
 from mission.domain.mission_file import Specification, Task
 from mission.domain.records import Blob, Evidence
 from mission.errors import Refused
-from mission.ledger.artifacts import Artifacts
 from mission.llm import guide
 from mission.rules.handoff.briefing import feedback
 
@@ -75,7 +75,7 @@ def result(client: Client, given: Named) -> Answer:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
     answer = _veiled(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
     answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
-    store, room, listed = Artifacts(client._session.ledger()), MOST_TEXT_BYTES, 0
+    store, room, listed = client._session.ledger().artifacts, MOST_TEXT_BYTES, 0
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
         files = answer["deliverables"][name]["files"] = {}
         for path, blob in list(delivered.files.items())[: max(MOST_FILES - listed, 1)]:
@@ -86,7 +86,7 @@ def result(client: Client, given: Named) -> Answer:
     return answer
 
 
-def _start(store: Artifacts, blob: Blob, most_bytes: int) -> str | None:
+def _start(store: Store, blob: Blob, most_bytes: int) -> str | None:
     """None for what isn't text."""
     pieces = store.read(blob)
     start = b"".join(pieces) if blob.size <= most_bytes else next(pieces)[:most_bytes]

@@ -6,8 +6,7 @@ from pydantic import ValidationError
 
 from mission.domain.events import StoredEvent
 from mission.domain.values import canonical
-from mission.ledger import queries, store
-from mission.ledger.artifacts import Artifacts
+from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.proof import bundle
 from mission.proof.audit import Audited, audit
@@ -18,7 +17,7 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
     with ledger.transaction(snapshot=True) as connection:
         entries = list(queries.entries(connection, mission_id))
-        unit = store.UnitOfWork(connection)
+        unit = unit_of_work.UnitOfWork(connection)
         try:
             unit.read([mission_id])
             mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]
@@ -26,7 +25,7 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
             steps, request = rows.steps(None), rows.request()
         except ValidationError as error:
             raise AuditFailure(f"a row of its tables can't be read: {error}") from None
-    audited = audit(mission_id, entries, Artifacts(ledger), head)
+    audited = audit(mission_id, entries, ledger.artifacts, head)
     replayed = audited.state
     compare("missions", {mission_id: replayed.mission}, {mission_id: mission})
     compare("tasks", replayed.task_rows, {task.id: task for task in tasks})
@@ -41,5 +40,5 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
 def export(ledger: Ledger, mission_id: str, target: Path) -> Audited:
     """Only a mission that passes its audit is exported."""
     audited, entries = audit_ledger(ledger, mission_id)
-    bundle.write(target, mission_id, entries, audited.artifacts, Artifacts(ledger))
+    bundle.write(target, mission_id, entries, audited.artifacts, ledger.artifacts)
     return audited

@@ -7,14 +7,14 @@ from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
 from mission.domain.text import suggestion
 from mission.errors import Refused
-from mission.ledger import queries, store
+from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules import graph
 
 
 def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
     with ledger.transaction(snapshot=True) as connection:
-        state = store.read(connection, mission_id)
+        state = unit_of_work.read_state(connection, mission_id)
         status = views.status(state)
         if name not in status.deliverables:
             remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
@@ -28,7 +28,7 @@ def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
             step, speaking = state.step(task), views.latest(state, state.task(task))
             yield f"task {task}: {status.tasks[task].status}"
             yield f"  {step.task.label}"
-            yield from map(_attempt, queries.attempts_of(connection, mission_id, task))
+            yield from map(_attempt, queries.started_attempts(connection, mission_id, task))
             if speaking and speaking.report:
                 own = (item for item in speaking.evidence if item.key and not item.deliverable)
                 yield from (f"  {item.result}: {item.label}" for item in own)

@@ -22,8 +22,7 @@ from mission import views, watching
 from mission.client import Client, deliverable_files
 from mission.domain.rows import MissionStatus
 from mission.errors import Unknown
-from mission.ledger import browsing, queries
-from mission.ledger.artifacts import Artifacts
+from mission.ledger import listings, queries
 from mission.web import render, uploads
 
 POLL_SECONDS = 0.25
@@ -106,7 +105,7 @@ def missions(
 ) -> Page:
     """Newest first. `q` is part of an objective, or the start of an id."""
     with client._session.ledger().transaction() as connection:
-        rows = browsing.missions(connection, limit + 1, q.strip(), status, before)
+        rows = listings.missions(connection, limit + 1, q.strip(), status, before)
     listed = list(map(views.summary, rows[:limit]))
     return Page(missions=listed, next=listed[-1].id if len(rows) > limit else None)
 
@@ -202,9 +201,9 @@ def artifact(
     """Any bytes that the mission holds, verified or not. `name` is what a browser saves them as."""
     ledger = client._session.ledger()
     with ledger.transaction() as connection:
-        if (blob := browsing.held(connection, mission_id, sha256)) is None:
+        if (blob := listings.find_artifact(connection, mission_id, sha256)) is None:
             raise Unknown(f"mission {mission_id} holds no artifact {sha256}")
-    return _download(Artifacts(ledger).read(blob), name.rpartition("/")[2] or sha256)
+    return _download(ledger.artifacts.read(blob), name.rpartition("/")[2] or sha256)
 
 
 @router.get("/missions/{mission_id}/result", response_class=Response)
@@ -212,7 +211,7 @@ def result(client: Served, mission_id: Id) -> Response:
     """A verified mission's deliverables, as a zip file."""
     with client._session.reading(mission_id) as state:
         files, ended = deliverable_files(state), state.mission.ended_at or state.now
-    source, spool = Artifacts(client._session.ledger()), tempfile.TemporaryFile()  # noqa: SIM115
+    source, spool = client._session.ledger().artifacts, tempfile.TemporaryFile()  # noqa: SIM115
     with zipfile.ZipFile(spool, "w") as archive:
         for path, blob in files.items():
             entry = zipfile.ZipInfo(path, ended.timetuple()[:6])

@@ -9,9 +9,8 @@ from mission import views
 from mission.domain import events as e
 from mission.domain.records import Blob, Files
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.ledger import browsing, leases, queries, store
-from mission.ledger.artifacts import Artifacts
-from mission.ledger.connection import Connection, Ledger
+from mission.ledger import listings, live_logs, queries, unit_of_work
+from mission.ledger.connection import Ledger, LedgerSession
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import required_checks, verdict
@@ -64,31 +63,31 @@ class Revision:
     ending: e.Evaluated | None = None
 
 
-def inbox(connection: Connection) -> list[tuple[MissionRow, list[views.BlockerView]]]:
+def inbox(connection: LedgerSession) -> list[tuple[MissionRow, list[views.BlockerView]]]:
     found = []
-    for mission_id in browsing.waiting(connection, MOST_WAITING):
-        state = store.read(connection, mission_id)
-        tasks = state.tasks(browsing.with_blockers(connection, state.mission, 3))
+    for mission_id in listings.waiting_missions(connection, MOST_WAITING):
+        state = unit_of_work.read_state(connection, mission_id)
+        tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, 3))
         found.append((state.mission, views.blockers(state.mission, tasks)))
     return found
 
 
 def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = TASKS_A_PAGE) -> Facts:
-    previews = Previews(Artifacts(ledger))
+    previews = Previews(ledger.artifacts)
     with ledger.transaction(snapshot=True) as connection:
-        state = store.read(connection, mission_id)
+        state = unit_of_work.read_state(connection, mission_id)
         row = state.mission
-        kinds = browsing.kinds(connection, row)
+        kinds = listings.task_counts_by_group(connection, row)
         counts = sum(map(Counter, kinds.values()), Counter[str]())
         drawn = counts.total() <= MOST_DRAWN
-        listed = browsing.tasks(
+        listed = listings.tasks(
             connection, row, search.text, search.status, (search.page - 1) * most_listed, most_listed + 1
         )
         if drawn:
             status = views.status(state)
         else:
-            failed = (each.id for each in browsing.tasks(connection, row, "", "failed", 0, MOST_WAITING))
-            status = views.status(state, [*browsing.with_blockers(connection, row, MOST_WAITING), *failed])
+            failed = (each.id for each in listings.tasks(connection, row, "", "failed", 0, MOST_WAITING))
+            status = views.status(state, [*listings.blocked_task_ids(connection, row, MOST_WAITING), *failed])
         steps = state.steps(status.tasks) if drawn else []
         largest = sorted(kinds, key=lambda kind: -sum(kinds[kind].values()))[:MOST_KINDS]
         delivered = row.evaluation.deliverables if row.evaluation else {}
@@ -110,17 +109,17 @@ def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = 
             "search": search,
             "listed": listed[:most_listed],
             "more": len(listed) > most_listed,
-            **_timeline(browsing.latest_attempts(connection, mission_id, MOST_TIMED)[::-1], state.now),
-            "revisions": _revisions(browsing.revising(connection, mission_id)),
+            **_timeline(listings.latest_attempts(connection, mission_id, MOST_TIMED)[::-1], state.now),
+            "revisions": _revisions(listings.revision_events(connection, mission_id)),
         }
 
 
 def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
-    artifacts = Artifacts(ledger)
+    artifacts = ledger.artifacts
     previews = Previews(artifacts)
     with ledger.transaction(snapshot=True) as connection:
-        state = store.read(connection, mission_id)
-        attempts = queries.attempts_of(connection, mission_id, name)
+        state = unit_of_work.read_state(connection, mission_id)
+        attempts = queries.started_attempts(connection, mission_id, name)
         # A task that a replan has dropped keeps its attempts.
         planned = state.tasks([name]) if attempts else [known_task(state, name)]
         status, step = views.status(state, [name]), state.step(name) if planned else None
@@ -128,7 +127,7 @@ def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
         logs = {}
         for each in shown:
             stored = each.report and each.report.log
-            whole = b"".join(artifacts.read(stored)) if stored else leases.live_log(connection, each.token, 0)
+            whole = b"".join(artifacts.read(stored)) if stored else live_logs.read(connection, each.token, 0)
             logs[each.token] = whole[-LOG_TAIL_BYTES:].decode(errors="replace"), len(whole) > LOG_TAIL_BYTES
         near = [*step.after[:MOST_FILES], *step.dependents[:MOST_FILES]] if step else []
         blockers = [each for each in status.blockers if each.task == name]

@@ -7,7 +7,7 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from mission.domain.records import Outcome
-from mission.ledger import figures, fleet
+from mission.ledger import aggregates, membership
 from mission.ledger.connection import Ledger
 
 TIMED = {
@@ -23,11 +23,12 @@ class Collector:
 
     def collect(self) -> Iterator[Metric]:
         with self._ledger.transaction(snapshot=True) as connection:
-            figures.allow_scans(connection)
-            attempts, missions = Counter(figures.attempts(connection)), Counter(figures.missions(connection))
-            backlog, unsent = figures.backlog(connection), figures.unsent_notices(connection)
-            spreads = {span: figures.spread(connection, span) for span in TIMED}
-            present = [member for member in fleet.members(connection) if member.present]
+            aggregates.allow_scans(connection)
+            attempts = Counter(aggregates.attempt_counts(connection))
+            missions = Counter(aggregates.mission_counts(connection))
+            backlog, unsent = aggregates.task_counts(connection), aggregates.unsent_notices(connection)
+            spreads = {span: aggregates.histogram(connection, span) for span in TIMED}
+            present = [member for member in membership.members(connection) if member.present]
         backlog |= {status: attempts[status] for status in ("claimed", "running", "reported")}
         yield _gauge("backlog_tasks", "Tasks of open missions that are yet to be judged.", "state", backlog)
         states = {state: missions[state] for state in ("created", "running", "blocked", *get_args(Outcome))}
@@ -44,7 +45,7 @@ class Collector:
             verdicts.add_metric([result], attempts[result])
         yield verdicts
         yield CounterMetricFamily("mission_lease_losses", "Attempts whose worker fell silent.", attempts["lost"])
-        bounds = [*map(str, figures.BOUNDS_SECONDS), "+Inf"]
+        bounds = [*map(str, aggregates.BOUNDS_SECONDS), "+Inf"]
         for span, (within, seconds) in spreads.items():
             buckets = list(zip(bounds, within, strict=True))
             yield HistogramMetricFamily(f"mission_{span}_seconds", TIMED[span], buckets, seconds)

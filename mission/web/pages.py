@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from mission.domain.fleet import pools
 from mission.domain.rows import MissionStatus
-from mission.ledger import backlog, browsing, fleet
+from mission.ledger import listings, membership, scheduling
 from mission.web import facts, render
 from mission.web.api import Id, Served, Words
 
@@ -22,7 +22,7 @@ router = APIRouter(include_in_schema=False)
 def missions(client: Served, q: Words = "", status: Literal[MissionStatus, ""] = "", before: Words = "") -> Response:
     ledger = client._session.ledger()
     with ledger.transaction(snapshot=True) as connection:
-        rows = browsing.missions(connection, MISSIONS_A_PAGE + 1, q.strip(), status, before)
+        rows = listings.missions(connection, MISSIONS_A_PAGE + 1, q.strip(), status, before)
         found = {"inbox": facts.inbox(connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
     return HTMLResponse(render.page("missions", found, search=facts.Search(q, status), more=rows[MISSIONS_A_PAGE:]))
 
@@ -53,7 +53,7 @@ def task(client: Served, mission_id: Id, name: str, seen: Seen = "") -> Response
 @router.get("/fleet")
 def the_fleet(client: Served, request: Request) -> Response:
     with client._session.ledger().transaction(snapshot=True) as connection:
-        members, busy = fleet.members(connection), backlog.running_by_worker(connection)
+        members, busy = membership.members(connection), scheduling.running_by_worker(connection)
     found = {"members": members, "pools": pools(members), "busy": busy, "flower": request.app.state.flower}
     return HTMLResponse(render.page("fleet", found))
 

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from mission.client import Client
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
-from mission.ledger import schema
+from mission.ledger import schema_version
 from mission.web import api, metrics, pages, render
 from mission.web.guard import Guard, refusal
 
@@ -40,7 +40,7 @@ def application(client: Client, flower: str | None) -> FastAPI:
         """Whether the ledger answers. It needs no token."""
         try:
             with client._session.ledger().transaction() as connection:
-                schema.require_current(connection)
+                schema_version.require_current(connection)
         except MissionError:
             raise Unavailable("the ledger can't be used; `mission doctor` says why") from None
         return {"status": "ok"}

@@ -6,7 +6,7 @@ from psycopg import sql
 
 from mission.domain import events as e
 from mission.ledger import locks
-from mission.ledger.connection import Connection, Ledger, column, value
+from mission.ledger.connection import Ledger, LedgerSession, column, value
 
 # What follows from any change to a task, whoever made it.
 SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
@@ -75,7 +75,7 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
     A role can log in only once it has been given a password.
     """
     with ledger.transaction() as connection:
-        locks.hold(connection, "migration")
+        locks.acquire(connection, "migration")
         existing = column(connection, "SELECT rolname FROM pg_roles")
         able = value(connection, "SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user")
         absent = [role for role in EVENTS if f"mission_{role}" not in existing]
@@ -91,7 +91,7 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
     return True
 
 
-def _set_password(connection: Connection, role: str, password: str) -> None:
+def _set_password(connection: LedgerSession, role: str, password: str) -> None:
     # Hashed here, so that the server's log never holds the password.
     hashed = connection.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
     connection.execute(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mission.ledger.connection import Connection, records
+from mission.ledger.connection import LedgerSession, records
 
 FIRST_WAIT_SECONDS = 2
 LONGEST_WAIT_SECONDS = 600
@@ -19,19 +19,19 @@ BACKOFF = f"least({FIRST_WAIT_SECONDS} * 2 ^ least(tries - 1, 20), {LONGEST_WAIT
 Notice = dict[str, Any]
 
 
-def take(connection: Connection, lease_seconds: float) -> Notice | None:
+def lease_next(connection: LedgerSession, lease_seconds: float) -> Notice | None:
     """It comes due again after `lease_seconds`, in case its sender dies."""
     return next(iter(records(connection, NEXT, [lease_seconds])), None)
 
 
-def received(connection: Connection, notice: Notice) -> None:
+def delete(connection: LedgerSession, notice: Notice) -> None:
     connection.execute(f"DELETE FROM mission.notices WHERE {THIS}", notice)
 
 
-def put_off(connection: Connection, notice: Notice) -> None:
+def retry_later(connection: LedgerSession, notice: Notice) -> None:
     connection.execute(f"UPDATE mission.notices SET due = now() + {BACKOFF} * interval '1 s' WHERE {THIS}", notice)
 
 
-def drop_unwanted(connection: Connection) -> None:
+def delete_untried(connection: LedgerSession) -> None:
     """Those that no scheduler has tried in a minute, which shows that none has a webhook."""
     connection.execute("DELETE FROM mission.notices WHERE tries = 0 AND due < now() - interval '1 minute'")

@@ -9,8 +9,8 @@ from mission.domain.records import Step
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.domain.values import canonical
 from mission.errors import Unknown
-from mission.ledger.connection import Connection, Ledger, value
-from mission.ledger.rows import STEPS, TASKS, Rows, parsed
+from mission.ledger.connection import Ledger, LedgerSession, value
+from mission.ledger.row_source import STEPS, TASKS, Rows, parsed
 from mission.ledger.writing import write
 from mission.rules.state import State
 
@@ -27,7 +27,7 @@ LOCK = """
 _TASK, _STEP = (
     f"({query.format(mission='a.mission_id', revision='a.revision')} AND id = a.task)" for query in (TASKS, STEPS)
 )
-# The columns that `Books.take_in` wants of an attempt `a`: by itself, or with its task and step.
+# The columns that `Books.load_rows` wants of an attempt `a`: by itself, or with its task and step.
 ATTEMPT = "a.mission_id, to_json(a)::text, NULL, NULL"
 WITH_WORK = f"a.mission_id, to_json(a)::text, {_TASK}, {_STEP}"
 # A lease is taken without its mission's lock, so whoever would end one has to lock its attempt too.
@@ -45,8 +45,8 @@ RESERVE = """
 class UnitOfWork:
     """The missions that one transaction has open. It reads and writes for all of them at once."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: LedgerSession) -> None:
+        self.session = connection
         self.states: dict[str, State] = {}
         self.rows: dict[str, Rows] = {}
 
@@ -58,8 +58,8 @@ class UnitOfWork:
 
     def _open(self, query: str, ids: Iterable[str]) -> None:
         absent = list({*ids} - self.states.keys())
-        for text, now in self.connection.again(query, [absent]).fetchall() if absent else ():
-            rows = Rows(self.connection, text)
+        for text, now in self.session.again(query, [absent]).fetchall() if absent else ():
+            rows = Rows(self.session, text)
             self.rows[rows.mission.id], self.states[rows.mission.id] = rows, State(rows.mission, now, rows)
 
     def state(self, mission_id: str) -> State:
@@ -71,10 +71,10 @@ class UnitOfWork:
         """Their missions first. One that has been pruned is left out."""
         self.lock(tokens)
         query = LOCK_ATTEMPTS.format(WITH_WORK if with_work else ATTEMPT)
-        self.take_in(self.connection.again(query, [[token for own in tokens.values() for token in own]]).fetchall())
+        self.load_rows(self.session.again(query, [[token for own in tokens.values() for token in own]]).fetchall())
         return [(self.states[mission_id], own) for mission_id, own in tokens.items() if mission_id in self.states]
 
-    def take_in(self, found: Iterable[tuple[Any, ...]]) -> None:
+    def load_rows(self, found: Iterable[tuple[Any, ...]]) -> None:
         """Rows that a rule would otherwise ask for one by one: a mission's id, an attempt, a task and a step."""
         for mission_id, attempt_text, task_text, step_text in found:
             if (state := self.states.get(mission_id)) is None:
@@ -91,7 +91,7 @@ class UnitOfWork:
                 step = parsed(Step, step_text)
                 state.step_rows.setdefault(step.id, step)
 
-    def gather(self, tasks: Iterable[tuple[State, str]], steps: bool) -> None:
+    def prefetch(self, tasks: Iterable[tuple[State, str]], steps: bool) -> None:
         """Read in one query those of the named tasks that aren't read yet."""
         wanted = [
             {"mission_id": state.mission.id, "revision": state.mission.revision, "task": name}
@@ -100,37 +100,37 @@ class UnitOfWork:
             if name not in state.task_rows or (steps and name not in state.step_rows)
         ]
         if wanted:
-            self.take_in(self.connection.again(WORK, [json.dumps(wanted)]).fetchall())
+            self.load_rows(self.session.again(WORK, [json.dumps(wanted)]).fetchall())
 
-    def write(self) -> None:
-        write(self.connection, [(state, self.rows[mission_id]) for mission_id, state in self.states.items()])
+    def flush(self) -> None:
+        write(self.session, [(state, self.rows[mission_id]) for mission_id, state in self.states.items()])
 
 
-def among(tokens: Tokens, wanted: Collection[str | None]) -> Tokens:
+def filter_tokens(tokens: Tokens, wanted: Collection[str | None]) -> Tokens:
     found = {mission_id: [token for token in own if token in wanted] for mission_id, own in tokens.items()}
     return {mission_id: own for mission_id, own in found.items() if own}
 
 
-def reserve(connection: Connection, mission_id: str, key: str | None) -> str:
+def reserve_mission(connection: LedgerSession, mission_id: str, key: str | None) -> str:
     """Make an empty mission, and return its id, or that of the mission which already has the key."""
     found: str | None = value(connection, RESERVE, [canonical(MissionRow(id=mission_id, key=key).__dict__)])
     return found or str(value(connection, "SELECT id FROM mission.missions WHERE key = %s", [key]))
 
 
-def read(connection: Connection, mission_id: str) -> State:
+def read_state(connection: LedgerSession, mission_id: str) -> State:
     (unit := UnitOfWork(connection)).read([mission_id])
     return unit.state(mission_id)
 
 
 @contextmanager
-def locked(connection: Connection, mission_id: str) -> Iterator[State]:
+def lock_state(connection: LedgerSession, mission_id: str) -> Iterator[State]:
     """A mission under its row lock, inside a transaction that the caller commits."""
     (unit := UnitOfWork(connection)).lock([mission_id])
     yield unit.state(mission_id)
-    unit.write()
+    unit.flush()
 
 
 @contextmanager
-def changing(ledger: Ledger, mission_id: str) -> Iterator[State]:
-    with ledger.transaction() as connection, locked(connection, mission_id) as state:
+def change_mission(ledger: Ledger, mission_id: str) -> Iterator[State]:
+    with ledger.transaction() as connection, lock_state(connection, mission_id) as state:
         yield state

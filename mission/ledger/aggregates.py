@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mission.ledger.connection import Connection
+from mission.ledger.connection import LedgerSession
 
 BOUNDS_SECONDS = [0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0, 86400.0]
 # What is timed: the table, the two ends, and which rows count.
@@ -24,30 +24,30 @@ class Spread(NamedTuple):
     seconds: float
 
 
-def allow_scans(connection: Connection) -> None:
+def allow_scans(connection: LedgerSession) -> None:
     connection.execute("SET LOCAL enable_seqscan = on")
 
 
-def backlog(connection: Connection) -> dict[str, int]:
+def task_counts(connection: LedgerSession) -> dict[str, int]:
     return dict(zip(("ready", "blocked", "pending"), connection.execute(BACKLOG).fetchall()[0], strict=True))
 
 
-def attempts(connection: Connection) -> dict[str, int]:
+def attempt_counts(connection: LedgerSession) -> dict[str, int]:
     query = "SELECT status, count(*) FROM mission.attempts WHERE task IS NOT NULL GROUP BY status"
     return dict(connection.execute(query).fetchall())
 
 
-def missions(connection: Connection) -> dict[str, int]:
+def mission_counts(connection: LedgerSession) -> dict[str, int]:
     """By outcome, or by status until there is one."""
     query = "SELECT coalesce(outcome, status), count(*) FROM mission.missions GROUP BY 1"
     return dict(connection.execute(query).fetchall())
 
 
-def unsent_notices(connection: Connection) -> int:
+def unsent_notices(connection: LedgerSession) -> int:
     return int(connection.execute("SELECT count(*) FROM mission.notices WHERE tries > 0").fetchall()[0][0])
 
 
-def spread(connection: Connection, span: str) -> Spread:
+def histogram(connection: LedgerSession, span: str) -> Spread:
     table, start, end, counted = SPANS[span]
     counts = ", ".join(f"count(*) FILTER (WHERE took <= {bound}::float)" for bound in BOUNDS_SECONDS)
     rows = f"SELECT date_part('epoch', {end} - {start}) AS took FROM mission.{table} WHERE {counted}"

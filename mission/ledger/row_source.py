@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from mission.domain.records import Request, Step
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
 from mission.domain.values import share_empty_values
-from mission.ledger.connection import Connection, value
+from mission.ledger.connection import LedgerSession, value
 
 R = TypeVar("R", bound=Row)
 
@@ -29,7 +29,7 @@ REQUEST = "SELECT request::text FROM mission.requests WHERE mission_id = %s"
 
 
 class Rows:
-    def __init__(self, connection: Connection, mission: str) -> None:
+    def __init__(self, connection: LedgerSession, mission: str) -> None:
         self._connection = connection
         self._read: dict[type[Row], dict[str, tuple[Any, ...]]] = {MissionRow: {}, TaskRow: {}, AttemptRow: {}}
         self.mission = self.remember(MissionRow, "id", mission)

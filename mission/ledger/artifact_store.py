@@ -10,7 +10,7 @@ from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
 from mission.errors import Refused
 from mission.ledger import locks
-from mission.ledger.connection import Connection, Ledger
+from mission.ledger.connection import Ledger, LedgerSession
 
 CHUNK_BYTES = 2**20
 CHUNKS_AT_ONCE = 4
@@ -32,29 +32,6 @@ CHUNKS = (
 )
 
 
-def put(connection: Connection, held: Mapping[str, Mapping[Blob, Path]]) -> None:
-    """Store each mission's blobs. A new one is hashed again on the way, so a file that has changed is refused."""
-    sources = {blob.sha256: (blob.size, path) for blobs in held.values() for blob, path in blobs.items()}
-    if not sources:
-        return
-    hashes = sorted(sources)
-    locks.share(connection, "artifacts")
-    added = connection.again(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).fetchall()
-    batch: list[tuple[str, int, bytes]] = []
-    batch_bytes = 0
-    for sha256, size in added:
-        for position, data in enumerate(_pieces(sha256, size, sources[sha256][1])):
-            batch.append((sha256, position, data))
-            batch_bytes += len(data)
-            if batch_bytes >= CHUNKS_AT_ONCE * CHUNK_BYTES:
-                connection.cursor().executemany(ADD_CHUNK, batch)
-                batch, batch_bytes = [], 0
-    if batch:
-        connection.cursor().executemany(ADD_CHUNK, batch)
-    pairs = sorted({(mission_id, blob.sha256) for mission_id, blobs in held.items() for blob in blobs})
-    connection.again(HOLD, [list(column) for column in zip(*pairs, strict=True)])
-
-
 def _pieces(sha256: str, size: int, path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
@@ -64,19 +41,42 @@ def _pieces(sha256: str, size: int, path: Path) -> Iterator[bytes]:
 
 
 Chunks = Sequence[bytes]
+Retry = Callable[[Callable[[], Chunks]], Chunks]
 
 
-class Artifacts:
-    def __init__(self, ledger: Ledger, attempt: Callable[[Callable[[], Chunks]], Chunks] = operator.call) -> None:
-        """Each read from Postgres goes through `attempt`, which may try it again."""
-        self._ledger, self._attempt = ledger, attempt
+class PostgresStore:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
 
-    def read(self, blob: Blob) -> Iterator[bytes]:
-        return checked(blob.sha256, blob.size, self._stream(blob.sha256))
+    def put(self, connection: LedgerSession, held: Mapping[str, Mapping[Blob, Path]]) -> None:
+        """Store each mission's blobs. A new one is hashed again on the way, so a file that has changed is refused."""
+        sources = {blob.sha256: (blob.size, path) for blobs in held.values() for blob, path in blobs.items()}
+        if not sources:
+            return
+        hashes = sorted(sources)
+        locks.acquire_shared(connection, "artifacts")
+        added = connection.again(ADD, {"hashes": hashes, "sizes": [sources[name][0] for name in hashes]}).fetchall()
+        batch: list[tuple[str, int, bytes]] = []
+        batch_bytes = 0
+        for sha256, size in added:
+            for position, data in enumerate(_pieces(sha256, size, sources[sha256][1])):
+                batch.append((sha256, position, data))
+                batch_bytes += len(data)
+                if batch_bytes >= CHUNKS_AT_ONCE * CHUNK_BYTES:
+                    connection.cursor().executemany(ADD_CHUNK, batch)
+                    batch, batch_bytes = [], 0
+        if batch:
+            connection.cursor().executemany(ADD_CHUNK, batch)
+        pairs = sorted({(mission_id, blob.sha256) for mission_id, blobs in held.items() for blob in blobs})
+        connection.again(HOLD, [list(column) for column in zip(*pairs, strict=True)])
 
-    def _stream(self, sha256: str) -> Iterator[bytes]:
+    def read(self, blob: Blob, retry: Retry = operator.call) -> Iterator[bytes]:
+        """Each read from Postgres goes through `retry`, which may try it again."""
+        return checked(blob.sha256, blob.size, self._stream(blob.sha256, retry))
+
+    def _stream(self, sha256: str, retry: Retry) -> Iterator[bytes]:
         for first in count(0, CHUNKS_AT_ONCE):
-            chunks = self._attempt(partial(self._chunks, sha256, first))
+            chunks = retry(partial(self._chunks, sha256, first))
             yield from chunks
             if len(chunks) < CHUNKS_AT_ONCE:
                 return

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mission.errors import Refused
 from mission.ledger import locks
-from mission.ledger.connection import Connection, Ledger, explained, value
+from mission.ledger.connection import Ledger, LedgerSession, explained, value
 
 # A schema of its own keeps these tables apart from a user's in the same database.
 SCHEMA = "mission"
@@ -12,14 +12,14 @@ SCHEMA = "mission"
 REVISION = "0002"
 
 
-def revision(connection: Connection) -> str | None:
+def revision(connection: LedgerSession) -> str | None:
     if value(connection, f"SELECT to_regclass('{SCHEMA}.alembic_version')") is None:
         return None
     found: str | None = value(connection, f"SELECT version_num FROM {SCHEMA}.alembic_version")
     return found
 
 
-def require_current(connection: Connection) -> None:
+def require_current(connection: LedgerSession) -> None:
     found = revision(connection)
     if found is None:
         raise Refused("this database has no ledger yet; run `mission migrate`")
@@ -54,7 +54,7 @@ def _upgrade(ledger: Ledger) -> None:
         )
         try:
             with engine.begin() as connection:
-                locks.hold(driver, "migration")
+                locks.acquire(driver, "migration")
                 driver.execute(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}")
                 config = Config(attributes={"connection": connection})
                 config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))

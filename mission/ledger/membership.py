@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from mission.domain.fleet import Member
 from mission.domain.values import canonical
-from mission.ledger.connection import Connection
+from mission.ledger.connection import LedgerSession
 
 HALF_LIFE = timedelta(days=30)
 
@@ -34,13 +34,13 @@ REWARD = f"""
 """
 
 
-def announce(connection: Connection, member: Member, present_seconds: float) -> None:
+def heartbeat(connection: LedgerSession, member: Member, present_seconds: float) -> None:
     documents = (each and canonical(each) for each in (member.contract, member.policy, member.model))
     facts = [member.id, member.role, member.slots, member.limit, *documents]
     connection.execute(ANNOUNCE, [*facts, timedelta(seconds=present_seconds)])
 
 
-def members(connection: Connection) -> list[Member]:
+def members(connection: LedgerSession) -> list[Member]:
     return [
         _member(*facts).model_copy(update={"seen_at": seen_at, "present": present})
         for *facts, seen_at, present in connection.again(MEMBERS).fetchall()
@@ -55,15 +55,15 @@ def _member(name: str, role: str, slots: int, limit: int | None, *documents: str
     return Member.model_validate(facts | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
 
 
-def forget_silent(connection: Connection) -> None:
+def delete_stale(connection: LedgerSession) -> None:
     connection.execute("DELETE FROM mission.members WHERE present_until < now() - interval '1 day'")
 
 
-def scores(connection: Connection) -> dict[tuple[str, str], float]:
+def scores(connection: LedgerSession) -> dict[tuple[str, str], float]:
     return {(pool, adapter): score for pool, adapter, score in connection.execute(SCORES)}
 
 
-def reward(connection: Connection, mission_ids: list[str]) -> None:
+def add_scores(connection: LedgerSession, mission_ids: list[str]) -> None:
     """A point to each pool, for each kind of task that it did in a mission that ended verified."""
     if mission_ids:
         connection.execute(REWARD, [mission_ids])

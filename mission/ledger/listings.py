@@ -6,7 +6,7 @@ from mission.domain import events as e
 from mission.domain.events import StoredEvent
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.ledger.connection import Connection, column, records, value
+from mission.ledger.connection import LedgerSession, column, records, value
 
 LARGEST_EVENT_READ = 2**21
 
@@ -66,22 +66,24 @@ class Listed(NamedTuple):
     cause: str | None
 
 
-def missions(connection: Connection, most: int, text: str = "", status: str = "", before: str = "") -> list[MissionRow]:
+def missions(
+    connection: LedgerSession, most: int, text: str = "", status: str = "", before: str = ""
+) -> list[MissionRow]:
     """Newest first, from the one after `before`, so that a page stays put while missions arrive."""
     found = records(connection, MISSIONS, {"text": text, "status": status, "before": before, "most": most})
     return list(map(MissionRow.model_validate, found))
 
 
-def waiting(connection: Connection, most: int) -> list[str]:
+def waiting_missions(connection: LedgerSession, most: int) -> list[str]:
     return column(connection, WAITING, [most])
 
 
-def with_blockers(connection: Connection, mission: MissionRow, most: int) -> list[str]:
+def blocked_task_ids(connection: LedgerSession, mission: MissionRow, most: int) -> list[str]:
     """Those that wait for a person's word come first."""
     return column(connection, WITH_BLOCKERS, [mission.id, most]) if mission.waiting else []
 
 
-def kinds(connection: Connection, mission: MissionRow) -> dict[str, dict[str, int]]:
+def task_counts_by_group(connection: LedgerSession, mission: MissionRow) -> dict[str, dict[str, int]]:
     """How many tasks are in each state, for each name up to its first digit."""
     found: dict[str, dict[str, int]] = {}
     for kind, status, count in connection.execute(KINDS, {"mission": mission.id, "revision": mission.revision}):
@@ -89,23 +91,23 @@ def kinds(connection: Connection, mission: MissionRow) -> dict[str, dict[str, in
     return found
 
 
-def tasks(connection: Connection, mission: MissionRow, text: str, status: str, skip: int, most: int) -> list[Listed]:
+def tasks(connection: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int) -> list[Listed]:
     """What has failed, waits or is under way comes first."""
     given = {"mission": mission.id, "revision": mission.revision, "text": text, "status": status}
     return [Listed(*row) for row in connection.execute(TASKS, given | {"skip": skip, "most": most})]
 
 
-def latest_attempts(connection: Connection, mission_id: str, most: int) -> list[AttemptRow]:
+def latest_attempts(connection: LedgerSession, mission_id: str, most: int) -> list[AttemptRow]:
     names = column(connection, LATEST_TASKS, [mission_id, most])
     return list(map(AttemptRow.model_validate, records(connection, LATEST_ATTEMPTS, [mission_id, names, most])))
 
 
-def revising(connection: Connection, mission_id: str) -> list[StoredEvent]:
+def revision_events(connection: LedgerSession, mission_id: str) -> list[StoredEvent]:
     """The events that begin, carry work into and end each revision. A very large one comes without its body."""
     types = [e.PlanCommitted.type, e.TaskKept.type, e.Evaluated.type]
     return [StoredEvent(*row) for row in connection.execute(REVISING, [mission_id, types])]
 
 
-def held(connection: Connection, mission_id: str, sha256: str) -> Blob | None:
+def find_artifact(connection: LedgerSession, mission_id: str, sha256: str) -> Blob | None:
     size = value(connection, HELD, [mission_id, sha256])
     return None if size is None else Blob(sha256=sha256, size=size)

@@ -3,21 +3,21 @@
 from datetime import datetime
 
 from mission.domain.fleet import pools
-from mission.ledger import backlog, browsing, fleet
-from mission.ledger.connection import Connection, value
+from mission.ledger import listings, membership, scheduling
+from mission.ledger.connection import LedgerSession, value
 
 MOST_MISSIONS = 100
 WAITING = "SELECT coalesce(sum(ready), 0), coalesce(sum(waiting), 0) FROM mission.missions WHERE outcome IS NULL"
 SHOWN = {"id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed"}
 
 
-def take(connection: Connection) -> tuple[datetime, dict[str, object]]:
+def snapshot(connection: LedgerSession) -> tuple[datetime, dict[str, object]]:
     now: datetime = value(connection, "SELECT now()")
-    members, moving = fleet.members(connection), backlog.moving(connection)
+    members, moving = membership.members(connection), scheduling.in_flight_attempts(connection)
     present = [member for member in members if member.present]
     by_status = connection.execute("SELECT status, count(*) FROM mission.missions GROUP BY status").fetchall()
     ((ready, blocked),) = connection.execute(WAITING).fetchall()
-    newest = browsing.missions(connection, MOST_MISSIONS)
+    newest = listings.missions(connection, MOST_MISSIONS)
     return now, {
         "at": now,
         "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},

@@ -4,11 +4,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from mission.domain.records import Blocker
-from mission.ledger.connection import Connection, column, value
+from mission.ledger.connection import LedgerSession, column, value
 from mission.rules.batching import LARGEST_BATCH
 
 
-class Turn(NamedTuple):
+class FairnessKey(NamedTuple):
     """How a mission stands. The least goes next."""
 
     active: int
@@ -24,10 +24,10 @@ class Candidate(NamedTuple):
     demand: str
     priority: int
     position: int
-    turn: Turn
+    turn: FairnessKey
 
 
-class Moving(NamedTuple):
+class InFlightAttempt(NamedTuple):
     """An attempt that is on its way to a worker, with one, or on its way to a verdict."""
 
     mission_id: str
@@ -119,7 +119,7 @@ UNPLANNED = "SELECT id, blocker FROM mission.missions WHERE status = 'created' A
 OVERDUE = "SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()"
 
 
-def candidates(connection: Connection, most: int, missions: int | None) -> list[Candidate]:
+def candidates(connection: LedgerSession, most: int, missions: int | None) -> list[Candidate]:
     """Enough ready tasks for `most` messages, of each demand of each mission.
 
     Of the missions that set no priority, only the number in `missions` whose turn is next are looked at, and as many
@@ -129,50 +129,50 @@ def candidates(connection: Connection, most: int, missions: int | None) -> list[
     return [
         Candidate(owner, name, demand, priority, position, turn)
         for owner, demand, tasks, *standing in found
-        for turn in [Turn(*standing)]
+        for turn in [FairnessKey(*standing)]
         for name, priority, position in tasks
     ]
 
 
-def any_running(connection: Connection) -> bool:
+def any_running(connection: LedgerSession) -> bool:
     return bool(value(connection, "SELECT EXISTS (SELECT FROM mission.missions WHERE status = 'running')"))
 
 
-def load(connection: Connection) -> list[tuple[str, str, int]]:
+def slots_in_use(connection: LedgerSession) -> list[tuple[str, str, int]]:
     """How many slots the claimed and running attempts take up in each pool's queue. A batch takes one."""
     return [(pool, queue, count) for pool, queue, count in connection.again(LOAD).fetchall()]
 
 
-def running_by_worker(connection: Connection) -> dict[str, int]:
+def running_by_worker(connection: LedgerSession) -> dict[str, int]:
     return dict(connection.execute(RUNNING).fetchall())
 
 
-def moving(connection: Connection) -> list[Moving]:
-    return [Moving(*row) for row in connection.again(MOVING).fetchall()]
+def in_flight_attempts(connection: LedgerSession) -> list[InFlightAttempt]:
+    return [InFlightAttempt(*row) for row in connection.again(MOVING).fetchall()]
 
 
-def blocked_demands(connection: Connection) -> dict[str, Blocker]:
+def blocked_demands(connection: LedgerSession) -> dict[str, Blocker]:
     """Each demand that waits for the fleet, with what it was last seen to lack."""
     return {demand: Blocker.model_validate(found) for demand, found in connection.execute(BLOCKED_DEMANDS)}
 
 
-def blocked(connection: Connection, demand: str) -> list[tuple[str, list[str]]]:
+def blocked_tasks(connection: LedgerSession, demand: str) -> list[tuple[str, list[str]]]:
     return [(mission_id, names) for mission_id, names in connection.execute(BLOCKED, {"demand": demand})]
 
 
-def ready(connection: Connection, mission_id: str, demand: str) -> list[str]:
+def ready_tasks(connection: LedgerSession, mission_id: str, demand: str) -> list[str]:
     return column(connection, READY, {"mission": mission_id, "demand": demand})
 
 
-def overdue(connection: Connection) -> list[str]:
+def overdue_missions(connection: LedgerSession) -> list[str]:
     return column(connection, OVERDUE)
 
 
-def without_model(connection: Connection) -> list[str]:
+def missions_awaiting_model(connection: LedgerSession) -> list[str]:
     """Missions that wait for a model to plan them."""
     return [mission_id for mission_id, found in connection.execute(UNPLANNED) if found["missing"] == "adapter"]
 
 
-def mark_sent(connection: Connection, tokens: list[str], late_seconds: float) -> set[str]:
+def mark_sent(connection: LedgerSession, tokens: list[str], late_seconds: float) -> set[str]:
     """Those that this caller may send again. Of two schedulers, one gets each."""
     return set(column(connection, MARK_SENT, {"tokens": tokens, "late": late_seconds}))
