@@ -11,8 +11,8 @@ from mission.ledger.unit_of_work import UnitOfWork
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
-from scheduler.placing import Placed, place
 from scheduler.routing import Capacity, routes
+from scheduler.slot_assignment import Placed, place
 
 SPARE_MISSIONS = 8
 

@@ -14,7 +14,7 @@ from mission.domain.values import canonical
 from mission.errors import MissionError, exit_code
 from mission.local import control
 from mission.local.home import Home
-from tasks import logs
+from tasks import json_logging
 
 
 def start(role: str, options: dict[str, Any]) -> None:
@@ -25,9 +25,9 @@ def start(role: str, options: dict[str, Any]) -> None:
 
         return flower(settings, **options)
     if role in ("doctor", "probe"):
-        from tasks import trials
+        from tasks import diagnostics
 
-        found = trials.doctor(settings) if role == "doctor" else trials.probe(settings, json.load(sys.stdin))
+        found = diagnostics.doctor(settings) if role == "doctor" else diagnostics.probe(settings, json.load(sys.stdin))
         return print(canonical(found))
 
     from tasks.runtime import Runtime
@@ -57,7 +57,7 @@ def main() -> int:
         del os.environ[name]
     # Celery warns root about pickle, which is never accepted here.
     warnings.simplefilter("ignore", SecurityWarning)
-    logs.configure(role)
+    json_logging.configure(role)
     try:
         start(role, json.loads(options))
     except MissionError as error:

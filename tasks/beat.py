@@ -9,7 +9,7 @@ from celery import beat
 from mission.domain.fleet import Member
 from scheduler import webhook
 from scheduler.coordinator import TICK_SECONDS, Coordinator
-from tasks.presence import Presence
+from tasks.heartbeat import Presence
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)

@@ -26,10 +26,10 @@ from mission.errors import Refused
 from mission.ledger import inspection
 from mission.llm.gateway import Gateway
 from scheduler.coordinator import Coordinator
-from tasks import logs
-from tasks.equipment import equip, sandbox_fault, with_agent
+from tasks import json_logging
+from tasks.context_builder import equip, sandbox_fault, with_agent
 from tasks.execute import execute
-from tasks.presence import Presence
+from tasks.heartbeat import Presence
 from tasks.runtime import Runtime
 from workers.context import WorkerContext
 from workers.plugins.child_processes import start_orphan_killer
@@ -134,7 +134,7 @@ def _consume(
     queues: Sequence[str],
     handlers: dict[str, Callable[..., None]],
 ) -> None:
-    logs.mask(context.masked)
+    json_logging.mask(context.masked)
     app = runtime.broker.app
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(_plain(handler))

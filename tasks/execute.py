@@ -13,8 +13,8 @@ from mission.ledger import leases, live_logs
 from mission.ledger.unit_of_work import Tokens, UnitOfWork, filter_tokens
 from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import attempt_commands
+from tasks.batch_runner import BatchRunner, Turn
 from tasks.runtime import Runtime
-from tasks.turns import BatchRunner, Turn
 from workers.adapters.attempt import Performed, objection, perform
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal

@@ -15,9 +15,9 @@ from mission.rules import batching
 from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import attempt_commands
 from scheduler.coordinator import Coordinator
+from tasks.batch_runner import BatchRunner, Turn
 from tasks.consult import consult
 from tasks.runtime import Runtime, retry_while_unavailable
-from tasks.turns import BatchRunner, Turn
 from workers.checks.verification import examine
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal

@@ -1,4 +1,4 @@
-"""Which tasks may travel together. A wrong guess costs a moment and never an attempt: see `tasks/turns.py`."""
+"""Which tasks may travel together. A wrong guess costs a moment and never an attempt: see `tasks/batch_runner.py`."""
 
 from collections.abc import Sequence
 

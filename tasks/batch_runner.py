@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 
 from mission.errors import MissionError
 from mission.rules.lifecycle.attempt_commands import brief_lease_seconds
-from tasks.lease import keep
+from tasks.lease_renewal import keep
 from tasks.runtime import Runtime, retry_while_unavailable
 from workers.interrupt import StopSignal
 from workers.output_log import Log

@@ -9,7 +9,7 @@ from mission.artifacts import Local
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.records import Evidence, Request
-from tasks.equipment import equip, sandbox_fault
+from tasks.context_builder import equip, sandbox_fault
 from workers.checks import empty_output
 from workers.context import WorkerContext
 from workers.scratch import remove
