@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from mission import artifacts, views, watching
+from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import plans_wait
@@ -23,7 +23,7 @@ from mission.domain.paths import escapes
 from mission.domain.records import Author, Blob, Files, PlannedTask, Usage
 from mission.domain.values import jsonable
 from mission.errors import MissionError, Refused
-from mission.intake import probing, submission
+from mission.intake import submission, weak_checks
 from mission.intake.submission import Given, Submission, SubmissionChannel
 from mission.ledger import membership, queries, unit_of_work
 from mission.ledger.connection import LedgerSession
@@ -31,7 +31,9 @@ from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands, planning
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
-from mission.session import Session
+from mission.service import polling
+from mission.service.backend import Session
+from mission.views.status import Status, build_status, latest_judged_attempt
 
 LONGEST_KEY = 500
 
@@ -65,7 +67,7 @@ class Client:
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
         with submission.read(mission, self._session.settings.home, channel=channel) as given:
-            probing.require_failable_checks(given, self._session.settings)
+            weak_checks.require_failable_checks(given, self._session.settings)
             return self._store(given, key, usage)
 
     def _store(self, given: Submission, key: str | None, usage: Sequence[Usage]) -> str:
@@ -86,13 +88,13 @@ class Client:
         self._session.tell_fleet(state)
         return mission_id
 
-    def wait(self, mission_id: str, timeout: float | None = None) -> views.Status:
+    def wait(self, mission_id: str, timeout: float | None = None) -> Status:
         """Until it ends or blocks. Raises WaitTimeout after `timeout` seconds, and the mission goes on."""
-        return watching.wait(self._session, self._session.resolve(mission_id, for_work=True), timeout)
+        return polling.wait(self._session, self._session.resolve(mission_id, for_work=True), timeout)
 
-    def status(self, mission_id: str) -> views.Status:
+    def status(self, mission_id: str) -> Status:
         with self._session.reading(mission_id) as state:
-            return views.status(state)
+            return build_status(state)
 
     def events(self, mission_id: str, after: int = 0) -> Iterator[dict[str, Any]]:
         """Each has `seq`, `type`, `at` and `hash`, beside its own fields. `after` is the last `seq` to leave out."""
@@ -234,7 +236,7 @@ def deliverable_files(state: State) -> Files:
 
 
 def _task_files(state: State, name: str) -> Files:
-    attempt = views.latest(state, known_task(state, name))
+    attempt = latest_judged_attempt(state, known_task(state, name))
     if attempt is None or attempt.report is None:
         raise MissionError(f"`{name}` has stored nothing in this revision; see `mission status {state.mission.id}`")
     return {path: blob for path, blob in attempt.report.outputs.items() if not escapes(posixpath.normpath(path))}

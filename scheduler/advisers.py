@@ -11,8 +11,8 @@ from mission.domain.paths import under, without_slash
 from mission.domain.records import Files, PlannedTask
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
-from mission.intake import shape
-from mission.llm import guide, previews
+from mission.intake import parsing
+from mission.llm import guide, input_previews
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply
 from mission.rules.handoff.briefing import titled
 
@@ -95,10 +95,10 @@ def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
         {
             "The specification": canonical(request.specification.visible),
             "The authority that no task may exceed": request.specification.ceiling,
-            "The inputs": previews.of(request.inputs, store),
+            "The inputs": input_previews.of(request.inputs, store),
             "What the workers can do": guide.fleet(members),
             "The last plan": canonical({name: p.task.visible for name, p in asked.plan.items()}) if asked.plan else "",
-            "Its files, which you may name again and can't change": previews.of(_stored(asked.plan), store),
+            "Its files, which you may name again and can't change": input_previews.of(_stored(asked.plan), store),
             "Its tasks that are done": ", ".join(name for name in asked.done if name in asked.plan),
             "How it failed": "\n".join([setback.reason, *failures]) if setback else "",
             "Your last draft, which was refused": asked.faults,
@@ -112,7 +112,7 @@ def _stored(plan: Mapping[str, PlannedTask]) -> Files:
 
 def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
     """Only `tasks` is read. Its `files` can be those of the last plan alone, as no one is here to send others."""
-    mission, faults, _ = shape.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
+    mission, faults, _ = parsing.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
     if mission is None or faults:
         raise Invalid(faults)
     known, plan = _stored(asked.plan), {}

@@ -9,11 +9,11 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from mission import views
 from mission.errors import MissionError, Refused
 from mission.ledger import listings, outbox, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.ledger.outbox import Notice
+from mission.views.status import list_blockers
 
 TIMEOUT_SECONDS = 10
 LOOK_SECONDS = 1
@@ -46,7 +46,7 @@ class Sender:
         with self._ledger.transaction(snapshot=True) as connection:
             state = unit_of_work.read_state(connection, notice["mission_id"])
             tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, MOST_BLOCKERS))
-        waiting = [] if notice["outcome"] else views.blockers(state.mission, tasks)
+        waiting = [] if notice["outcome"] else list_blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}
         data |= {name: notice[name] for name in ("seq", "status", "outcome", "revision")}
         told = [each.model_dump(include={"task", "missing", "name", "remedy"}) for each in waiting]

@@ -13,8 +13,8 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain import events
 from mission.mcp.tools import TOOLS
-from mission.views import Status
-from mission.web import server
+from mission.views.status import Status
+from mission.web import app
 
 
 def signature(name, function):
@@ -57,7 +57,7 @@ def keys(label, schema, definitions=None):
 
 
 def routes():
-    document = server.application(SimpleNamespace(), "").openapi()
+    document = app.application(SimpleNamespace(), "").openapi()
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (name := f"route {method.upper()} {path}")

@@ -17,7 +17,7 @@ from harness import graph
 from mission import Unavailable
 from mission.ledger.connection import Ledger
 from mission.local.servers import Postgres
-from mission.proof.live import audit_ledger
+from mission.proof.ledger_audit import audit_ledger
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "27"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))

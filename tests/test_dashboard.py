@@ -9,7 +9,7 @@ import pytest
 from harness import PATIENCE_SECONDS, extra, graph, simple
 from playwright.sync_api import expect, sync_playwright
 
-from mission.web import layout
+from mission.web import graph_layout
 
 MARKUP = """"'></pre></title><img src=x onerror="document.title='ran'"><script>document.title='ran'</script>{{7*7}}"""
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -157,7 +157,7 @@ def test_a_large_graph_is_drawn_and_a_larger_is_counted(page, project, web):
 
 @pytest.mark.parametrize(("size", "width"), [(1, 1), (40, 5), (300, 1), (300, 100)])
 def test_no_two_tasks_are_drawn_on_each_other(size, width):
-    drawing = layout.draw({f"t{n}": [f"t{n - n % width - 1}"] * (n >= width) for n in range(size)})
+    drawing = graph_layout.draw({f"t{n}": [f"t{n - n % width - 1}"] * (n >= width) for n in range(size)})
     scale, corners = drawing.scale, drawing.corners.values()
     assert len(corners) == size and all(0 < x <= drawing.width - scale.width for x, _ in corners)
     for (x1, y1), (x2, y2) in itertools.combinations(corners, 2):

@@ -18,7 +18,7 @@ from mission import Refused
 from mission.domain.events import StoredEvent
 from mission.ledger import tables, writing
 from mission.ledger.connection import Ledger
-from mission.proof import bundle, live
+from mission.proof import bundle, ledger_audit
 from mission.rules.replay import AuditFailure, replay
 
 DENIED = psycopg.errors.InsufficientPrivilege
@@ -108,10 +108,10 @@ def test_the_audit_names_the_first_fault(fleet):
         ("UPDATE mission.chunks SET data = 'ok'", "artifact .* does not match its hash"),
     ]:
         mission_id = fleet.run(simple("echo no > out.txt")).id
-        live.audit_ledger(Ledger(fleet.url()), mission_id)
+        ledger_audit.audit_ledger(Ledger(fleet.url()), mission_id)
         assert fleet.sql(change)
         with pytest.raises(AuditFailure, match=words):
-            live.audit_ledger(Ledger(fleet.url()), mission_id)
+            ledger_audit.audit_ledger(Ledger(fleet.url()), mission_id)
     assert "does not match" in fleet.cli("audit", mission_id, code=1).stderr
     fleet.cli("export", mission_id, "--out", "bundle", code=1)
 

@@ -10,18 +10,32 @@ from typing import Annotated
 
 import typer
 
-from mission.cli import asking, operating, proving, reading, running, starting, steering
+from mission.cli.commands import approve_retry, ask, audit_report, init_schema, run_wait, status_logs, up_serve
 from mission.cli.terminal import Warnings, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 COMMANDS = (
-    *(starting.init, starting.schema),
-    *(running.run, running.submit, running.validate, running.wait, asking.ask),
-    *(reading.status, reading.list_, reading.events, reading.logs, reading.result, reading.diff),
-    *(steering.cancel, steering.replan, steering.retry, steering.approve, steering.reject, steering.answer),
-    *(proving.audit, proving.export, proving.why, proving.report, proving.graph),
-    *(operating.up, operating.down, operating.doctor, reading.workers, operating.prune, operating.migrate),
-    *(operating.scheduler, operating.verifier, operating.worker, operating.flower, operating.web, operating.mcp),
+    *(init_schema.init, init_schema.schema),
+    *(run_wait.run, run_wait.submit, run_wait.validate, run_wait.wait, ask.ask),
+    *(
+        status_logs.status,
+        status_logs.list_,
+        status_logs.events,
+        status_logs.logs,
+        status_logs.result,
+        status_logs.diff,
+    ),
+    *(
+        approve_retry.cancel,
+        approve_retry.replan,
+        approve_retry.retry,
+        approve_retry.approve,
+        approve_retry.reject,
+        approve_retry.answer,
+    ),
+    *(audit_report.audit, audit_report.export, audit_report.why, audit_report.report, audit_report.graph),
+    *(up_serve.up, up_serve.down, up_serve.doctor, status_logs.workers, up_serve.prune, up_serve.migrate),
+    *(up_serve.scheduler, up_serve.verifier, up_serve.worker, up_serve.flower, up_serve.web, up_serve.mcp),
 )
 
 

@@ -9,7 +9,7 @@ from mission.errors import Refused
 
 if TYPE_CHECKING:
     from mission.client import Client
-    from mission.session import Session
+    from mission.service.backend import Session
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or a unique start of it.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")]

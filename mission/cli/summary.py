@@ -8,7 +8,7 @@ from mission.cli.terminal import Word, indented, show, table
 from mission.domain.records import Evidence
 from mission.domain.text import one_line
 from mission.rules.verification.verdict import STOPS
-from mission.views import AUTHORS, BlockerView, Status, TaskView
+from mission.views.status import AUTHORS, BlockerView, Status, TaskView
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10

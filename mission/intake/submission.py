@@ -14,8 +14,8 @@ from mission.domain.paths import within
 from mission.domain.records import PlannedTask, Request
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
-from mission.intake import document, hints, repository, shape
-from mission.intake.files import Gatherer
+from mission.intake import base_commit, document, lint, parsing
+from mission.intake.file_collector import Gatherer
 from mission.rules.admission import file_rules, plan_rules
 
 Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
@@ -88,7 +88,7 @@ def _is_tasks(key: object) -> bool:
 def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submission | None:
     data, stored, pack = source.data, way.stored, way.pack
     borrowed = stored if all(map(_is_tasks, data)) else None
-    mission, misshapen, dropped = shape.parse(jsonable(borrowed.specification) | data if borrowed else data)
+    mission, misshapen, dropped = parsing.parse(jsonable(borrowed.specification) | data if borrowed else data)
     faults += misshapen
     if mission is None:
         return None
@@ -124,8 +124,8 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
     elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
         try:
             private, confined = fixtures | gatherer.never, way.channel == "mcp"
-            base = repository.pin(specification.repository, folder, private, pack, confined)
-        except repository.Unpinnable as error:
+            base = base_commit.pin(specification.repository, folder, private, pack, confined)
+        except base_commit.Unpinnable as error:
             faults.append(Fault(*error.args))
         else:
             request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
@@ -138,9 +138,9 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
     if stored and not misshapen:
         faults += _differences(request, stored)
     if request.base and not stored and not faults:
-        hints.of_unseen_work(request.base, gatherer)
+        lint.of_unseen_work(request.base, gatherer)
     if source.path and not (faults or specification.repository):
-        hints.of_unlisted_files(mission, request, plan, gatherer, source)
+        lint.of_unlisted_files(mission, request, plan, gatherer, source)
     return Submission(stored or request, plan if planned else None, gatherer.sources, source.locate)
 
 

@@ -16,7 +16,7 @@ from mission.domain.mission_file import Budget, Mission
 from mission.domain.records import Usage
 from mission.domain.values import Level, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError
-from mission.intake import probing, shape, submission
+from mission.intake import parsing, submission, weak_checks
 from mission.llm import guide
 from mission.llm.gateway import Gateway, ModelCallFailed
 from mission.rules.handoff.briefing import titled
@@ -105,7 +105,7 @@ class Drafter:
             own = drafted["repository"] if isinstance(drafted.get("repository"), dict) else {}
             data["repository"] = {key: own[key] for key in ITS_OWN_OF_A_REPOSITORY if key in own}
             data["repository"]["path"] = asked.repository
-        mission, faults = shape.parse(data)[0], []
+        mission, faults = parsing.parse(data)[0], []
         if mission:
             if mission.authority is None:
                 data["authority"] = min(mission.ceiling, asked.authority, key=rank)
@@ -113,7 +113,7 @@ class Drafter:
         try:
             with submission.read(data, self._settings.home, folder=asked.folder) as given:
                 if not faults:
-                    probing.require_failable_checks(given, self._settings)
+                    weak_checks.require_failable_checks(given, self._settings)
                     return Mission.model_validate(data, by_name=False)
         except Invalid as invalid:
             faults += invalid.faults

@@ -14,9 +14,9 @@ from mission.ledger.connection import Ledger
 from mission.local.child import Child
 from mission.local.home import Home
 from mission.local.servers import Postgres, Redis, answers
+from mission.system import web_address
 from mission.system.linux import die_with_parent
 from mission.system.role_processes import command as role_command
-from mission.web import address
 
 ROLES = ("worker", "verifier", "scheduler")
 DRAIN_SECONDS = 5
@@ -90,15 +90,17 @@ class Stack:
     def start_dashboard(self, launch: Launch) -> None:
         if self._web:
             return
-        with address.listen(address.LOOPBACK, None) as free:
+        with web_address.listen(web_address.LOOPBACK, None) as free:
             port = free.getsockname()[1]
         given = launch.environment.get("MISSION_WEB_TOKEN")
-        environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": given or address.new_token()}
+        environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": given or web_address.new_token()}
         command = [launch.python, "-P", "-m", "mission", "web", "--port", str(port)]
         spawn = partial(Child, "the dashboard", command, self._home.log("web"), environment)
-        (child := spawn()).wait_until(partial(answers, (address.LOOPBACK, port)))
+        (child := spawn()).wait_until(partial(answers, (web_address.LOOPBACK, port)))
         self._web, self._servers["web"] = spawn, child
-        self.dashboard = address.link(address.LOOPBACK, port, None if given else environment["MISSION_WEB_TOKEN"])
+        self.dashboard = web_address.link(
+            web_address.LOOPBACK, port, None if given else environment["MISSION_WEB_TOKEN"]
+        )
 
     def _registered(self, role: str) -> bool:
         with self._ledger.transaction() as connection:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from mission import views
 from mission.artifacts import Store
 from mission.client import Client
 from mission.domain.mission_file import Specification, Task
@@ -14,6 +13,7 @@ from mission.domain.records import Blob, Evidence
 from mission.errors import Refused
 from mission.llm import guide
 from mission.rules.handoff.briefing import feedback
+from mission.views.status import build_status
 
 MOST_TEXT_BYTES = 100_000
 MOST_FILES = 200
@@ -70,7 +70,7 @@ def cancel(client: Client, given: Named) -> Answer:
 
 def result(client: Client, given: Named) -> Answer:
     with client._session.reading(given.id) as state:
-        mission, found = state.mission, views.status(state)
+        mission, found = state.mission, build_status(state)
     if (evaluation := mission.evaluation) is None:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
     answer = _veiled(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
@@ -98,7 +98,7 @@ def _start(store: Store, blob: Blob, most_bytes: int) -> str | None:
 
 def _status(client: Client, mission_id: str) -> Answer:
     with client._session.reading(mission_id) as state:
-        answer = _veiled(views.status(state).model_dump(mode="json"))
+        answer = _veiled(build_status(state).model_dump(mode="json"))
         for task in state.all_tasks():
             if task.failures and task.failed_token:
                 answer["tasks"][task.id]["feedback"] = feedback(state, task)

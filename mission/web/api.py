@@ -18,11 +18,12 @@ from pydantic import BaseModel, ConfigDict
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
-from mission import views, watching
 from mission.client import Client, deliverable_files
 from mission.domain.rows import MissionStatus
 from mission.errors import Unknown
 from mission.ledger import listings, queries
+from mission.service import polling
+from mission.views.status import Status, Summary, build_summary
 from mission.web import render, uploads
 
 POLL_SECONDS = 0.25
@@ -54,7 +55,7 @@ class Problem(BaseModel):
 
 
 class Page(BaseModel):
-    missions: list[views.Summary]
+    missions: list[Summary]
     # What to pass as `before` for the next page.
     next: str | None
 
@@ -106,12 +107,12 @@ def missions(
     """Newest first. `q` is part of an objective, or the start of an id."""
     with client._session.ledger().transaction() as connection:
         rows = listings.missions(connection, limit + 1, q.strip(), status, before)
-    listed = list(map(views.summary, rows[:limit]))
+    listed = list(map(build_summary, rows[:limit]))
     return Page(missions=listed, next=listed[-1].id if len(rows) > limit else None)
 
 
 @router.post("/missions", status_code=201, openapi_extra={"requestBody": uploads.SCHEMA})
-async def submit(client: Served, request: Request, key: str | None = None) -> views.Status:
+async def submit(client: Served, request: Request, key: str | None = None) -> Status:
     """The same `key` gives the same mission."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form(max_files=uploads.MOST_FILES) as form:
@@ -122,7 +123,7 @@ async def submit(client: Served, request: Request, key: str | None = None) -> vi
 
 
 @router.get("/missions/{mission_id}")
-def status(client: Served, mission_id: Id) -> views.Status:
+def status(client: Served, mission_id: Id) -> Status:
     return client.status(mission_id)
 
 
@@ -154,33 +155,33 @@ def events(client: Served, mission_id: Id, last_event_id: Annotated[int, Header(
 
 
 @router.post("/missions/{mission_id}/approve")
-def approve(client: Served, mission_id: Id, given: Approval) -> views.Status:
+def approve(client: Served, mission_id: Id, given: Approval) -> Status:
     """With a blocker's `digest`, only what that stood for is approved."""
     client.approve(mission_id, given.task, given.digest, given.plan)
     return client.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/reject")
-def reject(client: Served, mission_id: Id, given: Rejection) -> views.Status:
+def reject(client: Served, mission_id: Id, given: Rejection) -> Status:
     client.reject(mission_id, given.task, given.reason, given.plan)
     return client.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/answer")
-def answer(client: Served, mission_id: Id, given: Answer) -> views.Status:
+def answer(client: Served, mission_id: Id, given: Answer) -> Status:
     client.answer(mission_id, given.task, given.text, given.question)
     return client.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/retry")
-def retry(client: Served, mission_id: Id, given: Retry | None = None) -> views.Status:
+def retry(client: Served, mission_id: Id, given: Retry | None = None) -> Status:
     given = given or Retry()
     client.retry(mission_id, given.redo, given.budget, given.revision)
     return client.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/cancel")
-def cancel(client: Served, mission_id: Id) -> views.Status:
+def cancel(client: Served, mission_id: Id) -> Status:
     client.cancel(mission_id)
     return client.status(mission_id)
 
@@ -190,7 +191,7 @@ def log(
     client: Served, mission_id: Id, task: str, attempt: Annotated[int | None, Query(ge=1, le=LAST_NUMBER)] = None
 ) -> Response:
     """What its attempts, or one of them, have printed so far."""
-    printed = b"".join(piece or b"" for _, piece in watching.log(client._session, mission_id, task, attempt, False))
+    printed = b"".join(piece or b"" for _, piece in polling.log(client._session, mission_id, task, attempt, False))
     return Response(printed, media_type="text/plain", headers=INERT)
 
 

@@ -8,7 +8,8 @@ from fastapi.responses import HTMLResponse
 from mission.domain.fleet import pools
 from mission.domain.rows import MissionStatus
 from mission.ledger import listings, membership, scheduling
-from mission.web import facts, render
+from mission.service import dashboard
+from mission.web import render
 from mission.web.api import Id, Served, Words
 
 MISSIONS_A_PAGE = 25
@@ -23,8 +24,8 @@ def missions(client: Served, q: Words = "", status: Literal[MissionStatus, ""] =
     ledger = client._session.ledger()
     with ledger.transaction(snapshot=True) as connection:
         rows = listings.missions(connection, MISSIONS_A_PAGE + 1, q.strip(), status, before)
-        found = {"inbox": facts.inbox(connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
-    return HTMLResponse(render.page("missions", found, search=facts.Search(q, status), more=rows[MISSIONS_A_PAGE:]))
+        found = {"inbox": dashboard.inbox(connection), "missions": rows[:MISSIONS_A_PAGE], "before": before}
+    return HTMLResponse(render.page("missions", found, search=dashboard.Search(q, status), more=rows[MISSIONS_A_PAGE:]))
 
 
 @router.get("/missions/{mission_id}")
@@ -38,7 +39,7 @@ def mission(
 ) -> Response:
     if (tag := _version(client, mission_id)) == seen:
         return Response(status_code=304)
-    found = facts.mission(client._session.ledger(), mission_id, facts.Search(q.strip(), status, page))
+    found = dashboard.mission(client._session.ledger(), mission_id, dashboard.Search(q.strip(), status, page))
     return HTMLResponse(render.page("mission", found), headers={"etag": tag})
 
 
@@ -46,7 +47,7 @@ def mission(
 def task(client: Served, mission_id: Id, name: str, seen: Seen = "") -> Response:
     if (tag := _version(client, mission_id)) == seen:
         return Response(status_code=304)
-    found = facts.task(client._session.ledger(), mission_id, name)
+    found = dashboard.task(client._session.ledger(), mission_id, name)
     return HTMLResponse(render.page("task", found), headers={"etag": tag})
 
 

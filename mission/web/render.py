@@ -13,8 +13,8 @@ from markupsafe import Markup
 from mission.domain.text import one_line, safe
 from mission.ledger.connection import Ledger
 from mission.rules.verification.verdict import STOPS
-from mission.views import AUTHORS
-from mission.web import facts
+from mission.service import dashboard
+from mission.views.status import AUTHORS
 
 STATIC = Path(__file__).with_name("static")
 # Each tone has a sign of its own beside its colour.
@@ -29,7 +29,7 @@ TONES = {
 }
 
 
-def page(template: str, given: facts.Facts, **more: object) -> str:
+def page(template: str, given: dashboard.Facts, **more: object) -> str:
     return _templates().get_template(f"{template}.html").render({"live": True} | given | more)
 
 
@@ -37,7 +37,7 @@ def report(ledger: Ledger, mission_id: str) -> str:
     """The mission's page, with its style inside it and no script."""
     style = (STATIC / "style.css").read_text("utf-8")
     allowed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    found = facts.mission(ledger, mission_id, facts.Search(), facts.MOST_DRAWN)
+    found = dashboard.mission(ledger, mission_id, dashboard.Search(), dashboard.MOST_DRAWN)
     return page("mission", found, live=False, style=Markup(style), style_hash=allowed)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from mission import views
 from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
 from mission.domain.text import suggestion
@@ -10,22 +9,23 @@ from mission.errors import Refused
 from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules import graph
+from mission.views.status import AUTHORS, build_status, latest_judged_attempt
 
 
 def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
     with ledger.transaction(snapshot=True) as connection:
         state = unit_of_work.read_state(connection, mission_id)
-        status = views.status(state)
+        status = build_status(state)
         if name not in status.deliverables:
             remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
             raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
         deliverable = status.deliverables[name]
         yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
-        yield f"checks, written by {views.AUTHORS[status.author]}:"
+        yield f"checks, written by {AUTHORS[status.author]}:"
         yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
         yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
         for task in graph.reached(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
-            step, speaking = state.step(task), views.latest(state, state.task(task))
+            step, speaking = state.step(task), latest_judged_attempt(state, state.task(task))
             yield f"task {task}: {status.tasks[task].status}"
             yield f"  {step.task.label}"
             yield from map(_attempt, queries.started_attempts(connection, mission_id, task))

@@ -11,9 +11,9 @@ from mission.domain.mission_file import Mission
 from mission.domain.paths import escapes, with_parents, without_slash
 from mission.domain.records import BaseCommit, PlannedTask, Request
 from mission.errors import Fault
-from mission.intake import repository
+from mission.intake import base_commit
 from mission.intake.document import Document
-from mission.intake.files import Gatherer
+from mission.intake.file_collector import Gatherer
 
 MOST_WARNINGS = 10
 PATH_LIKE = r"(?<![\w./$-])[\w./-]{1,200}\.\w{1,8}\b"
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def of_unseen_work(base: BaseCommit, gatherer: Gatherer) -> None:
-    if paths := repository.unseen_work(base, gatherer.gathered | gatherer.never):
+    if paths := base_commit.unseen_work(base, gatherer.gathered | gatherer.never):
         listed = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
         log.warning("the mission starts from %s and won't see the uncommitted work in %s", base.commit[:12], listed)
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from mission import views
 from mission.rules.state import State
+from mission.views.status import build_status
 
 COLOURS = {"done": "#12703d", "failed": "#b42328", "blocked": "#8a5300"}
 COLOURS |= dict.fromkeys(["claimed", "running", "reported"], "#1d55c9")
 
 
 def flowchart(state: State) -> Iterator[str]:
-    tasks = views.status(state).tasks
+    tasks = build_status(state).tasks
     # Numbered, since a task may be called `end`, or anything else that Mermaid keeps for itself.
     node = {name: f"t{number}" for number, name in enumerate(tasks)}
     yield "flowchart LR"

@@ -60,7 +60,7 @@ def down() -> None:
 
 def doctor() -> None:
     """Check this machine and the settings, and name the remedy for each fault."""
-    from mission.cli.doctor import examine
+    from mission.service.diagnosis import examine
 
     raise typer.Exit(examine())
 
@@ -144,7 +144,8 @@ def web(
     flower: Annotated[str, typer.Option(metavar="URL", help="Where its link to Flower goes.")] = FLOWER_URL,
 ) -> None:
     """Serve the dashboard and the HTTP API, in the foreground."""
-    from mission.web import address, server
+    from mission.system import web_address
+    from mission.web import app
 
     if not flower.startswith(("http://", "https://")):
         raise Refused(f"--flower takes a URL, such as {FLOWER_URL}")
@@ -152,16 +153,16 @@ def web(
     client._by += " (web)"
     session.inherits = True
     given = session.settings.web_token
-    token, listener = given or address.new_token(), address.listen(host, port)
+    token, listener = given or web_address.new_token(), web_address.listen(host, port)
     session.ledger()
     # A token that the operator chose stays out of the logs.
-    show(f"the dashboard is at {address.link(host, listener.getsockname()[1], None if given else token)}")
+    show(f"the dashboard is at {web_address.link(host, listener.getsockname()[1], None if given else token)}")
     with suppress(KeyboardInterrupt):
-        server.serve(client, listener, token, [host, *(allow_host or [])], flower)
+        app.serve(client, listener, token, [host, *(allow_host or [])], flower)
 
 
 def mcp() -> None:
     """Serve Mission's tools to an agent, over stdio. Paths are relative to this folder."""
-    from mission.mcp.server import serve
+    from mission.mcp.stdio import serve
 
     serve()

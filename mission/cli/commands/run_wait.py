@@ -10,7 +10,7 @@ from mission.cli.terminal import Word, say, show
 
 def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
     """Submit a mission, show its progress, and report what was verified."""
-    from mission.cli.attend import attend
+    from mission.cli.follow import attend
 
     client, session = connect()
     mission_id = client.submit(file, key)
@@ -29,7 +29,7 @@ def validate(
 ) -> None:
     """Report all of a mission file's faults. Needs no server."""
     from mission.config.settings import Settings
-    from mission.intake import probing, submission
+    from mission.intake import submission, weak_checks
     from mission.llm import gateway
 
     settings = Settings.load()
@@ -37,9 +37,9 @@ def validate(
         specification = given.request.specification
         if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
             gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
-        for warning in probing.warnings(given, settings) if probe else ():
+        for warning in weak_checks.warnings(given, settings) if probe else ():
             say(Word("warning"), f": {given.locate(warning)}")
-        probing.require_failable_checks(given, settings)
+        weak_checks.require_failable_checks(given, settings)
         tasks = "none yet, so it waits for a plan" if given.plan is None else len(given.plan)
         show(f"{file} is valid (deliverables: {len(specification.deliverables)}, tasks: {tasks})")
 
@@ -51,7 +51,7 @@ def wait(
     as_json: Json = False,
 ) -> None:
     """Wait until a mission ends or blocks."""
-    from mission.cli.attend import attend
+    from mission.cli.follow import attend
 
     seconds = None if timeout is None else duration("--timeout", timeout)
     client, session = connect()

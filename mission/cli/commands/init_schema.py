@@ -11,7 +11,7 @@ import typer
 from mission.cli.terminal import say, show
 from mission.errors import Refused
 
-STARTERS = Path(__file__).parent.with_name("starters")
+STARTERS = Path(__file__).parents[2] / "starters"
 KINDS = ("data", "code", "research", "audit")
 
 
@@ -43,6 +43,6 @@ def _commit(folder: str) -> None:
 
 def schema() -> None:
     """Print the mission file's JSON Schema, for an editor."""
-    from mission.intake.schema import for_editors
+    from mission.intake.json_schema import for_editors
 
     print(json.dumps(for_editors(), indent=2))

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from mission import views
 from mission.domain.events import StoredEvent
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Unavailable, Unknown, WaitTimeout
 from mission.ledger import live_logs, queries, unit_of_work
 from mission.rules.lifecycle.guards import known_task
-from mission.session import Session
+from mission.service.backend import Session
+from mission.views.status import Status, build_status
 
 T = TypeVar("T")
 
@@ -38,12 +38,12 @@ def _through_outages(session: Session, read: Callable[[], T], deadline: float) -
 
 def wait(
     session: Session, mission_id: str, timeout: float | None, observer: Observer | None = None, after: int = 0
-) -> views.Status:
+) -> Status:
     began = time.monotonic()
     deadline = began + (float("inf") if timeout is None else timeout)
     blocked_since: float | None = None
 
-    def look() -> views.Status | None:
+    def look() -> Status | None:
         nonlocal after, blocked_since
         ledger, now = session.ledger(), time.monotonic()
         with ledger.transaction(snapshot=True) as connection:
@@ -58,7 +58,7 @@ def wait(
                 expecting = now < min(blocked_since + FLEET_GRACE_SECONDS, deadline)
                 lacks_a_model = mission.blocker and mission.blocker.on_fleet
                 enough = not (expecting and (lacks_a_model or queries.waits_for_fleet(connection, mission_id)))
-            return views.status(state) if enough or mission.outcome else None
+            return build_status(state) if enough or mission.outcome else None
 
     while (status := _through_outages(session, look, deadline)) is None:
         now = time.monotonic()

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from mission import views
 from mission.domain import events as e
 from mission.domain.records import Blob, Files
 from mission.domain.rows import AttemptRow, MissionRow
@@ -14,7 +13,8 @@ from mission.ledger.connection import Ledger, LedgerSession
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import required_checks, verdict
-from mission.web import layout
+from mission.views.status import BlockerView, build_status, list_blockers
+from mission.web import graph_layout
 from mission.web.previews import Preview, Previews
 
 MOST_DRAWN = 1500
@@ -63,12 +63,12 @@ class Revision:
     ending: e.Evaluated | None = None
 
 
-def inbox(connection: LedgerSession) -> list[tuple[MissionRow, list[views.BlockerView]]]:
+def inbox(connection: LedgerSession) -> list[tuple[MissionRow, list[BlockerView]]]:
     found = []
     for mission_id in listings.waiting_missions(connection, MOST_WAITING):
         state = unit_of_work.read_state(connection, mission_id)
         tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, 3))
-        found.append((state.mission, views.blockers(state.mission, tasks)))
+        found.append((state.mission, list_blockers(state.mission, tasks)))
     return found
 
 
@@ -84,10 +84,10 @@ def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = 
             connection, row, search.text, search.status, (search.page - 1) * most_listed, most_listed + 1
         )
         if drawn:
-            status = views.status(state)
+            status = build_status(state)
         else:
             failed = (each.id for each in listings.tasks(connection, row, "", "failed", 0, MOST_WAITING))
-            status = views.status(state, [*listings.blocked_task_ids(connection, row, MOST_WAITING), *failed])
+            status = build_status(state, [*listings.blocked_task_ids(connection, row, MOST_WAITING), *failed])
         steps = state.steps(status.tasks) if drawn else []
         largest = sorted(kinds, key=lambda kind: -sum(kinds[kind].values()))[:MOST_KINDS]
         delivered = row.evaluation.deliverables if row.evaluation else {}
@@ -103,7 +103,7 @@ def mission(ledger: Ledger, mission_id: str, search: Search, most_listed: int = 
                 if not each.plan
             },
             "counts": counts,
-            "drawing": layout.draw({step.id: step.after for step in steps}) if steps else None,
+            "drawing": graph_layout.draw({step.id: step.after for step in steps}) if steps else None,
             "kinds": {kind: own for kind, own in kinds.items() if kind in largest},
             "kinds_left_out": len(kinds) - len(largest),
             "search": search,
@@ -122,7 +122,7 @@ def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
         attempts = queries.started_attempts(connection, mission_id, name)
         # A task that a replan has dropped keeps its attempts.
         planned = state.tasks([name]) if attempts else [known_task(state, name)]
-        status, step = views.status(state, [name]), state.step(name) if planned else None
+        status, step = build_status(state, [name]), state.step(name) if planned else None
         shown = attempts[: -MOST_ATTEMPTS - 1 : -1]
         logs = {}
         for each in shown:
@@ -137,7 +137,7 @@ def task(ledger: Ledger, mission_id: str, name: str) -> Facts:
             "name": name,
             "task": status.tasks.get(name),
             "step": step,
-            "near": views.status(state, near).tasks,
+            "near": build_status(state, near).tasks,
             "blockers": blockers,
             "confirming": {each.task: _confirming(state, each, previews) for each in blockers},
             "attempts": shown,
@@ -156,7 +156,7 @@ def _shelf(files: Files, previews: Previews | None) -> Shelf:
     return Shelf(listed, len(files) - len(listed))
 
 
-def _confirming(state: State, blocker: views.BlockerView, previews: Previews) -> Shelf | None:
+def _confirming(state: State, blocker: BlockerView, previews: Previews) -> Shelf | None:
     """The bytes that a `confirm` check asks about."""
     token = state.task(blocker.task).token if blocker.task else state.mission.token
     if not token or blocker.missing != "approval":

@@ -24,10 +24,10 @@ def _clock(at: datetime | None) -> str:
 
 def status(mission_id: Id, as_json: Json = False) -> None:
     """Show a mission's tasks, deliverables, evidence and blockers."""
-    from mission.cli import attend, summary
+    from mission.cli import follow, summary
 
     found = connect()[0].status(mission_id)
-    attend.print_json(found) if as_json else summary.summarise(found, sys.stdout, with_tasks=True)
+    follow.print_json(found) if as_json else summary.summarise(found, sys.stdout, with_tasks=True)
 
 
 def list_(
@@ -35,13 +35,13 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List missions, newest first."""
-    from mission import views
     from mission.ledger import listings
+    from mission.views.status import build_summary
 
     with connect()[1].ledger().transaction() as connection:
         rows = listings.missions(connection, limit)
     if as_json:
-        print(json.dumps([views.summary(row).model_dump(mode="json") for row in rows]))
+        print(json.dumps([build_summary(row).model_dump(mode="json") for row in rows]))
     elif rows:
         table([r.id, _clock(r.created_at), Word(r.outcome or r.status), one_line(r.objective, 60)] for r in rows)
     else:
@@ -73,13 +73,13 @@ def logs(
     raw: Annotated[bool, typer.Option("--raw", help="Only the task's own bytes, unescaped.")] = False,
 ) -> None:
     """Print what a task's attempts printed, and what their checks found."""
-    from mission import watching
     from mission.cli import summary
+    from mission.service import polling
 
     session = connect()[1]
     decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
     current, mid_line = None, False
-    for row, piece in watching.log(session, session.resolve(mission_id), task, attempt, follow):
+    for row, piece in polling.log(session, session.resolve(mission_id), task, attempt, follow):
         if row.token != current:
             say(f"--- attempt {row.number}, on {row.worker}")
             current = row.token
@@ -106,7 +106,7 @@ def result(
     task: Annotated[str | None, typer.Option(metavar="ID", help="Write this task's outputs, verified or not.")] = None,
 ) -> None:
     """Write a verified mission's deliverables."""
-    from mission.cli import attend, summary
+    from mission.cli import follow, summary
 
     client = connect()[0]
     written = client.result(mission_id, out, task)
@@ -114,7 +114,7 @@ def result(
         say(f"these are the outputs of `{task}` as it stored them, not a verified result")
     else:
         summary.summarise(client.status(mission_id), sys.stdout, with_tasks=False)
-    attend.list_written(written, sys.stdout)
+    follow.list_written(written, sys.stdout)
 
 
 def diff(
@@ -122,14 +122,14 @@ def diff(
     task: Annotated[str | None, typer.Option(metavar="ID", help="Only this task's last patch.")] = None,
 ) -> None:
     """Print a mission's change to its repository, as a patch."""
-    from mission import views
     from mission.rules.lifecycle.guards import known_task
+    from mission.views.status import judged_patches
 
     session = connect()[1]
     with session.reading(mission_id) as state:
         if not state.request.specification.changes:
             raise Refused(f"mission {state.mission.id} changes no repository; `mission result` writes its files")
-        patches, passed = views.patches(state, known_task(state, task) if task else None)
+        patches, passed = judged_patches(state, known_task(state, task) if task else None)
     if not patches:
         raise MissionError(f"no patch has been judged yet; see `mission status {state.mission.id}`")
     if not passed:

@@ -9,10 +9,10 @@ from mission.domain.mission_file import SYMPTOM, Intent
 from mission.domain.records import Author, Blocker, Evidence, Files, Missing, Observation, Outcome, demand_of
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.values import Frozen
-from mission.remedies import remedy
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
 from mission.rules.verification import required_checks
+from mission.views.remedies import remedy
 
 AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
 
@@ -91,11 +91,11 @@ class Status(Summary):
     spent: str | None
 
 
-def summary(mission: MissionRow) -> Summary:
+def build_summary(mission: MissionRow) -> Summary:
     return Summary(**{name: getattr(mission, name) for name in Summary.model_fields})
 
 
-def status(state: State, only: Collection[str] | None = None) -> Status:
+def build_status(state: State, only: Collection[str] | None = None) -> Status:
     """With `only`, it has those tasks and their blockers alone, and costs no more in a large mission."""
     mission, specification = state.mission, state.request.specification
     evaluation = mission.evaluation
@@ -109,7 +109,7 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
     deliverables = {}
     for name, deliverable in specification.deliverables.items():
         maker = state.task(mission.covers[name]) if name in mission.covers else None
-        judged = latest(state, maker) if maker else None
+        judged = latest_judged_attempt(state, maker) if maker else None
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
             checks = _results(
@@ -126,7 +126,7 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
             checks=checks,
         )
     return Status(
-        **dict(summary(mission)),
+        **dict(build_summary(mission)),
         reason=(evaluation.reason or None) if evaluation else None,
         author=state.request.author,
         planned_by=mission.planning.author if mission.revision else None,
@@ -138,7 +138,7 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
             *_results(required_checks.of_whole(specification), [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
-        blockers=blockers(mission, tasks),
+        blockers=list_blockers(mission, tasks),
         repository=_repository(state),
         outage=mission.outage,
         tokens=mission.tokens,
@@ -147,7 +147,7 @@ def status(state: State, only: Collection[str] | None = None) -> Status:
     )
 
 
-def blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
+def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
     """The mission's own, and then those of the tasks. What waits for a person's word comes first."""
     found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
     found += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
@@ -166,13 +166,13 @@ def _vetoes(evidence: list[Evidence]) -> list[Evidence]:
 def _symptom(state: State) -> list[Evidence]:
     if (symptom := state.request.specification.symptom) is None:
         return []
-    judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest(state, task))]
+    judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest_judged_attempt(state, task))]
     return _results([required_checks.of_symptom(symptom)], judged[0].evidence if judged else [])
 
 
 def _of_closing(state: State) -> list[Evidence]:
     """What the inserted tasks found, unless the change has since gone back for repair."""
-    judged = [latest(state, task) for task in required_checks.closing(state) if not task.unmet]
+    judged = [latest_judged_attempt(state, task) for task in required_checks.closing(state) if not task.unmet]
     return [item for attempt in judged if attempt for item in attempt.evidence]
 
 
@@ -188,15 +188,15 @@ def _repository(state: State) -> RepositoryView | None:
     )
 
 
-def patches(state: State, task: TaskRow | None) -> tuple[Files, bool]:
+def judged_patches(state: State, task: TaskRow | None) -> tuple[Files, bool]:
     """The change as far as it has come, or one task's part of it, and whether that has passed."""
     tasks = [task] if task else state.all_tasks()
-    judged = [attempt for each in tasks if not each.unmet and (attempt := latest(state, each))]
+    judged = [attempt for each in tasks if not each.unmet and (attempt := latest_judged_attempt(state, each))]
     files = {path: blob for each in judged if each.report for path, blob in each.report.outputs.items()}
     return change.patches(files), (task or state.task(change.REVIEW)).status == "done"
 
 
-def latest(state: State, task: TaskRow) -> AttemptRow | None:
+def latest_judged_attempt(state: State, task: TaskRow) -> AttemptRow | None:
     """The attempt that speaks for a task in this revision."""
     if task.status == "done":
         return state.attempt(task.passed_token or "")

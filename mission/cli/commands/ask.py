@@ -33,13 +33,13 @@ def ask(
 ) -> None:
     """Have a model draft a mission file, show it, and run it if you agree."""
     from mission.artifacts import Local
-    from mission.cli.attend import attend
+    from mission.cli.follow import attend
     from mission.client import raised
     from mission.domain import mission_file as model
     from mission.domain.values import LEVELS
-    from mission.intake.files import Gatherer
+    from mission.intake.file_collector import Gatherer
     from mission.ledger import membership
-    from mission.llm import drafting, gateway, previews
+    from mission.llm import drafting, gateway, input_previews
 
     client, session = connect()
     request, level = _words(request), next((each for each in LEVELS if each == authority.strip().lower()), None)
@@ -68,7 +68,7 @@ def ask(
     where = os.path.relpath(repository, folder) if repository else None
     asked = drafting.Asked(request, folder, named, where, level, limits)
     drafter = drafting.Drafter(asked, way, members, session.settings)
-    mission = drafter.draft(previews.of(given, Local(gatherer.sources)), _refusal, _patiently)
+    mission = drafter.draft(input_previews.of(given, Local(gatherer.sources)), _refusal, _patiently)
     text = drafting.as_yaml(mission, drafter.usage)
     show(text)
     try:

@@ -18,7 +18,7 @@ from mission.client import Client
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
 from mission.ledger import schema_version
 from mission.web import api, metrics, pages, render
-from mission.web.guard import Guard, refusal
+from mission.web.access import Guard, refusal
 
 # Each may hold two connections to Postgres.
 THREADS = 8

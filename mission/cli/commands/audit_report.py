@@ -31,7 +31,7 @@ def audit(
 
         _report(audit_bundle(bundle, head), "the chain, the rules and the artifacts agree")
     elif mission_id and not bundle:
-        from mission.proof.live import audit_ledger
+        from mission.proof.ledger_audit import audit_ledger
 
         session = connect()[1]
         audited, _ = audit_ledger(session.ledger(), session.resolve(mission_id), head)
@@ -42,15 +42,15 @@ def audit(
 
 def export(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", help="The bundle to write.")]) -> None:
     """Write one file that proves a mission with no server."""
-    from mission.proof import live
+    from mission.proof import ledger_audit
 
     session = connect()[1]
-    _report(live.export(session.ledger(), session.resolve(mission_id), out), f"wrote {out}")
+    _report(ledger_audit.export(session.ledger(), session.resolve(mission_id), out), f"wrote {out}")
 
 
 def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELIVERABLE")]) -> None:
     """Trace a deliverable to its checks, attempts, workers and inputs."""
-    from mission.proof.why import trace
+    from mission.proof.provenance import trace
 
     session = connect()[1]
     for line in list(trace(session.ledger(), session.resolve(mission_id), deliverable)):
@@ -73,7 +73,7 @@ def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html"
 
 def graph(mission_id: Id) -> None:
     """Print a mission's tasks and their states as a Mermaid flowchart."""
-    from mission.web.mermaid import flowchart
+    from mission.views.mermaid import flowchart
 
     with connect()[1].reading(mission_id) as state:
         show("\n".join(flowchart(state)))

@@ -6,14 +6,14 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-from mission import watching
 from mission.cli import summary
 from mission.cli.progress import Progress
 from mission.cli.terminal import say, show
 from mission.client import Client
 from mission.errors import Refused, WaitTimeout
-from mission.session import Session
-from mission.views import BlockerView, Status
+from mission.service import polling
+from mission.service.backend import Session
+from mission.views.status import BlockerView, Status
 
 INTERRUPTED = 130
 
@@ -79,7 +79,7 @@ def _follow(client: Client, session: Session, mission_id: str, timeout: float | 
                 put_off.append(waiting)
         with progress.live(len(status.tasks)):
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
-            status = watching.wait(session, mission_id, left, progress, progress.seen)
+            status = polling.wait(session, mission_id, left, progress, progress.seen)
         askable = in_person and any(_is_question(each) and each not in put_off for each in status.blockers)
         stuck = status.status == "blocked" or (status.status == "created" and status.blockers)
         if status.outcome or (stuck and not askable):
