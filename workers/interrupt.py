@@ -1,4 +1,4 @@
-"""Stopping work: at its timeout, or because its attempt is no longer wanted."""
+"""Stops work at its timeout, or when its attempt is no longer wanted."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ STUCK_SECONDS = 30
 
 
 class Interrupted(BaseException):
-    """Not an Exception, so that a plugin's own error handling lets it through."""
+    """The work was stopped. This is no Exception, so that a plugin's own error handling lets it through."""
 
 
 class TimedOut(Interrupted):
@@ -32,7 +32,7 @@ class StopSignal:
         self._lock = threading.Lock()
 
     def set(self) -> None:
-        """Safe from any thread."""
+        """Ask the work to stop. Any thread may call this."""
         with self._lock:
             self.wanted = True
             if self._armed:
@@ -40,7 +40,7 @@ class StopSignal:
 
     @contextmanager
     def after(self, seconds: float) -> Iterator[None]:
-        """Interrupt Python code in the main thread. If it ends late in any way, that is still a timeout."""
+        """Raise TimedOut or Stopped in the main thread's block, and again at its end if the block swallowed it."""
         raised: list[Interrupted] = []
 
         def interrupt(*_: object) -> None:

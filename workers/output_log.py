@@ -1,4 +1,4 @@
-"""What an attempt or a check prints: any bytes, with secrets masked, and never more than its start and its end."""
+"""Collects what an attempt or a check prints. It masks secrets, and keeps only the start and the end of a long log."""
 
 import io
 import threading
@@ -10,7 +10,7 @@ MASK = b"***"
 
 
 def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000) -> str:
-    """Text that any JSON column can hold, cut in the middle if it is long."""
+    """Return masked text that any JSON column can hold, cut in the middle if it is over `most` bytes."""
     data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     data = masked(data, secrets)
     if len(data) > most:
@@ -19,19 +19,19 @@ def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000)
 
 
 def masked(data: bytes, secrets: Collection[str]) -> bytes:
-    for secret in _spellings(secrets):
+    for secret in _longest_first(secrets):
         data = data.replace(secret, MASK)
     return data
 
 
-def _spellings(secrets: Collection[str]) -> list[bytes]:
+def _longest_first(secrets: Collection[str]) -> list[bytes]:
     return sorted((secret.encode(errors="surrogateescape") for secret in secrets), key=len, reverse=True)
 
 
 class Log:
     def __init__(self, secrets: Collection[str] = ()) -> None:
-        self._secrets = _spellings(secrets)
-        self._held = b""
+        self._secrets = _longest_first(secrets)
+        self._pending = b""
         self._head = bytearray()
         self._tail = bytearray()
         self._dropped = 0
@@ -39,13 +39,13 @@ class Log:
 
     def write(self, data: bytes) -> None:
         with self._lock:
-            data = self._held + data
-            cut = self._safe_until(data)
-            data, self._held = data[:cut], data[cut:]
-            self._keep(data)
+            data = self._pending + data
+            cut = self._maskable_length(data)
+            data, self._pending = data[:cut], data[cut:]
+            self._append(data)
 
-    def _safe_until(self, data: bytes) -> int:
-        """A secret may be split between two writes, so what could be the start of one waits for the next."""
+    def _maskable_length(self, data: bytes) -> int:
+        """Count the bytes that can be masked now. What could be the start of a secret waits for the next write."""
         cut = len(data)
         for secret in self._secrets:
             starts = range(max(len(data) - len(secret) + 1, 0), cut)
@@ -58,7 +58,7 @@ class Log:
                 return cut
             cut = earlier
 
-    def _keep(self, data: bytes) -> None:
+    def _append(self, data: bytes) -> None:
         for secret in self._secrets:
             data = data.replace(secret, MASK)
         room = KEPT_BYTES - len(self._head)
@@ -69,22 +69,22 @@ class Log:
             del self._tail[:excess]
 
     def since(self, offset: int) -> bytes:
-        """For those who follow it live. The finished log starts with the same bytes."""
+        """Return what is new, for those who follow the log live. The finished log starts with the same bytes."""
         with self._lock:
             return bytes(self._head[offset:])
 
     def finish(self) -> bytes:
         with self._lock:
-            held, self._held = self._held, b""
-            self._keep(held)
+            self._append(self._pending)
+            self._pending = b""
             gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
             return bytes(self._head + gap + self._tail)
 
     def as_text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(_Sink(self), encoding="utf-8", errors="backslashreplace", write_through=True)
+        return io.TextIOWrapper(_LogStream(self), encoding="utf-8", errors="backslashreplace", write_through=True)
 
 
-class _Sink(io.RawIOBase):
+class _LogStream(io.RawIOBase):
     name = "<log>"
 
     def __init__(self, log: Log) -> None:

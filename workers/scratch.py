@@ -29,6 +29,8 @@ POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Folder:
+    """One attempt's or check's own folder. Its files are in `work`."""
+
     root: Path
     # Large files that a sandbox mounts from the cache, by their paths in `work`.
     mounted: dict[str, Path] = field(default_factory=dict)
@@ -56,22 +58,22 @@ class Scratch:
         self._cache.mkdir()
 
     def fetch(self, blob: Blob) -> Path:
-        """A file with these bytes, checked against their hash. It is shared, so it must only be read."""
+        """Return a cached file with these bytes, checked against their hash. It is shared, so it must only be read."""
         if not blob.sha256.isalnum():
             raise artifacts.CorruptArtifact(f"{blob.sha256!r} is not a hash")
         path = self._cache / f"{blob.sha256}-{blob.size}{'x' if blob.executable else ''}"
         try:
             os.utime(path)
         except FileNotFoundError:
-            self._make_room(blob.size)
+            self._evict_files(blob.size)
             artifacts.save(self._store, blob, path)
         return path
 
     def confirm(self, blob: Blob) -> None:
-        """Raise Damaged unless the store itself, whatever is cached, still has these bytes."""
+        """Raise CorruptArtifact unless the store itself, whatever is cached, still has these bytes."""
         deque(self._store.read(blob), maxlen=0)
 
-    def _make_room(self, size: int) -> None:
+    def _evict_files(self, size: int) -> None:
         self._added_bytes += size
         if self._added_bytes < CACHE_BYTES // 20:
             return
@@ -85,10 +87,11 @@ class Scratch:
 
     @contextmanager
     def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
+        """Make a fresh folder that holds these files, and remove it afterwards."""
         folder = Folder(self.root / secrets.token_hex(8))
         spares = self._spares.setdefault(os.getpid(), [])
         try:
-            if sandboxed or not spares or not _renewed(spares.pop(), folder):
+            if sandboxed or not spares or not _reuse(spares.pop(), folder):
                 folder.root.mkdir(0o700)
                 for name in ("home", "tmp", "work") if sandboxed else ("work",):
                     (folder.root / name).mkdir()
@@ -102,6 +105,7 @@ class Scratch:
                 remove(folder.root)
 
     def lay(self, folder: Folder, files: Files, sandboxed: bool) -> None:
+        """Copy stored files into a folder. For a sandbox, a large one gets a placeholder and is mounted over it."""
         large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]
         mounted = set(sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED])
         for path, blob in files.items():
@@ -115,20 +119,20 @@ class Scratch:
 
     @contextmanager
     def kept(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
-        """A folder that one slot builds and all may then read. Past `most` of a kind, the least recently used go."""
+        """Yield a read-only folder, which one slot builds for all. Only the `most` last used of a kind are kept."""
         entry = self.root / kind / key
         while True:
             entry.mkdir(parents=True, exist_ok=True)
-            if held := _held(entry, fcntl.LOCK_SH):
+            if held := _try_lock(entry, fcntl.LOCK_SH):
                 with held:
                     if (entry / "whole").exists():
                         os.utime(entry)
                         yield entry / "whole"
                         return
-            if held := _held(entry, fcntl.LOCK_EX):
+            if held := _try_lock(entry, fcntl.LOCK_EX):
                 with held:
                     if not (entry / "whole").exists():
-                        _evict(entry.parent, most)
+                        _evict_folders(entry.parent, most)
                         remove(entry / "partial")
                         (entry / "partial").mkdir()
                         build(entry / "partial")
@@ -139,8 +143,8 @@ class Scratch:
                 time.sleep(POLL_SECONDS)
 
 
-def _renewed(spare: Path, folder: Folder) -> bool:
-    """It is looked at under its new name, since a thread of its last plugin may have gone on writing to the old."""
+def _reuse(spare: Path, folder: Folder) -> bool:
+    """Rename a spare folder, and only then check that it is clean: its last plugin's thread may still be writing."""
     with suppress(OSError):
         os.rename(spare, folder.root)  # noqa: PTH104
         usable = folder.work.lstat().st_mode & ~0o7077 == stat.S_IFDIR | stat.S_IRWXU
@@ -156,8 +160,8 @@ def _is_empty(path: Path) -> bool:
     return False
 
 
-def _held(entry: Path, how: int) -> ExitStack | None:
-    """A lock on the folder, unless another slot has it or has just removed it."""
+def _try_lock(entry: Path, how: int) -> ExitStack | None:
+    """Lock a folder, unless another slot has locked it or has just removed it."""
     with ExitStack() as stack, suppress(BlockingIOError, FileNotFoundError):
         descriptor = stack.enter_context(_locked(entry, how | fcntl.LOCK_NB))
         if os.path.samestat(os.fstat(descriptor), entry.stat()):
@@ -165,10 +169,10 @@ def _held(entry: Path, how: int) -> ExitStack | None:
     return None
 
 
-def _evict(kind: Path, most: int) -> None:
+def _evict_folders(kind: Path, most: int) -> None:
     with suppress(FileNotFoundError):
         for entry in sorted(kind.iterdir(), key=lambda entry: -entry.stat().st_mtime)[most:]:
-            if held := _held(entry, fcntl.LOCK_EX):
+            if held := _try_lock(entry, fcntl.LOCK_EX):
                 with held:
                     # A slot that dies here must not leave half of it looking whole.
                     with suppress(FileNotFoundError):
@@ -187,6 +191,7 @@ def _locked(path: Path, how: int) -> Iterator[int]:
 
 
 def remove(path: Path) -> None:
+    """Delete a folder, whatever state a task left it in."""
     try:
         shutil.rmtree(path)
     except FileNotFoundError:

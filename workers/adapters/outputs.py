@@ -1,4 +1,4 @@
-"""Taking a task's outputs out of its folder. Only plain files count, and nothing is ever read through a link."""
+"""Collects a task's outputs from its folder. Only plain files count, and nothing is ever read through a link."""
 
 import os
 import stat
@@ -20,10 +20,10 @@ class BadOutput(Exception):
 
 
 def collect(work: Path, declared: list[str]) -> Files:
-    """The declared outputs that exist. Which are missing is for the verdict to say."""
+    """Hash the declared outputs that exist. Which are missing is for the verdict to say."""
     found: dict[str, os.stat_result] = {}
     try:
-        _expect(".", work.lstat(), stat.S_IFDIR)
+        _require_kind(".", work.lstat(), stat.S_IFDIR)
         for output in declared:
             for path, status in _files(work, output):
                 found[path] = status
@@ -42,7 +42,7 @@ def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:
             status = (work / path).lstat()
         except FileNotFoundError:
             return
-        _expect(path, status, stat.S_IFREG if path == output else stat.S_IFDIR)
+        _require_kind(path, status, stat.S_IFREG if path == output else stat.S_IFDIR)
     pending = [without_slash(output)]
     while pending:
         path = pending.pop()
@@ -52,11 +52,11 @@ def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:
         elif path != os.fsencode(path).decode(errors="replace"):
             raise BadOutput(f"the name {path!a} is not UTF-8")
         else:
-            _expect(path, status, stat.S_IFREG)
+            _require_kind(path, status, stat.S_IFREG)
             yield path, status
 
 
-def _expect(path: str, status: os.stat_result, wanted: int) -> None:
+def _require_kind(path: str, status: os.stat_result, wanted: int) -> None:
     kind = stat.S_IFMT(status.st_mode)
     if kind != wanted:
         found = "a file" if kind == stat.S_IFREG else KINDS.get(kind, "a device")
@@ -65,7 +65,7 @@ def _expect(path: str, status: os.stat_result, wanted: int) -> None:
 
 
 def question(path: Path) -> bytes:
-    """What the work asked the operator, if it left a plain file there."""
+    """Read the task's question for the operator, if it left a plain file at that path."""
     with suppress(OSError):
         if stat.S_ISREG(path.lstat().st_mode):
             with path.open("rb") as file:

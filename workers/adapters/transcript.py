@@ -1,8 +1,8 @@
-"""Reading what an agent says of its own run. It is for the record: no verdict depends on it."""
+"""Reads what an agent says of its own run. It is for the record: no verdict depends on it."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,12 +15,12 @@ SCALES = {"": 1, "k": 1000, "M": 10**6}
 
 
 def read(agent: Installed, printed: bytes) -> tuple[Usage, str | None]:
-    """What it used, and its last words."""
+    """Return the agent's usage and its last message."""
     known = Usage(agent=agent.name, version=agent.version, model=agent.table.model)
     # An agent's format may change, or be forged by the code that it runs.
     with suppress(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
-        facts = READERS.get(agent.table.preset or "", _own)(printed.decode(errors="replace"))
-        said = facts.pop("said", None)
+        facts = READERS.get(agent.table.preset or "", _usage_line)(printed.decode(errors="replace"))
+        said = facts.pop("message", None)
         facts["model"] = facts.get("model") and readable(facts["model"], most=200)
         given = {key: value for key, value in facts.items() if value is not None}
         return Usage.model_validate(known.model_dump() | given), readable(said, most=2000) if said else None
@@ -28,15 +28,15 @@ def read(agent: Installed, printed: bytes) -> tuple[Usage, str | None]:
 
 
 def _events(text: str, kind: str) -> list[Facts]:
-    def parsed() -> Iterator[Facts]:
-        for line in text.split("\n"):
-            with suppress(json.JSONDecodeError):
-                yield json.loads(line) if line.startswith("{") and kind in line else {}
+    events = []
+    for line in text.split("\n"):
+        with suppress(json.JSONDecodeError):
+            if line.startswith("{") and kind in line and (event := json.loads(line)).get("type") == kind:
+                events.append(event)
+    return events
 
-    return [event for event in parsed() if event.get("type") == kind]
 
-
-def _own(text: str) -> Facts:
+def _usage_line(text: str) -> Facts:
     last = _events(text, "usage")[-1]
     return {key: last.get(key) for key in ("model", "tokens", "usd")}
 
@@ -46,38 +46,33 @@ def _claude_code(text: str) -> Facts:
     kinds = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     tokens = sum(used.get(kind, 0) for used in result["modelUsage"].values() for kind in kinds)
     models = ", ".join(result["modelUsage"]) or None
-    return {"model": models, "tokens": tokens, "usd": result["total_cost_usd"], "said": result.get("result")}
+    return {"model": models, "tokens": tokens, "usd": result["total_cost_usd"], "message": result.get("result")}
 
 
 def _codex(text: str) -> Facts:
     turns = [event["usage"] for event in _events(text, "turn.completed")]
     said = [each["item"]["text"] for each in _events(text, "item.completed") if each["item"]["type"] == "agent_message"]
-    return {"tokens": turns[-1]["input_tokens"] + turns[-1]["output_tokens"], "said": said[-1] if said else None}
+    return {"tokens": turns[-1]["input_tokens"] + turns[-1]["output_tokens"], "message": said[-1] if said else None}
 
 
 def _gemini_cli(text: str) -> Facts:
     said = "".join(event["content"] for event in _events(text, "message") if event["role"] == "assistant")
     tokens = _events(text, "result")[-1]["stats"]["total_tokens"]
-    return {"model": _events(text, "init")[0]["model"], "tokens": tokens, "said": said}
+    return {"model": _events(text, "init")[0]["model"], "tokens": tokens, "message": said}
 
 
 def _opencode(text: str) -> Facts:
     steps = [event["part"] for event in _events(text, "step_finish")]
-    counts = (
-        [each["input"], each["output"], each["reasoning"], *each["cache"].values()]
-        for each in (s["tokens"] for s in steps)
-    )
+    if not steps:
+        return {}
+    counts = [step["tokens"] for step in steps]
+    tokens = sum(each["input"] + each["output"] + each["reasoning"] + sum(each["cache"].values()) for each in counts)
     said = [event["part"]["text"] for event in _events(text, "text")]
-    facts = {
-        "tokens": sum(map(sum, counts)),
-        "usd": sum(step["cost"] for step in steps),
-        "said": said[-1] if said else None,
-    }
-    return facts if steps else {}
+    return {"tokens": tokens, "usd": sum(step["cost"] for step in steps), "message": said[-1] if said else None}
 
 
 def _aider(text: str) -> Facts:
-    """It has no format for programs, and rounds its counts."""
+    """Parse Aider's text for people, whose counts are rounded. It has no other format."""
     counts = re.findall(r"([\d.]{1,12})([kM]?) (?:sent|received)\b", "".join(re.findall(r"(?m)^Tokens: .*", text)))
     costs, model = re.findall(r"\$([\d.]{1,20})\s+session", text), re.search(r"(?m)^(?:Main m|M)odel: (\S+)", text)
     return {

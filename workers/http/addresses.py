@@ -1,4 +1,4 @@
-"""Which addresses a request may go to. A mission's URL must not be a way into the network that its worker is on."""
+"""Decides which addresses a request may go to, so that a mission's URL is no way into its worker's network."""
 
 import socket
 from collections.abc import Collection
@@ -11,7 +11,7 @@ NAT64 = IPv6Network("64:ff9b::/96")
 
 
 class Forbidden(Exception):
-    """No request was sent."""
+    """The host is private and not allowed, so no request was sent."""
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:
@@ -24,7 +24,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def resolve(url: str, ascii_host: str, allowed: Collection[str]) -> list[str]:
-    """The addresses to connect to. The name is looked up once, so it can't change its answer after being judged."""
+    """Return the addresses to connect to. The name is looked up once, so it can't change after being checked."""
     found = list(
         dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(ascii_host, None, type=socket.SOCK_STREAM))
     )

@@ -1,4 +1,4 @@
-"""The words that a reader of a page would see."""
+"""Extracts the words that a reader of a page would see."""
 
 import re
 from email.message import Message
@@ -15,12 +15,12 @@ INLINE |= {"q", "s", "samp", "small", "span", "strong", "sub", "sup", "time", "t
 
 
 def text(data: bytes, content_type: str) -> str:
-    """Raises ValueError for what isn't text."""
+    """Return a page's visible text, or raise ValueError if it isn't text."""
     header = Message()
     header["Content-Type"] = content_type
     charset = header.get_content_charset()
     if header.get_content_type() in ("text/html", "application/xhtml+xml"):
-        return _visible(data, charset)
+        return _visible_text(data, charset)
     try:
         return data.decode(charset or "utf-8-sig").removeprefix("\ufeff")
     except (UnicodeError, LookupError):
@@ -28,11 +28,11 @@ def text(data: bytes, content_type: str) -> str:
 
 
 def type_of(path: str) -> str:
-    """For a file, which comes with no header."""
+    """Guess the content type of a file from its name."""
     return "text/html" if path.lower().endswith((".html", ".htm", ".xhtml")) else "text/plain"
 
 
-def _visible(data: bytes, charset: str | None) -> str:
+def _visible_text(data: bytes, charset: str | None) -> str:
     if len(data) > LARGEST_HTML_BYTES:
         raise ValueError(f"it is over {LARGEST_HTML_BYTES // 2**20} MB of HTML")
     pieces: list[str] = []

@@ -1,8 +1,8 @@
-"""One HTTP exchange, within limits. It keeps no cookies and goes through no proxy. The caller limits its time."""
+"""Makes HTTP requests, within limits. It keeps no cookies and goes through no proxy. The caller limits its time."""
 
 import hashlib
 from collections.abc import Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from workers.http import addresses
 LARGEST_BODY_BYTES = 64 * 2**20
 MOST_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)
-CONNECT_SECONDS = 15
-SILENT_SECONDS = 300
+TIMEOUT_SECONDS = httpx.Timeout(300, connect=15)
+INVALID = (addresses.Forbidden, httpx.InvalidURL, httpx.DecodingError, httpx.LocalProtocolError, UnicodeError)
 
 
 class Unreachable(Exception):
@@ -57,7 +57,7 @@ def send(
             request = httpx.Request(method, named, headers=headers, content=content)
             request.headers.setdefault("User-Agent", "mission")
             request.headers.setdefault("Accept", "*/*")
-            with closing(_connected(transport, request, url, allowed)) as response:
+            with closing(_send_by_address(transport, request, url, allowed)) as response:
                 body = bytearray()
                 for piece in response.iter_bytes():
                     body += piece
@@ -65,13 +65,7 @@ def send(
                         raise Unusable(f"{url} sends more than {LARGEST_BODY_BYTES // 2**20} MB")
     except httpx.TimeoutException as error:
         raise Unusable(f"{url} timed out: {type(error).__name__}") from None
-    except (
-        addresses.Forbidden,
-        httpx.InvalidURL,
-        httpx.DecodingError,
-        httpx.LocalProtocolError,
-        UnicodeError,
-    ) as error:
+    except INVALID as error:
         raise Unusable(f"{url}: {error}") from None
     except (httpx.TransportError, OSError) as error:
         raise Unreachable(f"{url} can't be reached: {error}") from None
@@ -85,19 +79,16 @@ def send(
     return Answer(response.status_code, bytes(body), seen, response.headers.get("Location"))
 
 
-def _connected(
+def _send_by_address(
     transport: httpx.HTTPTransport, request: httpx.Request, url: str, allowed: Collection[str]
 ) -> httpx.Response:
-    """By address, while the Host header and the certificate still go by the name."""
+    """Send to the first checked address that connects. The Host header and the certificate still go by the name."""
     named = request.url
-    timeouts = httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS).as_dict()
-    request.extensions = {"sni_hostname": named.raw_host.decode(), "timeout": timeouts}
+    request.extensions = {"sni_hostname": named.raw_host.decode(), "timeout": TIMEOUT_SECONDS.as_dict()}
     *first, last = addresses.resolve(url, named.raw_host.decode(), allowed)
     for address in first:
         request.url = named.copy_with(host=address)
-        try:
+        with suppress(httpx.ConnectError, httpx.ConnectTimeout):
             return transport.handle_request(request)
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            continue
     request.url = named.copy_with(host=last)
     return transport.handle_request(request)

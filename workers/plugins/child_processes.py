@@ -1,4 +1,4 @@
-"""Ending the processes that a plugin starts. A command needs none of this: its tree dies with its sandbox."""
+"""Kills the processes that a plugin starts. A command needs none of this: its tree dies with its sandbox."""
 
 import os
 import secrets
@@ -10,20 +10,20 @@ import psutil
 from mission.system.linux import adopt_orphans
 
 # Waits until the pipe closes, which is when this process has died in any way, then ends all that bear the mark.
-GUARD = """exec 3<&0
+KILLER = """exec 3<&0
 (read -r _ <&3; for round in 1 2 3; do
   for file in $(grep -lsxz "MISSION_SLOT=$0" /proc/[0-9]*/environ); do pid=${file#/proc/}; kill -9 "${pid%/*}"; done
 done) >/dev/null 2>&1 &"""
 
 
 def start_orphan_killer() -> None:
-    """Call once in each process that will run plugins."""
+    """Start a process that kills this one's descendants when it dies. Call it once in each slot that runs plugins."""
     mark = secrets.token_hex(8)
     reader, _held_until_death = os.pipe()
-    subprocess.run(["/bin/sh", "-c", GUARD, mark], stdin=reader, env={"PATH": os.defpath}, start_new_session=True)
+    subprocess.run(["/bin/sh", "-c", KILLER, mark], stdin=reader, env={"PATH": os.defpath}, start_new_session=True)
     os.close(reader)
     os.environ["MISSION_SLOT"] = mark
-    # Only now, so that the guard is no child of this process.
+    # Only now, so that the killer is no child of this process.
     adopt_orphans()
 
 

@@ -1,4 +1,4 @@
-"""Loading the operator's plugin files, and calling what they offer."""
+"""Loads the operator's plugin files, and calls their adapters and checks."""
 
 import inspect
 import sys
@@ -21,7 +21,7 @@ Function = Callable[[Any], object]
 
 
 class Raised(Exception):
-    """A plugin's exception, as its last line."""
+    """A plugin raised an exception. The message is its traceback's last line."""
 
 
 class Plugins:
@@ -30,7 +30,7 @@ class Plugins:
         self.offers: dict[str, Offer] = {}
         self.checks: dict[str, Function] = {}
         for number, path in enumerate(dict.fromkeys(path.resolve() for path in paths)):
-            found = [value for value in _load(path, f"_mission_plugin_{number}") if LABELS in _own(value)]
+            found = [value for value in _load(path, f"_mission_plugin_{number}") if LABELS in _attributes(value)]
             if not found:
                 raise Refused(f"the plugin file {path} offers nothing; put @adapter or @check on a top-level function")
             for function in found:
@@ -41,13 +41,13 @@ class Plugins:
                         self.offers[name] = offer
 
 
-def _own(value: object) -> dict[str, Any]:
+def _attributes(value: object) -> dict[str, Any]:
     # Asking a lazy proxy for an attribute could run anything.
     return vars(value) if inspect.isfunction(value) or type(value).__module__ == "functools" else {}
 
 
 def _load(path: Path, name: str) -> list[Any]:
-    """By path and under a private name, so that a plugin called `tasks.py` shadows nothing."""
+    """Import a file and return its top-level values. The private name keeps a `tasks.py` from shadowing a module."""
     if not path.is_file():
         raise Refused(f"there is no plugin file {path}; mend MISSION_PLUGINS or --plugin")
     loader = SourceFileLoader(name, str(path))

@@ -1,4 +1,4 @@
-"""What a plugin's native code and child processes print belongs in its attempt's log too, where secrets are masked."""
+"""Sends what a plugin's native code and child processes print to its attempt's log, where secrets are masked."""
 
 import os
 import select
@@ -14,18 +14,18 @@ from workers.plugins.child_processes import kill_child_processes
 PIPE_BYTES = 2**16
 
 
-class _Tap:
-    """One pipe and one thread serve all of a process's calls, as starting a thread takes longer than a short call."""
+class _OutputPipe:
+    """A pipe that a thread copies to the current log. All calls share it, as a new thread costs more than a call."""
 
     def __init__(self) -> None:
         self._reader, self.writer = os.pipe()
         os.set_blocking(self._reader, False)
-        self.own = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        self.originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         self._log: Log | None = None
         self._lock = threading.Lock()
         threading.Thread(target=self._follow, name="plugin output", daemon=True).start()
 
-    def lead_to(self, log: Log | None) -> None:
+    def redirect_to(self, log: Log | None) -> None:
         with self._lock:
             self._drain()
             self._log = log
@@ -45,21 +45,22 @@ class _Tap:
 
 
 @cache
-def _tap(pid: int) -> _Tap:
-    """A fork inherits no thread."""
-    return _Tap()
+def _pipe_of(pid: int) -> _OutputPipe:
+    """Return this process's own pipe, since a fork inherits no thread."""
+    return _OutputPipe()
 
 
 @contextmanager
 def captured(log: Log) -> Iterator[None]:
-    tap = _tap(os.getpid())
-    tap.lead_to(log)
-    for descriptor in tap.own:
-        os.dup2(tap.writer, descriptor)
+    """Redirect file descriptors 1 and 2 to the log, and afterwards kill the processes that the block started."""
+    pipe = _pipe_of(os.getpid())
+    pipe.redirect_to(log)
+    for descriptor in pipe.originals:
+        os.dup2(pipe.writer, descriptor)
     try:
         yield
     finally:
         kill_child_processes()
-        for descriptor, copy in tap.own.items():
+        for descriptor, copy in pipe.originals.items():
             os.dup2(copy, descriptor)
-        tap.lead_to(None)
+        pipe.redirect_to(None)
