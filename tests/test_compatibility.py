@@ -95,15 +95,15 @@ def repositories_at_their_recorded_path(release):
 
 
 def start_roles(fleet, release, repository_options):
-    """One worker is like the recorded one, so it is sent the recorded claims. The other has what that one lacked."""
+    """Start the scheduler last, so that it finds every pool present."""
     fleet.env["MISSION_PLUGINS"] = os.pathsep.join(map(str, release.glob("missions/*.py")))
     program_plugins = ["--plugin", PROGRAM / "plugins.py"]
-    capabilities = ["--capability", "gpu", "--capability", "spare"]
-    fleet.registered(
-        fleet.launch("worker", "--concurrency", 2, *repository_options),
-        fleet.launch("worker", "--concurrency", 1, *capabilities, *program_plugins),
-        fleet.launch("verifier", "--concurrency", 2, *program_plugins),
-    )
+    fleet.launch("worker", "--concurrency", 1, "--capability", "gpu", "--capability", "spare", *program_plugins)
+    fleet.launch("verifier", "--concurrency", 2, *program_plugins)
+    if repository_options:
+        # It offers just what the recorded worker did, so it reads the queue that the recorded claims name.
+        fleet.launch("worker", "--concurrency", 2, *repository_options)
+    fleet.registered(*fleet.roles)
     fleet.start("scheduler")
 
 
