@@ -17,7 +17,7 @@ import psycopg
 from harness import ROOT, Fleet, eventually
 from services import ScriptedModel, refusal
 
-from mission.ledger import privileges, schema_version
+from mission.ledger import roles, schema
 from mission.ledger.connection import Ledger
 from mission.local import programs
 from mission.local.home import Home
@@ -145,8 +145,8 @@ def record(home, model):
     fleet = Fleet(FOLDER, home, "recorded", lease_seconds=30)
     try:
         ledger = Ledger(fleet.url())
-        schema_version.migrate(ledger)
-        privileges.install(ledger, dict.fromkeys(privileges.EVENTS, "unused"))
+        schema.migrate(ledger)
+        roles.install(ledger, dict.fromkeys(roles.EVENTS, "unused"))
         ledger.close()
         shutil.copytree(HERE / "missions", fleet.folder, dirs_exist_ok=True)
         fleet.env = model.environment | {name: value for name, value in fleet.env.items() if "MISSION_" in name}
