@@ -39,12 +39,12 @@ bench: install .venv/peers/installed
 	touch $@
 
 chaos: install
-	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/test_chaos.py
+	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py
 
 presets: install
 	npm install --silent --prefix .venv/agents @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai
 	$(BIN)/python -m venv .venv/aider && .venv/aider/bin/pip install --quiet aider-chat
-	PATH="$$PATH:$$PWD/.venv/agents/node_modules/.bin:$$PWD/.venv/aider/bin" REAL_AGENTS=1 $(BIN)/python -m pytest tests/test_presets.py
+	PATH="$$PATH:$$PWD/.venv/agents/node_modules/.bin:$$PWD/.venv/aider/bin" REAL_AGENTS=1 $(BIN)/python -m pytest tests/workers/adapters/test_presets.py
 
 pins: install
 	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev,models]' --config-settings editable_mode=compat

@@ -4,14 +4,17 @@ import signal
 
 import psycopg
 import pytest
-from harness import PLUGINS, Fleet, Modelled, Project, Web
-from services import ScriptedModel, Service
 
 from mission.ledger import privileges, schema_version
 from mission.ledger.connection import Ledger
 from mission.local import control
 from mission.local.home import Home
 from mission.local.servers import Postgres
+from tests.support.fleet import Fleet
+from tests.support.paths import PLUGINS
+from tests.support.project import ModelProject, Project
+from tests.support.services import HttpService, ScriptedModel
+from tests.support.web import WebClient
 
 # A shell starts a background job with Ctrl-C ignored, and every command under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -25,7 +28,7 @@ def _stack_settings(tmp_path_factory):
 
 
 shared_settings = pytest.fixture(_stack_settings, scope="session", name="shared_settings")
-modelled_settings = pytest.fixture(_stack_settings, scope="session", name="modelled_settings")
+model_settings = pytest.fixture(_stack_settings, scope="session", name="model_settings")
 
 
 @pytest.fixture
@@ -38,38 +41,38 @@ def project(tmp_path, shared_settings):
 @pytest.fixture(scope="module")
 def web(tmp_path_factory, shared_settings):
     """`mission web`, on the stack that `project` uses."""
-    with Web(Project(tmp_path_factory.mktemp("server's folder"), **shared_settings)) as web:
+    with WebClient(Project(tmp_path_factory.mktemp("server's folder"), **shared_settings)) as web:
         yield web
 
 
 @pytest.fixture(scope="session")
-def scripted(tmp_path_factory):
+def model_server(tmp_path_factory):
     with ScriptedModel(tmp_path_factory.mktemp("empty home")) as server:
         yield server
 
 
 @pytest.fixture
-def model(scripted):
-    scripted.script()
-    return scripted
+def model(model_server):
+    model_server.script()
+    return model_server
 
 
 @pytest.fixture
-def modelled(tmp_path, model, modelled_settings):
+def model_project(tmp_path, model, model_settings):
     """As `project`, on a second stack that has a model."""
-    project = Modelled(tmp_path / "a project", model, **modelled_settings)
+    project = ModelProject(tmp_path / "a project", model, **model_settings)
     yield project
     project.close()
 
 
 @pytest.fixture
 def service():
-    with Service() as server:
+    with HttpService() as server:
         yield server
 
 
 @pytest.fixture
-def alone(tmp_path):
+def isolated(tmp_path):
     """A project with a local stack of its own, not yet started, at a path too long for a socket."""
     home = tmp_path / ("a long, long home " * 6).strip()
     project = Project(tmp_path / "a project", MISSION_HOME=home)

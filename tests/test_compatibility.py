@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-import surface
-from harness import PATIENCE_SECONDS, ROOT
+
+from tests.support import surface
+from tests.support.paths import ROOT
+from tests.support.waiting import TIMEOUT_SECONDS
 
 RELEASED = ROOT / "tests/released"
 RELEASES = sorted(path for path in RELEASED.iterdir() if (path / "missions").is_dir())
@@ -40,7 +42,7 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: pat
 
 
 def python(project, *arguments, given=""):
-    options = {"cwd": project.folder, "env": project.env, "capture_output": True, "timeout": 3 * PATIENCE_SECONDS}
+    options = {"cwd": project.folder, "env": project.env, "capture_output": True, "timeout": 3 * TIMEOUT_SECONDS}
     done = subprocess.run([sys.executable, "-B", *arguments], input=given, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -119,7 +121,7 @@ def clear_blockers(client, then):
 
 def require_finished(fleet, then):
     """Require that the mission is verified, has its result, and has run no task again that was done."""
-    status = fleet.ended(then["id"])
+    status = fleet.wait_for_outcome(then["id"])
     assert status.outcome == "verified", status
     done = {name: task["attempts"] for name, task in then["tasks"].items() if task["status"] == "done"}
     assert {name: status.tasks[name].attempts for name in done} == done, status

@@ -1,0 +1,192 @@
+"""What Postgres itself refuses, and what the audit finds."""
+
+import hashlib
+import json
+import random
+import secrets
+import zipfile
+from datetime import timedelta
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import JSON, CheckConstraint, create_engine
+
+from mission import Refused
+from mission.domain.events import StoredEvent
+from mission.ledger import tables, writing
+from mission.ledger.connection import Ledger
+from mission.proof import bundle, ledger_audit
+from mission.rules.replay import AuditFailure, replay
+from tests.support.missions import graph, simple
+
+DENIED = psycopg.errors.InsufficientPrivilege
+ADD_EVENT = "INSERT INTO mission.events VALUES (%s, 999, %s, 1, now(), NULL, '{}', 'x')"
+
+
+def test_the_migrations_give_the_declared_schema(fleet):
+    with create_engine("postgresql+psycopg://", creator=Ledger(fleet.url()).connect).connect() as connection:
+        options = {"include_schemas": True, "version_table_schema": "mission"}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.Base.metadata) == []
+    declared = [c for table in tables.Base.metadata.tables.values() for c in table.constraints]
+    made = fleet.sql("SELECT conname FROM pg_constraint WHERE contype = 'c' AND connamespace = 'mission'::regnamespace")
+    assert {name for (name,) in made} == {c.name for c in declared if isinstance(c, CheckConstraint)}
+    written = (table for table in tables.Base.metadata.tables.values() if table.name != "members")
+    assert {c.name for table in written for c in table.columns if isinstance(c.type, JSON)} == writing.DOCUMENTS
+
+
+def test_constraints_refuse_impossible_states(fleet):
+    fleet.submit(simple())
+    for change in ("missions SET status = 'completed'", "tasks SET status = 'done'", "tasks SET status = 'fine'"):
+        with pytest.raises(psycopg.errors.CheckViolation):
+            fleet.sql(f"UPDATE mission.{change}")
+
+
+def test_postgres_refuses_a_worker_a_verdict_a_plan_or_an_approval(fleet):
+    fleet.wait_until_registered(fleet.launch("scheduler"), fleet.launch("worker"))
+    mission_id = fleet.submit(simple("sleep 600"))
+    fleet.wait_for_task(mission_id, "running")
+    for kind in ("task-verified", "evaluated", "plan-committed", "approved"):
+        with pytest.raises(DENIED):
+            fleet.sql(ADD_EVENT, mission_id, f"mission/{kind}", user="mission_worker")
+    for statement in (
+        "UPDATE mission.attempts SET status = 'passed'",
+        "UPDATE mission.attempts SET evidence = '[]'",
+        "UPDATE mission.tasks SET approved = 'x'",
+        "UPDATE mission.missions SET outcome = 'verified'",
+        "UPDATE mission.steps SET step = '{}'",
+        "UPDATE mission.chunks SET data = ''",
+        "UPDATE mission.members SET role = 'scheduler'",
+    ):
+        with pytest.raises(DENIED):
+            fleet.sql(statement, user="mission_worker")
+    refusal = fleet.cli("cancel", mission_id, code=2, MISSION_DATABASE_URL=fleet.url("mission_worker"))
+    assert "Postgres refuses this" in refusal.stderr
+    for role in ("scheduler", "operator"):
+        with pytest.raises(DENIED):
+            fleet.sql(ADD_EVENT, mission_id, "mission/task-verified", user=f"mission_{role}")
+    for role in ("worker", "scheduler", "verifier", "operator"):
+        for statement in ("UPDATE mission.events SET body = ''", "DELETE FROM mission.events"):
+            with pytest.raises(DENIED):
+                fleet.sql(statement, user=f"mission_{role}")
+
+
+def test_a_role_stops_at_a_schema_that_is_not_its_own(fleet):
+    running = fleet.start_all()
+    fleet.sql("UPDATE mission.alembic_version SET version_num = '9999'")
+    for role in running:
+        assert (role.process.wait(), "newer than this release's" in role.log.read_text()) == (2, True)
+    assert "upgrade Mission" in fleet.cli("migrate", code=2, MISSION_DATABASE_URL=fleet.url()).stderr
+    fleet.sql("UPDATE mission.alembic_version SET version_num = '0000'")
+    assert "older than this release's" in fleet.cli("worker", code=2).stderr
+    fleet.sql("DROP SCHEMA mission CASCADE")
+    assert "run `mission migrate`" in fleet.cli("list", code=2).stderr
+    fleet.env["MISSION_DATABASE_URL"] = fleet.url()
+    assert [process.wait() for process in [fleet.spawn("migrate"), fleet.spawn("migrate")]] == [0, 0]
+    fleet.cli("list", MISSION_DATABASE_URL=fleet.url("mission_operator"))
+
+
+def test_an_unreachable_server_is_one_plain_message(fleet):
+    nowhere = f"postgresql://someone:hunter2@/db?host={fleet.folder}"
+    said = fleet.cli("list", code=4, MISSION_DATABASE_URL=nowhere).stderr
+    assert ("can't reach Postgres" in said, said.count("\n"), "hunter2" in said) == (True, 1, False)
+    assert "has to look like" in fleet.cli("list", code=2, MISSION_DATABASE_URL="mysql://x").stderr
+
+
+def test_the_audit_names_the_first_fault(fleet):
+    fleet.start_all()
+    for change, words in [
+        ("UPDATE mission.events SET body = replace(body, 'false', 'true') WHERE seq = 6", "event 6 .* its hash"),
+        ("UPDATE mission.events SET at = at + interval '1 microsecond' WHERE seq = 4", "event 4 .* its hash"),
+        ("DELETE FROM mission.events WHERE seq = 3", "event 3 is missing"),
+        ("DELETE FROM mission.events WHERE seq = 7", "the missions table has status = failed"),
+        ("UPDATE mission.tasks SET attempts = 7", "the tasks table has attempts = 7"),
+        ("UPDATE mission.attempts SET evidence = '[]'", "the attempts table has evidence"),
+        ("UPDATE mission.requests SET request = replace(request::text, '\"ok', '\"no')::json", "the requests table"),
+        ("UPDATE mission.steps SET step = replace(step::text, 'echo', 'true')::json", "the steps table"),
+        ("UPDATE mission.chunks SET data = 'ok'", "artifact .* does not match its hash"),
+    ]:
+        mission_id = fleet.run(simple("echo no > out.txt")).id
+        ledger_audit.audit_ledger(Ledger(fleet.url()), mission_id)
+        assert fleet.sql(change)
+        with pytest.raises(AuditFailure, match=words):
+            ledger_audit.audit_ledger(Ledger(fleet.url()), mission_id)
+    assert "does not match" in fleet.cli("audit", mission_id, code=1).stderr
+    fleet.cli("export", mission_id, "--out", "bundle", code=1)
+
+
+def test_nothing_is_verified_or_handed_out_on_damaged_bytes(fleet):
+    fleet.start_all()
+    done, waiting = fleet.run(simple()), fleet.run(simple(checks=[{"confirm": "Good?"}]))
+    fleet.sql("UPDATE mission.chunks SET data = 'no!'")
+    fleet.cli("result", done.id, "--out", "got", code=1)
+    assert list((fleet.folder / "got").iterdir()) == []
+    fleet.client.approve(waiting.id, "work")
+    assert fleet.wait(waiting.id).outcome == "objective_failed"
+
+
+def test_a_bundle_proves_a_mission_with_no_server(project, tmp_path):
+    status = project.run(
+        graph({"a": {"run": "cp in a"}, "b": {"run": "cp a b", "needs": ["a"]}}, {"inputs": "in"}), {"in": "1"}
+    )
+    head = project.cli("export", status.id, "--out", "proof.zip").stdout.split()[-1]
+    assert project.cli("audit", status.id, "--head", head).stdout.split()[-1] == head
+    offline = {"MISSION_HOME": str(tmp_path / "unused")}
+    assert head in project.cli("audit", "--bundle", "proof.zip", "--head", head, **offline).stdout
+    project.cli("audit", "--bundle", "proof.zip", "--head", "0" * 64, code=1, **offline)
+    assert not (tmp_path / "unused").exists()
+
+    whole = (project.folder / "proof.zip").read_bytes()
+    for position in [
+        *range(60),
+        *range(len(whole) - 200, len(whole)),
+        *random.Random(1).sample(range(len(whole)), 200),
+    ]:
+        project.write({"changed.zip": whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]})
+        with pytest.raises(AuditFailure):
+            bundle.audit_bundle(project.folder / "changed.zip", None)
+
+    why = project.cli("why", status.id, "b").stdout
+    assert all(
+        words in why
+        for words in ("task b", "task a", "worker-", f"input in  sha256:{hashlib.sha256(b'1').hexdigest()}")
+    )
+
+
+def test_a_forged_verdict_with_a_mended_chain_breaks_a_rule(project):
+    status = project.run(simple("echo no > out.txt"))
+    project.cli("export", status.id, "--out", "proof.zip")
+    forged, head = [], ""
+    for line in zipfile.ZipFile(project.folder / "proof.zip").read("events.jsonl").splitlines():
+        entry = bundle.TypeAdapter(StoredEvent).validate_python(json.loads(line))
+        entry = entry._replace(body=entry.body.replace('"passed":false', '"passed":true'))
+        head = entry.link(status.id, head)
+        forged.append(entry._replace(hash=head))
+    with pytest.raises(AuditFailure, match=r"event 6 .* the verdict does not follow its evidence"):
+        replay(status.id, forged)
+
+
+def test_prune_takes_old_missions_and_what_only_they_held(fleet):
+    fleet.start_all()
+    top = {"inputs": ["shared"]}
+    old = fleet.run(simple("echo ok old > out.txt", top=top), {"shared": "both"})
+    recent, waiting = fleet.run(simple(top=top)), fleet.run(simple(approval=True))
+    fleet.sql("UPDATE mission.missions SET ended_at = ended_at - interval '40 days' WHERE id = %s", old.id)
+    assert "would delete missions: 1, artifacts: 1 " in fleet.cli("prune", "--dry-run").stdout
+    assert "deleted missions: 1, artifacts: 1 " in fleet.cli("prune").stdout
+    fleet.cli("status", old.id, code=2)
+    fleet.cli("audit", recent.id)
+    fleet.cli("prune", "--older-than", "0")
+    assert fleet.sql("SELECT id FROM mission.missions") == [(waiting.id,)]
+    assert fleet.sql("SELECT count(*) FROM mission.chunks") == [(0,)]
+
+
+def test_the_servers_time_zone_and_limits_do_not_reach_the_rules(fleet):
+    ledger = Ledger(fleet.url() + "&options=-cTimeZone%3DAmerica/New_York")
+    with ledger.transaction() as connection:
+        assert connection.execute("SELECT now()").fetchone()[0].utcoffset() == timedelta(0)
+    with pytest.raises(Refused, match="limits"), ledger.transaction() as connection:
+        connection.execute("SELECT repeat('xx', 1000000000)")
+    with pytest.raises(Refused, match="over 2000 characters"):
+        fleet.submit(simple(requires=[secrets.token_hex(50) for _ in range(40)]))

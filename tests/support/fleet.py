@@ -1,0 +1,114 @@
+"""A fleet whose roles and servers a test starts, freezes and kills one by one."""
+
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+import psutil
+import psycopg
+import redis
+
+from mission.local.home import Home
+from mission.local.servers import Redis
+from mission.system.linux import die_with_parent
+from tests.support.paths import MISSION, PLUGINS
+from tests.support.project import Project
+from tests.support.waiting import eventually
+
+
+class RoleProcess:
+    def __init__(self, command, env, log):
+        self.log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                command, env=env, cwd=log.parent, stdout=output, stderr=output, preexec_fn=die_with_parent
+            )
+
+    def tree(self):
+        with suppress(psutil.NoSuchProcess):
+            if self.process.poll() is None:
+                own = psutil.Process(self.process.pid)
+                return [own, *own.children(recursive=True)]
+        return []
+
+    def signal_all(self, number):
+        for process in self.tree():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def kill(self):
+        self.signal_all(signal.SIGKILL)
+        self.process.wait()
+
+
+class Fleet(Project):
+    """A ledger and a broker of its own, and roles that are each started by the real command as their database role."""
+
+    def __init__(self, folder, postgres_home, database, lease_seconds=3):
+        self._postgres_home, self._database = postgres_home, database
+        self.redis_home = Home(folder / "broker")
+        self.redis_home.make()
+        self.redis = Redis(self.redis_home)
+        self.roles = []
+        super().__init__(
+            folder / "project",
+            MISSION_DATABASE_URL=self.url("mission_operator"),
+            MISSION_BROKER_URL=self.redis_home.broker_url,
+            MISSION_HOME=folder / "home",
+            MISSION_PLUGINS=PLUGINS,
+            MISSION_LEASE_SECONDS=lease_seconds,
+        )
+
+    def url(self, user="postgres"):
+        return self._postgres_home.database_url(user).replace("/postgres?", f"/{self._database}?")
+
+    def sql(self, statement, *parameters, user="postgres"):
+        with psycopg.connect(self.url(user), autocommit=True) as connection:
+            cursor = connection.execute(statement, parameters or None)
+            return cursor.fetchall() if cursor.description else cursor.rowcount
+
+    @property
+    def redis_client(self):
+        return redis.Redis(unix_socket_path=str(self.redis_home.sockets / "redis.sock"))
+
+    def send(self, name, queue, *arguments):
+        """Send a message, as any Celery program would."""
+        self.client._session.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
+
+    def launch(self, name, *arguments, prefix=(), **variables):
+        env = self.env | {"MISSION_DATABASE_URL": self.url(f"mission_{name}")}
+        env |= {key: str(value) for key, value in variables.items()}
+        log = self.folder.parent / f"{name}-{len(self.roles)}.log"
+        self.roles.append(RoleProcess([*prefix, MISSION, name, *map(str, arguments)], env, log))
+        return self.roles[-1]
+
+    def wait_until_registered(self, *roles):
+        def known(role):
+            assert role.process.poll() is None, role.log.read_text()
+            return self.sql("SELECT id FROM mission.members WHERE id LIKE %s", f"%-{role.process.pid}-%")
+
+        for role in roles:
+            role.name = eventually(lambda role=role: known(role))[0][0]
+        return roles
+
+    def start(self, name, *arguments, **variables):
+        return self.wait_until_registered(self.launch(name, *arguments, **variables))[0]
+
+    def start_all(self, *worker_arguments, **variables):
+        return self.wait_until_registered(
+            self.launch("scheduler", **variables),
+            self.launch("verifier", **variables),
+            self.launch("worker", *worker_arguments, **variables),
+        )
+
+    def restart_redis(self):
+        self.redis.stop(0)
+        self.redis = Redis(self.redis_home)
+
+    def close(self):
+        super().close()
+        for role in self.roles:
+            role.kill()
+        self.redis.stop(0)
+        shutil.rmtree(self.redis_home.sockets, ignore_errors=True)

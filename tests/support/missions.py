@@ -1,0 +1,28 @@
+"""Building small missions, and reading their status."""
+
+OTHER_TASK_KINDS = {"uses", "model", "fetch", "inspect", "http"}
+
+
+def simple(run="echo ok > out.txt", checks=({"contains": "ok"},), top=None, **task):
+    """A mission of one task, `work`, and one deliverable, `result`."""
+    return {
+        "objective": "a test",
+        "deliverables": {"result": {"file": "out.txt", "checks": list(checks)}},
+        "tasks": {"work": {**({} if task.keys() & OTHER_TASK_KINDS else {"run": run}), "outputs": ["out.txt"], **task}},
+        **(top or {}),
+    }
+
+
+def graph(tasks, top=None):
+    """A mission in which each task writes a file of its own name, and each is a deliverable."""
+    return {
+        "objective": "a test",
+        "deliverables": {name: {"file": name, "checks": [{"matches": "."}]} for name in tasks},
+        "tasks": {name: {"outputs": [name], **task} for name, task in tasks.items()},
+        **(top or {}),
+    }
+
+
+def first_failure(status, task="work"):
+    """The label, result and output of the first evidence against a task."""
+    return next((item.label, item.result, item.output) for item in status.tasks[task].evidence if item.against)
