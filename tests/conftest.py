@@ -1,30 +1,44 @@
-import secrets
-import shutil
-import signal
+"""The fixtures. For a test on real servers, take the first of these that will do:
 
-import psycopg
+- `project` or `model_project` runs missions on a local stack that many tests share.
+- `fleet` has a ledger and a broker of its own, and the test starts and kills each role.
+- `isolated` has a local stack of its own. That takes seconds to start, so it is for tests of the stack itself.
+"""
+
+import os
+import signal
+from contextlib import closing
+
 import pytest
 
-from mission.ledger import privileges, schema_version
-from mission.ledger.connection import Ledger
 from mission.local import control
 from mission.local.home import Home
-from mission.local.servers import Postgres
 from tests.support.fleet import Fleet
 from tests.support.paths import PLUGINS
+from tests.support.postgres import PostgresServer, copy_cluster, make_cluster
 from tests.support.project import ModelProject, Project
 from tests.support.services import HttpService, ScriptedModel
 from tests.support.web import WebClient
 
 # A shell starts a background job with Ctrl-C ignored, and every command under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Many container images set this, and every process under test would then compile an edited module again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
-def _stack_settings(tmp_path_factory):
-    """One local stack, started by whichever test first needs it."""
-    home = tmp_path_factory.mktemp("stack")
-    yield {"MISSION_HOME": home, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
-    control.stop(Home(home))
+@pytest.fixture(scope="session")
+def empty_cluster(tmp_path_factory):
+    home = Home(tmp_path_factory.mktemp("cluster"))
+    make_cluster(home)
+    return home
+
+
+def _stack_settings(tmp_path_factory, empty_cluster):
+    """The variables of one local stack, which starts when a test first needs it."""
+    home = Home(tmp_path_factory.mktemp("stack"))
+    copy_cluster(empty_cluster, home)
+    yield {"MISSION_HOME": home.root, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
+    control.stop(home)
 
 
 shared_settings = pytest.fixture(_stack_settings, scope="session", name="shared_settings")
@@ -33,9 +47,9 @@ model_settings = pytest.fixture(_stack_settings, scope="session", name="model_se
 
 @pytest.fixture
 def project(tmp_path, shared_settings):
-    project = Project(tmp_path / "a project", **shared_settings)
-    yield project
-    project.close()
+    """A folder of the test's own, on the shared local stack."""
+    with closing(Project(tmp_path / "a project", **shared_settings)) as project:
+        yield project
 
 
 @pytest.fixture(scope="module")
@@ -53,16 +67,16 @@ def model_server(tmp_path_factory):
 
 @pytest.fixture
 def model(model_server):
+    """The scripted model, with no replies and no requests yet."""
     model_server.script()
     return model_server
 
 
 @pytest.fixture
 def model_project(tmp_path, model, model_settings):
-    """As `project`, on a second stack that has a model."""
-    project = ModelProject(tmp_path / "a project", model, **model_settings)
-    yield project
-    project.close()
+    """As `project`, on a second shared stack that has `model` as its model."""
+    with closing(ModelProject(tmp_path / "a project", model, **model_settings)) as project:
+        yield project
 
 
 @pytest.fixture
@@ -72,39 +86,32 @@ def service():
 
 
 @pytest.fixture
-def isolated(tmp_path):
-    """A project with a local stack of its own, not yet started, at a path too long for a socket."""
-    home = tmp_path / ("a long, long home " * 6).strip()
-    project = Project(tmp_path / "a project", MISSION_HOME=home)
-    project.home = Home(home)
-    yield project
-    project.close()
-    control.stop(project.home)
+def first_use(tmp_path):
+    """A project whose MISSION_HOME doesn't exist yet, at a path too long for a socket."""
+    home = Home(tmp_path / ("a long, long home " * 6).strip())
+    with closing(Project(tmp_path / "a project", MISSION_HOME=home.root)) as project:
+        project.home = home
+        yield project
+    control.stop(home)
+
+
+@pytest.fixture
+def isolated(first_use, empty_cluster):
+    """As `first_use`, with initdb already done. Its local stack isn't running yet."""
+    copy_cluster(empty_cluster, first_use.home)
+    return first_use
 
 
 @pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
+def postgres(tmp_path_factory, empty_cluster):
     home = Home(tmp_path_factory.mktemp("server"))
-    home.make()
-    home_server = {"server": Postgres(home)}
-    with psycopg.connect(home.database_url("postgres"), autocommit=True) as connection:
-        connection.execute("CREATE DATABASE migrated")
-    ledger = Ledger(home.database_url("postgres").replace("/postgres?", "/migrated?"))
-    schema_version.migrate(ledger)
-    privileges.install(ledger, dict.fromkeys(privileges.EVENTS, "unused"))
-    ledger.close()
-    yield home, home_server
-    home_server["server"].ask_to_stop()
-    home_server["server"].stop(30)
-    shutil.rmtree(home.sockets, ignore_errors=True)
+    copy_cluster(empty_cluster, home)
+    with closing(PostgresServer(home)) as server:
+        yield server
 
 
 @pytest.fixture
 def fleet(tmp_path, postgres):
-    """No role is running yet."""
-    home, name = postgres[0], f"test_{secrets.token_hex(4)}"
-    with psycopg.connect(home.database_url("postgres"), autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE migrated")
-    fleet = Fleet(tmp_path, home, name)
-    yield fleet
-    fleet.close()
+    """A ledger and a broker of the test's own. No role is running yet."""
+    with postgres.new_database() as database, closing(Fleet(tmp_path, postgres, database)) as fleet:
+        yield fleet

@@ -11,11 +11,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-import psutil
-
 from mission import Unavailable
 from mission.ledger.connection import Ledger
-from mission.local.servers import Postgres
 from mission.proof.ledger_audit import audit_ledger
 from tests.support.missions import graph
 
@@ -64,7 +61,7 @@ def expected(seed):
 
 class Chaos:
     def __init__(self, fleet, postgres):
-        self.fleet, (self.home, self.holder) = fleet, postgres
+        self.fleet, self.postgres = fleet, postgres
         self.dice = random.Random(SEED)
         self.roles = {(role, number): self.launch(role) for role in ROLES for number in range(2)}
         self.frozen, self.missions = {}, []
@@ -103,13 +100,7 @@ class Chaos:
         elif verb == "restart":
             self.fleet.restart_redis()
         else:
-            server = self.holder["server"]
-            own = psutil.Process(server.process.pid)
-            for process in [own, *own.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            server.stop(5)
-            self.holder["server"] = Postgres(self.home)
+            self.postgres.crash_and_restart()
 
 
 def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):

@@ -18,7 +18,7 @@ import pytest
 
 from mission.local import programs
 from mission.local.servers import as_user
-from tests.support.fleet import Fleet, RoleProcess
+from tests.support.fleet import Fleet
 from tests.support.missions import graph, simple
 from tests.support.paths import MISSION, ROOT, SUPPORT
 from tests.support.system import free_port, optional_program
@@ -35,11 +35,6 @@ def get(url, login=None):
         return error.code, ""
     except OSError:
         return None, ""
-
-
-def beside(fleet, name, command, env=None):
-    fleet.roles.append(RoleProcess(command, env or fleet.env, fleet.folder.parent / f"{name}.log"))
-    return fleet.roles[-1]
 
 
 def connects(url):
@@ -79,9 +74,9 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
     ]
     subprocess.run(as_user([*initdb, "--pwfile", fleet.folder / "password"]), check=True, capture_output=True)
     listening = ["-h", "127.0.0.1", "-p", str(ports["postgres"]), "-k", "", *services["postgres"]["command"][1:]]
-    beside(fleet, "postgres", as_user([postgres, "-D", data, *listening]))
+    fleet.launch_program("postgres", as_user([postgres, "-D", data, *listening]))
     listening = ["--bind", "127.0.0.1", "--port", str(ports["redis"])]
-    beside(fleet, "redis", [programs.ensure("redis-server"), *services["redis"]["command"][1:], *listening])
+    fleet.launch_program("redis", [programs.ensure("redis-server"), *services["redis"]["command"][1:], *listening])
 
     def environment(service):
         text = json.dumps(services[service]["environment"]).replace("5432/mission", "5432/postgres")
@@ -97,7 +92,7 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
     health = services["worker"]["healthcheck"]["test"][1].replace("$$", "$").replace("mission", MISSION, 1)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 1
     for service in ("scheduler", "verifier", "worker", "flower", "web"):
-        beside(fleet, service, command(service), environment(service))
+        fleet.launch_program(service, command(service), environment(service))
     eventually(lambda: fleet.cli("workers", **environment("cli")).stdout.count("present") == 3)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 0
     fleet.cli("run", ROOT / "examples/weather/mission.yaml", **environment("cli"))
@@ -120,7 +115,7 @@ def test_a_fleet_works_behind_a_pooler_in_transaction_mode(fleet, postgres):
     pooled = fleet.redis_home.sockets
     users = ("postgres", "mission_operator", "mission_worker", "mission_verifier", "mission_scheduler")
     settings = f"""[databases]
-* = host={postgres[0].sockets}
+* = host={postgres.home.sockets}
 [pgbouncer]
 unix_socket_dir = {pooled}
 listen_port = 5432
@@ -131,9 +126,9 @@ default_pool_size = 2
 server_round_robin = 1
 """
     fleet.write({"pgbouncer.ini": settings, "users": "".join(f'"{user}" ""\n' for user in users)})
-    beside(fleet, "pgbouncer", as_user([optional_program("pgbouncer"), fleet.folder / "pgbouncer.ini"]))
+    fleet.launch_program("pgbouncer", as_user([optional_program("pgbouncer"), fleet.folder / "pgbouncer.ini"]))
     direct = fleet.url
-    fleet.url = lambda user="postgres": direct(user).replace(str(postgres[0].sockets), str(pooled))
+    fleet.url = lambda user="postgres": direct(user).replace(str(postgres.home.sockets), str(pooled))
     fleet.env["MISSION_DATABASE_URL"] = fleet.url("mission_operator")
     eventually(lambda: connects(fleet.url()))
     fleet.cli("migrate", MISSION_DATABASE_URL=fleet.url())
@@ -166,14 +161,14 @@ def test_workers_on_separate_networks_share_no_folder_and_one_that_is_cut_off_ch
     ip = optional_program("ip")
 
     def namespace(name, command):
-        holder = beside(fleet, name, ["unshare", "--net", *command])
+        holder = fleet.launch_program(name, ["unshare", "--net", *command])
         eventually(lambda: "listening" in holder.log.read_text())
         return holder.process.pid
 
     def inside(pid, words):
         subprocess.run(["nsenter", "--net", "--target", str(pid), ip, *words.split()], check=True)
 
-    sockets = [f"5432={postgres[0].sockets}/.s.PGSQL.5432", f"6379={fleet.redis_home.sockets}/redis.sock"]
+    sockets = [f"5432={postgres.home.sockets}/.s.PGSQL.5432", f"6379={fleet.redis_home.sockets}/redis.sock"]
     hub = namespace("hub", [sys.executable, SUPPORT / "relay.py", *sockets])
     workers = {}
     for number, name in enumerate(["east", "west"]):
@@ -187,7 +182,7 @@ def test_workers_on_separate_networks_share_no_folder_and_one_that_is_cut_off_ch
         workers[name] = fleet.launch(
             *("worker", "--pool", name, "--capability", name),
             prefix=["nsenter", "--net", "--target", str(host), *private, tmp_path_factory.getbasetemp()],
-            MISSION_DATABASE_URL=fleet.url("mission_worker").replace(str(postgres[0].sockets), f"10.99.{number}.1"),
+            MISSION_DATABASE_URL=fleet.url("mission_worker").replace(str(postgres.home.sockets), f"10.99.{number}.1"),
             MISSION_BROKER_URL=f"redis://10.99.{number}.1:6379/0",
         )
     fleet.wait_until_registered(*workers.values(), fleet.launch("scheduler"), fleet.launch("verifier"))
@@ -221,7 +216,7 @@ def test_a_backup_is_restored_as_the_manual_says_and_its_missions_go_on(fleet, p
 
     name = f"restored_{waiting.id}".replace("-", "_")
     fleet.sql(f"CREATE DATABASE {name}")
-    with closing(Fleet(tmp_path / "new", postgres[0], name)) as new:
+    with closing(Fleet(tmp_path / "new", postgres, name)) as new:
         subprocess.run([tools / "pg_restore", "--no-owner", "--no-privileges", "-d", new.url(), dump], check=True)
         new.cli("migrate", MISSION_DATABASE_URL=new.url())
         new.start_all()

@@ -37,16 +37,16 @@ def installed(folder):
     return place / "bin"
 
 
-def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(isolated, tmp_path):
+def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(first_use, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
-    isolated.write({"invoice.yaml": re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1], "sign_in.py": SIGN_IN})
+    first_use.write({"invoice.yaml": re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1], "sign_in.py": SIGN_IN})
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     looks = 'python3 sign_in.py "$(mission up --detach | grep -o "http.*")"; mission migrate'
     script = script.replace("mission down", f"{looks}; mission down") + "python3 -c 'import mission; print(mission)'"
-    env = isolated.env | {"PATH": f"{installed(tmp_path)}:{isolated.env['PATH']}"}
+    env = first_use.env | {"PATH": f"{installed(tmp_path)}:{first_use.env['PATH']}"}
     command = as_user(["bash", "-e", "-c", script])
     done = subprocess.run(
-        command, cwd=isolated.folder, env=env, capture_output=True, text=True, timeout=3 * TIMEOUT_SECONDS
+        command, cwd=first_use.folder, env=env, capture_output=True, text=True, timeout=3 * TIMEOUT_SECONDS
     )
     assert done.returncode == 0, done.stdout + done.stderr
     for words in (
@@ -59,5 +59,5 @@ def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(isolated, 
     assert (
         re.search(r"Bill the hours at 80 each.*</html>.* 200", done.stdout) and "site-packages/mission" in done.stdout
     )
-    assert (isolated.folder / "out/invoice.txt").read_text() == "1440\n"
-    assert "Bill the hours" in (isolated.folder / "report.html").read_text()
+    assert (first_use.folder / "out/invoice.txt").read_text() == "1440\n"
+    assert "Bill the hours" in (first_use.folder / "report.html").read_text()

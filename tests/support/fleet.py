@@ -4,26 +4,38 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from functools import cache
+from unittest import mock
 
 import psutil
 import psycopg
 import redis
 
+from mission.cli.main import application
 from mission.local.home import Home
 from mission.local.servers import Redis
 from mission.system.linux import die_with_parent
+from tests.support.forking import ForkedProcess
 from tests.support.paths import MISSION, PLUGINS
 from tests.support.project import Project
 from tests.support.waiting import eventually
 
 
+@cache
+def role_command(*arguments):
+    """The module, and its arguments, that `mission ARGUMENTS` replaces itself with to become a role."""
+    with mock.patch("os.execv") as execv:
+        application()(arguments, standalone_mode=False)
+    _, command = execv.call_args.args
+    module, *rest = command[command.index("-m") + 1 :]
+    return module, rest
+
+
 class RoleProcess:
-    def __init__(self, command, env, log):
-        self.log = log
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                command, env=env, cwd=log.parent, stdout=output, stderr=output, preexec_fn=die_with_parent
-            )
+    """A process that runs until the test ends, with its output in the file `log`."""
+
+    def __init__(self, process, log):
+        self.process, self.log = process, log
 
     def tree(self):
         with suppress(psutil.NoSuchProcess):
@@ -45,8 +57,8 @@ class RoleProcess:
 class Fleet(Project):
     """A ledger and a broker of its own, and roles that are each started by the real command as their database role."""
 
-    def __init__(self, folder, postgres_home, database, lease_seconds=3):
-        self._postgres_home, self._database = postgres_home, database
+    def __init__(self, folder, postgres, database, lease_seconds=3):
+        self._postgres, self._database = postgres, database
         self.redis_home = Home(folder / "broker")
         self.redis_home.make()
         self.redis = Redis(self.redis_home)
@@ -61,7 +73,7 @@ class Fleet(Project):
         )
 
     def url(self, user="postgres"):
-        return self._postgres_home.database_url(user).replace("/postgres?", f"/{self._database}?")
+        return self._postgres.url(self._database, user)
 
     def sql(self, statement, *parameters, user="postgres"):
         with psycopg.connect(self.url(user), autocommit=True) as connection:
@@ -77,11 +89,31 @@ class Fleet(Project):
         self.client._session.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
 
     def launch(self, name, *arguments, prefix=(), **variables):
+        """Start `mission NAME ARGUMENTS` without waiting for it. `prefix` is a command to run it under."""
         env = self.env | {"MISSION_DATABASE_URL": self.url(f"mission_{name}")}
         env |= {key: str(value) for key, value in variables.items()}
-        log = self.folder.parent / f"{name}-{len(self.roles)}.log"
-        self.roles.append(RoleProcess([*prefix, MISSION, name, *map(str, arguments)], env, log))
+        words = [name, *map(str, arguments)]
+        if prefix or not self.forks:
+            return self.launch_program(name, [*prefix, MISSION, *words], env)
+        log = self._new_log(name)
+        process = ForkedProcess(*role_command(*words), cwd=log.parent, env=env, stdout=log, stderr=log)
+        self.roles.append(RoleProcess(process, log))
         return self.roles[-1]
+
+    def launch_program(self, name, command, env=None):
+        """Start any program, to be killed with the fleet."""
+        log = self._new_log(name)
+        with log.open("ab") as output:
+            process = subprocess.Popen(
+                command, env=env or self.env, cwd=log.parent, stdout=output, stderr=output, preexec_fn=die_with_parent
+            )
+        self.roles.append(RoleProcess(process, log))
+        return self.roles[-1]
+
+    def _new_log(self, name):
+        log = self.folder.parent / f"{name}-{len(self.roles)}.log"
+        log.write_bytes(b"")
+        return log
 
     def wait_until_registered(self, *roles):
         def known(role):

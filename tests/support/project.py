@@ -6,12 +6,16 @@ import subprocess
 from unittest import mock
 
 from mission import Client
+from tests.support import forking
 from tests.support.paths import MISSION
 from tests.support.waiting import TIMEOUT_SECONDS, eventually
 
 
 class Project:
     """A user's folder and shell."""
+
+    # False runs each command and role by the real executable, which costs a second or two each time.
+    forks = True
 
     def __init__(self, folder, **variables):
         self.folder = folder
@@ -67,21 +71,19 @@ class Project:
         return (self.folder / "results" / path).read_text()
 
     def cli(self, *arguments, code=0, **variables):
-        done = subprocess.run(
-            [MISSION, *map(str, arguments)],
-            cwd=self.folder,
-            env=self.env | variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="surrogateescape",
-            timeout=TIMEOUT_SECONDS,
-        )
+        """Run a `mission` command to its end, and require its exit code unless `code` is None."""
+        where = {"cwd": self.folder, "env": self.env | variables}
+        if self.forks:
+            done = forking.run("mission", arguments, timeout=TIMEOUT_SECONDS, **where)
+        else:
+            streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "errors": "surrogateescape"}
+            done = subprocess.run([MISSION, *map(str, arguments)], timeout=TIMEOUT_SECONDS, **streams, **where)
         assert code in (None, done.returncode), f"exit code {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     def spawn(self, *arguments, **options):
+        """Start a command by the real executable. `options` are those of `subprocess.Popen`."""
         defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([MISSION, *map(str, arguments)], cwd=self.folder, env=self.env, **defaults | options)
 

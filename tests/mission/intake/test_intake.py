@@ -79,8 +79,8 @@ def test_json_means_the_same_as_yaml(tmp_path):
     assert read(tmp_path, "\ufeff" + json.dumps(mission, indent="\t"), "m.json") == read(tmp_path, mission)
 
 
-def test_all_faults_come_at_once_and_nothing_is_started(isolated):
-    isolated.file("""\
+def test_all_faults_come_at_once_and_nothing_is_started(first_use):
+    first_use.file("""\
 objective: many faults
 inputs: [../outside, absent.csv]
 deliverables:
@@ -115,13 +115,13 @@ tasks:
         (19, "duplicate key"),
     ]
     for command in ("validate", "run", "submit"):
-        lines = isolated.cli(command, "mission.yaml", code=2).stderr.splitlines()
+        lines = first_use.cli(command, "mission.yaml", code=2).stderr.splitlines()
         assert len(lines) == len(expected), lines
         for number, words in expected:
             assert any(
                 words in line and (line.startswith(f"mission.yaml:{number}:") or words == "cycle") for line in lines
             )
-    assert not isolated.home.root.exists()
+    assert not first_use.home.root.exists()
 
 
 REFUSED = [

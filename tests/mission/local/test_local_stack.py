@@ -22,26 +22,26 @@ def pids(project):
     return hold.pids if hold else {}
 
 
-def test_two_first_commands_share_one_stack_beside_the_users_own_modules(isolated):
+def test_two_first_commands_share_one_stack_beside_the_users_own_modules(first_use):
     trap = "raise SystemExit('the wrong module was imported')"
-    isolated.write(dict.fromkeys(["tasks.py", "workers.py", "scheduler.py", "celeryconfig.py"], trap))
-    isolated.write({"plugins/tasks.py": (ROOT / PLUGINS).read_text()})
-    isolated.env |= {"MISSION_PLUGINS": "plugins/tasks.py", "CELERY_BROKER_URL": "memory://", "PGPORT": "1"}
-    isolated.env |= {"CELERY_RESULT_BACKEND": "someone.elses:Backend"}
-    isolated.file(simple(checks=[{"plugin": "says_ok"}]))
-    racing = [isolated.spawn("run", "mission.yaml", "--json") for _ in range(2)]
+    first_use.write(dict.fromkeys(["tasks.py", "workers.py", "scheduler.py", "celeryconfig.py"], trap))
+    first_use.write({"plugins/tasks.py": (ROOT / PLUGINS).read_text()})
+    first_use.env |= {"MISSION_PLUGINS": "plugins/tasks.py", "CELERY_BROKER_URL": "memory://", "PGPORT": "1"}
+    first_use.env |= {"CELERY_RESULT_BACKEND": "someone.elses:Backend"}
+    first_use.file(simple(checks=[{"plugin": "says_ok"}]))
+    racing = [first_use.spawn("run", "mission.yaml", "--json") for _ in range(2)]
     assert [json.loads(process.communicate()[0])["outcome"] for process in racing] == ["verified"] * 2
-    assert len(isolated.cli("list").stdout.splitlines()) == 2
+    assert len(first_use.cli("list").stdout.splitlines()) == 2
 
-    running = pids(isolated)
+    running = pids(first_use)
     assert set(running) == {"supervisor", "postgres", "redis", "scheduler", "verifier", "worker"}
     tree = psutil.Process(running["supervisor"]).children(recursive=True)
     assert not [connection for process in tree for connection in process.net_connections("inet")]
-    assert isolated.home.sockets.stat().st_mode & 0o777 == 0o700
-    assert "runs commands" in isolated.cli("doctor").stdout
-    isolated.cli("down")
+    assert first_use.home.sockets.stat().st_mode & 0o777 == 0o700
+    assert "runs commands" in first_use.cli("doctor").stdout
+    first_use.cli("down")
     eventually(lambda: not any(process.is_running() and process.status() != "zombie" for process in tree))
-    assert "not running" in isolated.cli("down").stderr
+    assert "not running" in first_use.cli("down").stderr
 
 
 def test_it_resumes_after_a_kill_and_after_losing_any_one_process(isolated):

@@ -54,10 +54,10 @@ def test_a_full_disk_is_one_plain_message(project):
     assert project.output(mission_id).startswith("ok")
 
 
-def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(isolated):
+def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(first_use):
     """Random bytes, which Postgres can't compress. The second time there is room for a table's, and not the log's."""
-    isolated.write({"waits.yaml": simple(approval=True), "large": random.Random(0).randbytes(40 * 2**20)})
-    isolated.write({"large.yaml": simple(top={"inputs": "large"})})
+    first_use.write({"waits.yaml": simple(approval=True), "large": random.Random(0).randbytes(40 * 2**20)})
+    first_use.write({"large.yaml": simple(top={"inputs": "large"})})
     script = """
         mission() { "$0" "$@"; }; trap 'mission down' EXIT
         refused() { mission "$@" 2>> said; echo "$?" >> codes; }
@@ -70,19 +70,21 @@ def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(isola
         until mission approve "$id" work; do sleep 1; done
         mission wait "$id" && mission audit "$id" && mission run large.yaml && mission list --json > list
     """
-    isolated.home.root.mkdir()
-    command = [*small_disk(isolated.home.root, 400), "--die-with-parent", "bash", "-c", script, MISSION]
-    done = subprocess.run(command, cwd=isolated.folder, env=isolated.env, capture_output=True, text=True, timeout=200)
-    said, codes, doctor, listed = ((isolated.folder / name).read_text() for name in ("said", "codes", "doctor", "list"))
+    first_use.home.root.mkdir()
+    command = [*small_disk(first_use.home.root, 400), "--die-with-parent", "bash", "-c", script, MISSION]
+    done = subprocess.run(command, cwd=first_use.folder, env=first_use.env, capture_output=True, text=True, timeout=200)
+    said, codes, doctor, listed = (
+        (first_use.folder / name).read_text() for name in ("said", "codes", "doctor", "list")
+    )
     assert codes.split() == ["4"] * 3 and ["free some" in line for line in said.splitlines()] == [True] * 3, said
     assert "MB left" in doctor and "sysctl" not in doctor
     assert [each["outcome"] for each in json.loads(listed)] == ["verified"] * 2, done.stderr
 
 
-def test_a_disk_too_small_for_a_database_says_so(isolated):
-    isolated.home.root.mkdir()
-    command = [*small_disk(isolated.home.root), MISSION, "list"]
-    done = subprocess.run(command, env=isolated.env | {"MISSION_IDLE_SECONDS": "1"}, capture_output=True, text=True)
+def test_a_disk_too_small_for_a_database_says_so(first_use):
+    first_use.home.root.mkdir()
+    command = [*small_disk(first_use.home.root), MISSION, "list"]
+    done = subprocess.run(command, env=first_use.env | {"MISSION_IDLE_SECONDS": "1"}, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (4, 1) and "MB left; free some room" in done.stderr
 
 

@@ -1,0 +1,46 @@
+"""What the fork server loads before it forks anything. Only that server imports this module."""
+
+import gc
+import pkgutil
+from importlib import import_module
+
+from pydantic import BaseModel
+
+from mission.system.linux import die_with_parent
+
+PACKAGES = ("mission", "scheduler", "tasks", "workers")
+# These run when they are imported, or are slow to load and seldom needed.
+LEFT_OUT = ("__main__", "migrations", "starters", "mcp", "flower")
+# Celery imports these only when they are first used.
+LIBRARIES = (
+    *("billiard.popen_fork", "billiard.queues", "billiard.sharedctypes", "billiard.synchronize"),
+    *("celery.app.amqp", "celery.app.control", "celery.app.events", "celery.app.log", "celery.apps.worker"),
+    *("celery.backends.base", "celery.concurrency.prefork", "celery.worker.autoscale", "celery.worker.components"),
+    *("celery.worker.consumer", "celery.worker.strategy", "kombu.transport.redis"),
+)
+
+
+def load(name):
+    module = import_module(name)
+    for inner in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if inner.name not in LEFT_OUT:
+            load(f"{name}.{inner.name}")
+
+
+def build_validators(model):
+    for subclass in model.__subclasses__():
+        if subclass.__module__.startswith(PACKAGES):
+            subclass.model_rebuild()
+        build_validators(subclass)
+
+
+die_with_parent()
+gc.disable()
+for package in PACKAGES:
+    load(package)
+for library in LIBRARIES:
+    import_module(library)
+build_validators(BaseModel)
+# The collector would write to every object, and so have each fork copy all of the server's memory.
+gc.freeze()
+gc.enable()
