@@ -105,7 +105,7 @@ def start_roles(fleet, release, repository_options):
     if repository_options:
         # It offers just what the recorded worker did, so it reads the queue that the recorded claims name.
         fleet.launch("worker", "--concurrency", 2, *repository_options)
-    fleet.registered(*fleet.roles)
+    fleet.wait_until_registered(*fleet.roles)
     fleet.start("scheduler")
 
 
