@@ -95,10 +95,10 @@ def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
         {
             "The specification": canonical(request.specification.visible),
             "The authority that no task may exceed": request.specification.ceiling,
-            "The inputs": input_previews.of(request.inputs, store),
+            "The inputs": input_previews.describe(request.inputs, store),
             "What the workers can do": guide.fleet(members),
             "The last plan": canonical({name: p.task.visible for name, p in asked.plan.items()}) if asked.plan else "",
-            "Its files, which you may name again and can't change": input_previews.of(_stored(asked.plan), store),
+            "Its files, which you may name again and can't change": input_previews.describe(_stored(asked.plan), store),
             "Its tasks that are done": ", ".join(name for name in asked.done if name in asked.plan),
             "How it failed": "\n".join([setback.reason, *failures]) if setback else "",
             "Your last draft, which was refused": asked.faults,

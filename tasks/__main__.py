@@ -36,7 +36,7 @@ def start(role: str, options: dict[str, Any]) -> None:
     joins = role == "worker" and not (settings.database_url or settings.broker_url)
     if joins:
         # The hold keeps the local stack from going idle under it.
-        _hold, home = control.start(settings, insists=False), Home(settings.home)
+        _hold, home = control.start(settings, apply_settings=False), Home(settings.home)
         urls = {"database_url": home.database_url("mission_worker"), "broker_url": home.broker_url}
         settings = settings.model_copy(update=urls)
     runtime = Runtime(role, settings, local=joins or "local" in options)

@@ -20,7 +20,7 @@ def flower(settings: Settings, host: str, port: int) -> None:
     if settings.database_url and not settings.broker_url:
         raise Refused("Flower needs MISSION_BROKER_URL")
     # The hold keeps the local stack from going idle under it.
-    _hold = None if settings.broker_url else control.start(settings, insists=False)
+    _hold = None if settings.broker_url else control.start(settings, apply_settings=False)
     app = Broker(settings.broker_url or Home(settings.home).broker_url).app
     options = [
         f"--address={host}",

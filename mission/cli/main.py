@@ -6,37 +6,31 @@ import gc
 import io
 import logging
 import sys
+from types import FunctionType
 from typing import Annotated
 
 import typer
 
-from mission.cli.commands import approve_retry, ask, audit_report, init_schema, run_wait, status_logs, up_serve
-from mission.cli.terminal import Warnings, say, show
+from mission.cli.commands import (
+    approve_retry,
+    ask,
+    audit_report,
+    init_schema,
+    run_wait,
+    status_logs,
+    up_doctor,
+    worker_web,
+)
+from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
-COMMANDS = (
-    *(init_schema.init, init_schema.schema),
-    *(run_wait.run, run_wait.submit, run_wait.validate, run_wait.wait, ask.ask),
-    *(
-        status_logs.status,
-        status_logs.list_,
-        status_logs.events,
-        status_logs.logs,
-        status_logs.result,
-        status_logs.diff,
-    ),
-    *(
-        approve_retry.cancel,
-        approve_retry.replan,
-        approve_retry.retry,
-        approve_retry.approve,
-        approve_retry.reject,
-        approve_retry.answer,
-    ),
-    *(audit_report.audit, audit_report.export, audit_report.why, audit_report.report, audit_report.graph),
-    *(up_serve.up, up_serve.down, up_serve.doctor, status_logs.workers, up_serve.prune, up_serve.migrate),
-    *(up_serve.scheduler, up_serve.verifier, up_serve.worker, up_serve.flower, up_serve.web, up_serve.mcp),
-)
+# Each public function of these modules is a command. `--help` lists them in this order.
+COMMANDS = [
+    function
+    for module in (init_schema, run_wait, ask, status_logs, approve_retry, audit_report, up_doctor, worker_web)
+    for name, function in vars(module).items()
+    if isinstance(function, FunctionType) and function.__module__ == module.__name__ and not name.startswith("_")
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,7 +71,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    logging.getLogger("mission").addHandler(Warnings(logging.WARNING))
+    logging.getLogger("mission").addHandler(WarningHandler(logging.WARNING))
     # What the libraries would log is the same outage that the command reports in its own words.
     logging.getLogger().addHandler(logging.NullHandler())
     try:

@@ -1,4 +1,4 @@
-"""The arguments that several commands take, and how each gets its client."""
+"""The arguments that several commands take, and the service that they call."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +8,8 @@ import typer
 from mission.errors import Refused
 
 if TYPE_CHECKING:
-    from mission.client import Client
-    from mission.service.backend import Session
+    from mission.service import Service
+    from mission.service.actor import Channel
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or a unique start of it.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")]
@@ -29,11 +29,10 @@ def budget_changes(pairs: list[str] | None) -> dict[str, object]:
     return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs or [])}
 
 
-def connect() -> tuple["Client", "Session"]:
-    from mission.client import Client
+def connect(channel: "Channel" = "local") -> "Service":
+    from mission.service import Actor, Service
 
-    client = Client()
-    return client, client._session
+    return Service(Actor.current_user(channel))
 
 
 def duration(option: str, text: str) -> float:

@@ -1,4 +1,4 @@
-"""A running mission on stderr: a line for each thing that happens, and on a terminal a live line beneath them."""
+"""Shows a running mission on stderr: a line for each event, and on a terminal a progress bar beneath them."""
 
 import sys
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def describe(event: e.Event) -> tuple[str, str] | None:
-    """A word for what happened, and the rest of the line. None for what only the runtime cares about."""
+    """Return a word for what happened and the rest of its line, or None for an event that users needn't see."""
     match event:
         case e.TaskStarted():
             return "started", event.task
@@ -49,8 +49,8 @@ def describe(event: e.Event) -> tuple[str, str] | None:
 
 
 class Progress:
-    def __init__(self, seen: int, stop_for_questions: bool) -> None:
-        self.seen = seen
+    def __init__(self, last_seq: int, stop_for_questions: bool) -> None:
+        self.last_seq = last_seq
         self._stop_for_questions = stop_for_questions
         self._running: dict[str, None] = {}
         self._bar: Bar | None = None
@@ -80,7 +80,7 @@ class Progress:
             finally:
                 self._bar = None
 
-    def __call__(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
+    def update(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
         asked = False
         for entry in entries:
             event = entry.event()
@@ -94,7 +94,7 @@ class Progress:
                 asked |= line[0] == "blocked"
                 if not (self._bar and line[0] == "started"):
                     say(Word(line[0].ljust(8)), line[1])
-        self.seen = mission.seq
+        self.last_seq = mission.seq
         if self._bar:
             doing = one_line(", ".join(self._running), 50) if mission.unfinished else "evaluating"
             done = self._total - mission.unfinished

@@ -1,24 +1,30 @@
-"""A mission's status in words: what was proved and by which checks, what went wrong, and what to do next."""
+"""Prints a mission's status: what was proved and by which checks, what went wrong, and what to do next."""
 
+import json
 from collections import Counter
 from functools import partial
-from typing import TextIO
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
 from mission.cli.terminal import Word, indented, show, table
-from mission.domain.records import Evidence
 from mission.domain.text import one_line
-from mission.rules.verification.verdict import STOPS
-from mission.views.status import AUTHORS, BlockerView, Status, TaskView
+
+if TYPE_CHECKING:
+    from mission.domain.records import Evidence
+    from mission.views.status import BlockerView, Status, TaskView
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10
 
 
-def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
+def print_status(status: "Status", to: TextIO, with_tasks: bool) -> None:
+    from mission.rules.verification.verdict import STOPS
+    from mission.views.status import AUTHORS
+
     line = partial(show, to=to)
     line(f"mission {status.id}, revision {status.revision}: {one_line(status.objective, 200)}")
     if with_tasks:
-        _tasks(status, to)
+        _print_tasks(status, to)
     if status.planned_by not in (None, "person"):
         line(f"planned by {AUTHORS[status.planned_by or 'person']}")
     for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
@@ -28,28 +34,28 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
         tries = f" ({deliverable.tries} {'try' if deliverable.tries == 1 else 'tries'})" if deliverable.tries else ""
         line(f"  {name}: ", Word(deliverable.status), f"  {deliverable.file}" if deliverable.file else "", tries)
         for check in deliverable.checks:
-            evidence(check, to)
+            print_evidence(check, to)
     if status.checks:
         line("  the whole result:")
         for check in status.checks:
-            evidence(check, to)
-    told = [item for each in status.deliverables.values() for item in each.checks] + status.checks
-    troubled = [(name, task) for name, task in status.tasks.items() if task.evidence or task.status == "failed"]
-    for name, task in troubled[:MOST_EXPLAINED]:
+            print_evidence(check, to)
+    printed = [item for each in status.deliverables.values() for item in each.checks] + status.checks
+    failing = [(name, task) for name, task in status.tasks.items() if task.evidence or task.status == "failed"]
+    for name, task in failing[:MOST_EXPLAINED]:
         line(f"\ntask {name} {STOPS.get(task.stopped_by or '', 'has failed before')}:")
         for item in task.evidence:
             if item.against and item.deliverable:
                 line(f"    see the deliverable {item.deliverable}: {one_line(item.label)}")
-            elif item.against and item in told:
+            elif item.against and item in printed:
                 line(f"    see above: {one_line(item.label)}")
             elif item.against or (item.kind == "statement" and not item.key):
-                evidence(item, to)
+                print_evidence(item, to)
     for each in status.blockers[:MOST_EXPLAINED]:
         line("")
-        blocker(each, to)
+        print_blocker(each, to)
         line(f"    to go on: {each.remedy}")
-    if (unsaid := max(len(troubled) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
-        line(f"\n{unsaid} more like these are in `mission status {status.id} --json`")
+    if (left_out := max(len(failing) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
+        line(f"\n{left_out} more like these are in `mission status {status.id} --json`")
     if status.outage:
         line("\nwaiting out an outage:\n", indented(status.outage, 2))
     if status.tokens or status.usd:
@@ -62,23 +68,31 @@ def summarise(status: Status, to: TextIO, with_tasks: bool) -> None:
         table(_next_steps(status), "  ", to)
 
 
-def evidence(item: Evidence, to: TextIO, with_output: bool = False) -> None:
+def print_json(status: "Status") -> None:
+    print(json.dumps(status.model_dump(mode="json")), flush=True)
+
+
+def print_written(paths: list[Path], to: TextIO) -> None:
+    if not paths:
+        show("  it has no files to write", to=to)
+    for path in paths[:MOST_LISTED]:
+        show(f"  wrote {path}", to=to)
+    if len(paths) > MOST_LISTED:
+        show(f"  and {len(paths) - MOST_LISTED} more", to=to)
+
+
+def print_evidence(item: "Evidence", to: TextIO, with_output: bool = False) -> None:
     if item.kind == "statement" and not item.key:
         show("    the worker said (which proves nothing):", to=to)
     else:
         hidden = " (hidden)" * item.hidden + " (it can only veto)" * (item.kind == "statement")
-        show(
-            "    ",
-            Word((item.result or ("open" if item.output else "not run")).ljust(8)),
-            one_line(item.label),
-            hidden,
-            to=to,
-        )
+        result = item.result or ("open" if item.output else "not run")
+        show("    ", Word(result.ljust(8)), one_line(item.label), hidden, to=to)
     if item.output and (with_output or item.result != "passed" or item.kind == "confirmation"):
         show(indented(item.output, 6), to=to)
 
 
-def blocker(waiting: BlockerView, to: TextIO) -> None:
+def print_blocker(waiting: "BlockerView", to: TextIO) -> None:
     who = f"task {waiting.task}" if waiting.task else "the whole result"
     if waiting.plan:
         show("a plan waits for approval:" if waiting.missing == "approval" else "the mission waits for a plan:", to=to)
@@ -92,7 +106,7 @@ def blocker(waiting: BlockerView, to: TextIO) -> None:
         show(f"{who} needs the {waiting.missing} `{waiting.name}`: {why}", to=to)
 
 
-def _tasks(status: Status, to: TextIO) -> None:
+def _print_tasks(status: "Status", to: TextIO) -> None:
     counts = Counter(task.status for task in status.tasks.values())
     show("\ntasks: ", ", ".join(f"{count} {word}" for word, count in counts.items()), to=to)
     listed = list(status.tasks.items())
@@ -101,20 +115,20 @@ def _tasks(status: Status, to: TextIO) -> None:
     table(([name, Word(task.status), _note(task)] for name, task in listed[:MOST_LISTED]), "  ", to)
 
 
-def _note(task: TaskView) -> str:
+def _note(task: "TaskView") -> str:
     if task.blocked_by:
         return f"because {task.blocked_by} failed"
     return f"attempt {task.attempts} in pool {task.pool}" if task.attempts and task.pool else ""
 
 
-def _next_steps(status: Status) -> list[list[str]]:
+def _next_steps(status: "Status") -> list[list[str]]:
     failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
-    guessed_out = any(task.stopped_by == "hidden" for task in status.tasks.values())
-    raised = f" --budget {'hidden' if guessed_out else status.spent}=N" if guessed_out or status.spent else ""
-    raised = " --budget time=DURATION" if status.outcome == "timed_out" else raised
+    hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
+    flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""
+    flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag
     return [
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
-        ["mend the tasks, then:", f"mission replan {status.id} FILE{raised}"],
-        ["or try again as it is:", f"mission retry {status.id}{raised}"],
+        ["mend the tasks, then:", f"mission replan {status.id} FILE{flag}"],
+        ["or try again as it is:", f"mission retry {status.id}{flag}"],
         ["if the fault is outside `tasks`:", "mission run FILE"],
     ]

@@ -1,9 +1,10 @@
-"""Printing. All text goes through `safe`, since much of it is a worker's and a terminal obeys what it is sent."""
+"""Prints text. All of it goes through `safe`, since much of it is a worker's and a terminal obeys what it is sent."""
 
 import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import TextIO
 
 from mission.domain.text import safe
@@ -22,8 +23,12 @@ class Word(str):
 
 
 def indented(text: str, spaces: int) -> str:
-    """Set off by a bar, so that a worker's lines can't pass for the runtime's."""
+    """Indent text behind a bar, so that a worker's lines can't pass for the runtime's."""
     return "\n".join(f"{' ' * spaces}| {line}" for line in safe(text).split("\n"))
+
+
+def local_time(at: datetime | None) -> str:
+    return at.astimezone().strftime("%Y-%m-%d %H:%M:%S") if at else ""
 
 
 def show(*parts: object, to: TextIO | None = None) -> None:
@@ -38,8 +43,12 @@ def show(*parts: object, to: TextIO | None = None) -> None:
 
 
 def say(*parts: object) -> None:
-    """Progress and errors, which go to stderr."""
+    """Print progress or an error, on stderr."""
     show(*parts, to=sys.stderr)
+
+
+def warn(*parts: object) -> None:
+    say(Word("warning"), ": ", *parts)
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "", to: TextIO | None = None) -> None:
@@ -53,6 +62,6 @@ def table(rows: Iterable[Sequence[object]], indent: str = "", to: TextIO | None 
         show(indent, *padded, row[-1], to=to)
 
 
-class Warnings(logging.Handler):
+class WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(Word("warning"), f": {record.getMessage()}")
+        warn(record.getMessage())

@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from mission.domain.mission_file import Mission
 
 
-class _AsTyped(GenerateJsonSchema):
+class _ShortFormSchema(GenerateJsonSchema):
     def list_schema(self, schema: Any) -> JsonSchemaValue:
         listed = super().list_schema(schema)
         return {"anyOf": [listed, listed["items"]]}
@@ -23,5 +23,5 @@ class _AsTyped(GenerateJsonSchema):
         return False
 
 
-def for_editors() -> JsonSchemaValue:
-    return {"$schema": _AsTyped.schema_dialect, **Mission.model_json_schema(schema_generator=_AsTyped)}
+def editor_schema() -> JsonSchemaValue:
+    return {"$schema": _ShortFormSchema.schema_dialect, **Mission.model_json_schema(schema_generator=_ShortFormSchema)}

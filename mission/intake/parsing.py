@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails
 from mission.domain.http_requests import Call, Probe
 from mission.domain.mission_file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
 from mission.domain.text import suggestion
-from mission.errors import Fault, Place
+from mission.domain.values import jsonable
+from mission.errors import Fault, Place, Refused
 
 OTHER_NAMES = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
 OTHER_NAMES |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
@@ -56,6 +57,16 @@ def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Pl
             if not _mend(data, place, meant):
                 dropped.append(place)
     return None, faults, dropped
+
+
+def changed_budget(budget: Budget, changes: Mapping[str, object] | None) -> Budget | None:
+    """Return the budget with a user's changes, or None if there are none."""
+    try:
+        lowered = {key.lower(): value for key, value in (changes or {}).items()}
+        return Budget.model_validate(jsonable(budget) | lowered) if changes else None
+    except ValidationError as error:
+        problem, keys = error.errors()[0], ", ".join(Budget.model_fields)
+        raise Refused(f"budget {problem['loc'][0]}: {problem['msg']}; the keys are {keys}") from None
 
 
 def _owner(place: Place) -> type[BaseModel]:

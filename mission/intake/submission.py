@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,17 +11,29 @@ from typing import Any, Literal
 from mission.domain import cases
 from mission.domain.mission_file import Mission, Specification, Task
 from mission.domain.paths import within
-from mission.domain.records import PlannedTask, Request
+from mission.domain.records import Author, Blob, PlannedTask, Request
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import base_commit, document, lint, parsing
 from mission.intake.file_collector import Gatherer
 from mission.rules.admission import file_rules, plan_rules
 
-Given = str | os.PathLike[str] | Mapping[str, Any] | Mission
-SubmissionChannel = Literal["here", "mcp", "http"]
+MissionInput = str | os.PathLike[str] | Mapping[str, Any] | Mission
 
 MOST_TASKS = 250_000
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What a submitter may put in a mission. The defaults are the operator's."""
+
+    # For anyone but the operator: the author that is recorded, whatever the file says.
+    author: Author | None = None
+    # The repositories on this machine that the file may name.
+    repositories: Literal["any", "inside_folder", "none"] = "any"
+
+
+OPERATOR = Trust()
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,11 @@ class Submission:
     def tasks(self) -> list[Task] | None:
         return None if self.plan is None else [planned.task for planned in self.plan.values()]
 
+    def paths(self, others: Iterable[Blob] = ()) -> dict[Blob, Path]:
+        """Map the plan's files, and `others`, to their paths on this machine."""
+        planned = (blob for each in (self.plan or {}).values() for blob in each.files.values())
+        return {blob: self.sources[blob.sha256] for blob in (*others, *planned)}
+
 
 @dataclass(frozen=True)
 class _Way:
@@ -46,24 +63,24 @@ class _Way:
     home: Path
     stored: Request | None
     folder: Path | None
-    channel: SubmissionChannel
+    trust: Trust
     pack: Path
 
 
 @contextmanager
 def read(
-    given: Given,
+    given: MissionInput,
     home: Path,
     stored: Request | None = None,
     folder: Path | None = None,
-    channel: SubmissionChannel = "here",
+    trust: Trust = OPERATOR,
 ) -> Iterator[Submission]:
     """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
     with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, _Way(home, stored, folder, channel, Path(scratch, "pack")))
+        yield _read(given, _Way(home, stored, folder, trust, Path(scratch, "pack")))
 
 
-def _read(given: Given, way: _Way) -> Submission:
+def _read(given: MissionInput, way: _Way) -> Submission:
     if isinstance(given, Mission | Mapping):
         source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
     else:
@@ -105,7 +122,7 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
             specification=specification,
             inputs=inputs,
             fixtures=fixture_files,
-            author="mcp" if way.channel == "mcp" else specification.author,
+            author=way.trust.author or specification.author,
             origin=str(gatherer.folder),
         )
     plan = {
@@ -118,12 +135,12 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
     }
     for _, check in mission.placed_checks():
         share_empty_values(check)
-    if specification.repository and way.channel == "http":
+    if specification.repository and way.trust.repositories == "none":
         remedy = "submit this with `mission submit`, on a machine that has the repository"
         faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))
     elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
         try:
-            private, confined = fixtures | gatherer.never, way.channel == "mcp"
+            private, confined = fixtures | gatherer.never, way.trust.repositories == "inside_folder"
             base = base_commit.pin(specification.repository, folder, private, pack, confined)
         except base_commit.Unpinnable as error:
             faults.append(Fault(*error.args))

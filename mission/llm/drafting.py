@@ -1,33 +1,40 @@
-"""From a request in words to a mission file. The model proposes; what the person gave is not its to change."""
+"""Has a model draft a mission file from a request in words. It can't change anything that the person gave."""
 
 import io
+import os
 import re
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
 
+from mission.artifacts import Local
 from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.mission_file import Budget, Mission
 from mission.domain.records import Usage
-from mission.domain.values import Level, jsonable, rank
-from mission.errors import Fault, Invalid, MissionError
+from mission.domain.values import LEVELS, Level, jsonable, rank
+from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
-from mission.llm import guide
-from mission.llm.gateway import Gateway, ModelCallFailed
+from mission.intake.file_collector import Gatherer
+from mission.llm import guide, input_previews
+from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply, require_prices
 from mission.rules.handoff.briefing import titled
 from mission.rules.lifecycle.planning import MOST_DRAFTS, overspent
 
+LONGEST_REQUEST = 20_000
 DRAFTING_SECONDS = 600
-ITS_OWN = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")
-ITS_OWN_OF_A_REPOSITORY = ("setup", "tests", "must_pass", "protect", "apply")
+OUTAGE_PAUSES_SECONDS = (1, 2, 4, 8)
+LONGEST_PAUSE_SECONDS = 60
+DRAFTED_KEYS = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")
+DRAFTED_REPOSITORY_KEYS = ("setup", "tests", "must_pass", "protect", "apply")
 INSTRUCTIONS = f"""\
 You turn a request into a mission for a runtime in which a separate verifier checks every result.
-Reply with one JSON object and nothing else. Its keys are {", ".join(ITS_OWN)}.
+Reply with one JSON object and nothing else. Its keys are {", ".join(DRAFTED_KEYS)}.
 Make one deliverable for each thing that the request asks for, and give it a "quote": the request's own words for it.
 
 {guide.SPECIFICATION}
@@ -45,7 +52,7 @@ it. You may then add "repository": {"tests": {"run": a command, "junit": its rep
 
 
 @dataclass(frozen=True)
-class Asked:
+class DraftRequest:
     """All that the person gave. Paths are relative to `folder`, where the file is to be."""
 
     request: str
@@ -55,34 +62,63 @@ class Asked:
     authority: Level
     budget: Budget
 
+    @classmethod
+    def parse(
+        cls, text: str, file: Path, inputs: list[Path], repo: Path | None, authority: str, budget: Mapping[str, object]
+    ) -> Self:
+        """Check the arguments of `mission ask`. `file` is where the draft will be saved."""
+        if not text.strip() or len(text) > LONGEST_REQUEST:
+            remedy = "longer material goes in `--input`"
+            raise Refused(f"say what you want in 1 to {LONGEST_REQUEST:,} characters; {remedy}")
+        if (level := next((each for each in LEVELS if each == authority.strip().lower()), None)) is None:
+            raise Refused(f"--authority is one of {', '.join(LEVELS)}")
+        folder = file.absolute().parent
+        named = [os.path.relpath(path, folder) + "/" * path.is_dir() for path in inputs]
+        if outside := [path for path in named if path.startswith("../")]:
+            raise Refused(f"{outside[0]} is outside {folder}, where the mission file goes; copy it in, or use --save")
+        if repo and not (repo / ".git").exists():
+            raise Refused(f"{repo} is not the top folder of a git repository")
+        text, limits = text.strip().encode(errors="backslashreplace").decode(), parsing.changed_budget(Budget(), budget)
+        return cls(text, folder, named, os.path.relpath(repo, folder) if repo else None, level, limits or Budget())
+
 
 class Drafter:
-    def __init__(self, asked: Asked, gateway: Gateway, members: list[Member], settings: Settings) -> None:
-        self._asked, self._gateway, self._members, self._settings = asked, gateway, members, settings
+    def __init__(self, asked: DraftRequest, settings: Settings) -> None:
+        """Read the inputs and check the model's settings. The model is not called yet."""
+        if not settings.model:
+            raise Refused(NO_MODEL)
+        gatherer = Gatherer(asked.folder, never={settings.home})
+        files = gatherer.gather(("--input",), asked.inputs)
+        if gatherer.faults:
+            raise Invalid(gatherer.faults)
+        self._asked, self._settings, self.gateway = asked, settings, Gateway(settings.model)
+        require_prices(asked.budget, [self.gateway.model])
+        self._previews = input_previews.describe(files, Local(gatherer.sources))
         self.usage: list[Usage] = []
 
-    def draft(self, previews: str, tell: Callable[[str], None], retry_while_unavailable: Callable[..., Any]) -> Mission:
+    def draft(
+        self, members: list[Member], on_refusal: Callable[[str, str], None], on_outage: Callable[[ProviderDown], None]
+    ) -> Mission:
+        """Ask for drafts until one is admitted. `on_refusal` gets a heading and the faults of each that is not."""
         asked, refused = self._asked, ""
         for number in range(1, MOST_DRAFTS + 1):
             tokens, usd = sum(each.tokens or 0 for each in self.usage), sum(each.usd or 0 for each in self.usage)
             if key := overspent(asked.budget, tokens, usd):
                 raise MissionError(f"the drafts have spent the budget; allow more with `--budget {key}=N`")
             sections = {
-                "The inputs": previews,
+                "The inputs": self._previews,
                 "The repository": REPOSITORY if asked.repository else "",
-                "What the workers can do": guide.fleet(self._members),
+                "What the workers can do": guide.fleet(members),
                 "The most authority that you may give it": asked.authority,
                 "The request": asked.request,
                 "Your last draft, which was refused": refused,
             }
-            said, priced = "", asked.budget.usd is not None
+            said = ""
             try:
-                reply = retry_while_unavailable(
-                    self._gateway.call, INSTRUCTIONS, titled(sections), DRAFTING_SECONDS, priced, True
-                )
+                reply = self._call(titled(sections), on_outage)
                 self.usage.append(reply.usage)
                 said = reply.text
-                return self._admitted(reply.parsed())
+                return self._admit(reply.parsed(), members)
             except ModelCallFailed as error:
                 if error.usage is None:
                     raise
@@ -90,26 +126,38 @@ class Drafter:
                 problem = str(error)
             except (ValueError, Invalid) as error:
                 problem = str(error)
-            tell(f"draft {number} was refused ({self.usage[-1]}):\n{problem}")
+            on_refusal(f"draft {number} was refused ({self.usage[-1]}):", problem)
             refused = f"{said}\n\nIts faults:\n{problem}"
-        raise MissionError(
-            f"the model's {MOST_DRAFTS} drafts were refused; ask in other words, or use a stronger model"
-        )
+        remedy = "ask in other words, or use a stronger model"
+        raise MissionError(f"the model's {MOST_DRAFTS} drafts were refused; {remedy}")
 
-    def _admitted(self, drafted: dict[str, Any]) -> Mission:
+    def _call(self, prompt: str, on_outage: Callable[[ProviderDown], None]) -> Reply:
+        """Call the model, and wait out a short outage."""
+        pauses = iter(OUTAGE_PAUSES_SECONDS)
+        while True:
+            try:
+                priced = self._asked.budget.usd is not None
+                return self.gateway.call(INSTRUCTIONS, prompt, DRAFTING_SECONDS, priced, as_json=True)
+            except ProviderDown as error:
+                if (pause := next(pauses, None)) is None or error.outage.retry_seconds > LONGEST_PAUSE_SECONDS:
+                    raise
+                on_outage(error)
+                time.sleep(max(pause, error.outage.retry_seconds))
+
+    def _admit(self, drafted: dict[str, Any], members: list[Member]) -> Mission:
         asked, drafted = self._asked, {key.lower(): value for key, value in drafted.items()}
-        data = {key: drafted[key] for key in ITS_OWN if drafted.get(key) is not None}
+        data = {key: drafted[key] for key in DRAFTED_KEYS if drafted.get(key) is not None}
         data = {"tasks": {}, **data, "objective": asked.request, "author": "model", "inputs": asked.inputs}
         data["budget"] = jsonable(asked.budget)
         if asked.repository:
             own = drafted["repository"] if isinstance(drafted.get("repository"), dict) else {}
-            data["repository"] = {key: own[key] for key in ITS_OWN_OF_A_REPOSITORY if key in own}
+            data["repository"] = {key: own[key] for key in DRAFTED_REPOSITORY_KEYS if key in own}
             data["repository"]["path"] = asked.repository
         mission, faults = parsing.parse(data)[0], []
         if mission:
             if mission.authority is None:
                 data["authority"] = min(mission.ceiling, asked.authority, key=rank)
-            faults += [*self._overreach(mission), *guide.beyond(self._members, mission.tasks)]
+            faults += [*self._request_faults(mission), *guide.beyond(members, mission.tasks)]
         try:
             with submission.read(data, self._settings.home, folder=asked.folder) as given:
                 if not faults:
@@ -119,7 +167,7 @@ class Drafter:
             faults += invalid.faults
         raise Invalid(faults)
 
-    def _overreach(self, mission: Mission) -> Iterator[Fault]:
+    def _request_faults(self, mission: Mission) -> Iterator[Fault]:
         given = self._asked.authority
         if mission.authority and rank(mission.authority) > rank(given):
             problem = f"`{mission.authority}` is above the `{given}` that the person gave"
@@ -137,7 +185,7 @@ def _spans(request: str, quote: str) -> list[tuple[int, int]]:
 
 
 def uncovered(mission: Mission) -> list[str]:
-    """The stretches of the request that no deliverable quotes."""
+    """Return the parts of the request that no deliverable quotes."""
     request, left, at = mission.objective, [], 0
     covered = sorted(span for each in mission.deliverables.values() for span in _spans(request, each.quote or ""))
     for start, end in [*covered, (len(request), len(request))]:
@@ -148,7 +196,7 @@ def uncovered(mission: Mission) -> list[str]:
 
 
 def as_yaml(mission: Mission, usage: list[Usage]) -> str:
-    """The four fields that bound a mission are written out, even where they have their defaults."""
+    """Write a draft as YAML. The four fields that bound it are always there, even where they have their defaults."""
     bounds = {"intent": mission.purpose, "targets": mission.targets, "freshness": mission.freshness}
     data = {"objective": mission.objective, "author": "model", **bounds, "authority": mission.ceiling}
     data |= {key: value for key, value in jsonable(mission).items() if key not in data}

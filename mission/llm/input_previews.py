@@ -1,4 +1,4 @@
-"""The start of each input, so that a model can plan for the files as they are."""
+"""Shows a model the start of each input, so that it can plan for the files as they are."""
 
 import codecs
 from itertools import islice
@@ -11,7 +11,7 @@ MOST_SHOWN = 12
 SHOWN_BYTES = 600
 
 
-def of(files: Files, store: Store) -> str:
+def describe(files: Files, store: Store) -> str:
     lines = []
     for index, (path, blob) in enumerate(islice(files.items(), MOST_NAMED)):
         lines.append(f"- {path} ({blob.size:,} bytes)")

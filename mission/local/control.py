@@ -1,4 +1,4 @@
-"""A command's side of the local stack: finding it, starting it, holding it and stopping it."""
+"""The client side of the local stack: starts it, keeps it in use, and stops it."""
 
 import fcntl
 import hashlib
@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mission.config.operator_file import Config
 from mission.config.settings import Settings, provider_settings
@@ -22,26 +22,34 @@ from mission.local.home import Home
 
 ALREADY_RUNNING = 3
 START_SECONDS = 180
-# For this long after a command has had its way, no other's settings restart the roles: it may be about to submit.
+# After one command's settings are applied, another's can't restart the roles for this long: it may be about to submit.
 SUBMIT_SECONDS = 1
 LONGEST_REPLY_BYTES = 2**16
 
 
-class Hold:
-    """An answered request. The stack counts as in use until this is closed."""
+class Launch(NamedTuple):
+    """The interpreter and the environment that a command wants the roles started with."""
+
+    python: str
+    environment: dict[str, str]
+    fingerprint: str
+
+
+class StackHandle:
+    """An open connection to the supervisor, with its reply. The stack counts as in use until this is closed."""
 
     def __init__(self, connection: socket.socket, reply: dict[str, Any]) -> None:
         self._connection = connection
         self.pids: dict[str, int] = reply["pids"]
         self.warning: str | None = reply["warning"]
         self.dashboard: str | None = reply["dashboard"]
-        self.insisted_on: str | None = None
-        self._answered = time.monotonic()
+        self.applied_fingerprint: str | None = None
+        self._answered_at = time.monotonic()
 
-    def still_has(self, fingerprint: str) -> bool:
-        """Saves a program that submits in a loop from asking each time."""
-        recent = time.monotonic() < self._answered + SUBMIT_SECONDS / 4
-        return recent and self.insisted_on == fingerprint and not (self.warning or self.ended())
+    def has_settings(self, fingerprint: str) -> bool:
+        """Tell whether these settings were applied a moment ago, so that a loop of submissions need not ask again."""
+        recent = time.monotonic() < self._answered_at + SUBMIT_SECONDS / 4
+        return recent and self.applied_fingerprint == fingerprint and not (self.warning or self.ended())
 
     def ended(self, wait_seconds: float | None = 0) -> bool:
         poll = select.poll()
@@ -49,7 +57,7 @@ class Hold:
         return bool(poll.poll(wait_seconds and wait_seconds * 1000))
 
     def was_stopped(self) -> bool:
-        """On purpose, as against killed."""
+        """Tell whether the stack was stopped on purpose, and not killed."""
         with suppress(OSError):
             return self.ended() and b"stopped" in self._connection.recv(64, socket.MSG_PEEK)
         return False
@@ -60,8 +68,8 @@ class Hold:
     __del__ = close
 
 
-def ask(home: Home, request: dict[str, Any]) -> Hold | None:
-    """None if no supervisor answers."""
+def ask(home: Home, request: dict[str, Any]) -> StackHandle | None:
+    """Send the supervisor one request. Return None if no supervisor answers."""
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(START_SECONDS)
     try:
@@ -79,34 +87,38 @@ def ask(home: Home, request: dict[str, Any]) -> Hold | None:
             raise Refused(reply["error"])
         home.require_room()
         raise Unavailable(reply["error"])
-    return Hold(connection, reply)
+    return StackHandle(connection, reply)
 
 
-def start(settings: Settings, insists: bool, pin: bool = False, held: Hold | None = None) -> Hold:
-    """Start the stack unless it runs. A command that `insists` has idle roles restarted if its settings differ."""
+def start(
+    settings: Settings, apply_settings: bool, pin: bool = False, handle: StackHandle | None = None
+) -> StackHandle:
+    """Start the stack unless it runs. With `apply_settings`, idle roles that have other settings are restarted."""
     home = Home(settings.home)
-    if not insists:
-        settings = as_last_used(settings)
-    fingerprint = _fingerprint(settings, insists)
-    if held and held.still_has(fingerprint):
-        return held
-    launch = {"python": sys.executable, "environment": settings.environment, "fingerprint": fingerprint}
-    request = {"do": "start", "launch": launch, "insists": insists, "pin": pin, "idle_seconds": settings.idle_seconds}
+    if not apply_settings:
+        settings = with_last_used(settings)
+    fingerprint = _fingerprint(settings, apply_settings)
+    if handle and handle.has_settings(fingerprint):
+        return handle
+    launch = Launch(sys.executable, settings.environment, fingerprint)._asdict()
+    # A supervisor of an earlier release may be running, so these keys can't change.
+    request: dict[str, Any] = {"do": "start", "launch": launch, "insists": apply_settings, "pin": pin}
+    request["idle_seconds"] = settings.idle_seconds
     supervisor = None
     deadline = time.monotonic() + START_SECONDS
-    while (hold := ask(home, request)) is None:
+    while (started := ask(home, request)) is None:
         if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
             home.require_room()
             raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
         if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
             supervisor = _spawn(home)
         time.sleep(0.02)
-    hold.insisted_on = fingerprint if insists else None
-    return hold
+    started.applied_fingerprint = fingerprint if apply_settings else None
+    return started
 
 
-def as_last_used(settings: Settings, only_unset: bool = False) -> Settings:
-    """So that `mission list` in another shell can't resume missions without their policy or plugins."""
+def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
+    """Add the stack's last settings, so that `mission list` in another shell can't resume work without its policy."""
     last = Home(settings.home).last_used()
     plugins = [Path(path) for path in last.get("MISSION_PLUGINS", "").split(os.pathsep) if path]
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
@@ -117,12 +129,12 @@ def as_last_used(settings: Settings, only_unset: bool = False) -> Settings:
 
 
 def stop(home: Home) -> bool:
-    """Whether there was a stack to stop. It is gone when this returns."""
-    while (hold := ask(home, {"do": "stop"})) is None and _is_locked(home):
+    """Stop the stack and wait until it is gone. Return whether one was running."""
+    while (started := ask(home, {"do": "stop"})) is None and _is_locked(home):
         time.sleep(0.05)
     while _is_locked(home):
         time.sleep(0.05)
-    return hold is not None
+    return started is not None
 
 
 def _spawn(home: Home) -> subprocess.Popen[bytes]:
@@ -155,13 +167,13 @@ def _is_locked(home: Home) -> bool:
     return False
 
 
-def _fingerprint(settings: Settings, insists: bool) -> str:
-    """All that the roles read once, at their start."""
+def _fingerprint(settings: Settings, apply_settings: bool) -> str:
+    """Hash all that the roles read once, at their start."""
     try:
         config = Config.load(settings.config)
     except Refused:
         # The roles will refuse it too, and the ledger can be read without them.
-        if insists:
+        if apply_settings:
             raise
         return ""
     pool = config.pools.get("default")

@@ -1,4 +1,4 @@
-"""Starting the local Postgres and Redis. Both listen only on sockets in a private folder."""
+"""Starts the local Postgres and Redis. Both listen only on sockets in a private folder."""
 
 import fcntl
 import os
@@ -15,15 +15,15 @@ from mission.local.child import Child
 from mission.local.home import Home
 
 NOBODY = "65534"
-STRAGGLER_SECONDS = 30
+LOCK_WAIT_SECONDS = 30
 
 
 def as_user(command: list[str | Path]) -> list[str | Path]:
-    """Postgres refuses to run as root. In a user namespace it is someone else, and the files stay root's."""
+    """For root, wrap a command in a user namespace, since Postgres refuses to run as root. The files stay root's."""
     if os.getuid():
         return command
-    disguise = ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--dev-bind", "/", "/", "--die-with-parent"]
-    return [programs.ensure("bwrap"), *disguise, *command]
+    namespace = ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--dev-bind", "/", "/", "--die-with-parent"]
+    return [programs.ensure("bwrap"), *namespace, *command]
 
 
 def _plain_environment() -> dict[str, str]:
@@ -37,7 +37,7 @@ class Postgres(Child):
         self._pid_file = home.data / "postmaster.pid"
         # Every process of the server inherits this lock. Once it is free, none is left, and a pid file is stale.
         with (home.root / "postgres.lock").open("w") as lock:
-            _take(lock.fileno(), home)
+            _acquire(lock.fileno(), home)
             if home.postgres_major() is None:
                 _initialise(program, home, lock.fileno())
             for stale in (self._pid_file, home.sockets / ".s.PGSQL.5432.lock"):
@@ -61,8 +61,8 @@ class Postgres(Child):
                 os.kill(int(pid), signal.SIGINT)
 
 
-def _take(lock: int, home: Home) -> None:
-    deadline = time.monotonic() + STRAGGLER_SECONDS
+def _acquire(lock: int, home: Home) -> None:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -71,7 +71,7 @@ def _take(lock: int, home: Home) -> None:
 
 
 def _initialise(program: Path, home: Home, lock: int) -> None:
-    """Beside its place and then moved in, so that an interrupted first start leaves no half of a database."""
+    """Run initdb in a temporary folder and rename it, so that an interrupted first start leaves no partial data."""
     draft = home.data.with_name("postgres.new")
     shutil.rmtree(draft, ignore_errors=True)
     options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"]
@@ -90,9 +90,9 @@ class Redis(Child):
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
         options += ["--hz", "2"]
         super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), _plain_environment())
-        self.wait_until(lambda: answers(str(address)))
+        self.wait_until(lambda: accepts_connections(str(address)))
 
 
-def answers(address: str | tuple[str, int]) -> bool:
+def accepts_connections(address: str | tuple[str, int]) -> bool:
     with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as probe:
         return probe.connect_ex(address) == 0

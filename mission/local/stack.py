@@ -1,10 +1,9 @@
-"""The local stack's processes, and keeping them running."""
+"""Starts the local stack's processes, and restarts any that dies."""
 
 import secrets
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 
@@ -12,8 +11,9 @@ from mission.errors import MissionError
 from mission.ledger import maintenance, membership, privileges, queries, schema_version
 from mission.ledger.connection import Ledger
 from mission.local.child import Child
+from mission.local.control import Launch
 from mission.local.home import Home
-from mission.local.servers import Postgres, Redis, answers
+from mission.local.servers import Postgres, Redis, accepts_connections
 from mission.system import web_address
 from mission.system.linux import die_with_parent
 from mission.system.role_processes import command as role_command
@@ -24,15 +24,6 @@ SERVER_STOP_SECONDS = 60
 RESTART_PAUSE_SECONDS = 2
 
 
-@dataclass(frozen=True)
-class Launch:
-    """How a command would have the roles started."""
-
-    python: str
-    environment: dict[str, str]
-    fingerprint: str
-
-
 class Stack:
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -40,7 +31,7 @@ class Stack:
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
         self._migrated = False
-        self._web: Callable[[], Child] | None = None
+        self._spawn_web: Callable[[], Child] | None = None
         self.launch: Launch | None = None
         self.dashboard: str | None = None
 
@@ -54,8 +45,8 @@ class Stack:
                 self._servers[name] = server(self._home)
         if not self._migrated:
             # In a process of its own, which takes the memory of Alembic and SQLAlchemy away with it.
-            with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as apart:
-                apart.submit(_migrate, self._home).result()
+            with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as executor:
+                executor.submit(_migrate, self._home).result()
             # The socket's folder is the guard, and no password is asked for. Having one is what lets a role log in.
             privileges.install(self._ledger, {role: secrets.token_hex() for role in privileges.EVENTS})
             self._migrated = True
@@ -88,7 +79,7 @@ class Stack:
         }
 
     def start_dashboard(self, launch: Launch) -> None:
-        if self._web:
+        if self._spawn_web:
             return
         with web_address.listen(web_address.LOOPBACK, None) as free:
             port = free.getsockname()[1]
@@ -96,8 +87,8 @@ class Stack:
         environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": given or web_address.new_token()}
         command = [launch.python, "-P", "-m", "mission", "web", "--port", str(port)]
         spawn = partial(Child, "the dashboard", command, self._home.log("web"), environment)
-        (child := spawn()).wait_until(partial(answers, (web_address.LOOPBACK, port)))
-        self._web, self._servers["web"] = spawn, child
+        (child := spawn()).wait_until(partial(accepts_connections, (web_address.LOOPBACK, port)))
+        self._spawn_web, self._servers["web"] = spawn, child
         self.dashboard = web_address.link(
             web_address.LOOPBACK, port, None if given else environment["MISSION_WEB_TOKEN"]
         )
@@ -114,14 +105,13 @@ class Stack:
         with self._ledger.transaction() as connection:
             return queries.any_unfinished(connection)
 
-    def tend(self) -> None:
-        """Start again whatever has died."""
+    def restart_dead(self) -> None:
         self.start_servers()
         for role, child in self._roles.items():
-            if self.launch and _is_due(child):
+            if self.launch and _needs_restart(child):
                 self._roles[role] = self._spawn(role, self.launch)
-        if self._web and _is_due(self._servers["web"]):
-            self._servers["web"] = self._web()
+        if self._spawn_web and _needs_restart(self._servers["web"]):
+            self._servers["web"] = self._spawn_web()
         for child in (self._servers | self._roles).values():
             child.trim_log()
 
@@ -139,7 +129,7 @@ def _migrate(home: Home) -> None:
     schema_version.migrate(Ledger(home.database_url("postgres")))
 
 
-def _is_due(child: Child) -> bool:
+def _needs_restart(child: Child) -> bool:
     return not child.alive and time.monotonic() > child.started + RESTART_PAUSE_SECONDS
 
 

@@ -13,17 +13,14 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mission.errors import MissionError, exit_code
-from mission.local.control import ALREADY_RUNNING, SUBMIT_SECONDS
+from mission.local.control import ALREADY_RUNNING, SUBMIT_SECONDS, Launch
 from mission.local.home import Home
 
-if TYPE_CHECKING:
-    from mission.local.stack import Launch
-
-TEND_SECONDS = 1
-DIFFERS = (
+CHECK_SECONDS = 1
+SETTINGS_DIFFER = (
     "the local stack is at work with other settings (plugins, configuration, model, hosts, lease or Python), and keeps"
     " them for now; run `mission down` to start again with yours"
 )
@@ -37,89 +34,88 @@ class Supervisor:
         self._home, self._stack = home, Stack(home)
         self._listener = listener
         self._selector = selectors.DefaultSelector()
-        self._users: set[socket.socket] = set()
+        self._clients: set[socket.socket] = set()
         self._pinned = self._stopping = self._serving = False
         self._idle_seconds = 10.0
-        self._used, self._insisted = time.monotonic(), 0.0
+        self._used_at, self._applied_at = time.monotonic(), 0.0
 
     def run(self) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: setattr(self, "_stopping", True))
         self._selector.register(self._listener, selectors.EVENT_READ)
         while not self._stopping:
-            for key, _ in self._selector.select(TEND_SECONDS):
+            for key, _ in self._selector.select(CHECK_SECONDS):
                 assert isinstance(key.fileobj, socket.socket)
-                self._welcome() if key.fileobj is self._listener else self._part(key.fileobj)
-            self._tend()
+                self._accept() if key.fileobj is self._listener else self._disconnect(key.fileobj)
+            self._maintain()
         self._listener.close()
-        for user in self._users:
+        for client in self._clients:
             with suppress(OSError):
-                user.sendall(b'{"stopped": true}\n')
+                client.sendall(b'{"stopped": true}\n')
         self._stack.stop()
 
-    def _tend(self) -> None:
+    def _maintain(self) -> None:
         try:
             if self._serving and not self._stopping:
-                self._stack.tend()
-            if self._users or self._pinned or (self._stack.launch and self._stack.busy()):
-                self._used = time.monotonic()
+                self._stack.restart_dead()
+            if self._clients or self._pinned or (self._stack.launch and self._stack.busy()):
+                self._used_at = time.monotonic()
         except (MissionError, OSError) as error:
             print(error, file=sys.stderr, flush=True)
-        self._stopping |= time.monotonic() > self._used + self._idle_seconds
+        self._stopping |= time.monotonic() > self._used_at + self._idle_seconds
 
-    def _welcome(self) -> None:
-        user, _ = self._listener.accept()
-        user.settimeout(5)
-        self._users.add(user)
-        self._selector.register(user, selectors.EVENT_READ)
+    def _accept(self) -> None:
+        client, _ = self._listener.accept()
+        client.settimeout(5)
+        self._clients.add(client)
+        self._selector.register(client, selectors.EVENT_READ)
         try:
-            with user.makefile("rb") as lines:
+            with client.makefile("rb") as lines:
                 request = json.loads(lines.readline())
             try:
-                reply = self._answer(request)
+                reply = self._handle(request)
             except MissionError as error:
                 reply = {"error": str(error), "code": exit_code(error)}
-            user.sendall(json.dumps(reply).encode() + b"\n")
+            client.sendall(json.dumps(reply).encode() + b"\n")
         except (OSError, ValueError) as error:
             print(f"a command went unanswered: {error}", file=sys.stderr, flush=True)
-            self._part(user)
-        self._used = time.monotonic()
+            self._disconnect(client)
+        self._used_at = time.monotonic()
 
-    def _part(self, user: socket.socket) -> None:
-        self._users.remove(user)
-        self._selector.unregister(user)
-        user.close()
+    def _disconnect(self, client: socket.socket) -> None:
+        self._clients.remove(client)
+        self._selector.unregister(client)
+        client.close()
 
-    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        from mission.local.stack import Launch
-
+    def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         stack, warning = self._stack, None
         if request["do"] == "stop":
             self._stopping = True
         elif request["do"] == "start":
+            launch = Launch(**request["launch"])
             stack.start_servers()
             self._serving = True
             if request["insists"] or stack.launch is None:
                 self._idle_seconds = request["idle_seconds"]
             if request["insists"]:
-                warning = self._insist(Launch(**request["launch"]))
+                warning = self._apply_settings(launch)
             elif stack.launch is None:
                 try:
-                    stack.start_roles(Launch(**request["launch"]))
+                    stack.start_roles(launch)
                 except MissionError as error:
                     # The ledger can still be read with a broken plugin.
                     warning = f"no work can run: {error}"
             if request["pin"]:
                 self._pinned = True
-                stack.start_dashboard(Launch(**request["launch"]))
+                stack.start_dashboard(launch)
         return {"pids": {"supervisor": os.getpid(), **stack.pids}, "warning": warning, "dashboard": stack.dashboard}
 
-    def _insist(self, launch: "Launch") -> str | None:
+    def _apply_settings(self, launch: Launch) -> str | None:
         stack, warning = self._stack, None
         if stack.launch and stack.launch.fingerprint != launch.fingerprint:
-            time.sleep(max(self._insisted + SUBMIT_SECONDS - time.monotonic(), 0))
+            time.sleep(max(self._applied_at + SUBMIT_SECONDS - time.monotonic(), 0))
             if stack.busy():
-                return DIFFERS
+                return SETTINGS_DIFFER
             stack.stop_roles()
         config = self._home.last_used().get("MISSION_CONFIG")
         if config and config != launch.environment["MISSION_CONFIG"] and stack.unfinished():
@@ -127,7 +123,7 @@ class Supervisor:
         if stack.launch is None:
             stack.start_roles(launch)
         self._home.remember(launch.environment)
-        self._insisted = time.monotonic()
+        self._applied_at = time.monotonic()
         return warning
 
 

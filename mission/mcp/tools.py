@@ -7,18 +7,19 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from mission.artifacts import Store
-from mission.client import Client
 from mission.domain.mission_file import Specification, Task
 from mission.domain.records import Blob, Evidence
 from mission.errors import Refused
 from mission.llm import guide
 from mission.rules.handoff.briefing import feedback
+from mission.rules.state import State
+from mission.service import Service
 from mission.views.status import build_status
 
 MOST_TEXT_BYTES = 100_000
 MOST_FILES = 200
 
-Answer = dict[str, Any]
+ToolResult = dict[str, Any]
 
 INSTRUCTIONS = """\
 Mission runs a plan in sandboxes, and a separate verifier decides whether it succeeded. Call mission_create, then
@@ -45,49 +46,48 @@ class Plan(Named):
     tasks: SkipValidation[dict[str, Task]]
 
 
-def create(client: Client, given: Create) -> Answer:
+def create(service: Service, given: Create) -> ToolResult:
     specification: object = given.specification
     if not isinstance(specification, dict):
         raise Refused("`specification` is an object with `objective` and `deliverables`")
     if "tasks" in map(str.lower, specification):
         raise Refused("a specification has no `tasks`; send them with mission_plan")
-    return _status(client, client._create(specification, channel="mcp"))
+    return service.read.view(service.submit(specification), _status)
 
 
-def plan(client: Client, given: Plan) -> Answer:
-    client._propose(given.id, given.tasks, given.revision)
-    return _status(client, given.id)
+def plan(service: Service, given: Plan) -> ToolResult:
+    service.propose(given.id, given.tasks, given.revision)
+    return service.read.view(given.id, _status)
 
 
-def status(client: Client, given: Named) -> Answer:
-    return _status(client, given.id)
+def status(service: Service, given: Named) -> ToolResult:
+    return service.read.view(given.id, _status)
 
 
-def cancel(client: Client, given: Named) -> Answer:
-    client.cancel(given.id)
-    return _status(client, given.id)
+def cancel(service: Service, given: Named) -> ToolResult:
+    service.cancel(given.id)
+    return service.read.view(given.id, _status)
 
 
-def result(client: Client, given: Named) -> Answer:
-    with client._session.reading(given.id) as state:
-        mission, found = state.mission, build_status(state)
+def result(service: Service, given: Named) -> ToolResult:
+    mission, found = service.read.view(given.id, lambda state: (state.mission, build_status(state)))
     if (evaluation := mission.evaluation) is None:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
-    answer = _veiled(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
+    answer = _redact_hidden(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
     answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
-    store, room, listed = client._session.ledger().artifacts, MOST_TEXT_BYTES, 0
+    store, room, listed = service.read.store, MOST_TEXT_BYTES, 0
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
         files = answer["deliverables"][name]["files"] = {}
         for path, blob in list(delivered.files.items())[: max(MOST_FILES - listed, 1)]:
-            text = _start(store, blob, room)
+            text = _read_text(store, blob, room)
             files[path] = {"size": blob.size, "sha256": blob.sha256, "text": text, "whole": blob.size <= room}
             room, listed = room - len((text or "").encode()), listed + 1
         answer["deliverables"][name]["file_count"] = len(delivered.files)
     return answer
 
 
-def _start(store: Store, blob: Blob, most_bytes: int) -> str | None:
-    """None for what isn't text."""
+def _read_text(store: Store, blob: Blob, most_bytes: int) -> str | None:
+    """Return the start of a file, or None if it is not text."""
     pieces = store.read(blob)
     start = b"".join(pieces) if blob.size <= most_bytes else next(pieces)[:most_bytes]
     try:
@@ -96,12 +96,11 @@ def _start(store: Store, blob: Blob, most_bytes: int) -> str | None:
         return None
 
 
-def _status(client: Client, mission_id: str) -> Answer:
-    with client._session.reading(mission_id) as state:
-        answer = _veiled(build_status(state).model_dump(mode="json"))
-        for task in state.all_tasks():
-            if task.failures and task.failed_token:
-                answer["tasks"][task.id]["feedback"] = feedback(state, task)
+def _status(state: State) -> ToolResult:
+    answer = _redact_hidden(build_status(state).model_dump(mode="json"))
+    for task in state.all_tasks():
+        if task.failures and task.failed_token:
+            answer["tasks"][task.id]["feedback"] = feedback(state, task)
     for blocker in answer["blockers"]:
         if blocker["missing"] == "approval" and not blocker["plan"]:
             # What the operator is shown lists the hidden checks too.
@@ -109,7 +108,7 @@ def _status(client: Client, mission_id: str) -> Answer:
     return answer
 
 
-def _veiled(answer: Answer) -> Answer:
+def _redact_hidden(answer: ToolResult) -> ToolResult:
     holders = [(answer, "checks"), *((each, "checks") for each in answer["deliverables"].values())]
     for holder, key in [*holders, *((task, "evidence") for task in answer.get("tasks", {}).values())]:
         holder[key] = [
@@ -122,10 +121,10 @@ def _veiled(answer: Answer) -> Answer:
 
 
 class Tool(NamedTuple):
-    call: Callable[[Client, Any], Answer]
+    call: Callable[[Service, Any], ToolResult]
     arguments: type[Arguments]
     description: str
-    reads_only: bool = False
+    read_only: bool = False
 
 
 TOOLS = {
@@ -159,7 +158,7 @@ Example: {{"add": {{"run": "python3 add.py > total.txt", "files": ["add.py"], "o
 Where a mission stands. It answers at once, so call it again every few seconds while `status` is "running". Only the
 `outcome` "verified" is success. A failed task has `feedback`: mend the plan and call mission_plan. `blockers` that are
 approvals or questions are for the user to clear, and not for you.""",
-        reads_only=True,
+        read_only=True,
     ),
     "mission_result": Tool(
         result,
@@ -167,7 +166,7 @@ approvals or questions are for the user to clear, and not for you.""",
         f"""\
 How an ended mission was judged and, if it is verified, its deliverables' text, up to {MOST_TEXT_BYTES:,} bytes and
 about {MOST_FILES} files in all. `mission result ID --out DIR` writes them whole.""",
-        reads_only=True,
+        read_only=True,
     ),
     "mission_cancel": Tool(cancel, Named, "Stop a mission for good, and end its running tasks. Returns the status."),
 }

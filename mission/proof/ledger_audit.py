@@ -1,6 +1,4 @@
-"""Auditing and exporting a mission that is in a ledger."""
-
-from pathlib import Path
+"""Audits a mission that is in a ledger, and compares its tables with the replayed events."""
 
 from pydantic import ValidationError
 
@@ -8,7 +6,6 @@ from mission.domain.events import StoredEvent
 from mission.domain.values import canonical
 from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.proof import bundle
 from mission.proof.audit import Audited, audit
 from mission.rules.replay import AuditFailure, compare
 
@@ -35,10 +32,3 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
     if canonical({step.id: step for step in steps}) != canonical(replayed.step_rows):
         raise AuditFailure(f"the steps table differs from the plan of revision {mission.revision}")
     return audited, entries
-
-
-def export(ledger: Ledger, mission_id: str, target: Path) -> Audited:
-    """Only a mission that passes its audit is exported."""
-    audited, entries = audit_ledger(ledger, mission_id)
-    bundle.write(target, mission_id, entries, audited.artifacts, ledger.artifacts)
-    return audited

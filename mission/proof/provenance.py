@@ -1,4 +1,4 @@
-"""Tracing one deliverable back through its checks, attempts and workers to the inputs."""
+"""Traces one deliverable back through its checks, attempts and workers to the inputs."""
 
 from collections.abc import Iterator
 
@@ -6,44 +6,43 @@ from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
 from mission.domain.text import suggestion
 from mission.errors import Refused
-from mission.ledger import queries, unit_of_work
-from mission.ledger.connection import Ledger
+from mission.ledger import queries
+from mission.ledger.connection import LedgerSession
 from mission.rules import graph
+from mission.rules.state import State
 from mission.views.status import AUTHORS, build_status, latest_judged_attempt
 
 
-def trace(ledger: Ledger, mission_id: str, name: str) -> Iterator[str]:
-    with ledger.transaction(snapshot=True) as connection:
-        state = unit_of_work.read_state(connection, mission_id)
-        status = build_status(state)
-        if name not in status.deliverables:
-            remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
-            raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
-        deliverable = status.deliverables[name]
-        yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
-        yield f"checks, written by {AUTHORS[status.author]}:"
-        yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
-        yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
-        for task in graph.reached(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
-            step, speaking = state.step(task), latest_judged_attempt(state, state.task(task))
-            yield f"task {task}: {status.tasks[task].status}"
-            yield f"  {step.task.label}"
-            yield from map(_attempt, queries.started_attempts(connection, mission_id, task))
-            if speaking and speaking.report:
-                own = (item for item in speaking.evidence if item.key and not item.deliverable)
-                yield from (f"  {item.result}: {item.label}" for item in own)
-                if speaking.report.observation:
-                    yield f"  observed {speaking.report.observation}"
-                if speaking.report.usage:
-                    yield f"  used {speaking.report.usage}"
-                yield from _files("produced", speaking.report.outputs)
-                yield from _files("consumed", speaking.consumed)
-            if step.task.needs:
-                yield f"  needs {', '.join(step.task.needs)}"
-        if state.request.inputs or state.request.fixtures:
-            yield "stored at intake:"
-        yield from _files("input", state.request.inputs)
-        yield from _files("fixture", state.request.fixtures)
+def trace(connection: LedgerSession, state: State, name: str) -> Iterator[str]:
+    status, mission_id = build_status(state), state.mission.id
+    if name not in status.deliverables:
+        remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
+        raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
+    deliverable = status.deliverables[name]
+    yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
+    yield f"checks, written by {AUTHORS[status.author]}:"
+    yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
+    yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
+    for task in graph.reached(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
+        step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
+        yield f"task {task}: {status.tasks[task].status}"
+        yield f"  {step.task.label}"
+        yield from map(_attempt, queries.started_attempts(connection, mission_id, task))
+        if judged and judged.report:
+            own = (item for item in judged.evidence if item.key and not item.deliverable)
+            yield from (f"  {item.result}: {item.label}" for item in own)
+            if judged.report.observation:
+                yield f"  observed {judged.report.observation}"
+            if judged.report.usage:
+                yield f"  used {judged.report.usage}"
+            yield from _files("produced", judged.report.outputs)
+            yield from _files("consumed", judged.consumed)
+        if step.task.needs:
+            yield f"  needs {', '.join(step.task.needs)}"
+    if state.request.inputs or state.request.fixtures:
+        yield "stored at intake:"
+    yield from _files("input", state.request.inputs)
+    yield from _files("fixture", state.request.fixtures)
 
 
 def _attempt(attempt: AttemptRow) -> str:

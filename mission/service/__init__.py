@@ -1,1 +1,6 @@
-"""Everything that a user can ask of Mission."""
+"""Everything that a user can ask of Mission. The Python client, the commands, the web and MCP are thin layers on it."""
+
+from mission.service.actor import Actor
+from mission.service.facade import Service
+
+__all__ = ["Actor", "Service"]

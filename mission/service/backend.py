@@ -1,4 +1,4 @@
-"""A client's way to the servers: those that the settings name, or else the local stack."""
+"""Connections to Postgres and Redis: those that the settings name, or else the local stack's."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mission.config.settings import Settings
 from mission.errors import Refused, Unavailable
 from mission.ledger import queries, schema_version, unit_of_work
-from mission.ledger.connection import Ledger
+from mission.ledger.connection import Ledger, LedgerSession
 from mission.local import control
 from mission.local.home import Home
 from mission.rules.state import State
@@ -21,39 +21,40 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Session:
-    """It connects when first used, so that a refused file starts nothing."""
+class Backend:
+    """Connects on first use, so that a refused file starts no server."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, inherit_settings: bool) -> None:
+        """With `inherit_settings`, what the settings leave unset stays as the local stack last had it."""
         if settings.broker_url and not settings.database_url:
             raise Refused("MISSION_BROKER_URL is set and MISSION_DATABASE_URL is not; set both, or neither")
-        self.settings = settings
-        # For a server, whose callers must not lift the operator's policy because its own variables don't name it.
-        self.inherits = False
+        self.settings, self._inherit_settings = settings, inherit_settings
         self._home = None if settings.database_url else Home(settings.home)
         self._ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
-        self._hold: control.Hold | None = None
-        self._checked = False
-        self._warned: str | None = None
+        self._stack: control.StackHandle | None = None
+        self._schema_checked = False
+        self._last_warning: str | None = None
         self._lock = threading.Lock()
 
     def ledger(self, for_work: bool = False) -> Ledger:
-        """`for_work` is for a command that wants tasks run, and so wants the local stack to have its settings."""
+        """Return the ledger, starting the local stack if need be. `for_work` also gives the stack these settings."""
         with self._lock:
-            if self._home and (for_work or self._hold is None or self._hold.ended()):
-                settings = control.as_last_used(self.settings, only_unset=True) if self.inherits else self.settings
-                self._hold = control.start(settings, insists=for_work, held=self._hold)
-                if self._hold.warning not in (None, self._warned):
-                    log.warning("%s", self._hold.warning)
-                self._warned = self._hold.warning
-            if not self._checked:
+            if self._home and (for_work or self._stack is None or self._stack.ended()):
+                settings = self.settings
+                if self._inherit_settings:
+                    settings = control.with_last_used(settings, only_unset=True)
+                self._stack = control.start(settings, apply_settings=for_work, handle=self._stack)
+                if self._stack.warning not in (None, self._last_warning):
+                    log.warning("%s", self._stack.warning)
+                self._last_warning = self._stack.warning
+            if not self._schema_checked:
                 with self._ledger.transaction() as connection:
                     schema_version.require_current(connection)
-                self._checked = True
+                self._schema_checked = True
         return self._ledger
 
     def require_not_stopped(self) -> None:
-        if self._hold and self._hold.was_stopped():
+        if self._stack and self._stack.was_stopped():
             raise Unavailable("the local stack was stopped; the mission goes on when any command starts it again")
 
     @cached_property
@@ -64,22 +65,14 @@ class Session:
         url = self._home.broker_url if self._home else self.settings.broker_url
         return Broker(url) if url else None
 
-    def resolve(self, prefix: str, for_work: bool = False) -> str:
-        with self.ledger(for_work).transaction() as connection:
-            return queries.resolve(connection, prefix)
-
     @contextmanager
-    def reading(self, prefix: str) -> Iterator[State]:
+    def snapshot(self, id_prefix: str) -> Iterator[tuple[LedgerSession, State]]:
+        """Open one mission in a read-only transaction."""
         with self.ledger().transaction(snapshot=True) as connection:
-            yield unit_of_work.read_state(connection, queries.resolve(connection, prefix))
+            yield connection, unit_of_work.read_state(connection, queries.resolve(connection, id_prefix))
 
-    @contextmanager
-    def changing(self, prefix: str) -> Iterator[State]:
-        with unit_of_work.change_mission(self.ledger(), self.resolve(prefix)) as state:
-            yield state
-        self.tell_fleet(state)
-
-    def tell_fleet(self, state: State) -> None:
+    def notify_fleet(self, state: State) -> None:
+        """Send the messages that a committed change made due."""
         if not state.mission.outcome and self.broker:
             self.broker.deliver(state)
             self.broker.request_dispatch()
@@ -88,4 +81,4 @@ class Session:
         self._ledger.close()
         if broker := self.__dict__.pop("broker", None):
             broker.close()
-        self._hold = None
+        self._stack = None

@@ -1,14 +1,13 @@
-"""`mission doctor`. It starts no server."""
+"""The checks behind `mission doctor`. None of them starts a server."""
 
 from collections.abc import Callable
 from functools import partial
 
 from mission.broker import Broker
-from mission.cli.terminal import Word, show
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import FRESH_QUEUE, VERIFY_QUEUE
-from mission.errors import MissionError, exit_code
+from mission.errors import MissionError
 from mission.ledger import membership, schema_version
 from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
@@ -22,29 +21,23 @@ SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces
   a container: security_opt of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"""
 
 
-def examine() -> int:
+def checks() -> dict[str, Callable[[], str]]:
+    """Return the checks by name. Each returns what it found, or raises a MissionError with the remedy."""
     settings = Settings.load()
     home = Home(settings.home)
-    checks: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": lambda: _bench(settings)}
+    found: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": lambda: _sandbox(settings)}
     if name := settings.model:
-        checks["model"] = partial(_model, name)
+        found["model"] = partial(_model, name)
     if settings.database_url:
-        checks |= {"postgres": lambda: _ledger(settings), "redis": lambda: _broker(settings)}
+        found |= {"postgres": lambda: _ledger(settings), "redis": lambda: _broker(settings)}
     else:
         later = "not installed; the first command will fetch it from conda-forge"
-        checks |= {
+        found |= {
             "postgres": lambda: str(programs.find("postgres", home.postgres_major()) or later),
             "redis": lambda: str(programs.find("redis-server") or later),
             "stack": lambda: _stack(home),
         }
-    worst = 0
-    for name, check in checks.items():
-        try:
-            show(Word("ok     "), f"{name}: {check()}")
-        except MissionError as error:
-            show(Word("fault  "), f"{name}: {error}")
-            worst = max(worst, exit_code(error))
-    return worst
+    return found
 
 
 def _config(settings: Settings) -> str:
@@ -57,7 +50,7 @@ def _model(name: str) -> str:
     return f"{name}, {'with a' if Gateway(name).model.priced else 'with no'} known price; it was not called"
 
 
-def _bench(settings: Settings) -> str:
+def _sandbox(settings: Settings) -> str:
     found = role_processes.answer("doctor", settings)
     if found["sandbox"]:
         Home(settings.home).require_room()
@@ -71,9 +64,8 @@ def _ledger(settings: Settings) -> str:
         schema_version.require_current(connection)
         present = {member.role for member in membership.members(connection) if member.present}
     absent = [f"`mission {role}`" for role in ("scheduler", "verifier", "worker") if role not in present]
-    return f"schema {schema_version.REVISION}" + (
-        f"; no work will finish until you start {', '.join(absent)}" if absent else ""
-    )
+    warning = f"; no work will finish until you start {', '.join(absent)}" if absent else ""
+    return f"schema {schema_version.REVISION}{warning}"
 
 
 def _broker(settings: Settings) -> str:
@@ -83,6 +75,6 @@ def _broker(settings: Settings) -> str:
 
 def _stack(home: Home) -> str:
     home.require_room()
-    hold = control.ask(home, {"do": "look"})
-    running = ", ".join(f"{name} {pid}" for name, pid in hold.pids.items()) if hold else "not running"
+    stack = control.ask(home, {"do": "look"})
+    running = ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()) if stack else "not running"
     return f"{home.root}; {running}"

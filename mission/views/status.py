@@ -6,7 +6,7 @@ from datetime import datetime
 from mission.domain import change
 from mission.domain.jobs import RequiredCheck
 from mission.domain.mission_file import SYMPTOM, Intent
-from mission.domain.records import Author, Blocker, Evidence, Files, Missing, Observation, Outcome, demand_of
+from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome, demand_of
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.values import Frozen
 from mission.rules.lifecycle import planning
@@ -186,14 +186,6 @@ def _repository(state: State) -> RepositoryView | None:
         tree=next(item.tree for item in required_checks.reviewed(state) if item.tree) if done else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
     )
-
-
-def judged_patches(state: State, task: TaskRow | None) -> tuple[Files, bool]:
-    """The change as far as it has come, or one task's part of it, and whether that has passed."""
-    tasks = [task] if task else state.all_tasks()
-    judged = [attempt for each in tasks if not each.unmet and (attempt := latest_judged_attempt(state, each))]
-    files = {path: blob for each in judged if each.report for path, blob in each.report.outputs.items()}
-    return change.patches(files), (task or state.task(change.REVIEW)).status == "done"
 
 
 def latest_judged_attempt(state: State, task: TaskRow) -> AttemptRow | None:

@@ -1,11 +1,10 @@
-"""The routes under /api. Each is a thin layer over the client that the commands use."""
+"""The routes under /api. Each is a thin layer over the service."""
 
 import json
 import tempfile
 import zipfile
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from itertools import islice
 from typing import IO, Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -18,35 +17,35 @@ from pydantic import BaseModel, ConfigDict
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
-from mission.client import Client, deliverable_files
 from mission.domain.rows import MissionStatus
-from mission.errors import Unknown
-from mission.ledger import listings, queries
-from mission.service import polling
+from mission.service import Service
+from mission.views.results import deliverable_files
 from mission.views.status import Status, Summary, build_summary
 from mission.web import render, uploads
 
 POLL_SECONDS = 0.25
-LAST_NUMBER = 2**31 - 1
+LARGEST_INTEGER = 2**31 - 1
 # A worker's bytes are only ever downloaded. Should a browser show them all the same, they run nothing.
-INERT = {"content-security-policy": "sandbox; default-src 'none'"}
+NO_SCRIPTS = {"content-security-policy": "sandbox; default-src 'none'"}
 
 
-def _client(request: Request) -> Client:
-    client: Client = request.app.state.client
-    return client
+def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
 
 
-Served = Annotated[Client, Depends(_client)]
+ServiceDep = Annotated[Service, Depends(_service)]
 
 
-def _resolved(client: Served, mission_id: Annotated[str, Path(description="An id, or a unique start of one.")]) -> str:
-    return client._session.resolve(mission_id)
+def _resolve_id(
+    service: ServiceDep, mission_id: Annotated[str, Path(description="An id, or a unique start of one.")]
+) -> str:
+    return service.read.resolve(mission_id)
 
 
-Id = Annotated[str, Depends(_resolved)]
+MissionId = Annotated[str, Depends(_resolve_id)]
 # Postgres takes no NUL in text.
-Words = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
+QueryText = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
 
 
 class Problem(BaseModel):
@@ -90,7 +89,7 @@ class Retry(Action):
 
 router = APIRouter(
     prefix="/api",
-    # For the OpenAPI document. The guard is what checks the token.
+    # For the OpenAPI document. AccessMiddleware is what checks the token.
     dependencies=[Depends(HTTPBearer(auto_error=False))],
     responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
 )
@@ -98,33 +97,32 @@ router = APIRouter(
 
 @router.get("/missions")
 def missions(
-    client: Served,
-    q: Words = "",
+    service: ServiceDep,
+    q: QueryText = "",
     status: Literal[MissionStatus, ""] = "",
-    before: Words = "",
+    before: QueryText = "",
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Page:
     """Newest first. `q` is part of an objective, or the start of an id."""
-    with client._session.ledger().transaction() as connection:
-        rows = listings.missions(connection, limit + 1, q.strip(), status, before)
+    rows = service.read.missions(limit + 1, q, status, before)
     listed = list(map(build_summary, rows[:limit]))
     return Page(missions=listed, next=listed[-1].id if len(rows) > limit else None)
 
 
 @router.post("/missions", status_code=201, openapi_extra={"requestBody": uploads.SCHEMA})
-async def submit(client: Served, request: Request, key: str | None = None) -> Status:
+async def submit(service: ServiceDep, request: Request, key: str | None = None) -> Status:
     """The same `key` gives the same mission."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with request.form(max_files=uploads.MOST_FILES) as form:
-            mission_id = await run_in_threadpool(uploads.submit, client, await uploads.mission_text(form), form, key)
+            mission_id = await run_in_threadpool(uploads.submit, service, await uploads.mission_text(form), form, key)
     else:
-        mission_id = await run_in_threadpool(uploads.submit, client, await request.body(), FormData(), key)
-    return await run_in_threadpool(client.status, mission_id)
+        mission_id = await run_in_threadpool(uploads.submit, service, await request.body(), FormData(), key)
+    return await run_in_threadpool(service.read.status, mission_id)
 
 
 @router.get("/missions/{mission_id}")
-def status(client: Served, mission_id: Id) -> Status:
-    return client.status(mission_id)
+def status(service: ServiceDep, mission_id: MissionId) -> Status:
+    return service.read.status(mission_id)
 
 
 @router.get(
@@ -132,13 +130,14 @@ def status(client: Served, mission_id: Id) -> Status:
     response_class=EventSourceResponse,
     responses={204: {"description": "It has ended, and every event has been sent."}},
 )
-def events(client: Served, mission_id: Id, last_event_id: Annotated[int, Header(ge=0, le=LAST_NUMBER)] = 0) -> Response:
+def events(
+    service: ServiceDep, mission_id: MissionId, last_event_id: Annotated[int, Header(ge=0, le=LARGEST_INTEGER)] = 0
+) -> Response:
     """Server-sent events, each with its `seq` as its id. The stream closes when the mission ends."""
 
-    def following(after: int) -> tuple[list[dict[str, Any]], bool]:
-        with client._session.reading(mission_id) as state:
-            ended = state.mission.outcome is not None
-        return list(islice(client.events(mission_id, after), queries.EVENTS_AT_ONCE)), ended
+    def poll(after: int) -> tuple[list[dict[str, Any]], bool]:
+        ended = service.read.view(mission_id, lambda state: state.mission.outcome is not None)
+        return service.read.event_page(mission_id, after), ended
 
     async def stream(found: list[dict[str, Any]], ended: bool) -> AsyncIterator[dict[str, str]]:
         after = last_event_id
@@ -147,93 +146,96 @@ def events(client: Served, mission_id: Id, last_event_id: Annotated[int, Header(
                 after = event["seq"]
                 yield {"id": str(after), "data": json.dumps(event)}
             await anyio.sleep(0 if ended else POLL_SECONDS)
-            found, ended = await run_in_threadpool(following, after)
+            found, ended = await run_in_threadpool(poll, after)
 
-    found, ended = following(last_event_id)
+    found, ended = poll(last_event_id)
     # 204 is what stops a browser from connecting again.
     return Response(status_code=204) if ended and not found else EventSourceResponse(stream(found, ended))
 
 
 @router.post("/missions/{mission_id}/approve")
-def approve(client: Served, mission_id: Id, given: Approval) -> Status:
+def approve(service: ServiceDep, mission_id: MissionId, given: Approval) -> Status:
     """With a blocker's `digest`, only what that stood for is approved."""
-    client.approve(mission_id, given.task, given.digest, given.plan)
-    return client.status(mission_id)
+    service.approve(mission_id, given.task, given.digest, given.plan)
+    return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/reject")
-def reject(client: Served, mission_id: Id, given: Rejection) -> Status:
-    client.reject(mission_id, given.task, given.reason, given.plan)
-    return client.status(mission_id)
+def reject(service: ServiceDep, mission_id: MissionId, given: Rejection) -> Status:
+    service.reject(mission_id, given.task, given.reason, given.plan)
+    return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/answer")
-def answer(client: Served, mission_id: Id, given: Answer) -> Status:
-    client.answer(mission_id, given.task, given.text, given.question)
-    return client.status(mission_id)
+def answer(service: ServiceDep, mission_id: MissionId, given: Answer) -> Status:
+    service.answer(mission_id, given.task, given.text, given.question)
+    return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/retry")
-def retry(client: Served, mission_id: Id, given: Retry | None = None) -> Status:
+def retry(service: ServiceDep, mission_id: MissionId, given: Retry | None = None) -> Status:
     given = given or Retry()
-    client.retry(mission_id, given.redo, given.budget, given.revision)
-    return client.status(mission_id)
+    service.retry(mission_id, given.redo, given.budget, given.revision)
+    return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/cancel")
-def cancel(client: Served, mission_id: Id) -> Status:
-    client.cancel(mission_id)
-    return client.status(mission_id)
+def cancel(service: ServiceDep, mission_id: MissionId) -> Status:
+    service.cancel(mission_id)
+    return service.read.status(mission_id)
 
 
 @router.get("/missions/{mission_id}/tasks/{task}/log", response_class=Response)
 def log(
-    client: Served, mission_id: Id, task: str, attempt: Annotated[int | None, Query(ge=1, le=LAST_NUMBER)] = None
+    service: ServiceDep,
+    mission_id: MissionId,
+    task: str,
+    attempt: Annotated[int | None, Query(ge=1, le=LARGEST_INTEGER)] = None,
 ) -> Response:
     """What its attempts, or one of them, have printed so far."""
-    printed = b"".join(piece or b"" for _, piece in polling.log(client._session, mission_id, task, attempt, False))
-    return Response(printed, media_type="text/plain", headers=INERT)
+    printed = b"".join(piece or b"" for _, piece in service.read.logs(mission_id, task, attempt))
+    return Response(printed, media_type="text/plain", headers=NO_SCRIPTS)
 
 
 @router.get("/missions/{mission_id}/artifacts/{sha256}", response_class=Response)
 def artifact(
-    client: Served, mission_id: Id, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], name: Words = ""
+    service: ServiceDep,
+    mission_id: MissionId,
+    sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")],
+    name: QueryText = "",
 ) -> Response:
     """Any bytes that the mission holds, verified or not. `name` is what a browser saves them as."""
-    ledger = client._session.ledger()
-    with ledger.transaction() as connection:
-        if (blob := listings.find_artifact(connection, mission_id, sha256)) is None:
-            raise Unknown(f"mission {mission_id} holds no artifact {sha256}")
-    return _download(ledger.artifacts.read(blob), name.rpartition("/")[2] or sha256)
+    blob = service.read.find_artifact(mission_id, sha256)
+    return _download(service.read.store.read(blob), name.rpartition("/")[2] or sha256)
 
 
 @router.get("/missions/{mission_id}/result", response_class=Response)
-def result(client: Served, mission_id: Id) -> Response:
+def result(service: ServiceDep, mission_id: MissionId) -> Response:
     """A verified mission's deliverables, as a zip file."""
-    with client._session.reading(mission_id) as state:
-        files, ended = deliverable_files(state), state.mission.ended_at or state.now
-    source, spool = client._session.ledger().artifacts, tempfile.TemporaryFile()  # noqa: SIM115
+    files = service.read.view(mission_id, deliverable_files)
+    ended = service.read.view(mission_id, lambda state: state.mission.ended_at or state.now)
+    source, spool = service.read.store, tempfile.TemporaryFile()  # noqa: SIM115
     with zipfile.ZipFile(spool, "w") as archive:
         for path, blob in files.items():
             entry = zipfile.ZipInfo(path, ended.timetuple()[:6])
             entry.file_size, entry.external_attr = blob.size, (0o100755 if blob.executable else 0o100644) << 16
             with archive.open(entry, "w") as member:
                 member.writelines(source.read(blob))
-    return _download(_emptied(spool), f"mission-{mission_id}.zip")
+    return _download(_read_and_close(spool), f"mission-{mission_id}.zip")
 
 
 @router.get("/missions/{mission_id}/report", response_class=Response)
-def report(client: Served, mission_id: Id) -> Response:
+def report(service: ServiceDep, mission_id: MissionId) -> Response:
     """The page that `mission report` writes."""
-    return _download(iter([render.report(client._session.ledger(), mission_id).encode()]), f"mission-{mission_id}.html")
+    return _download(iter([render.report(service, mission_id).encode()]), f"mission-{mission_id}.html")
 
 
-def _emptied(spool: IO[bytes]) -> Iterator[bytes]:
+def _read_and_close(spool: IO[bytes]) -> Iterator[bytes]:
     with spool:
         spool.seek(0)
         yield from iter(partial(spool.read, 2**20), b"")
 
 
 def _download(pieces: Iterator[bytes], name: str) -> Response:
-    headers = INERT | {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    headers = NO_SCRIPTS | {"content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
     return StreamingResponse(pieces, media_type="application/octet-stream", headers=headers)

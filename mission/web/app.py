@@ -1,4 +1,4 @@
-"""Putting the routes together, and serving them."""
+"""Builds the FastAPI application, and serves it."""
 
 import logging
 import socket
@@ -11,50 +11,48 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from mission.client import Client
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
-from mission.ledger import schema_version
-from mission.web import api, metrics, pages, render
-from mission.web.access import Guard, refusal
+from mission.service import Service
+from mission.web import api, pages, render
+from mission.web.access import AccessMiddleware, error_response
 
 # Each may hold two connections to Postgres.
 THREADS = 8
 STOP_SECONDS = 2
 
 
-def application(client: Client, flower: str | None) -> FastAPI:
+def application(service: Service, flower: str | None) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="Mission", version=version("mission"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.client, app.state.flower = client, flower
+    app.state.service, app.state.flower = service, flower
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=render.STATIC))
     for kind in (MissionError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _handle_error)
 
     @app.get("/healthz", responses={503: {"model": api.Problem}})
     def health() -> dict[str, str]:
         """Whether the ledger answers. It needs no token."""
         try:
-            with client._session.ledger().transaction() as connection:
-                schema_version.require_current(connection)
+            service.admin.check_ledger()
         except MissionError:
             raise Unavailable("the ledger can't be used; `mission doctor` says why") from None
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response, dependencies=api.router.dependencies)
     def prometheus() -> Response:
-        return Response(generate_latest(metrics.Collector(client._session.ledger())), media_type=CONTENT_TYPE_LATEST)
+        return Response(service.admin.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     return app
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = refusal(request, error.status_code, error.detail)
+        response = error_response(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, RequestValidationError | Invalid):
@@ -64,15 +62,15 @@ def _explain(request: Request, error: Exception) -> Response:
             faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
             if isinstance(error.body, bytes):
                 faults = ["send JSON, with the header `Content-Type: application/json`"]
-        return refusal(request, 422, "\n".join(faults), faults)
+        return error_response(request, 422, "\n".join(faults), faults)
     code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
-    return refusal(request, code, str(error))
+    return error_response(request, code, str(error))
 
 
-def serve(client: Client, listener: socket.socket, token: str, hosts: Collection[str], flower: str | None) -> None:
+def serve(service: Service, listener: socket.socket, token: str, hosts: Collection[str], flower: str | None) -> None:
     logging.getLogger("uvicorn").addHandler(logging.StreamHandler(sys.stderr))
     config = uvicorn.Config(
-        Guard(application(client, flower), token, hosts),
+        AccessMiddleware(application(service, flower), token, hosts),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,4 +1,4 @@
-"""A stored file as a page may show it. These are workers' bytes, so none of them is ever taken as markup."""
+"""Previews of stored files. These are workers' bytes, so none of them is ever taken as markup."""
 
 import base64
 import json
@@ -11,13 +11,15 @@ from markupsafe import Markup
 from mdit_py_plugins.footnote import footnote_plugin
 
 from mission.artifacts import CorruptArtifact, Store
-from mission.domain.records import Blob
+from mission.domain.records import Blob, Files
 from mission.domain.text import safe
 
 LARGEST_TEXT = 2**16
 LARGEST_IMAGE = 2**21
 MOST_ON_A_PAGE = 2**23
 MOST_CELLS = 20_000
+MOST_FILES = 50
+MOST_PREVIEWS = 10
 # A browser runs nothing in an SVG that it shows as an image.
 IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 
@@ -30,19 +32,26 @@ class Preview(NamedTuple):
 
 
 class Previews:
-    """For one page, which has room for only so much."""
+    """Makes the previews of one page, up to a limit on their total size."""
 
     def __init__(self, store: Store) -> None:
-        self._store, self._room = store, MOST_ON_A_PAGE
+        self._store, self._bytes_left = store, MOST_ON_A_PAGE
 
-    def of(self, path: str, blob: Blob) -> Preview:
+    def listing(self, files: Files, previewed: bool) -> list[tuple[str, Blob, Preview | None]]:
+        """List the first files by path, and preview the first few of them."""
+        return [
+            (path, blob, self._preview(path, blob) if previewed and index < MOST_PREVIEWS else None)
+            for index, (path, blob) in enumerate(sorted(files.items())[:MOST_FILES])
+        ]
+
+    def _preview(self, path: str, blob: Blob) -> Preview:
         suffix = PurePosixPath(path).suffix.lower()
         wanted = blob.size if suffix in IMAGES else min(blob.size, LARGEST_TEXT)
-        if not blob.size or wanted > min(LARGEST_IMAGE, self._room):
+        if not blob.size or wanted > min(LARGEST_IMAGE, self._bytes_left):
             return Preview("none", "It is too large to show here." if blob.size else "It is empty.")
-        self._room -= wanted
+        self._bytes_left -= wanted
         try:
-            start = self._start(blob, wanted)
+            start = self._read_start(blob, wanted)
         except CorruptArtifact as error:
             return Preview("none", str(error))
         if suffix in IMAGES:
@@ -50,7 +59,7 @@ class Previews:
         if b"\0" in start:
             return Preview("none", "It is not text.")
         text, cut = start.decode("utf-8-sig", "replace"), wanted < blob.size
-        if suffix in (".md", ".markdown") and _stays_small(text):
+        if suffix in (".md", ".markdown") and _has_few_cells(text):
             return Preview("markdown", _markdown(text, blob.sha256[:8]), cut)
         if suffix == ".json" and "\n" not in text.strip():
             with suppress(ValueError, RecursionError):
@@ -58,7 +67,7 @@ class Previews:
                 text, cut = text[:LARGEST_TEXT], len(text) > LARGEST_TEXT
         return Preview("diff" if suffix in (".diff", ".patch") else "text", text, cut)
 
-    def _start(self, blob: Blob, size: int) -> bytes:
+    def _read_start(self, blob: Blob, size: int) -> bytes:
         found = b""
         for piece in self._store.read(blob):
             found += piece
@@ -68,8 +77,8 @@ class Previews:
         return found[:size]
 
 
-def _stays_small(text: str) -> bool:
-    """Each row of a table is filled out to the width of its widest, so a few bytes could make a great many cells."""
+def _has_few_cells(text: str) -> bool:
+    # Each row of a table is filled out to the width of its widest, so a few bytes could make a great many cells.
     lines = text.splitlines()
     return len(lines) * max((line.count("|") for line in lines), default=0) <= MOST_CELLS
 

@@ -1,4 +1,4 @@
-"""From facts to HTML. Every value is escaped, and cleared of characters that could hide or reorder text."""
+"""Renders the pages. Every value is escaped, and cleared of characters that could hide or reorder text."""
 
 import base64
 import hashlib
@@ -11,10 +11,12 @@ import jinja2
 from markupsafe import Markup
 
 from mission.domain.text import one_line, safe
-from mission.ledger.connection import Ledger
 from mission.rules.verification.verdict import STOPS
-from mission.service import dashboard
+from mission.service import Service
+from mission.service.dashboard import MOST_DRAWN, PageData, Search
 from mission.views.status import AUTHORS
+from mission.web import graph_layout
+from mission.web.previews import Previews
 
 STATIC = Path(__file__).with_name("static")
 # Each tone has a sign of its own beside its colour.
@@ -29,16 +31,21 @@ TONES = {
 }
 
 
-def page(template: str, given: dashboard.Facts, **more: object) -> str:
-    return _templates().get_template(f"{template}.html").render({"live": True} | given | more)
+def page(template: str, data: PageData, **more: object) -> str:
+    return _templates().get_template(f"{template}.html").render({"live": True} | data | more)
 
 
-def report(ledger: Ledger, mission_id: str) -> str:
-    """The mission's page, with its style inside it and no script."""
+def mission_page(service: Service, mission_id: str, search: Search, limit: int, **more: object) -> str:
+    data = service.dashboard.mission(mission_id, search, limit)
+    drawing = graph_layout.draw(data["needs"]) if data["needs"] else None
+    return page("mission", data, drawing=drawing, previews=Previews(service.read.store), **more)
+
+
+def report(service: Service, mission_id: str) -> str:
+    """Render a mission's page as one file, with its style inside it and no script."""
     style = (STATIC / "style.css").read_text("utf-8")
     allowed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    found = dashboard.mission(ledger, mission_id, dashboard.Search(), dashboard.MOST_DRAWN)
-    return page("mission", found, live=False, style=Markup(style), style_hash=allowed)
+    return mission_page(service, mission_id, Search(), MOST_DRAWN, live=False, style=Markup(style), style_hash=allowed)
 
 
 @cache
@@ -47,24 +54,24 @@ def _templates() -> jinja2.Environment:
         loader=jinja2.PackageLoader("mission.web"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=_plain,
+        finalize=_sanitise,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
-    templates.filters |= {"tone": lambda state: TONES.get(state, "idle"), "lasting": _lasting, "one_line": one_line}
+    templates.filters |= {"tone": lambda state: TONES.get(state, "idle"), "duration": _duration, "one_line": one_line}
     templates.filters |= {"utc": _utc, "count": "{:,}".format, "segment": lambda text: quote(safe(text), safe="")}
-    templates.filters["ticked"] = _ticked
+    templates.filters["inline_code"] = _inline_code
     return templates
 
 
-def _ticked(message: str) -> Markup:
-    """The runtime's messages put names in backticks."""
+def _inline_code(message: str) -> Markup:
+    """Show as code what a message puts in backticks."""
     parts = enumerate(message.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in parts)
 
 
-def _plain(value: object) -> object:
+def _sanitise(value: object) -> object:
     if isinstance(value, str):
         return Markup(safe(value)) if isinstance(value, Markup) else safe(value)
     return "" if value is None else value
@@ -74,7 +81,7 @@ def _utc(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _lasting(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"

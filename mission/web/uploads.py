@@ -1,4 +1,4 @@
-"""A mission that arrives over HTTP. Its files are laid out in an empty folder, and nothing else is read."""
+"""Submits a mission that arrives over HTTP. Its files are saved in an empty folder, and nothing else is read."""
 
 import shutil
 import tempfile
@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 
 from starlette.datastructures import FormData, UploadFile
 
-from mission.client import Client
 from mission.errors import Fault, Invalid
 from mission.intake.document import LARGEST_FILE_BYTES
+from mission.service import Service
 
 MOST_FILES = 1000
-HOW = "send the mission file as the body, or as the part `mission` beside parts named `files` or `executables`"
+REMEDY = "send the mission file as the body, or as the part `mission` beside parts named `files` or `executables`"
 SCHEMA = {
     "required": True,
     "content": {
@@ -37,16 +37,16 @@ SCHEMA = {
 }
 
 
-def submit(client: Client, text: bytes, form: FormData, key: str | None) -> str:
+def submit(service: Service, text: bytes, form: FormData, key: str | None) -> str:
     with tempfile.TemporaryDirectory(prefix="mission-upload-") as folder:
         # The fast parser is chosen by the name, and this one can't clash with an upload's.
         file = Path(folder, Path(folder).name + (".json" if text.lstrip().startswith(b'{"') else ".yaml"))
         file.write_bytes(text)
         for field, part in form.multi_items():
             if field != "mission":
-                _place(Path(folder), field, part)
+                _save_part(Path(folder), field, part)
         try:
-            return client._create(file, key, channel="http")
+            return service.submit(file, key)
         except Invalid as error:
             plain = (replace(f, file="mission", remedy=f.remedy.replace(folder, "the upload")) for f in error.faults)
             raise Invalid(list(plain)) from None
@@ -55,13 +55,13 @@ def submit(client: Client, text: bytes, form: FormData, key: str | None) -> str:
 async def mission_text(form: FormData) -> bytes:
     part = form.get("mission")
     if part is None:
-        raise _fault("there is no mission", HOW)
+        raise _fault("there is no mission", REMEDY)
     return part.encode() if isinstance(part, str) else await part.read(LARGEST_FILE_BYTES + 1)
 
 
-def _place(folder: Path, field: str, part: UploadFile | str) -> None:
+def _save_part(folder: Path, field: str, part: UploadFile | str) -> None:
     if field not in ("files", "executables") or isinstance(part, str):
-        raise _fault(f"the part `{field}` is not an uploaded file", HOW)
+        raise _fault(f"the part `{field}` is not an uploaded file", REMEDY)
     path = PurePosixPath(part.filename or "")
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise _fault(f"the filename `{path}` leaves the mission's folder", "give a path relative to the mission file")

@@ -214,7 +214,7 @@ def test_a_verifiers_lease_is_not_taken_back_just_after_an_outage(fleet):
     fleet.sql("UPDATE mission.attempts SET takes = 1, lease_until = now(), sent_at = now() - interval '1 minute'")
     with closing(Ledger(fleet.url())) as ledger:
         for trusted in (False, True):
-            recover(ledger, fleet.client._session.broker, 3, trust_leases=trusted)
+            recover(ledger, fleet.client._service._backend.broker, 3, trust_leases=trusted)
             assert fleet.redis_client.llen("verify") == trusted
 
 

@@ -86,7 +86,7 @@ class Fleet(Project):
 
     def send(self, name, queue, *arguments):
         """Send a message, as any Celery program would."""
-        self.client._session.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
+        self.client._service._backend.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
 
     def launch(self, name, *arguments, prefix=(), **variables):
         """Start `mission NAME ARGUMENTS` without waiting for it. `prefix` is a command to run it under."""

@@ -1,4 +1,4 @@
-"""Commands that give the operator's word."""
+"""`mission cancel`, `replan`, `retry`, `approve`, `reject` and `answer`."""
 
 import sys
 from collections import Counter
@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from mission.cli.options import Budget, File, Id, TaskId, budget_changes, connect
+from mission.cli.summary import print_blocker
 from mission.cli.terminal import Word, say, show, table
 
 Waiting = Annotated[str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")]
@@ -21,6 +22,12 @@ def _show_changes(mission_id: str, changes: dict[str, str]) -> None:
     say(f"{counts}\nwatch it: mission wait {mission_id}")
 
 
+def cancel(mission_id: Id) -> None:
+    """Stop a mission for good, and end its running tasks."""
+    connect().cancel(mission_id)
+    show("cancelled")
+
+
 def replan(
     mission_id: Id,
     file: File,
@@ -28,7 +35,7 @@ def replan(
     budget: Budget = None,
 ) -> None:
     """Commit a file's tasks as a new revision. What is unchanged and done is kept."""
-    _show_changes(mission_id, connect()[0].replan(mission_id, file, revision, budget_changes(budget)))
+    _show_changes(mission_id, connect().replan(mission_id, file, revision, budget_changes(budget)))
 
 
 def retry(
@@ -37,13 +44,7 @@ def retry(
     budget: Budget = None,
 ) -> None:
     """Run the same plan as a new revision. What is done is kept."""
-    _show_changes(mission_id, connect()[0].retry(mission_id, redo or [], budget_changes(budget)))
-
-
-def cancel(mission_id: Id) -> None:
-    """Stop a mission for good, and end its running tasks."""
-    connect()[0].cancel(mission_id)
-    show("cancelled")
+    _show_changes(mission_id, connect().retry(mission_id, redo or [], budget_changes(budget)))
 
 
 def approve(
@@ -53,13 +54,12 @@ def approve(
     plan: Plan = False,
 ) -> None:
     """Let a waiting task run, or say yes to a `confirm` check or a proposed plan."""
-    from mission.cli import summary
-
-    client = connect()[0]
-    seen = next((each for each in client.status(mission_id).blockers if (each.task, each.plan) == (task, plan)), None)
-    client.approve(mission_id, task, digest or (seen.digest if seen else None), plan)
+    service = connect()
+    blockers = service.read.status(mission_id).blockers
+    seen = next((each for each in blockers if (each.task, each.plan) == (task, plan)), None)
+    service.approve(mission_id, task, digest or (seen.digest if seen else None), plan)
     if seen:
-        summary.blocker(seen, sys.stderr)
+        print_blocker(seen, sys.stderr)
     show("approved")
 
 
@@ -70,11 +70,11 @@ def reject(
     plan: Plan = False,
 ) -> None:
     """Fail a waiting task, or say no to a `confirm` check or a proposed plan."""
-    connect()[0].reject(mission_id, task, reason, plan)
+    connect().reject(mission_id, task, reason, plan)
     show("rejected")
 
 
 def answer(mission_id: Id, task: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
     """Answer a task's question. It runs again with the answer in its feedback."""
-    connect()[0].answer(mission_id, task, text)
+    connect().answer(mission_id, task, text)
     show("answered")

@@ -1,4 +1,4 @@
-"""Commands that prove a mission."""
+"""`mission audit`, `export`, `why`, `report` and `graph`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mission.proof.audit import Audited
 
 
-def _report(audited: "Audited", checked: str) -> None:
+def _print_audit(audited: "Audited", checked: str) -> None:
     mission = audited.state.mission
     show(f"mission {mission.id} is ", Word(mission.outcome or mission.status))
     show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
@@ -29,31 +29,22 @@ def audit(
     if bundle and not mission_id:
         from mission.proof.bundle import audit_bundle
 
-        _report(audit_bundle(bundle, head), "the chain, the rules and the artifacts agree")
+        _print_audit(audit_bundle(bundle, head), "the chain, the rules and the artifacts agree")
     elif mission_id and not bundle:
-        from mission.proof.ledger_audit import audit_ledger
-
-        session = connect()[1]
-        audited, _ = audit_ledger(session.ledger(), session.resolve(mission_id), head)
-        _report(audited, "the chain, the rules, the artifacts and the tables agree")
+        audited = connect().read.audit(mission_id, head)
+        _print_audit(audited, "the chain, the rules, the artifacts and the tables agree")
     else:
         raise Refused("give either a mission's id or --bundle FILE")
 
 
 def export(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", help="The bundle to write.")]) -> None:
     """Write one file that proves a mission with no server."""
-    from mission.proof import ledger_audit
-
-    session = connect()[1]
-    _report(ledger_audit.export(session.ledger(), session.resolve(mission_id), out), f"wrote {out}")
+    _print_audit(connect().read.export(mission_id, out), f"wrote {out}")
 
 
 def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELIVERABLE")]) -> None:
     """Trace a deliverable to its checks, attempts, workers and inputs."""
-    from mission.proof.provenance import trace
-
-    session = connect()[1]
-    for line in list(trace(session.ledger(), session.resolve(mission_id), deliverable)):
+    for line in connect().read.provenance(mission_id, deliverable):
         show(line.replace("\n", "\n    | "))
 
 
@@ -61,8 +52,7 @@ def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html"
     """Write a mission's page as one file, to send to someone."""
     from mission.web import render
 
-    session = connect()[1]
-    page = render.report(session.ledger(), session.resolve(mission_id))
+    page = render.report(connect(), mission_id)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(page, "utf-8")
@@ -75,5 +65,4 @@ def graph(mission_id: Id) -> None:
     """Print a mission's tasks and their states as a Mermaid flowchart."""
     from mission.views.mermaid import flowchart
 
-    with connect()[1].reading(mission_id) as state:
-        show("\n".join(flowchart(state)))
+    show(connect().read.view(mission_id, flowchart))

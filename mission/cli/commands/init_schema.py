@@ -1,4 +1,4 @@
-"""Commands that help to write a mission file."""
+"""`mission init` and `schema`."""
 
 import json
 import shutil
@@ -28,11 +28,11 @@ def init(kind: Annotated[str, typer.Argument(metavar="[KIND]", help=f"One of {',
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, source.name)
         show(f"wrote {source.name}")
     if kind == "code":
-        _commit("project")
+        _init_repository("project")
     say("run it: mission run mission.yaml --out out")
 
 
-def _commit(folder: str) -> None:
+def _init_repository(folder: str) -> None:
     # The user's own settings could ask for a signature or run hooks.
     plain = ["env", "-i", "GIT_CONFIG_NOSYSTEM=1", str(shutil.which("git")), "-C", folder]
     plain += ["-c", "user.name=Mission", "-c", "user.email=mission@localhost"]
@@ -43,6 +43,6 @@ def _commit(folder: str) -> None:
 
 def schema() -> None:
     """Print the mission file's JSON Schema, for an editor."""
-    from mission.intake.json_schema import for_editors
+    from mission.intake.json_schema import editor_schema
 
-    print(json.dumps(for_editors(), indent=2))
+    print(json.dumps(editor_schema(), indent=2))

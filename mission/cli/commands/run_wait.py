@@ -1,26 +1,24 @@
-"""Commands that start a mission or stay with one."""
+"""`mission run`, `submit`, `validate` and `wait`."""
 
 from typing import Annotated
 
 import typer
 
 from mission.cli.options import File, Id, Json, Key, Out, connect, duration
-from mission.cli.terminal import Word, say, show
+from mission.cli.terminal import show, warn
 
 
 def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
     """Submit a mission, show its progress, and report what was verified."""
-    from mission.cli.follow import attend
+    from mission.cli.follow import follow
 
-    client, session = connect()
-    mission_id = client.submit(file, key)
-    say(f"mission {mission_id}")
-    raise typer.Exit(attend(client, session, mission_id, None, out, as_json, fresh=True))
+    service = connect()
+    raise typer.Exit(follow(service, service.submit(file, key), out, as_json))
 
 
 def submit(file: File, key: Key = None) -> None:
     """Submit a mission and print its id."""
-    show(connect()[0].submit(file, key))
+    show(connect().submit(file, key))
 
 
 def validate(
@@ -38,7 +36,7 @@ def validate(
         if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
             gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
         for warning in weak_checks.warnings(given, settings) if probe else ():
-            say(Word("warning"), f": {given.locate(warning)}")
+            warn(given.locate(warning))
         weak_checks.require_failable_checks(given, settings)
         tasks = "none yet, so it waits for a plan" if given.plan is None else len(given.plan)
         show(f"{file} is valid (deliverables: {len(specification.deliverables)}, tasks: {tasks})")
@@ -51,9 +49,9 @@ def wait(
     as_json: Json = False,
 ) -> None:
     """Wait until a mission ends or blocks."""
-    from mission.cli.follow import attend
+    from mission.cli.follow import follow
 
     seconds = None if timeout is None else duration("--timeout", timeout)
-    client, session = connect()
-    mission_id = session.resolve(mission_id, for_work=True)
-    raise typer.Exit(attend(client, session, mission_id, seconds, out, as_json, fresh=False))
+    service = connect()
+    mission_id = service.read.resolve(mission_id, for_work=True)
+    raise typer.Exit(follow(service, mission_id, out, as_json, seconds, new=False))

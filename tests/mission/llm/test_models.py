@@ -111,7 +111,7 @@ def test_a_cancel_cuts_a_call_short(model_project, model):
     mission_id = model_project.submit(simple(model="Say it"))
     eventually(lambda: model.requests)
     model_project.client.cancel(mission_id)
-    log = model_project.client._session.settings.home / "logs/worker.log"
+    log = model_project.client._service.settings.home / "logs/worker.log"
     eventually(lambda: any("no longer wanted" in line and mission_id in line for line in log.read_text().splitlines()))
     let_go.set()
     assert not model_project.events(mission_id, "task-reported")

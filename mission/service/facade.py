@@ -1,0 +1,180 @@
+"""The service, and its operations that create or change a mission."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.fleet import plans_wait
+from mission.domain.mission_file import Budget, Specification, Task
+from mission.domain.records import Author, Blob, PlannedTask, Usage
+from mission.errors import Refused
+from mission.intake import submission, weak_checks
+from mission.intake.parsing import changed_budget
+from mission.intake.submission import MissionInput
+from mission.ledger import membership, queries, unit_of_work
+from mission.ledger.connection import LedgerSession
+from mission.llm import gateway
+from mission.rules.lifecycle import operator_commands, planning
+from mission.rules.state import State
+from mission.service.actor import Actor, storable
+from mission.service.admin import Admin
+from mission.service.backend import Backend
+from mission.service.dashboard import Dashboard
+from mission.service.reader import Reader
+
+LONGEST_KEY = 500
+
+BudgetChanges = Mapping[str, object] | None
+
+
+class Service:
+    """Acts for one actor. Its own methods change missions; `read`, `dashboard` and `admin` hold the rest.
+
+    Wherever a method takes a mission's id, a unique prefix will do.
+    """
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor, self.settings = actor, Settings.load()
+        # A server's callers must not lift the operator's policy just because the server's own variables don't name it.
+        self._backend = backend = Backend(self.settings, inherit_settings=actor.channel != "local")
+        self.read, self.dashboard, self.admin = Reader(backend), Dashboard(backend), Admin(backend)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def submit(self, mission: MissionInput, key: str | None = None, usage: Sequence[Usage] = ()) -> str:
+        """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
+        if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
+            raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
+        with submission.read(mission, self.settings.home, trust=self.actor.trust) as given:
+            weak_checks.require_failable_checks(given, self.settings)
+            ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
+            request = given.request
+            with ledger.transaction() as connection:
+                if (owner := unit_of_work.reserve_mission(connection, mission_id, key)) != mission_id:
+                    _require_same_mission(connection, owner, given)
+                    return owner
+                # An MCP client is yet to say whether its plan calls a model.
+                tasks = [] if request.author == "mcp" else given.tasks
+                _require_prices(connection, request.specification, tasks, request.specification.budget)
+                ledger.artifacts.put(connection, {mission_id: given.paths(request.given)})
+                with unit_of_work.lock_state(connection, mission_id) as state:
+                    operator_commands.create(state, request, given.plan, key, self.actor.name, usage)
+            self._backend.notify_fleet(state)
+        return mission_id
+
+    def replan(
+        self, mission_id: str, plan: MissionInput, revision: int | None = None, budget: BudgetChanges = None
+    ) -> dict[str, str]:
+        """Commit the operator's new plan, and return what becomes of each task."""
+        self._require_operator()
+        with self._backend.snapshot(mission_id) as (_, seen):
+            request = seen.request
+        with submission.read(plan, self.settings.home, request, trust=self.actor.trust) as given:
+            return self._revise(seen, given.plan or {}, given.paths(), revision, budget)
+
+    def retry(
+        self, mission_id: str, redo: Sequence[str] = (), budget: BudgetChanges = None, revision: int | None = None
+    ) -> dict[str, str]:
+        """Commit the current plan as a new revision, and return what becomes of each task."""
+        self._require_operator()
+        with self._backend.snapshot(mission_id) as (_, seen):
+            plan = planning.current_plan(seen)
+        if not plan:
+            raise Refused(f"it has no plan to try again; give it one with `mission replan {seen.mission.id} FILE`")
+        return self._revise(seen, plan, {}, revision, budget, redo, seen.mission.planning.author)
+
+    def propose(self, mission_id: str, tasks: object, revision: int) -> None:
+        """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
+        with self._backend.snapshot(mission_id) as (_, seen):
+            request, author = seen.request, self.actor.trust.author or "model"
+        with (
+            submission.read({"tasks": tasks}, self.settings.home, request, trust=self.actor.trust) as given,
+            self._locked(seen.mission.id, given.paths()) as (connection, state),
+        ):
+            policy_asks = plans_wait(membership.members(connection), Config.load(self.settings.config).policy)
+            _require_prices(connection, request.specification, given.tasks, state.mission.budget)
+            plan = operator_commands.adopted(state, given.plan or {}, author)
+            operator_commands.propose(state, plan, revision, author, self.actor.name, policy_asks)
+
+    def cancel(self, mission_id: str) -> None:
+        with self._locked(self.read.resolve(mission_id)) as (_, state):
+            operator_commands.cancel(state, self.actor.name)
+
+    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
+        with self._deciding(mission_id, task, plan) as state:
+            if plan:
+                operator_commands.approve_plan(state, self.actor.name, digest)
+            else:
+                operator_commands.approve(state, task, self.actor.name, digest)
+
+    def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
+        with self._deciding(mission_id, task, plan) as state:
+            if plan:
+                operator_commands.reject_plan(state, self.actor.name, storable(reason))
+            else:
+                operator_commands.reject(state, task, self.actor.name, storable(reason))
+
+    def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
+        if not text.strip():
+            raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
+        with self._deciding(mission_id, task, plan=False) as state:
+            operator_commands.answer(state, task, storable(text), self.actor.name, question)
+
+    def _require_operator(self) -> None:
+        if self.actor.trust.author:
+            raise Refused("only the operator can do this; pass it on to the user")
+
+    @contextmanager
+    def _deciding(self, mission_id: str, task: str | None, plan: bool) -> Iterator[State]:
+        """Lock a mission for the operator's decision on one task, or on the plan."""
+        self._require_operator()
+        if task and plan:
+            raise Refused("name a task or the plan, and not both")
+        with self._locked(self.read.resolve(mission_id)) as (_, state):
+            yield state
+
+    @contextmanager
+    def _locked(
+        self, mission_id: str, plan_files: dict[Blob, Path] | None = None
+    ) -> Iterator[tuple[LedgerSession, State]]:
+        """Lock a mission, commit the caller's changes and notify the fleet. A new plan's files are stored first."""
+        ledger = self._backend.ledger(for_work=plan_files is not None)
+        with ledger.transaction() as connection:
+            ledger.artifacts.put(connection, {mission_id: plan_files or {}})
+            with unit_of_work.lock_state(connection, mission_id) as state:
+                yield connection, state
+        self._backend.notify_fleet(state)
+
+    def _revise(
+        self,
+        seen: State,
+        plan: dict[str, PlannedTask],
+        plan_files: dict[Blob, Path],
+        revision: int | None,
+        budget: BudgetChanges,
+        redo: Sequence[str] = (),
+        author: Author = "person",
+    ) -> dict[str, str]:
+        """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
+        revision = seen.mission.revision + 1 if revision is None else revision
+        with self._locked(seen.mission.id, plan_files) as (connection, state):
+            limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
+            _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
+            return operator_commands.replan(state, plan, revision, self.actor.name, redo, limits, author)
+
+
+def _require_same_mission(connection: LedgerSession, mission_id: str, given: submission.Submission) -> None:
+    first = [entry.event() for entry in queries.event_page(connection, mission_id, 0, most=2)]
+    if not operator_commands.repeats(first[0], first[-1], given.request, given.plan):
+        raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")
+
+
+def _require_prices(
+    connection: LedgerSession, specification: Specification, tasks: list[Task] | None, budget: Budget
+) -> None:
+    if budget.usd is not None and gateway.is_needed(specification, tasks):
+        gateway.require_prices(budget, (member.model for member in membership.members(connection) if member.present))
