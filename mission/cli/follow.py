@@ -1,15 +1,19 @@
 """Follows a mission until it ends or blocks. On a terminal, it prompts for approvals and answers."""
 
+from __future__ import annotations
+
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mission.cli import summary
-from mission.cli.progress import Progress
 from mission.cli.terminal import say, show
 from mission.errors import Refused, WaitTimeout
-from mission.service import Service
-from mission.views.status import BlockerView, Status
+
+if TYPE_CHECKING:
+    from mission.service import Service
+    from mission.views.status import BlockerView, Status
 
 INTERRUPTED = 130
 
@@ -46,6 +50,8 @@ def follow(
 
 
 def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -> Status:
+    from mission.cli.progress import Progress
+
     deadline = None if timeout is None else time.monotonic() + timeout
     # A prompt would outlast any timeout.
     interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and timeout is None

@@ -1,5 +1,7 @@
 """Prints a mission's status: what was proved and by which checks, what went wrong, and what to do next."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter
 from functools import partial
@@ -17,7 +19,7 @@ MOST_LISTED = 40
 MOST_EXPLAINED = 10
 
 
-def print_status(status: "Status", to: TextIO, with_tasks: bool) -> None:
+def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
     from mission.rules.verification.verdict import STOPS
     from mission.views.status import AUTHORS
 
@@ -68,7 +70,7 @@ def print_status(status: "Status", to: TextIO, with_tasks: bool) -> None:
         table(_next_steps(status), "  ", to)
 
 
-def print_json(status: "Status") -> None:
+def print_json(status: Status) -> None:
     print(json.dumps(status.model_dump(mode="json")), flush=True)
 
 
@@ -81,7 +83,7 @@ def print_written(paths: list[Path], to: TextIO) -> None:
         show(f"  and {len(paths) - MOST_LISTED} more", to=to)
 
 
-def print_evidence(item: "Evidence", to: TextIO, with_output: bool = False) -> None:
+def print_evidence(item: Evidence, to: TextIO, with_output: bool = False) -> None:
     if item.kind == "statement" and not item.key:
         show("    the worker said (which proves nothing):", to=to)
     else:
@@ -92,7 +94,7 @@ def print_evidence(item: "Evidence", to: TextIO, with_output: bool = False) -> N
         show(indented(item.output, 6), to=to)
 
 
-def print_blocker(waiting: "BlockerView", to: TextIO) -> None:
+def print_blocker(waiting: BlockerView, to: TextIO) -> None:
     who = f"task {waiting.task}" if waiting.task else "the whole result"
     if waiting.plan:
         show("a plan waits for approval:" if waiting.missing == "approval" else "the mission waits for a plan:", to=to)
@@ -106,7 +108,7 @@ def print_blocker(waiting: "BlockerView", to: TextIO) -> None:
         show(f"{who} needs the {waiting.missing} `{waiting.name}`: {why}", to=to)
 
 
-def _print_tasks(status: "Status", to: TextIO) -> None:
+def _print_tasks(status: Status, to: TextIO) -> None:
     counts = Counter(task.status for task in status.tasks.values())
     show("\ntasks: ", ", ".join(f"{count} {word}" for word, count in counts.items()), to=to)
     listed = list(status.tasks.items())
@@ -115,13 +117,13 @@ def _print_tasks(status: "Status", to: TextIO) -> None:
     table(([name, Word(task.status), _note(task)] for name, task in listed[:MOST_LISTED]), "  ", to)
 
 
-def _note(task: "TaskView") -> str:
+def _note(task: TaskView) -> str:
     if task.blocked_by:
         return f"because {task.blocked_by} failed"
     return f"attempt {task.attempts} in pool {task.pool}" if task.attempts and task.pool else ""
 
 
-def _next_steps(status: "Status") -> list[list[str]]:
+def _next_steps(status: Status) -> list[list[str]]:
     failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
     hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
     flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""

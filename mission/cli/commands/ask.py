@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from mission.cli.follow import follow
 from mission.cli.options import Budget, Out, budget_changes, connect
 from mission.cli.terminal import Word, indented, say, show, warn
 from mission.errors import Refused
@@ -24,7 +25,6 @@ def ask(
     out: Out = None,
 ) -> None:
     """Have a model draft a mission file, show it, and run it if you agree."""
-    from mission.cli.follow import follow
     from mission.llm import drafting
 
     service = connect()

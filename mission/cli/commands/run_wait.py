@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
+from mission.cli.follow import follow
 from mission.cli.options import File, Id, Json, Key, Out, connect, duration
 from mission.cli.terminal import show, warn
 
 
 def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
     """Submit a mission, show its progress, and report what was verified."""
-    from mission.cli.follow import follow
-
     service = connect()
     raise typer.Exit(follow(service, service.submit(file, key), out, as_json))
 
@@ -49,8 +48,6 @@ def wait(
     as_json: Json = False,
 ) -> None:
     """Wait until a mission ends or blocks."""
-    from mission.cli.follow import follow
-
     seconds = None if timeout is None else duration("--timeout", timeout)
     service = connect()
     mission_id = service.read.resolve(mission_id, for_work=True)
