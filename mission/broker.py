@@ -34,7 +34,7 @@ class Message(NamedTuple):
     def of(cls, attempt: AttemptRow | InFlightAttempt) -> "Message":
         if attempt.status == "claimed":
             return cls(attempt.queue or "", attempt.batch or attempt.token, attempt.batch is not None)
-        if attempt.takes or attempt.lease_until or attempt.consults:
+        if attempt.verifier_epoch:
             # What a verifier has had once goes to the next alone.
             return cls(VERIFY_QUEUE, attempt.token)
         return cls(FRESH_QUEUE)

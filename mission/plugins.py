@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mission.domain.fleet import Offer
-from mission.domain.mission_file import BUILT_IN_ADAPTERS
+from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.domain.values import LEVELS, NAME, NAME_REMEDY
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -8,13 +8,14 @@ from mission.domain.events import Consulted
 from mission.domain.fleet import Member
 from mission.domain.jobs import Consultation
 from mission.domain.paths import under, without_slash
-from mission.domain.records import Files, PlannedTask
+from mission.domain.plans import PlannedTask
+from mission.domain.records import Files
+from mission.domain.text import titled
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
 from mission.intake import parsing
 from mission.llm import guide, input_previews
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply
-from mission.rules.handoff.briefing import titled
 
 PLANNING_SECONDS = 600
 # Nothing of the mission starts meanwhile.
@@ -52,10 +53,10 @@ def consult(asked: Consultation, gateway: Gateway | None, members: list[Member],
     deciding = asked.adviser == "decider"
     try:
         if deciding:
-            reply = gateway.call(DECIDER, _ready(asked), DECIDING_SECONDS, asked.site.priced, as_json=True)
+            reply = gateway.call(DECIDER, _ready(asked), DECIDING_SECONDS, asked.mission.priced, as_json=True)
         else:
             reply = gateway.call(
-                PLANNER, _brief(asked, members, store), PLANNING_SECONDS, asked.site.priced, as_json=True
+                PLANNER, _brief(asked, members, store), PLANNING_SECONDS, asked.mission.priced, as_json=True
             )
     except ProviderDown as error:
         if not deciding:
@@ -74,7 +75,7 @@ def consult(asked: Consultation, gateway: Gateway | None, members: list[Member],
 
 def _ready(asked: Consultation) -> str:
     tasks = (f"- {name}: {planned.task.label[:200]}" for name, planned in asked.plan.items())
-    return titled({"The objective": asked.site.request.specification.objective, "Ready tasks": "\n".join(tasks)})
+    return titled({"The objective": asked.mission.request.specification.objective, "Ready tasks": "\n".join(tasks)})
 
 
 def _order(reply: Reply, asked: Consultation) -> list[str]:
@@ -86,9 +87,9 @@ def _order(reply: Reply, asked: Consultation) -> list[str]:
 
 
 def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
-    request, setback = asked.site.request, asked.setback
+    request, pending_failure = asked.mission.request, asked.pending_failure
     failures = [f"## {name}\n{told}" for name, told in list(asked.failures.items())[:MOST_FAILURES_SHOWN]]
-    for item in setback.evidence if setback else ():
+    for item in pending_failure.evidence if pending_failure else ():
         if item.against:
             failures.append("A hidden check failed." if item.hidden else f"## {item.label}\n{item.output}")
     return titled(
@@ -100,7 +101,7 @@ def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
             "The last plan": canonical({name: p.task.visible for name, p in asked.plan.items()}) if asked.plan else "",
             "Its files, which you may name again and can't change": input_previews.describe(_stored(asked.plan), store),
             "Its tasks that are done": ", ".join(name for name in asked.done if name in asked.plan),
-            "How it failed": "\n".join([setback.reason, *failures]) if setback else "",
+            "How it failed": "\n".join([pending_failure.reason, *failures]) if pending_failure else "",
             "Your last draft, which was refused": asked.faults,
         }
     )

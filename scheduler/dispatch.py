@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 
 from mission.domain.fleet import Policy, policy
-from mission.domain.records import Blocker, demand_of
+from mission.domain.records import Blocker
 from mission.ledger import membership, scheduling
 from mission.ledger.scheduling import Candidate, FairnessKey
 from mission.ledger.unit_of_work import UnitOfWork
@@ -31,12 +31,11 @@ def claim_round(unit: UnitOfWork, thorough: bool = False) -> bool:
     # With one pool, the missions whose turn is next fill it, unless they are held up. Then a tick sees the others.
     next_few = room + SPARE_MISSIONS if len(capacity.pools) == 1 and not thorough else None
     candidates = _with_unwritten(scheduling.candidates(connection, room, next_few), unit)
-    found = {text: routes(demand_of(text), capacity, rules) for text in {each.demand for each in candidates}}
+    found = {text: routes(text, capacity, rules) for text in {each.demand for each in candidates}}
     options = {text: each for text, each in found.items() if isinstance(each, list)}
     learnt = membership.scores(connection) if any(each[1:] for each in options.values()) else {}
     scores = {
-        text: {pool: score for (pool, adapter), score in learnt.items() if adapter == demand_of(text).adapter}
-        for text in options
+        text: {pool: score for (pool, adapter), score in learnt.items() if adapter == text.adapter} for text in options
     }
     placed = place([each for each in candidates if each.demand in options], options, scores, capacity)
     blocked = {
@@ -84,5 +83,8 @@ def _as_of_now(state: State, stored: list[Candidate]) -> Iterable[Candidate]:
     due = (task for task in state.task_rows.values() if task.is_due(state.now))
     return [
         *(each._replace(turn=turn) for each in stored if each.task not in state.task_rows),
-        *(Candidate(mission.id, task.id, task.demand, task.priority, task.position, turn) for task in due),
+        *(
+            Candidate(mission.id, task.id, task.demand, task.batchable, task.priority, task.position, turn)
+            for task in due
+        ),
     ]

@@ -6,7 +6,7 @@ from functools import partial
 
 from mission.broker import Broker, Message
 from mission.domain.fleet import Policy, policy
-from mission.domain.records import Blocker, demand_of
+from mission.domain.records import Blocker, Demand
 from mission.errors import Unavailable
 from mission.ledger import membership, scheduling, unit_of_work
 from mission.ledger.connection import Ledger
@@ -43,7 +43,7 @@ def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_lease
     stranded |= {each for each in moving if each.status == "claimed" and each.lapsed}
     _take_back(ledger, broker, stranded, scheduler_commands.release)
     for demand, before in blocked.items():
-        found = routes(demand_of(demand), capacity, rules)
+        found = routes(demand, capacity, rules)
         if found != before:
             running = True
             _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
@@ -84,7 +84,7 @@ def _stranded(
         attempt = together[0]
         if attempt.demand is None:
             continue
-        found = routes(demand_of(attempt.demand), capacity, rules)
+        found = routes(attempt.demand, capacity, rules)
         pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
         own = pools.pop(attempt.queue or "", None)
         if own is None:
@@ -97,7 +97,7 @@ def _stranded(
                 yield from together
 
 
-def _review_blocker(ledger: Ledger, broker: Broker, demand: str, blocker: Blocker | None) -> None:
+def _review_blocker(ledger: Ledger, broker: Broker, demand: Demand, blocker: Blocker | None) -> None:
     with ledger.transaction() as connection:
         waiting = scheduling.blocked_tasks(connection, demand)
     for mission_id, names in waiting:

@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mission.domain.mission_file import BUILT_IN_ADAPTERS
-from mission.domain.records import demand_of
+from mission.domain.records import Demand
+from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.ledger.scheduling import Candidate, FairnessKey
 from mission.rules import batching
 from scheduler.routing import Capacity, Route
@@ -25,8 +25,8 @@ class Placed:
 
 def place(
     candidates: list[Candidate],
-    options: Mapping[str, list[Route]],
-    scores: Mapping[str, Mapping[str, float]],
+    options: Mapping[Demand, list[Route]],
+    scores: Mapping[Demand, Mapping[str, float]],
     capacity: Capacity,
 ) -> list[Placed]:
     """Higher priority first. Among equals, the mission with the fewest tasks under way, then the longest unserved."""
@@ -43,7 +43,7 @@ def place(
             continue
         own = waiting[mission_id]
         first = own.pop()
-        size = turn.batch_size if demand_of(first.demand).joins else 0
+        size = turn.batch_size if first.batchable else 0
         slot: Placed | None
         if route := capacity.choose(options[first.demand], scores[first.demand]):
             capacity.add(route[0])
@@ -52,7 +52,7 @@ def place(
             slot = _with_room(placed, first, turn)
         if slot:
             together, most = [first], min(size if slot.size else 0, batching.LARGEST_BATCH - len(slot.candidates))
-            while own and len(together) < most and (own[-1].demand, own[-1].priority) == (first.demand, first.priority):
+            while own and len(together) < most and own[-1][2:5] == first[2:5]:
                 together.append(own.pop())
             slot.candidates += together
             slot.share += len(together) / (size or slot.size or 1)
@@ -65,8 +65,8 @@ def place(
 def _with_room(placed: list[Placed], candidate: Candidate, turn: FairnessKey) -> Placed | None:
     """With no slot left, the emptiest batch of other missions' tasks that it could travel in."""
     # A plugin that is short in one mission is likely to be so in a new one. A command could be anything.
-    guessed = not turn.served and demand_of(candidate.demand).adapter not in BUILT_IN_ADAPTERS
-    if not (turn.batch_size or guessed):
+    guessed = not turn.served and candidate.demand.adapter not in BUILT_IN_ADAPTERS
+    if not (candidate.batchable and (turn.batch_size or guessed)):
         return None
     roomy = (
         slot

@@ -21,13 +21,13 @@ def consult(runtime: Runtime, gateway: Gateway | None, asked: Consultation) -> N
         with stop.after(LONGEST_SECONDS):
             return advisers.consult(asked, gateway, members, runtime, runtime.name)
 
-    turn = Turn(asked.token, ask, asked.take)
+    turn = Turn(asked.token, ask, asked.epoch)
     BatchRunner(runtime, [turn], lambda done, *_: _conclude(runtime, asked, done[asked.token]), brief=False).run()
 
 
 def _conclude(runtime: Runtime, asked: Consultation, advice: advisers.Advice) -> None:
     with runtime.ledger.transaction() as connection:
         asks = plans_wait(membership.members(connection), runtime.config.policy)
-        with unit_of_work.lock_state(connection, asked.site.mission) as state:
-            consultations.conclude(state, asked.take, advice.event, advice.plan, asks)
+        with unit_of_work.lock_state(connection, asked.mission.id) as state:
+            consultations.conclude(state, asked.epoch, advice.event, advice.plan, asks)
     runtime.broker.deliver(state)

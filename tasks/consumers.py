@@ -15,12 +15,13 @@ from celery import signals
 
 from mission import broker
 from mission.config.operator_file import Pool
-from mission.domain import change
 from mission.domain.events import TaskReported
 from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, LanguageModel, Member, Offer
-from mission.domain.mission_file import DOERS, SYMPTOM, Check, Task
-from mission.domain.records import Evidence, Report, Request, Step
+from mission.domain.mission_file import Check, Task
+from mission.domain.plans import Request, Step
+from mission.domain.records import Evidence, Report
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
+from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import rank
 from mission.errors import Refused
 from mission.ledger import inspection
@@ -54,19 +55,21 @@ def worker(runtime: Runtime, name: str, flags: Pool) -> None:
     plugins, secrets = [*table.plugins, *flags.plugins], config.read(table.secrets)
     context = equip(runtime.settings, config, runtime, plugins, table.mounts, secrets, runtime.local)
     context = replace(context, gateway=_gateway(runtime), snapshot=partial(_snapshot, runtime))
-    offers = dict(context.plugins.offers) | {SYMPTOM: Offer(authority="observe")}
-    offers |= {
-        name: Offer(authority=DOERS[name]) for name in ("fetch", "http", "inspect", *["model"] * bool(context.gateway))
-    }
+    available = {None, *(["model"] if context.gateway else [])}
     if fault := sandbox_fault(context):
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
     else:
-        offers["run"] = Offer(authority="analyze")
+        available.add("sandbox")
         if agent := flags.agent or table.agent:
-            context, offers["agent"] = with_agent(context, config, agent), Offer(authority="analyze")
+            context = with_agent(context, config, agent)
+            available.add("agent")
+    offers = dict(context.plugins.offers) | {SYMPTOM_ADAPTER: Offer(authority="observe")}
+    offers |= {
+        key: Offer(authority=kind.authority) for key, kind in BUILT_IN_KINDS.items() if kind.requires in available
+    }
     repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]
     if shutil.which("git"):
-        offers |= {change.COMBINE_ADAPTER: Offer(authority="propose"), change.APPLY_ADAPTER: Offer(authority="create")}
+        offers |= {COMBINE_ADAPTER: Offer(authority="propose"), APPLY_ADAPTER: Offer(authority="create")}
     contract = Contract(
         pool=name,
         adapters=offers,

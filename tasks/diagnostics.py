@@ -8,7 +8,8 @@ from typing import Any
 from mission.artifacts import Local
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.records import Evidence, Request
+from mission.domain.plans import Request
+from mission.domain.records import Evidence
 from tasks.context_builder import equip, sandbox_fault
 from workers.checks import empty_output
 from workers.context import WorkerContext

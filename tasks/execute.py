@@ -4,10 +4,11 @@ import logging
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
-from mission.domain.records import Report
+from mission.domain.records import Blob, Report
 from mission.errors import MissionError, Refused
 from mission.ledger import leases, live_logs
 from mission.ledger.unit_of_work import Tokens, UnitOfWork, filter_tokens
@@ -15,10 +16,13 @@ from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.batch_runner import BatchRunner, Turn
 from tasks.runtime import Runtime
-from workers.adapters.attempt import Performed, objection, perform
+from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
 from workers.output_log import Log, readable
+
+# For each attempt's token, where its report's blobs are.
+Paths = dict[str, dict[Blob, Path]]
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +32,19 @@ class _Late(Exception):
 
 
 def execute(runtime: Runtime, context: WorkerContext, pool: Contract, tokens: Tokens, as_a_batch: bool) -> None:
-    def work(job: Job, output: Log, stop: StopSignal) -> Performed:
-        if refusal := objection(job, pool):
-            return Performed(Report(error=f"the worker refused to run it: {refusal}"), {})
-        return folders.enter_context(perform(job, context, output, stop))
+    paths: Paths = {}
+
+    def work(job: Job, output: Log, stop: StopSignal) -> Report:
+        if reason := refusal(job, pool):
+            return Report(error=f"the worker refused to run it: {reason}")
+        return folders.enter_context(run_attempt(job, context, output, stop, paths.setdefault(job.token, {})))
 
     try:
         if jobs := _lease(runtime, tokens) if as_a_batch else _start(runtime, tokens):
             logs = ((job, Log(context.masked)) for job in jobs)
             turns = [Turn(job.token, partial(work, job, output), output=output) for job, output in logs]
             with ExitStack() as folders:
-                BatchRunner(runtime, turns, partial(_record, runtime, context, tokens), as_a_batch).run()
+                BatchRunner(runtime, turns, partial(_record, runtime, context, tokens, paths), as_a_batch).run()
     except Stopped:
         log.info("attempt stopped, as it is no longer wanted", extra={"mission": " ".join(tokens)})
     except MissionError as error:
@@ -49,9 +55,9 @@ def _start(runtime: Runtime, tokens: Tokens) -> list[Job]:
     with runtime.ledger.transaction() as connection:
         unit = UnitOfWork(connection)
         jobs = [
-            job
+            job_builder.job(state, attempt)
             for state, own in unit.lock_attempts(tokens, with_work=True)
-            for job in attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
+            for attempt in attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
         ]
         unit.flush()
     runtime.broker.deliver(*unit.states.values())
@@ -69,11 +75,12 @@ def _record(
     runtime: Runtime,
     context: WorkerContext,
     tokens: Tokens,
-    done: dict[str, Performed],
+    paths: Paths,
+    done: dict[str, Report],
     going_on: str | None,
     rest: list[str],
 ) -> None:
-    report = partial(_report, runtime, tokens)
+    report = partial(_report, runtime, tokens, paths)
     try:
         report(done, going_on, rest)
     except Refused:
@@ -82,20 +89,22 @@ def _record(
             try:
                 report({token: performed})
             except Refused as error:
-                report({token: Performed(Report(error=readable(str(error), context.masked)), {})})
+                paths.pop(token, None)
+                report({token: Report(error=readable(str(error), context.masked))})
         report({}, going_on, rest)
 
 
 def _report(
     runtime: Runtime,
     tokens: Tokens,
-    done: Mapping[str, Performed],
+    paths: Paths,
+    done: Mapping[str, Report],
     going_on: str | None = None,
     rest: Collection[str] = (),
 ) -> None:
     finished = {mission_id: {each: done[each] for each in own if each in done} for mission_id, own in tokens.items()}
     sources = {
-        mission_id: {blob: path for each in own.values() for blob, path in each.sources.items()}
+        mission_id: {blob: path for each in own for blob, path in paths.get(each, {}).items()}
         for mission_id, own in finished.items()
     }
     try:
@@ -105,9 +114,9 @@ def _report(
             unit = UnitOfWork(connection)
             for state, own in unit.lock_attempts(filter_tokens(tokens, {*done, going_on, *rest}), with_work=False):
                 for token, performed in finished[state.mission.id].items():
-                    if performed.report.log and state.attempt(token).status == "running":
+                    if performed.log and state.attempt(token).status == "running":
                         live_logs.delete(connection, token)
-                    attempt_commands.report(state, token, performed.report, runtime.name)
+                    attempt_commands.report(state, token, performed, runtime.name)
                 if going_on and going_on in own:
                     attempt_commands.mark_started(state, going_on, runtime.name, runtime.lease_seconds)
                 attempt_commands.release_leases(state, [token for token in own if token in rest])

@@ -18,7 +18,7 @@ from scheduler.coordinator import Coordinator
 from tasks.batch_runner import BatchRunner, Turn
 from tasks.consult import consult
 from tasks.runtime import Runtime, retry_while_unavailable
-from workers.checks.verification import examine
+from workers.checks.verification import run_checks
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
 
@@ -42,11 +42,11 @@ class Verifier:
                 taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
                 verifier_jobs = [(attempt, job_builder.verifier_job(state, attempt)) for state, attempt in taken]
             for state, attempt in taken:
-                takes.setdefault(state.mission.id, {})[attempt.token] = attempt.takes
+                takes.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
             if tokens is None and len(taken) == batching.LARGEST_BATCH:
                 runtime.broker.wake_verifier()
             turns = [
-                Turn(each.token, partial(self._examine, verifier_job), each.takes)
+                Turn(each.token, partial(self._examine, verifier_job), each.verifier_epoch)
                 for each, verifier_job in verifier_jobs
             ]
             if verifier_jobs and isinstance(asked := verifier_jobs[0][1], Consultation):
@@ -64,7 +64,7 @@ class Verifier:
             consult(self._runtime, self._context.gateway, asked)
         except ProviderDown as down:
             retry_while_unavailable(
-                partial(self._judge, {asked.site.mission: {asked.token: asked.take}}, {asked.token: down}, None, [])
+                partial(self._judge, {asked.mission.id: {asked.token: asked.epoch}}, {asked.token: down}, None, [])
             )
         else:
             self._coordinator.advance_if_able()
@@ -73,7 +73,7 @@ class Verifier:
         self, verifier_job: VerificationJob | Consultation | None, stop: StopSignal
     ) -> list[Evidence] | ProviderDown:
         try:
-            return examine(verifier_job, self._context, stop) if isinstance(verifier_job, VerificationJob) else []
+            return run_checks(verifier_job, self._context, stop) if isinstance(verifier_job, VerificationJob) else []
         except ProviderDown as down:
             return down
 

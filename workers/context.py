@@ -1,4 +1,4 @@
-"""What a worker or a verifier has to work with."""
+"""The resources of one worker or verifier process."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -28,12 +28,12 @@ class WorkerContext:
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
 
-    def hosts(self, site: MissionContext) -> tuple[str, ...]:
-        """The private hosts that a mission's requests may reach."""
-        return (*self.allowed_hosts, *(site.hosts if self.local else ()))
+    def hosts(self, mission: MissionContext) -> tuple[str, ...]:
+        """List the private hosts that a mission's requests may reach."""
+        return (*self.allowed_hosts, *(mission.hosts if self.local else ()))
 
-    def sets_up_online(self, site: MissionContext) -> bool:
-        return self.local and site.request.author == "person" if self.setup_network is None else self.setup_network
+    def sets_up_online(self, mission: MissionContext) -> bool:
+        return self.local and mission.request.author == "person" if self.setup_network is None else self.setup_network
 
     @property
     def known_secrets(self) -> dict[str, str]:

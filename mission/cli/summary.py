@@ -20,7 +20,7 @@ MOST_EXPLAINED = 10
 
 
 def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
-    from mission.rules.verification.verdict import STOPS
+    from mission.rules.verification.evaluation import STOPS
     from mission.views.status import AUTHORS
 
     line = partial(show, to=to)

@@ -2,32 +2,22 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from datetime import datetime
 from functools import cache
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from mission.domain.mission_file import Budget
-from mission.domain.records import (
-    Author,
-    Blocker,
-    Evaluation,
-    Evidence,
-    Files,
-    Outage,
-    PlannedTask,
-    Proposal,
-    Report,
-    Request,
-    Usage,
-)
+from mission.domain.plans import PlannedTask, Proposal, Request
+from mission.domain.records import Author, Blocker, Evaluation, Evidence, Files, Outage, Report, Usage
 from mission.domain.rows import Adviser
 from mission.domain.values import Frozen, Level, canonical, format_timestamp
-
-VERSION = 1
 
 
 class Event(Frozen):
     type: ClassVar[str]
+    # The version of its payload. A change that a new optional field can't express takes the next, and an upgrade.
+    version: ClassVar[int] = 1
 
 
 class TaskEvent(Event):
@@ -40,7 +30,10 @@ class AttemptEvent(TaskEvent):
 
 class Created(Event):
     type = "mission/created"
+    version = 2
     request: Request
+    # The version of the rules that hold for the whole life of the mission.
+    rules: int
     key: str | None = None
     # The calls that drafted it.
     usage: list[Usage] = []
@@ -55,6 +48,17 @@ class PlanCommitted(Event):
     redo: list[str] = []
     budget: Budget | None = None
     author: Author = "person"
+    by: str
+
+
+class TasksAdded(Event):
+    """The plan in force grows. Unlike a new revision, this stops no work that is under way."""
+
+    type = "mission/tasks-added"
+    revision: int
+    tasks: list[tuple[str, PlannedTask]]
+    # Tasks that have not become ready, and from now on need all the new ones too.
+    needed_by: list[str] = []
     by: str
 
 
@@ -208,6 +212,14 @@ class Cancelled(Event):
     by: str
 
 
+Payload = dict[str, Any]
+
+# How a stored payload, by its type and version, becomes one of the next version. History is never rewritten.
+UPGRADES: dict[tuple[str, int], Callable[[Payload], Payload]] = {
+    (Created.type, 1): lambda payload: {**payload, "rules": 1},
+}
+
+
 @cache
 def types() -> dict[str, type[Event]]:
     families = (Event, TaskEvent, AttemptEvent)
@@ -226,9 +238,13 @@ class StoredEvent(NamedTuple):
     hash: str
 
     def event(self) -> Event:
-        return types()[self.type].model_validate(json.loads(self.body))
+        """Read the payload, upgraded to today's version."""
+        kind, payload = types()[self.type], json.loads(self.body)
+        for version in range(self.version, kind.version):
+            payload = UPGRADES[self.type, version](payload)
+        return kind.model_validate(payload)
 
-    def link(self, mission_id: str, previous: str) -> str:
+    def chain_hash(self, mission_id: str, previous: str) -> str:
         header = json.dumps(
             [previous, mission_id, self.seq, self.type, self.version, format_timestamp(self.at), self.task]
         )
@@ -236,5 +252,6 @@ class StoredEvent(NamedTuple):
 
 
 def chained(mission_id: str, seq: int, previous: str, at: datetime, event: Event) -> StoredEvent:
-    entry = StoredEvent(seq, event.type, VERSION, at, getattr(event, "task", None), canonical(event), "")
-    return StoredEvent(*entry[:-1], entry.link(mission_id, previous))
+    """Put an event in its stored form, after the one whose hash is `previous`."""
+    entry = StoredEvent(seq, event.type, event.version, at, getattr(event, "task", None), canonical(event), "")
+    return StoredEvent(*entry[:-1], entry.chain_hash(mission_id, previous))

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, field_validator
 
-from mission.domain.change import globs
-from mission.domain.paths import within
+from mission.domain.paths import globs, within
 from mission.domain.records import Changed
 from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, digest, rank
 
@@ -37,7 +36,7 @@ class AutoApply(Frozen):
 
 
 class Policy(Frozen):
-    """The operator's word on every mission."""
+    """The operator's limits on every mission."""
 
     authority: Authority = "destroy"
     approval_from: Annotated[Level | Literal["never"], BeforeValidator(lambda level: str(level).lower())] = "modify"
@@ -48,13 +47,14 @@ class Policy(Frozen):
     approve_plans: bool = False
 
     def asks(self, authority: Level, merging: Changed | None = None) -> bool:
+        """Whether a task needs approval. A merge is judged by what it changes, and any other by its authority."""
         if merging is not None:
             return not (self.auto_apply and self.auto_apply.covers(merging))
         return self.approval_from != "never" and rank(authority) >= rank(self.approval_from)
 
 
 class Offer(Frozen):
-    """What one adapter needs."""
+    """An adapter that a pool offers, with what it needs."""
 
     authority: Level
     capabilities: tuple[str, ...] = ()
@@ -103,7 +103,7 @@ class Member(Frozen):
 
 
 def policy(members: list[Member]) -> Policy | None:
-    """The strictest of the live schedulers' policies, or the last one heard of. With none, nothing is dispatched."""
+    """Return the strictest of the live schedulers' policies, or else the last one seen."""
     schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
     live = [member for member in schedulers if member.present]
     chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
@@ -122,7 +122,7 @@ def policy(members: list[Member]) -> Policy | None:
 
 
 def pools(members: list[Member]) -> list[Contract]:
-    """Those that are present."""
+    """List the pools that have a worker present."""
     contracts = {member.contract.queue: member.contract for member in members if member.present and member.contract}
     return [contracts[queue] for queue in sorted(contracts)]
 

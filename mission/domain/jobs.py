@@ -1,40 +1,23 @@
-"""What workers and verifiers are handed. A job names stored bytes and nothing of the ledger."""
+"""What workers and verifiers are given. A job names stored bytes, and nothing of the ledger."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
 
-from mission.domain.mission_file import Check, Task
-from mission.domain.records import (
-    Blob,
-    Changed,
-    Evaluation,
-    Evidence,
-    EvidenceKind,
-    Files,
-    Observation,
-    PlannedTask,
-    Request,
-    Result,
-    Step,
-)
+from mission.domain.mission_file import Task
+from mission.domain.plans import Patch, PlannedTask, Request, RequiredCheck, Step
+from mission.domain.records import Blob, Changed, Evaluation, Files, Observation
 from mission.domain.rows import Adviser
 from mission.domain.values import Level
 
-Inserted = Literal["guard", "tests", "shown", "applied"]
-INSERTED: dict[Inserted, str] = {
-    "guard": "guard: scope, protected paths, secrets, links and size",
-    "tests": "tests: those that passed at the base, and those of `must_pass`",
-    "shown": "effect: something that fails at the base now passes",
-    "applied": "applied: the repository has the verified commit",
-}
+# Patches with their bytes, in the order in which they apply.
+Patches = dict[Patch, Blob]
 
 
 @dataclass(frozen=True)
 class MissionContext:
     """What is the same for every attempt and check of one revision."""
 
-    mission: str
+    id: str
     revision: int
     created_at: datetime
     request: Request
@@ -71,12 +54,13 @@ class Job:
     approved: bool
     files: Files
     feedback: str
-    site: MissionContext
-    # The output that its edits go in.
+    mission: MissionContext
+    # Those of its files that are applied to the repository, and the output that its own edits go in.
+    patches: Patches = field(default_factory=dict)
     patch: str | None = None
     # For an agent or a model: all that it is told.
     briefing: str = ""
-    # For the task that merges: what that would change.
+    # For a task that is approved by what it changes: that change.
     merging: Changed | None = None
     sources: list[CitableSource] = field(default_factory=list)
     # For a request that changes something: the same in each attempt until one has passed.
@@ -84,77 +68,43 @@ class Job:
 
 
 @dataclass(frozen=True)
-class RequiredCheck:
-    """One check that a verdict needs."""
-
-    key: str
-    check: Check
-    deliverable: str | None
-    file: str | None
-    # A review that policy inserts. If it has a `confirm`, that is asked only where the verifier can't tell.
-    inserted: Inserted | None = None
-    # A symptom is met by a check that fails.
-    symptom: bool = False
-
-    @property
-    def kind(self) -> EvidenceKind:
-        """Of the evidence that the verifier gives for it."""
-        return "observation" if self.check.http else "statement" if self.check.review else "check"
-
-    @property
-    def for_verifier(self) -> bool:
-        return bool(self.inserted or not self.check.confirm)
-
-    def evidence(self, result: Result | None, output: str = "", by_operator: bool = False) -> Evidence:
-        on_file = f" ({self.file})" if self.check.reads_a_file else ""
-        aim = "the symptom shows, as this fails: " if self.symptom else ""
-        return Evidence(
-            kind=self.kind if self.for_verifier and not by_operator else "confirmation",
-            label=INSERTED[self.inserted] if self.inserted else aim + self.check.label + on_file,
-            result=result,
-            output=output,
-            key=self.key,
-            deliverable=self.deliverable,
-            hidden=self.check.hidden,
-        )
-
-
-@dataclass(frozen=True)
 class CheckJob:
-    """A duty with all that it may see."""
+    """One required check, with all that it may see."""
 
     required: RequiredCheck
     files: Files
-    cases: Blob | None
+    # Those of its files that are applied to the repository.
+    patches: Patches = field(default_factory=dict)
+    sealed_file: Blob | None = None
 
 
 @dataclass(frozen=True)
 class VerificationJob:
-    """A verifier's turn at one reported attempt, or at the whole."""
+    """The checks for one reported attempt, or for the whole result."""
 
-    whole: bool
     check_jobs: list[CheckJob]
-    # The job that made the outputs, if a `reproducible` check has to run it again.
+    # The job that made the outputs, if a check has to run it again.
     job: Job | None
     # The stored bytes that the verdict will be about.
     outputs: Files
-    site: MissionContext
+    mission: MissionContext
+    # None for the whole result.
     step: Step | None
     sources: list[CitableSource] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Consultation:
-    """A verifier's turn at asking a model for a plan, or for the order of the ready tasks."""
+    """One call that asks a model for a plan, or for the order of the ready tasks."""
 
     token: str
-    take: int
+    epoch: int
     adviser: Adviser
-    site: MissionContext
+    mission: MissionContext
     # The plan so far, or for a decider the tasks to be ordered.
     plan: dict[str, PlannedTask]
     # For a replan: how the last revision ended, what is done, and what each failed task was told.
-    setback: Evaluation | None = None
+    pending_failure: Evaluation | None = None
     done: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     # Its last draft, with what was wrong.

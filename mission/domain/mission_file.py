@@ -1,11 +1,18 @@
-"""The mission file. These models hold its shape; `rules.admission` judges whether it makes sense."""
+"""The mission file as pydantic models. They hold its shape, and `rules.admission` judges whether it makes sense.
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+Stored events hold these models with their defaults left out. So a default never changes, and a shape never narrows.
+"""
 
-from pydantic import BeforeValidator, Field, model_validator
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from mission.domain.http_requests import Call, Probe, Status, Url
+from pydantic import BeforeValidator, Field, create_model, model_validator
+
+from mission.domain.check_kinds import CHECK_KINDS
+from mission.domain.check_kinds.check_kind import CheckKind
+from mission.domain.http_requests import Status
+from mission.domain.task_kinds import TASK_KINDS
+from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import (
     Authority,
     Capability,
@@ -17,7 +24,6 @@ from mission.domain.values import (
     RelativePath,
     Seconds,
     Text,
-    canonical,
     highest,
     lowered,
 )
@@ -26,45 +32,30 @@ from mission.errors import Place
 Intent = Literal["produce", "explain", "assess", "diagnose", "change"]
 Target = Literal["repository", "project", "service", "runtime"]
 
-FILE_CHECKS = ("contains", "matches", "json_schema", "sections", "citations")
-CHECK_KINDS = ("run", *FILE_CHECKS, "cases", "http", "reproducible", "review", "plugin", "confirm")
-# Each key that says what does a task's work, with the least authority that it takes.
-DOERS: dict[str, Level] = {
-    "run": "analyze",
-    "agent": "analyze",
-    "model": "analyze",
-    "fetch": "observe",
-    "inspect": "observe",
-    "http": "communicate",
-    "uses": "observe",
-}
-# The id and the adapter of the task that stands for seeing a diagnosis's symptom.
-SYMPTOM = "symptom"
-BUILT_IN_ADAPTERS = (*(DOERS.keys() - {"uses"}), SYMPTOM, "git-combine", "git-apply")
-LOOKING: tuple[Intent, ...] = ("explain", "assess", "diagnose")
+READ_ONLY_INTENTS: tuple[Intent, ...] = ("explain", "assess", "diagnose")
 APPLY_AUTHORITY: dict[str, Level] = {"patch": "propose", "branch": "create", "merge": "modify"}
 
 
-class Cases(FileModel):
-    run: Text
-    file: RelativePath
+def _kind_keys(name: str, kinds: Mapping[str, Any]) -> Any:
+    """Make a model with one optional field for each kind."""
+    fields: dict[str, Any] = {key: (kind.shape | None, None) for key, kind in kinds.items()}
+    return create_model(name, __base__=FileModel, **fields)
 
 
-class Check(FileModel):
-    """One thing that the verifier tries. Exactly one of the fields up to `confirm` names its kind."""
+if TYPE_CHECKING:
+    # A type checker can't see generated fields, and has to accept them in a user's program.
+    class _KindKeys(FileModel):
+        def __init__(self, **keys: Any) -> None: ...
+        def __getattr__(self, key: str) -> Any: ...
 
-    run: Text | None = None
-    contains: Text | None = None
-    matches: Text | None = None
-    json_schema: Data | None = None
-    sections: Annotated[Many[Text], Field(min_length=1)] | None = None
-    citations: bool | None = None
-    cases: Cases | None = None
-    http: Probe | None = None
-    reproducible: bool | None = None
-    review: Text | None = None
-    plugin: Text | None = None
-    confirm: Text | None = None
+    _CheckKeys = _KindKeys
+    _TaskKeys = _KindKeys
+else:
+    _CheckKeys, _TaskKeys = _kind_keys("_CheckKeys", CHECK_KINDS), _kind_keys("_TaskKeys", TASK_KINDS)
+
+
+class Check(_CheckKeys):
+    """One thing that the verifier tries. It has the key of exactly one kind of check, and any of these options."""
 
     params: Data = Field(default={}, alias="with")
     file: RelativePath | None = None
@@ -73,41 +64,26 @@ class Check(FileModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _timeout_beside_its_url(cls, given: Any) -> Any:
-        probe = given.get("http") if isinstance(given, dict) else None
-        if not isinstance(probe, dict) or "timeout" not in probe or "timeout" in given:
-            return given
-        return given | {"http": {key: probe[key] for key in probe if key != "timeout"}, "timeout": probe["timeout"]}
+    def _normalize(cls, given: Any) -> Any:
+        for key in CHECK_KINDS.keys() & given.keys() if isinstance(given, dict) else ():
+            given = CHECK_KINDS[key].normalize(given)
+        return given
+
+    @property
+    def kind_keys(self) -> list[str]:
+        """The kinds that it names. Admission refuses a check that doesn't name exactly one."""
+        return [key for key in CHECK_KINDS if self.__dict__[key] is not None]
+
+    @property
+    def kind(self) -> CheckKind[Any]:
+        for key, kind in CHECK_KINDS.items():
+            if (value := self.__dict__[key]) is not None:
+                return kind(self, value)
+        return CheckKind(self, None)
 
     @property
     def seconds(self) -> float:
-        return self.timeout or (30 if self.http else 600)
-
-    @property
-    def kinds(self) -> list[str]:
-        return [kind for kind in CHECK_KINDS if getattr(self, kind) is not None]
-
-    @property
-    def kind(self) -> str:
-        return self.kinds[0]
-
-    @property
-    def counts(self) -> bool:
-        """Getting the same wrong bytes twice proves nothing, and a model can be talked round, so these only veto."""
-        return self.reproducible is None and self.review is None
-
-    @property
-    def reads_a_file(self) -> bool:
-        return any(kind in FILE_CHECKS for kind in self.kinds)
-
-    @property
-    def label(self) -> str:
-        if self.cases:
-            return f"cases: {self.cases.run} on {self.cases.file}"
-        if self.sections:
-            return f"sections: {', '.join(self.sections)}"
-        value = getattr(self, self.kind)
-        return f"{self.kind}: {str(value).strip()}" if isinstance(value, str | Probe) else self.kind
+        return self.timeout or self.kind.default_seconds
 
 
 class Deliverable(FileModel):
@@ -121,16 +97,9 @@ class Deliverable(FileModel):
     reads: Many[Text] = []
 
 
-class Task(FileModel):
-    """One piece of work. Exactly one of the fields up to `uses` says what does it."""
+class Task(_TaskKeys):
+    """One piece of work. It has the key of exactly one kind of task, and any of these options."""
 
-    run: Text | None = None
-    agent: Text | None = None
-    model: Text | None = None
-    fetch: Url | None = None
-    inspect: Annotated[Literal["runtime"], BeforeValidator(lowered)] | None = None
-    http: Call | None = None
-    uses: Text | None = None
     params: Data = Field(default={}, alias="with")
     network: bool = False
     # The statuses beside 2xx that a fetch takes for an observation.
@@ -152,52 +121,46 @@ class Task(FileModel):
     idempotent: bool = False
 
     @property
-    def doers(self) -> list[str]:
-        return [key for key in DOERS if getattr(self, key)]
+    def kind_keys(self) -> list[str]:
+        """The kinds that it names. Admission refuses a task that doesn't name exactly one."""
+        return [key for key in TASK_KINDS if self.__dict__[key] is not None]
+
+    @property
+    def kind(self) -> TaskKind[Any]:
+        for key, kind in TASK_KINDS.items():
+            if (value := self.__dict__[key]) is not None:
+                return kind(self, value)
+        return TASK_KINDS["run"](self, "")
 
     @property
     def adapter(self) -> str:
-        return self.uses or next(iter(self.doers), "run")
+        return self.kind.adapter
 
     @property
     def label(self) -> str:
-        if self.uses:
-            return f"uses: {self.uses} {canonical(self.params) if self.params else ''}".strip()
-        if call := self.http:
-            rest = call.model_dump(by_alias=True, exclude_defaults=True, exclude={"method", "url"})
-            return f"http: {call.method} {call.url} {canonical(rest) if rest else ''}".strip()
-        return f"{self.adapter}: {getattr(self, self.adapter)}".strip()
-
-    @property
-    def source(self) -> str | None:
-        """The name by which what it observes is cited."""
-        return self.fetch or self.inspect
+        return self.kind.label
 
     @property
     def visible(self) -> "Task":
+        """The task without its hidden checks."""
         return self.model_copy(update={"checks": _visible(self.checks)})
 
     @property
     def urls(self) -> list[str]:
-        return list(filter(None, [self.fetch, self.http.url if self.http else None, *_probed(self.checks)]))
+        return [*self.kind.urls, *(url for check in self.checks for url in check.kind.urls)]
 
     @property
-    def tries(self) -> int:
-        return self.attempts or (3 if self.agent or self.model else 1)
+    def max_attempts(self) -> int:
+        return self.attempts or self.kind.default_attempts
 
     @property
     def least_authority(self) -> Level:
-        """As far as the file can tell. A plugin may declare more, which only its pool knows."""
-        adapters: Level = "observe" if self.uses else "communicate" if self.network else DOERS[self.adapter]
-        return highest(adapters, "propose" if self.edits else "observe", self.authority or "observe")
+        """The least authority that it needs, as far as the file can tell."""
+        return highest(self.kind.least_authority, "propose" if self.edits else "observe", self.authority or "observe")
 
 
 def _visible(checks: list[Check]) -> list[Check]:
     return [check for check in checks if not check.hidden]
-
-
-def _probed(checks: list[Check]) -> list[str]:
-    return [check.http.url for check in checks if check.http]
 
 
 class Budget(FileModel):
@@ -250,16 +213,18 @@ class Specification(FileModel):
     repository: Repository | None = None
     decider: Annotated[Literal["model"], BeforeValidator(lowered)] | None = None
     replan: bool = False
-    # A file can own up to a model's hand in it. It can't claim more trust than the way it came in gives it.
+    # A file may declare that a model wrote it. It can't claim more trust than the channel that it came through.
     author: Annotated[Literal["person", "model"], BeforeValidator(lowered)] = "person"
 
     @property
     def purpose(self) -> Intent:
+        """The intent, stated or inferred."""
         return self.intent or ("produce" if all(each.file for each in self.deliverables.values()) else "change")
 
     @property
     def ceiling(self) -> Level:
-        if self.authority is None and self.intent in LOOKING:
+        """The most authority that any of its tasks may have."""
+        if self.authority is None and self.intent in READ_ONLY_INTENTS:
             return "analyze"
         return self.authority or (self.repository.authority if self.repository else "propose")
 
@@ -273,8 +238,8 @@ class Specification(FileModel):
 
     @property
     def unconfirmed_changes(self) -> list[str]:
-        """Those that have to be shown to do something, as the operator isn't asked about them anyway."""
-        return [name for name in self.changes if not any(check.confirm for check in self.deliverables[name].checks)]
+        """The changes that the operator is not asked about, and that therefore have to be shown to do something."""
+        return [name for name in self.changes if not any(c.kind.question for c in self.deliverables[name].checks)]
 
     @property
     def all_checks(self) -> list[Check]:
@@ -283,11 +248,11 @@ class Specification(FileModel):
 
     @property
     def urls(self) -> list[str]:
-        return _probed(self.all_checks)
+        return [url for check in self.all_checks for url in check.kind.urls]
 
     @property
     def visible(self) -> "Specification":
-        """As a model may see it."""
+        """The specification without its hidden checks and fixtures."""
         deliverables = {
             name: each.model_copy(update={"checks": _visible(each.checks)}) for name, each in self.deliverables.items()
         }
@@ -304,6 +269,7 @@ class Mission(Specification):
         return Specification.model_construct(**{name: getattr(self, name) for name in Specification.model_fields})
 
     def placed_checks(self) -> Iterator[tuple[Place, Check]]:
+        """Yield every check with its place in the file."""
         owners: list[tuple[Place, list[Check]]] = [((), self.checks)]
         owners += [(("deliverables", name), deliverable.checks) for name, deliverable in self.deliverables.items()]
         owners += [(("tasks", name), task.checks) for name, task in self.tasks.items()]

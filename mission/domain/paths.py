@@ -1,7 +1,9 @@
 """Paths inside a mission's folder. They use `/`, and one that ends in `/` is a folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
+
+from pathspec import GitIgnoreSpec
 
 T = TypeVar("T")
 
@@ -15,7 +17,7 @@ def escapes(path: str) -> bool:
 
 
 def with_parents(path: str) -> Iterator[str]:
-    """The path and then each folder above it, without final slashes."""
+    """Yield the path and then each folder above it, without final slashes."""
     path = without_slash(path)
     while path:
         yield path
@@ -28,6 +30,7 @@ def within(path: str, container: str) -> bool:
 
 
 def under(files: Mapping[str, T], container: str) -> dict[str, T]:
+    """Select the file at `container`, or the files inside it."""
     if container in files:
         return {container: files[container]}
     return {path: file for path, file in files.items() if within(path, container)}
@@ -35,3 +38,8 @@ def under(files: Mapping[str, T], container: str) -> dict[str, T]:
 
 def only_file(paths: list[str]) -> str | None:
     return paths[0] if len(paths) == 1 and not paths[0].endswith("/") else None
+
+
+def globs(patterns: Iterable[str]) -> GitIgnoreSpec:
+    """Compile .gitignore patterns, each anchored at the top, so that `src/` doesn't also mean `vendor/src/`."""
+    return GitIgnoreSpec.from_lines("**" if pattern == "./" else f"/{pattern}" for pattern in patterns)

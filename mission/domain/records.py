@@ -1,4 +1,4 @@
-"""Facts that never change once they are stored. Events carry them and rows hold them."""
+"""What attempts and verdicts produce. These never change once stored: events carry them, and rows hold them."""
 
 from datetime import datetime
 from functools import lru_cache
@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from mission.domain.mission_file import Specification, Task
 from mission.domain.values import Frozen, Level
 
 Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhausted", "timed_out", "cancelled"]
@@ -29,85 +28,8 @@ Files = dict[str, Blob]
 Changed = dict[str, int | None]
 
 
-class BaseCommit(Frozen):
-    """A repository's `ref` as it stood at intake."""
-
-    commit: str
-    # A git pack of that one commit, with none of its history.
-    pack: Blob
-    location: str
-    # The local branch that `ref` named, as `refs/heads/...`.
-    branch: str | None = None
-    # Committed files that are in no tree: the fixtures and the mission file.
-    private: list[str] = []
-    # The repository's own git folder, where it lies outside `location`.
-    git_folder: str | None = None
-    author: tuple[str, str]
-
-
-class Request(Frozen):
-    """A specification with the bytes that it names."""
-
-    specification: Specification
-    inputs: Files = {}
-    fixtures: Files = {}
-    author: Author = "person"
-    # The folder that the file came from, which a sandbox on the same host has to hide.
-    origin: str | None = None
-    base: BaseCommit | None = None
-
-    @property
-    def given(self) -> list[Blob]:
-        return [*self.inputs.values(), *self.fixtures.values(), *([self.base.pack] if self.base else [])]
-
-
-class PlannedTask(Frozen):
-    """A task with the bytes of its `files`."""
-
-    task: Task
-    files: Files = {}
-    # Its checks that a model or an MCP client added, by index. They see no fixture, which they could print back.
-    blind: list[int] = []
-
-
-class Step(Frozen):
-    """A planned task in its place in the graph."""
-
-    id: str
-    task: Task
-    files: Files = {}
-    blind: list[int] = []
-    deliverables: list[str] = []
-    # The deliverables that its deliverables' checks read, each with the task that makes it.
-    reads: dict[str, str] = {}
-    dependents: list[str] = []
-    # Those of its needs that observe something, each with the name by which that is cited.
-    sources: dict[str, str] = {}
-    inserted: bool = False
-    # Tasks that come first, though it takes nothing from them.
-    follows: list[str] = []
-
-    # The rest is for a mission that changes a repository.
-    # The output that holds its edits, and the tasks upstream whose edits it starts from.
-    patch: str | None = None
-    editors: list[str] = []
-    # Whether its tree holds every edit of the mission.
-    complete: bool = False
-    # The tasks that its failure goes back to.
-    repairers: list[str] = []
-
-    @property
-    def after(self) -> list[str]:
-        before = dict.fromkeys([*self.task.needs, *self.reads.values(), *self.follows])
-        return [name for name in before if name != self.id]
-
-    @property
-    def outputs(self) -> list[str]:
-        return [*self.task.outputs, self.patch] if self.patch else self.task.outputs
-
-
 class Demand(Frozen):
-    """All that routing may know of a task."""
+    """What a task needs of a pool. It is all that routing may know of the task."""
 
     adapter: str
     requires: tuple[str, ...] = ()
@@ -117,17 +39,17 @@ class Demand(Frozen):
     repository: str | None = None
     # Whether its verdict needs a verifier that has a model.
     reviewed: bool = False
-    # Whether it may be part of a batch.
-    joins: bool = False
 
 
 @lru_cache(1024)
 def demand_of(text: str) -> Demand:
-    """A task's row holds it as text, which is the same for most of a plan's tasks."""
+    """Parse a stored demand. Most of a plan's tasks have the same one."""
     return Demand.model_validate_json(text)
 
 
 class Blocker(Frozen):
+    """What a task or a mission is waiting for."""
+
     missing: Missing
     name: str
     detail: str = ""
@@ -140,6 +62,7 @@ class Blocker(Frozen):
 
     @property
     def on_fleet(self) -> bool:
+        """Whether it is a worker that is missing, and not a decision by the operator."""
         return self.missing in ("capability", "adapter", "authority")
 
 
@@ -205,11 +128,13 @@ class Report(Frozen):
 
 
 class Evidence(Frozen):
+    """One thing that was found out about an attempt, such as the result of a check."""
+
     kind: EvidenceKind
     label: str
     result: Result | None = None
     output: str = ""
-    # Which of the mission's checks this answers.
+    # The key of the `RequiredCheck` that this answers.
     key: str | None = None
     deliverable: str | None = None
     hidden: bool = False
@@ -221,10 +146,13 @@ class Evidence(Frozen):
 
     @property
     def against(self) -> bool:
+        """Whether it fails the attempt."""
         return self.result in ("failed", "error")
 
 
 class Delivered(Frozen):
+    """How one deliverable ended."""
+
     status: Literal["verified", "failed", "missing"]
     task: str | None = None
     token: str | None = None
@@ -238,31 +166,3 @@ class Evaluation(Frozen):
     reason: str = ""
     deliverables: dict[str, Delivered] = {}
     evidence: list[Evidence] = []
-
-
-class Proposal(Frozen):
-    """A plan that waits for the operator."""
-
-    tasks: list[tuple[str, PlannedTask]]
-    author: Author
-    reasons: list[str]
-
-
-class Planning(Frozen):
-    """Where a mission stands with those who plan it."""
-
-    # Who wrote the plan that is in force.
-    author: Author = "person"
-    # Each `host:port` that a person has named in this mission.
-    hosts: list[str] = []
-    # The revisions that a model has drawn up after a failure.
-    replans: int = 0
-    # Its refused drafts of the next one, and what was wrong with the last.
-    drafts: int = 0
-    faults: str = ""
-    # Tasks that have become ready since a model last ordered them.
-    unranked: int = 0
-    # How the revision ended. The mission stays open while another may follow, and ends like this if none does.
-    setback: Evaluation | None = None
-    proposal: Proposal | None = None
-    approved: bool = False

@@ -4,10 +4,11 @@ A field is always given a new value and never changed in place: that is how the 
 """
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from mission.domain.mission_file import Budget
-from mission.domain.records import Blocker, Evaluation, Evidence, Files, Outcome, Planning, Proposal, Report
+from mission.domain.plans import Planning, Proposal
+from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Outcome, Report
 from mission.domain.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
@@ -27,23 +28,29 @@ AttemptStatus = Literal[
     "consulted",
 ]
 Adviser = Literal["planner", "decider"]
+# An attempt at a task, the evaluation of the whole result, or a consultation of a model.
+AttemptKind = Literal["work", "evaluation", "planner", "decider"]
 Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
 
 LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
-# Leases and deliveries change without an event, so a replay can't rebuild these.
-UNREPLAYED = {"served_at", "lease_until", "sent_at", "takes", "excused"}
 
 
 class Row(Value):
+    # What the audit does not compare: leases and deliveries, which change without an event, and tuning.
+    unaudited: ClassVar[set[str]] = set()
+
     if not TYPE_CHECKING:
-        # Pydantic's own keeps books that nothing here reads, and the rules set some fifty fields for each task.
+        # Pydantic's own tracks which fields were set. Nothing reads that, and each task sets some fifty.
         __setattr__ = object.__setattr__
 
 
 class MissionRow(Row):
+    unaudited = {"served_at", "batch_size"}
+
     id: str
     key: str | None = None
     objective: str = ""
+    rules_version: int = 0
     status: MissionStatus = "created"
     outcome: Outcome | None = None
     revision: int = 0
@@ -67,10 +74,12 @@ class MissionRow(Row):
     tokens: int = 0
     usd: float = 0
     hidden_failures: dict[str, int] = {}
-    # Every file that any plan has used for `cases`. No check of a task sees one.
+    # Every sealed file that any plan has named, such as one of `cases`. No check of a task sees one.
     sealed: list[str] = []
     # Each deliverable, and the task that makes it.
     covers: dict[str, str] = {}
+    # Its closing steps, in order.
+    closing: list[str] = []
 
     # How many of its tasks may travel together. It is 0 until they are known to be short.
     batch_size: int = 0
@@ -90,12 +99,12 @@ class MissionRow(Row):
     served_at: datetime | None = None
 
     @property
-    def tried_out(self) -> bool:
+    def attempts_spent(self) -> bool:
         return self.max_attempts is not None and self.attempts >= self.max_attempts
 
     @property
     def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
-        """Where it stands, if that is an end or a stop. The operator's webhook is told each time this changes."""
+        """Its state if it has ended or is blocked. The operator's webhook is told each time this changes."""
         # An MCP client sends its plan a moment after its specification.
         unplanned = self.status == "created" and self.blocker and not (self.seq == 1 and self.planning.author == "mcp")
         stands = self.outcome or self.status == "blocked" or self.planning.proposal or unplanned
@@ -103,14 +112,19 @@ class MissionRow(Row):
 
 
 class TaskRow(Row):
+    unaudited = {"batchable"}
+
     id: str
     # The last revision that planned it. A task that a replan dropped keeps its row.
     revision: int
     position: int = 0
     status: TaskStatus = "pending"
+    # How many of the tasks that come before it are not done.
     unmet: int = 0
     priority: int = 0
-    demand: str = ""
+    demand: Demand
+    # Whether it may be claimed as part of a batch.
+    batchable: bool = False
     not_before: datetime | None = None
     blocker: Blocker | None = None
     on_fleet: bool = False
@@ -143,9 +157,12 @@ class TaskRow(Row):
 
 
 class AttemptRow(Row):
+    unaudited = {"lease_until", "sent_at", "not_before", "verifier_epoch", "epoch_floor"}
+
     token: str
-    # None for the evaluation of the whole, and for a consultation, whose `adapter` names its adviser.
-    task: str | None
+    kind: AttemptKind
+    # Set for `work` alone.
+    task: str | None = None
     revision: int
     number: int
     status: AttemptStatus
@@ -169,18 +186,21 @@ class AttemptRow(Row):
 
     lease_until: datetime | None = None
     sent_at: datetime | None = None
-    # How often a verifier has taken it. Only the latest may give the verdict.
-    takes: int = 0
-    # How many of those came before it last waited for the operator or a model, and so aren't held against it.
-    excused: int = 0
+    # After a model's outage, no verifier takes it before this.
+    not_before: datetime | None = None
+    # A fencing token, raised each time a verifier takes it. Only the latest holder may give the verdict. A report is
+    # fresh while this is 0, and may then share a verifier's batch.
+    verifier_epoch: int = 0
+    # The epoch when it last waited for the operator or a model. Earlier verifiers don't count as failures.
+    epoch_floor: int = 0
 
-    def is_with(self, take: int) -> bool:
-        return self.status == "reported" and self.takes == take
+    def is_held_at(self, epoch: int) -> bool:
+        return self.status == "reported" and self.verifier_epoch == epoch
 
-    def start_over(self) -> None:
-        """No verifier that has had it keeps any say. A number is never used twice, as a stalled one may wake."""
-        self.excused = self.takes = self.takes + 1
+    def fence_verifiers(self) -> None:
+        """Take the say from every verifier that has had it. An epoch is never reused, as a stalled one may wake."""
+        self.epoch_floor = self.verifier_epoch = self.verifier_epoch + 1
 
     @property
-    def consults(self) -> bool:
-        return self.task is None and self.adapter is not None
+    def is_consultation(self) -> bool:
+        return self.kind in ("planner", "decider")

@@ -25,3 +25,8 @@ def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
     lowered = {name.lower(): name for name in known} if len(known) <= MOST_SUGGESTED_FROM else {}
     close = get_close_matches(word.lower(), lowered, n=1)
     return f"did you mean `{lowered[close[0]]}`?" if close else otherwise
+
+
+def titled(sections: dict[str, str]) -> str:
+    """Lay out a prompt as Markdown sections, and leave out the empty ones."""
+    return "\n".join(f"# {title}\n\n{text.strip()}\n" for title, text in sections.items() if text)

@@ -9,6 +9,7 @@ LONGEST_URL = 8000
 
 
 def checked(url: str) -> str:
+    """Return the URL, or raise ValueError if a mission may not name it."""
     url = url.strip()
     if len(url) > LONGEST_URL or re.search(r"[\x00-\x20\x7f\\]", url):
         raise ValueError(
@@ -23,7 +24,7 @@ def checked(url: str) -> str:
 
 
 def endpoint(url: str) -> str:
-    """`host:port`, spelt one way."""
+    """Return the URL's `host:port`."""
     parts = urlsplit(url)
     return f"{parts.hostname}:{parts.port or PORTS[parts.scheme]}"
 
@@ -33,7 +34,7 @@ def endpoints(urls: Iterable[str]) -> set[str]:
 
 
 def mentioned(text: str) -> list[str]:
-    """The URLs in a sentence."""
+    """Find the URLs in a sentence."""
     found = []
     for candidate in re.findall(r"""(?i)https?://[^\s"'<>`]+""", text):
         try:

@@ -23,7 +23,7 @@ NAME_REMEDY = "use up to 200 letters, digits, `_`, `-` and `.`, starting with a 
 DEEPEST_NESTING = 64
 UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 LONGEST_SECONDS = 3650 * 86400
-ONE_SPELLING = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+CANONICAL_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 class Value(BaseModel):
@@ -32,7 +32,7 @@ class Value(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
-        """Pydantic would deep-copy each `[]` and `{}` default, which is most of the time taken to read a task."""
+        """Turn `[]` and `{}` defaults into factories. Deep-copying them is most of the time taken to read a task."""
         for field in cls.__pydantic_fields__.values():
             if field.default in ([], {}):
                 field.default_factory, field.default = type(field.default), PydanticUndefined
@@ -42,9 +42,9 @@ _EMPTY: dict[type, object] = {list: [], dict: {}, set: set()}
 
 
 def share_empty_values(value: V) -> V:
-    """For what a plan has one of for each task, and nothing changes in place. It takes a third less memory.
+    """Share a model's empty lists and dicts with all others, and drop pydantic's record of which fields were given.
 
-    All such values share their empty lists and dicts, and drop pydantic's record of which fields were given.
+    It saves a third of the memory. Use it for what a plan has one of for each task, and nothing changes in place.
     """
     object.__setattr__(value, "__pydantic_fields_set__", _EMPTY[set])
     value.__dict__.update({name: _EMPTY.get(type(each), each) for name, each in value.__dict__.items() if not each})
@@ -56,12 +56,14 @@ class Frozen(Value):
 
 
 class FileModel(Frozen):
+    """The base of each mapping in a mission file."""
+
     model_config = ConfigDict(validate_by_name=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _as_people_type(cls, given: Any) -> Any:
-        """`Needs:` is `needs:`, and a key with nothing after it has its default."""
+    def _normalize_keys(cls, given: Any) -> Any:
+        """Read `Needs:` as `needs:`, and give a key with nothing after it its default."""
         if not isinstance(given, dict):
             return given
         known = _keys(cls)
@@ -100,8 +102,8 @@ def has_side_effects(level: Level) -> bool:
 
 
 def canonical(value: object) -> str:
-    """One spelling for one value. Defaults are left out, so adding an optional field changes no stored hash."""
-    return ONE_SPELLING.encode(jsonable(value))
+    """Write a value as canonical JSON. Defaults are left out, so adding an optional field changes no stored hash."""
+    return CANONICAL_JSON.encode(jsonable(value))
 
 
 def jsonable(value: object) -> Any:
@@ -116,7 +118,7 @@ def jsonable(value: object) -> Any:
 
 @lru_cache(64)
 def format_timestamp(at: datetime) -> str:
-    """One transaction writes the same few instants many times."""
+    """Write a time in UTC. It is cached, as one transaction writes the same few times over and over."""
     return at.astimezone(UTC).isoformat(timespec="microseconds")
 
 
@@ -125,6 +127,7 @@ def digest(value: object) -> str:
 
 
 def seconds(value: object) -> object:
+    """Read a duration such as `1h30m`."""
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -140,7 +143,7 @@ def seconds(value: object) -> object:
 
 
 def format_duration(duration_seconds: float) -> str:
-    """A duration as a mission file would give it."""
+    """Write a duration as a mission file would give it."""
     for unit in "dhm":
         if duration_seconds and duration_seconds % UNIT_SECONDS[unit] == 0:
             return f"{duration_seconds / UNIT_SECONDS[unit]:g}{unit}"
@@ -148,7 +151,7 @@ def format_duration(duration_seconds: float) -> str:
 
 
 def pasted_space(text: str) -> str | None:
-    """What to do about a no-break space where a file's syntax wants a plain one, which no one can see."""
+    """Describe a no-break space where a file's syntax wants a plain one, which no one can see."""
     if found := re.search(r"(^|[:=-]) *\xa0|\xa0 *=", text, re.MULTILINE):
         line = text.count("\n", 0, found.start()) + 1
         return f"line {line} has a no-break space, as in text copied from a web page; type a plain one"
@@ -159,8 +162,8 @@ def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _spelt(value: object) -> object:
-    """To Python, `true` is the number 1."""
+def _bool_as_text(value: object) -> object:
+    """Keep `true` from passing for the number 1."""
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -169,6 +172,7 @@ def _listed(value: object) -> object:
 
 
 def resolved(value: object) -> object:
+    """Replace each `YamlScalar` in free-form data with its typed value."""
     return _resolved(value, 0)
 
 
@@ -188,7 +192,7 @@ def _storable(text: str) -> str:
     return text
 
 
-def _tidy(path: str) -> str:
+def _normalized_path(path: str) -> str:
     tidy = posixpath.normpath(path)
     return tidy + "/" if path.endswith("/") or tidy == "." else tidy
 
@@ -198,10 +202,10 @@ def _path_text(value: object) -> object:
 
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(_storable)]
-RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_tidy)]
+RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_normalized_path)]
 Authority = Annotated[Level, BeforeValidator(lowered)]
 Capability = Annotated[Text, BeforeValidator(lowered)]
 Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds, str | float)]
-Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_spelt)]
+Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_bool_as_text)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(resolved)]
 Many = Annotated[list[T], BeforeValidator(_listed)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mission.artifacts import describe
 from mission.domain.mission_file import Repository
-from mission.domain.records import BaseCommit
+from mission.domain.plans import BaseCommit
 from mission.domain.text import suggestion
 from mission.errors import Place
 from mission.system.git import SUBMODULE, Git, GitError

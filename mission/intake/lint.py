@@ -9,7 +9,7 @@ from itertools import islice
 
 from mission.domain.mission_file import Mission
 from mission.domain.paths import escapes, with_parents, without_slash
-from mission.domain.records import BaseCommit, PlannedTask, Request
+from mission.domain.plans import BaseCommit, PlannedTask, Request
 from mission.errors import Fault
 from mission.intake import base_commit
 from mission.intake.document import Document

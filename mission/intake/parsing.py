@@ -1,14 +1,13 @@
 """From plain data to the models, with a fault for each thing that doesn't fit."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, cast, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from mission.domain.http_requests import Call, Probe
-from mission.domain.mission_file import Budget, Cases, Check, Deliverable, Mission, Repository, Task, Tests
+from mission.domain.mission_file import Budget, Mission
 from mission.domain.text import suggestion
 from mission.domain.values import jsonable
 from mission.errors import Fault, Place, Refused
@@ -70,15 +69,22 @@ def changed_budget(budget: Budget, changes: Mapping[str, object] | None) -> Budg
 
 
 def _owner(place: Place) -> type[BaseModel]:
-    if len(place) == 1:
-        return Mission
-    if len(place) == 3 and place[0] in ("tasks", "deliverables"):
-        return Task if place[0] == "tasks" else Deliverable
-    if place[-2] == "http":
-        return Call if place[0] == "tasks" and len(place) == 4 else Probe
-    if place[0] == "repository":
-        return Repository if len(place) == 2 else Tests
-    return Budget if place[0] == "budget" else Cases if place[-2] == "cases" else Check
+    """Find the model that the last key of a place is in."""
+    model, parts = cast(type[BaseModel], Mission), iter(place[:-1])
+    for part in parts:
+        if isinstance(part, str):
+            shape = next(each.annotation for name, each in model.model_fields.items() if part == (each.alias or name))
+            if get_origin(shape) is dict:
+                next(parts)
+            model = next(_models_in(shape))
+    return model
+
+
+def _models_in(shape: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        yield shape
+    for argument in get_args(shape):
+        yield from _models_in(argument)
 
 
 def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from mission.domain import cases
 from mission.domain.mission_file import Mission, Specification, Task
 from mission.domain.paths import within
-from mission.domain.records import Author, Blob, PlannedTask, Request
+from mission.domain.plans import PlannedTask, Request
+from mission.domain.records import Author, Blob
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import base_commit, document, lint, parsing
 from mission.intake.file_collector import Gatherer
-from mission.rules.admission import file_rules, plan_rules
+from mission.rules import versions
+from mission.rules.rule_set import RuleSet
 
 MissionInput = str | os.PathLike[str] | Mapping[str, Any] | Mission
 
@@ -65,6 +66,7 @@ class _Way:
     folder: Path | None
     trust: Trust
     pack: Path
+    rules: RuleSet
 
 
 @contextmanager
@@ -74,10 +76,11 @@ def read(
     stored: Request | None = None,
     folder: Path | None = None,
     trust: Trust = OPERATOR,
+    rules: RuleSet | None = None,
 ) -> Iterator[Submission]:
     """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
     with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, _Way(home, stored, folder, trust, Path(scratch, "pack")))
+        yield _read(given, _Way(home, stored, folder, trust, Path(scratch, "pack"), rules or versions.latest()))
 
 
 def _read(given: MissionInput, way: _Way) -> Submission:
@@ -147,10 +150,10 @@ def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submiss
         else:
             request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
     planned = stored is not None or "tasks" in mission.model_fields_set
-    found = plan_rules.faults(specification, mission.tasks if planned else None)
+    found = way.rules.faults(specification, mission.tasks if planned else None)
     found = [fault for fault in found if not _follows(fault, dropped)]
     taken = {fault.place for fault in found}
-    later = [*gatherer.faults, *file_rules.faults(request, plan), *_cases(mission, request, gatherer)]
+    later = [*gatherer.faults, *way.rules.file_faults(request, plan), *_sealed_file_faults(mission, request, gatherer)]
     faults += [*found, *(fault for fault in later if fault.place not in taken)]
     if stored and not misshapen:
         faults += _differences(request, stored)
@@ -178,21 +181,16 @@ def _follows(fault: Fault, dropped: list[Place]) -> bool:
     return False
 
 
-def _cases(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:
-    remedy = 'give it a line such as {"input": "2 3", "output": "5"} for each case, in UTF-8'
+def _sealed_file_faults(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:
     for place, check in mission.placed_checks():
-        if check.cases is None:
+        if (path := check.kind.sealed_file) is None:
             continue
-        path, where = check.cases.file, (*place, "cases", "file")
         if path not in request.fixtures:
             if any(within(path, fixture) for fixture in mission.fixtures):
-                yield Fault(where, f"there is no file `{path}` among the fixtures", remedy)
+                yield from check.kind.sealed_file_faults(place, None)
         elif source := gatherer.sources.get(request.fixtures[path].sha256):
-            try:
-                with source.open(encoding="utf-8-sig") as lines:
-                    sum(1 for _ in cases.parse(lines))
-            except ValueError as error:
-                yield Fault(where, f"`{path}` can't be used: {error}", remedy)
+            with source.open(encoding="utf-8-sig") as lines:
+                yield from check.kind.sealed_file_faults(place, lines)
 
 
 def _differences(request: Request, stored: Request) -> Iterator[Fault]:

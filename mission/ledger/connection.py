@@ -13,7 +13,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
-from mission.domain.records import Request
+from mission.domain.plans import Request
 
 if TYPE_CHECKING:
     from mission.ledger.artifact_store import PostgresStore

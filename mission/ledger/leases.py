@@ -6,7 +6,6 @@ for any lock: an attempt that another transaction holds is sent again if it is s
 
 from mission.domain.rows import AttemptRow
 from mission.ledger.connection import LedgerSession
-from mission.ledger.scheduling import CONSULTS
 from mission.ledger.unit_of_work import WITH_WORK, Tokens, UnitOfWork
 from mission.rules.batching import LARGEST_BATCH
 from mission.rules.state import State
@@ -17,13 +16,13 @@ TAKE = f"""
         secs => CASE WHEN (SELECT count(*) FROM free) > 1 THEN %(brief)s::float ELSE %(whole)s::float END)
     WHERE token = ANY(ARRAY(SELECT token FROM free)) RETURNING a.token, a.claimed_at, {WITH_WORK}
 """
-ONE_MORE = "takes = takes + 1,"
+ONE_MORE = "verifier_epoch = verifier_epoch + 1,"
 # `|| ''` keeps the planner to the tokens' index, where it might read every attempt that has the status.
 NAMED = "mission.attempts WHERE token = ANY(%(tokens)s::text[]) AND status || ''"
 TAKE_BATCH = TAKE.format(f"{NAMED} = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL", "")
-TAKE_NAMED = TAKE.format(f"{NAMED} = 'reported' AND (lease_until > now()) IS NOT TRUE", ONE_MORE)
+TAKE_NAMED = TAKE.format(f"{NAMED} = 'reported' AND (greatest(lease_until, not_before) > now()) IS NOT TRUE", ONE_MORE)
 # As `Message.of` has it: no verifier has had it, and it is no consultation.
-FRESH = f"status = 'reported' AND takes = 0 AND lease_until IS NULL AND NOT {CONSULTS}"
+FRESH = "status = 'reported' AND verifier_epoch = 0"
 # Each mission's oldest comes before any mission's second, so a large one keeps no small one waiting.
 IN_TURN = f"""
     (SELECT ctid AS place, row_number() OVER (PARTITION BY mission_id ORDER BY sent_at) AS turn
@@ -34,7 +33,8 @@ TAKE_FRESH = TAKE.format(IN_TURN, ONE_MORE)
 
 RENEW = """
     UPDATE mission.attempts SET lease_until = clock_timestamp() + make_interval(secs => %(seconds)s)
-    WHERE token = %(token)s AND takes = %(take)s AND status = CASE WHEN takes = 0 THEN 'running' ELSE 'reported' END
+    WHERE token = %(token)s AND verifier_epoch = %(take)s
+      AND status = CASE WHEN verifier_epoch = 0 THEN 'running' ELSE 'reported' END
 """
 
 

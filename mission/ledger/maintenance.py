@@ -7,7 +7,7 @@ from mission.ledger.connection import LedgerSession, column
 
 FORGET_LEASES = """
     UPDATE mission.attempts
-    SET lease_until = CASE WHEN lease_until IS NOT NULL AND status <> 'reported' THEN now() END,
+    SET lease_until = CASE WHEN lease_until IS NOT NULL AND status <> 'reported' THEN now() END, not_before = NULL,
         sent_at = now() - interval '1 day'
     WHERE status IN ('claimed', 'running', 'reported')
 """

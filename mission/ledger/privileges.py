@@ -17,7 +17,16 @@ EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "worker": (e.TaskStarted, e.TaskReported),
     "scheduler": DISPATCHING,
     # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
-    "verifier": (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred, e.Consulted, *PLANNING, *DISPATCHING),
+    "verifier": (
+        e.TaskVerified,
+        e.TaskAsked,
+        e.ConfirmationAsked,
+        e.Deferred,
+        e.Consulted,
+        e.TasksAdded,
+        *PLANNING,
+        *DISPATCHING,
+    ),
     "operator": (
         e.Created,
         *PLANNING,
@@ -40,7 +49,7 @@ GRANTS = {
         "INSERT, UPDATE ON members",
     ],
     "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members, notices"],
-    "verifier": [*_MOVING, "INSERT ON steps, tasks", "INSERT, UPDATE ON members, scores"],
+    "verifier": [*_MOVING, "INSERT ON steps, tasks", "UPDATE (step) ON steps", "INSERT, UPDATE ON members, scores"],
     "operator": [
         *_MOVING,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",

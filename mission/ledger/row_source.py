@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from mission.domain.records import Request, Step
+from mission.domain.plans import Request, Step
+from mission.domain.records import demand_of
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
 from mission.domain.values import share_empty_values
 from mission.ledger.connection import LedgerSession, value
@@ -65,7 +66,10 @@ class Rows:
             yield from (text for (text,) in some if text)
 
     def remember(self, kind: type[R], key: str, text: str) -> R:
-        row = share_empty_values(kind.model_validate(json.loads(text)))
+        values = json.loads(text)
+        if kind is TaskRow:
+            values["demand"] = demand_of(values["demand"])
+        row = share_empty_values(kind.model_validate(values))
         self._read[kind].setdefault(row.__dict__[key], tuple(row.__dict__.values()))
         return row
 

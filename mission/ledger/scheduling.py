@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from mission.domain.records import Blocker
+from mission.domain.records import Blocker, Demand, demand_of
+from mission.domain.values import canonical
 from mission.ledger.connection import LedgerSession, column, value
 from mission.rules.batching import LARGEST_BATCH
 
@@ -21,7 +22,8 @@ class FairnessKey(NamedTuple):
 class Candidate(NamedTuple):
     mission_id: str
     task: str
-    demand: str
+    demand: Demand
+    batchable: bool
     priority: int
     position: int
     turn: FairnessKey
@@ -34,13 +36,12 @@ class InFlightAttempt(NamedTuple):
     token: str
     status: str
     queue: str | None
-    demand: str | None
+    demand: Demand | None
     sent_seconds_ago: float
     leased: bool
     lease_until: datetime | None
     batch: str | None
-    takes: int
-    consults: bool
+    verifier_epoch: int
 
     @property
     def lapsed(self) -> bool:
@@ -70,8 +71,8 @@ CANDIDATES = f"""
         FROM kinds k WHERE k.demand IS NOT NULL
     )
     SELECT k.id, k.demand, (
-        SELECT coalesce(json_agg(json_build_array(id, priority, position)), '[]') FROM (
-            SELECT id, priority, position FROM mission.tasks
+        SELECT coalesce(json_agg(json_build_array(id, batchable, priority, position)), '[]') FROM (
+            SELECT id, batchable, priority, position FROM mission.tasks
             WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
               AND (not_before IS NULL OR not_before <= clock_timestamp())
             ORDER BY priority DESC, position LIMIT %(most)s::int * greatest(k.batch_size, 1)
@@ -84,14 +85,13 @@ LOAD = """
     WHERE status IN ('claimed', 'running') GROUP BY pool, queue
 """
 RUNNING = "SELECT worker, count(*) FROM mission.attempts WHERE status = 'running' GROUP BY worker"
-# As `AttemptRow.consults`.
-CONSULTS = "(task IS NULL AND adapter IS NOT NULL)"
-MOVING = f"""
+MOVING = """
     SELECT a.mission_id, a.token, a.status, a.queue,
            (SELECT demand FROM mission.tasks t
             WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
-           CAST(extract(epoch FROM now() - a.sent_at) AS float), coalesce(a.lease_until > now(), false),
-           a.lease_until, a.batch, a.takes, {CONSULTS}
+           CAST(extract(epoch FROM now() - a.sent_at) AS float),
+           coalesce(greatest(a.lease_until, a.not_before) > now(), false),
+           a.lease_until, a.batch, a.verifier_epoch
     FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
 """
 BLOCKED_DEMANDS = """
@@ -127,10 +127,10 @@ def candidates(connection: LedgerSession, most: int, missions: int | None) -> li
     """
     found = connection.again(CANDIDATES, {"most": most, "missions": missions}).fetchall()
     return [
-        Candidate(owner, name, demand, priority, position, turn)
+        Candidate(owner, name, demand_of(demand), batchable, priority, position, turn)
         for owner, demand, tasks, *standing in found
         for turn in [FairnessKey(*standing)]
-        for name, priority, position in tasks
+        for name, batchable, priority, position in tasks
     ]
 
 
@@ -148,20 +148,23 @@ def running_by_worker(connection: LedgerSession) -> dict[str, int]:
 
 
 def in_flight_attempts(connection: LedgerSession) -> list[InFlightAttempt]:
-    return [InFlightAttempt(*row) for row in connection.again(MOVING).fetchall()]
+    return [
+        InFlightAttempt(*row)._replace(demand=row[4] and demand_of(row[4]))
+        for row in connection.again(MOVING).fetchall()
+    ]
 
 
-def blocked_demands(connection: LedgerSession) -> dict[str, Blocker]:
+def blocked_demands(connection: LedgerSession) -> dict[Demand, Blocker]:
     """Each demand that waits for the fleet, with what it was last seen to lack."""
-    return {demand: Blocker.model_validate(found) for demand, found in connection.execute(BLOCKED_DEMANDS)}
+    return {demand_of(demand): Blocker.model_validate(found) for demand, found in connection.execute(BLOCKED_DEMANDS)}
 
 
-def blocked_tasks(connection: LedgerSession, demand: str) -> list[tuple[str, list[str]]]:
-    return [(mission_id, names) for mission_id, names in connection.execute(BLOCKED, {"demand": demand})]
+def blocked_tasks(connection: LedgerSession, demand: Demand) -> list[tuple[str, list[str]]]:
+    return [(mission_id, names) for mission_id, names in connection.execute(BLOCKED, {"demand": canonical(demand)})]
 
 
-def ready_tasks(connection: LedgerSession, mission_id: str, demand: str) -> list[str]:
-    return column(connection, READY, {"mission": mission_id, "demand": demand})
+def ready_tasks(connection: LedgerSession, mission_id: str, demand: Demand) -> list[str]:
+    return column(connection, READY, {"mission": mission_id, "demand": canonical(demand)})
 
 
 def overdue_missions(connection: LedgerSession) -> list[str]:

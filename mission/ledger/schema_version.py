@@ -9,7 +9,7 @@ from mission.ledger.connection import Ledger, LedgerSession, explained, value
 # A schema of its own keeps these tables apart from a user's in the same database.
 SCHEMA = "mission"
 # The last migration. Revisions are counted, so that a release can tell a newer schema from an older one.
-REVISION = "0002"
+REVISION = "0003"
 
 
 def revision(connection: LedgerSession) -> str | None:

@@ -19,7 +19,7 @@ from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
 from mission.domain.records import Outcome
-from mission.domain.rows import AttemptStatus, MissionStatus, TaskStatus
+from mission.domain.rows import AttemptKind, AttemptStatus, MissionStatus, TaskStatus
 from mission.ledger.schema_version import SCHEMA
 
 
@@ -87,6 +87,8 @@ class Missions(Base, table=True):
     hidden_failures: Any = document()
     sealed: Any = document()
     covers: Any = document()
+    closing: Any = document()
+    rules_version: int
     batch_size: int
     ranked: bool
     planning: Any = document()
@@ -133,6 +135,7 @@ class Tasks(Base, table=True):
     unmet: int
     priority: int
     demand: str = words()
+    batchable: bool
     not_before: datetime | None = instant()
     blocker: Any = document(nullable=True)
     on_fleet: bool
@@ -157,6 +160,8 @@ class Tasks(Base, table=True):
 class Attempts(Base, table=True):
     __table_args__ = (
         one_of("attempts", "status", AttemptStatus),
+        one_of("attempts", "kind", AttemptKind),
+        CheckConstraint("(kind = 'work') = (task IS NOT NULL)", "work_has_task"),
         CheckConstraint("status NOT IN ('passed', 'failed') OR verifier IS NOT NULL", "verdict_has_verifier"),
         CheckConstraint("status <> 'running' OR lease_until IS NOT NULL", "running_has_lease"),
         CheckConstraint("(ended_at IS NULL) = (status IN ('claimed', 'running', 'reported', 'held'))", "live_or_ended"),
@@ -186,8 +191,10 @@ class Attempts(Base, table=True):
     evidence: Any = document()
     lease_until: datetime | None = instant()
     sent_at: datetime | None = instant()
-    takes: int
-    excused: int
+    not_before: datetime | None = instant()
+    verifier_epoch: int
+    epoch_floor: int
+    kind: str = words()
 
 
 class Events(Base, table=True):

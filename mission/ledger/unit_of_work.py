@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from mission.domain.records import Step
+from mission.domain.plans import Step
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.domain.values import canonical
 from mission.errors import Unknown
@@ -13,6 +13,7 @@ from mission.ledger.connection import Ledger, LedgerSession, value
 from mission.ledger.row_source import STEPS, TASKS, Rows, parsed
 from mission.ledger.writing import write
 from mission.rules.state import State
+from mission.rules.versions import RULE_SETS
 
 # Attempts' tokens, by their missions' ids.
 Tokens = Mapping[str, Collection[str]]
@@ -60,7 +61,7 @@ class UnitOfWork:
         absent = list({*ids} - self.states.keys())
         for text, now in self.session.again(query, [absent]).fetchall() if absent else ():
             rows = Rows(self.session, text)
-            self.rows[rows.mission.id], self.states[rows.mission.id] = rows, State(rows.mission, now, rows)
+            self.rows[rows.mission.id], self.states[rows.mission.id] = rows, State(rows.mission, now, RULE_SETS, rows)
 
     def state(self, mission_id: str) -> State:
         if mission_id not in self.states:

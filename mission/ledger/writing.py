@@ -6,16 +6,29 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from mission.domain.events import Created, PlanCommitted
+from mission.domain.events import Created
+from mission.domain.records import Demand
 from mission.domain.rows import Row
-from mission.domain.values import format_timestamp, jsonable
+from mission.domain.values import canonical, format_timestamp, jsonable
 from mission.ledger.connection import LedgerSession
 from mission.ledger.row_source import Rows
 from mission.rules.state import State
 
 ROWS_AT_ONCE = 2000
+REPLACE_STEP = "UPDATE mission.steps SET step = %s::json WHERE (mission_id, revision, id) = (%s, %s, %s)"
 # The columns of type `json`. Each travels as a string, since `jsonb` refuses the NUL that a document may hold.
-DOCUMENTS = {"budget", "hidden_failures", "sealed", "covers", "planning", "blocker", "evaluation", "request", "step"}
+DOCUMENTS = {
+    "budget",
+    "hidden_failures",
+    "sealed",
+    "covers",
+    "closing",
+    "planning",
+    "blocker",
+    "evaluation",
+    "request",
+    "step",
+}
 DOCUMENTS |= {"notes", "outputs", "consumed", "report", "evidence"}
 # Nearly every change to a task moves some of these. Writing them all makes for few kinds of statement to prepare.
 TALLIES = {"status", "ready", "active", "waiting", "failed", "unfinished", "attempts", "served_at", "batch_size"}
@@ -38,11 +51,9 @@ Owned = tuple[str, Mapping[str, Any]]
 
 def write(connection: LedgerSession, missions: Sequence[tuple[State, Rows]]) -> None:
     writer, states = _Writer(connection), [state for state, _ in missions]
-    created, planned = (
-        [s for s in states if any(e.type == k.type for e in s.entries)] for k in (Created, PlanCommitted)
-    )
+    created = [s for s in states if any(e.type == Created.type for e in s.entries)]
     writer.add("requests", ((state.mission.id, {"request": state.request}) for state in created))
-    writer.add("steps", (each for state in planned for each in _steps(state)))
+    writer.add("steps", (each for state in states for each in _steps(state)))
     writer.change("missions", [(s, *each) for s, rows in missions for each in rows.changed({s.mission.id: s.mission})])
     writer.change("tasks", [(s, *each) for s, rows in missions for each in rows.changed(s.task_rows)])
     writer.add("tasks", ((s.mission.id, row.__dict__) for s, rows in missions for row in rows.added(s.task_rows)))
@@ -56,11 +67,14 @@ def write(connection: LedgerSession, missions: Sequence[tuple[State, Rows]]) -> 
     writer.add("notices", (_notice(s) for s, rows in missions if s.mission.news not in (None, rows.news)))
     writer.add("events", ((state.mission.id, entry._asdict()) for state in states for entry in state.entries))
     writer.flush()
+    for state in states:
+        for step in state.steps(state.changed_steps):
+            connection.execute(REPLACE_STEP, [canonical(step), state.mission.id, state.mission.revision, step.id])
 
 
 def _steps(state: State) -> Iterator[Owned]:
     mission = state.mission
-    return ((mission.id, {"revision": mission.revision, "id": s.id, "step": s}) for s in state.step_rows.values())
+    return ((mission.id, {"revision": mission.revision, "id": s.id, "step": s}) for s in state.steps(state.new_steps))
 
 
 def _notice(state: State) -> Owned:
@@ -129,7 +143,9 @@ def _document(value: object) -> str:
 
 
 def _json(rows: object) -> str:
-    return json.dumps(rows, default=format_timestamp, check_circular=False)
+    return json.dumps(
+        rows, default=lambda v: canonical(v) if isinstance(v, Demand) else format_timestamp(v), check_circular=False
+    )
 
 
 @lru_cache(1024)

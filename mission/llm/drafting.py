@@ -17,17 +17,19 @@ from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.mission_file import Budget, Mission
 from mission.domain.records import Usage
+from mission.domain.text import titled
 from mission.domain.values import LEVELS, Level, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
 from mission.intake.file_collector import Gatherer
 from mission.llm import guide, input_previews
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply, require_prices
-from mission.rules.handoff.briefing import titled
-from mission.rules.lifecycle.planning import MOST_DRAFTS, overspent
+from mission.rules import versions
+from mission.rules.budget import overspent
 
 LONGEST_REQUEST = 20_000
 DRAFTING_SECONDS = 600
+MOST_DRAFTS = versions.latest().most_drafts
 OUTAGE_PAUSES_SECONDS = (1, 2, 4, 8)
 LONGEST_PAUSE_SECONDS = 60
 DRAFTED_KEYS = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")

@@ -29,6 +29,8 @@ FENCED = re.compile(r"\s*(`{3,})[\w+-]*[ \t]*\r?\n(.*?\n)\1\s*", re.DOTALL)
 
 
 class ProviderDown(Unavailable):
+    """The provider gave no answer, and may later."""
+
     def __init__(self, outage: Outage) -> None:
         super().__init__(outage.reason)
         self.outage = outage
@@ -49,7 +51,7 @@ class Reply(NamedTuple):
     usage: Usage
 
     def parsed(self) -> dict[str, Any]:
-        """Raises ValueError unless the whole of it is one JSON object."""
+        """Parse the reply. Raises ValueError unless the whole of it is one JSON object."""
         try:
             found = json.loads(self.text)
         except (ValueError, RecursionError) as error:
@@ -77,7 +79,7 @@ class Gateway:
         self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
 
     def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
-        """The reply, out of its code fence if it is all in one. Raises Down or Unanswered."""
+        """Return the reply, without a code fence that is around all of it. Raises ProviderDown or ModelCallFailed."""
         from pydantic_ai import exceptions as faults
 
         if priced and not self.model.priced:
@@ -89,16 +91,16 @@ class Gateway:
         try:
             response = asyncio.run(self._request(instructions, prompt, seconds, as_json))
         except (faults.ModelRequestRejectedError, faults.ModelQuotaExceededError) as error:
-            raise ModelCallFailed(f"the provider refused the request: {_said(error)}") from None
+            raise ModelCallFailed(f"the provider refused the request: {_masked(error)}") from None
         except TimeoutError:
             raise ModelCallFailed(f"the model gave no reply in {seconds:g}s") from None
         except faults.ModelAPIError as error:
             wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
             raise ProviderDown(
-                Outage(reason=f"no answer from the model: {_said(error)}", retry_seconds=wait_seconds)
+                Outage(reason=f"no answer from the model: {_masked(error)}", retry_seconds=wait_seconds)
             ) from None
         except (faults.AgentRunError, faults.UserError) as error:
-            raise ModelCallFailed(f"the model's reply can't be used: {_said(error)}") from None
+            raise ModelCallFailed(f"the model's reply can't be used: {_masked(error)}") from None
         text = (response.text or "").encode(errors="backslashreplace").decode()
         usage = self._usage(
             response, hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest(), sent_bytes
@@ -155,8 +157,8 @@ class Gateway:
             return None
 
 
-def _said(error: Exception) -> str:
-    """A provider may repeat the key that it turns down."""
+def _masked(error: Exception) -> str:
+    """Return an error's text with keys masked, as a provider may repeat the key that it turns down."""
     text = str(error)
     for name, value in provider_settings(os.environ).items():
         text = text.replace(value, "***") if value and name.endswith("_KEY") else text
@@ -172,7 +174,7 @@ def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> boo
         return True
     listed = list(tasks)
     checks = [*specification.all_checks, *(check for task in listed for check in task.checks)]
-    return any(task.model for task in listed) or any(check.review for check in checks)
+    return any(task.kind.requires == "model" for task in listed) or any(check.kind.calls_model for check in checks)
 
 
 def require_prices(budget: Budget, models: Iterable[LanguageModel | None]) -> None:

@@ -1,20 +1,24 @@
 """The mission file, explained for a model or an MCP client, and what the fleet could do with one."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
+from mission.domain.check_kinds import CHECK_KINDS
+from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.fleet import Contract, Member, pools
-from mission.domain.mission_file import BUILT_IN_ADAPTERS, DOERS, Task
+from mission.domain.mission_file import Task
+from mission.domain.task_kinds import BUILT_IN_ADAPTERS, BUILT_IN_KINDS, TASK_KINDS
+from mission.domain.task_kinds.task_kind import TaskKind
 from mission.errors import Fault
 
-CHECKS = """\
+
+def _listed(kinds: Mapping[str, type[CheckKind[Any] | TaskKind[Any]]]) -> str:
+    return "\n".join(f'- "{key}": {kind.guide}' for key, kind in kinds.items() if kind.guide)
+
+
+CHECKS = f"""\
 A check is an object with one of these keys. It has to fail on an empty or a wrong result.
-- "run": a shell command that has to exit 0. It sees the inputs and the file, and has no network. Best: recompute the
-  answer from the inputs and compare.
-- "contains": text. "matches": a regular expression. "json_schema": a schema. "sections": a list of Markdown headings.
-- "citations": true. Each footnote `[^1]: SOURCE "quoted words"` quotes an input, or a URL that a direct need fetched.
-- "http": {"url", "status", "contains"}. The verifier's own GET.
-- "confirm": a question for the operator.
-- "review": a rubric for a model. It can only veto, so it needs another check beside it."""
+{_listed(CHECK_KINDS)}"""
 
 SPECIFICATION = f"""\
 "deliverables" maps an id to {{"description", "file", "checks"}}, one for each thing that is asked for. One with no
@@ -26,15 +30,9 @@ To explain, assess or diagnose, "authority" is "analyze" at most. To diagnose, g
 "freshness" is "current", or "live" if every deliverable has an "http" check that has to hold at the end.
 "authority" caps every task: observe < analyze < propose < create < modify < communicate < deploy < destroy."""
 
-PLAN = """\
+PLAN = f"""\
 "tasks" maps an id to a task. A task has exactly one of these keys:
-- "run": a bash command, in a sandbox with python3 and no network.
-- "model": a prompt for one call to a language model, which is shown the inputs and what the task needs.
-- "agent": a prompt for a coding agent.
-- "fetch": a URL to GET.
-- "inspect": "runtime", for a JSON snapshot of this system's pools, backlog and missions.
-- "http": {"method", "url", "json", "headers"}, a request that changes something. It needs the authority "communicate".
-- "uses": a plugin's name, with its parameters in "with".
+{_listed(TASK_KINDS)}
 It also has "outputs", the files that it writes; for model, fetch and inspect, exactly one. It may have "needs" (ids of
 tasks that come first), "checks", "attempts", "delivers" (ids of deliverables with no file) and "edits" (the folders of
 the repository that it may change). A task starts in a fresh folder that holds only the inputs and the outputs of its
@@ -43,6 +41,7 @@ To assess, each deliverable has to come from an inspection: a fetch, an inspect,
 
 
 def fleet(members: list[Member]) -> str:
+    """Describe what the workers that are present can do."""
     lines = {
         f"- {', '.join(_adapters(pool))}, up to the authority {pool.authority}"
         + (f', for tasks whose "requires" is among: {", ".join(pool.capabilities)}' if pool.capabilities else "")
@@ -52,15 +51,15 @@ def fleet(members: list[Member]) -> str:
 
 
 def _adapters(pool: Contract) -> list[str]:
-    return [name if name in DOERS else f"uses {name}" for name in sorted(pool.adapters) if _plannable(name)]
+    return [name if name in BUILT_IN_KINDS else f"uses {name}" for name in sorted(pool.adapters) if _plannable(name)]
 
 
 def _plannable(adapter: str) -> bool:
-    return adapter in DOERS or adapter not in BUILT_IN_ADAPTERS
+    return adapter in BUILT_IN_KINDS or adapter not in BUILT_IN_ADAPTERS
 
 
 def beyond(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:
-    """A person may plan for a worker that is yet to come. A model that does so has made it up."""
+    """Find the tasks that no present worker can do. A person may plan for a worker to come, but a model may not."""
     present = pools(members)
     for name, task in tasks.items() if present else ():
         able = (pool for pool in present if task.adapter in pool.adapters)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from mission.domain.mission_file import BUILT_IN_ADAPTERS, Specification
-from mission.domain.records import Report, Step, demand_of
+from mission.domain.mission_file import Specification
+from mission.domain.plans import Step
+from mission.domain.records import Report
 from mission.domain.rows import MissionRow, TaskRow
-from mission.domain.values import Level, canonical, rank
+from mission.domain.values import Level, rank
 
 SHORT_SECONDS = 0.1
 BATCH_SECONDS = 0.2
@@ -25,7 +26,7 @@ def is_harmless(authority: Level) -> bool:
 def may_join(specification: Specification, step: Step) -> bool:
     """Nor anything that is paid for by the call, or that starts by laying out a repository."""
     task = step.task
-    plain = task.adapter == "run" or task.adapter not in BUILT_IN_ADAPTERS
+    plain = task.kind.batchable and not step.inserted
     return plain and not (task.approval or specification.repository) and is_harmless(task.least_authority)
 
 
@@ -43,7 +44,7 @@ def learn(mission: MissionRow, seconds: float, passed: bool) -> None:
 def set_apart(mission: MissionRow, task: TaskRow) -> None:
     """Its batch overran or died. Going alone from now on, it can't be held up, or hold others up, a second time."""
     mission.batch_size = 0
-    task.demand = canonical(demand_of(task.demand).model_copy(update={"joins": False}))
+    task.batchable = False
 
 
 def pause_seconds(reports: Sequence[Report | None]) -> float:

@@ -5,12 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 
 from mission.domain.mission_file import Specification, Task
 from mission.domain.paths import with_parents, without_slash
-from mission.domain.records import PlannedTask, Step
+from mission.domain.plans import PlannedTask, Step
 from mission.domain.values import share_empty_values
 
 
 def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str, str]:
-    """Each covered deliverable, and the task that makes it."""
+    """Map each covered deliverable to the task that makes it."""
     outputs = {without_slash(path): (name, path) for name, task in tasks.items() for path in task.outputs}
     named = {deliverable: name for name, task in tasks.items() for deliverable in task.delivers}
     found = {}
@@ -28,7 +28,7 @@ def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str,
 
 
 def reads(specification: Specification, makers: dict[str, str]) -> dict[str, dict[str, str]]:
-    """For each task that makes a deliverable, those that its checks read, each with the task that makes it."""
+    """For each task that makes a deliverable, map the deliverables that its checks read to their makers."""
     found: dict[str, dict[str, str]] = {}
     for deliverable, maker in sorted(makers.items()):
         wanted = specification.deliverables[deliverable].reads
@@ -37,6 +37,7 @@ def reads(specification: Specification, makers: dict[str, str]) -> dict[str, dic
 
 
 def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict[str, Step]:
+    """Give each planned task its place in the graph."""
     makers = covers(specification, {name: planned.task for name, planned in plan.items()})
     made: dict[str, list[str]] = {}
     for deliverable, maker in sorted(makers.items()):
@@ -46,7 +47,7 @@ def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict
     for name, planned in plan.items():
         for before in {*planned.task.needs, *read.get(name, {}).values()} - {name}:
             dependents.setdefault(before, []).append(name)
-    observed = {name: source for name, planned in plan.items() if (source := planned.task.source)}
+    observed = {name: str(kind.value) for name, planned in plan.items() if (kind := planned.task.kind).observes}
     return {
         name: share_empty_values(
             Step(
@@ -65,7 +66,7 @@ def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict
 
 
 def reached(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
-    """The starts and all that they lead to, each once and the nearest first."""
+    """List the starts and all that they lead to, each once and the nearest first."""
     trail = list(starts)
     seen = set(trail)
     for name in trail:
@@ -76,7 +77,7 @@ def reached(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> li
 
 
 def cycles(after: Mapping[str, list[str]], most: int = 20) -> list[list[str]]:
-    """Separate cycles, each from a task through what it needs and back to itself."""
+    """Find separate cycles, each from a task through what it needs and back to itself."""
     remaining = dict(after)
     found: list[list[str]] = []
     while len(found) < most:

@@ -11,7 +11,7 @@ from mission.domain.rows import AttemptRow, MissionRow
 from mission.ledger import listings, live_logs, queries, unit_of_work
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
-from mission.rules.verification import required_checks, verdict
+from mission.rules.verification import verdict, visibility
 from mission.service.backend import Backend
 from mission.views.status import BlockerView, build_status, list_blockers
 
@@ -130,8 +130,8 @@ def _files_to_confirm(state: State, blockers: list[BlockerView]) -> dict[str | N
         token = state.task(blocker.task).token if blocker.task else state.mission.token
         if token and blocker.missing == "approval" and not blocker.plan:
             attempt = state.attempt(token)
-            check = verdict.owed(state, attempt, attempt.evidence)[0]
-            found[blocker.task] = required_checks.subject(state, attempt, check)
+            check = verdict.unmet_checks(state, attempt, attempt.evidence)[0]
+            found[blocker.task] = visibility.subject(state, attempt, check)
     return found
 
 

@@ -9,7 +9,8 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import plans_wait
 from mission.domain.mission_file import Budget, Specification, Task
-from mission.domain.records import Author, Blob, PlannedTask, Usage
+from mission.domain.plans import PlannedTask
+from mission.domain.records import Author, Blob, Usage
 from mission.errors import Refused
 from mission.intake import submission, weak_checks
 from mission.intake.parsing import changed_budget
@@ -17,7 +18,7 @@ from mission.intake.submission import MissionInput
 from mission.ledger import membership, queries, unit_of_work
 from mission.ledger.connection import LedgerSession
 from mission.llm import gateway
-from mission.rules.lifecycle import operator_commands, planning
+from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
 from mission.service.actor import Actor, storable
 from mission.service.admin import Admin
@@ -60,7 +61,7 @@ class Service:
                 # An MCP client is yet to say whether its plan calls a model.
                 tasks = [] if request.author == "mcp" else given.tasks
                 _require_prices(connection, request.specification, tasks, request.specification.budget)
-                ledger.artifacts.put(connection, {mission_id: given.paths(request.given)})
+                ledger.artifacts.put(connection, {mission_id: given.paths(request.blobs)})
                 with unit_of_work.lock_state(connection, mission_id) as state:
                     operator_commands.create(state, request, given.plan, key, self.actor.name, usage)
             self._backend.notify_fleet(state)
@@ -73,7 +74,7 @@ class Service:
         self._require_operator()
         with self._backend.snapshot(mission_id) as (_, seen):
             request = seen.request
-        with submission.read(plan, self.settings.home, request, trust=self.actor.trust) as given:
+        with submission.read(plan, self.settings.home, request, trust=self.actor.trust, rules=seen.rules) as given:
             return self._revise(seen, given.plan or {}, given.paths(), revision, budget)
 
     def retry(
@@ -82,7 +83,7 @@ class Service:
         """Commit the current plan as a new revision, and return what becomes of each task."""
         self._require_operator()
         with self._backend.snapshot(mission_id) as (_, seen):
-            plan = planning.current_plan(seen)
+            plan = seen.plan()
         if not plan:
             raise Refused(f"it has no plan to try again; give it one with `mission replan {seen.mission.id} FILE`")
         return self._revise(seen, plan, {}, revision, budget, redo, seen.mission.planning.author)
@@ -92,12 +93,14 @@ class Service:
         with self._backend.snapshot(mission_id) as (_, seen):
             request, author = seen.request, self.actor.trust.author or "model"
         with (
-            submission.read({"tasks": tasks}, self.settings.home, request, trust=self.actor.trust) as given,
+            submission.read(
+                {"tasks": tasks}, self.settings.home, request, trust=self.actor.trust, rules=seen.rules
+            ) as given,
             self._locked(seen.mission.id, given.paths()) as (connection, state),
         ):
             policy_asks = plans_wait(membership.members(connection), Config.load(self.settings.config).policy)
             _require_prices(connection, request.specification, given.tasks, state.mission.budget)
-            plan = operator_commands.adopted(state, given.plan or {}, author)
+            plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self.actor.name, policy_asks)
 
     def cancel(self, mission_id: str) -> None:
@@ -169,7 +172,7 @@ class Service:
 
 def _require_same_mission(connection: LedgerSession, mission_id: str, given: submission.Submission) -> None:
     first = [entry.event() for entry in queries.event_page(connection, mission_id, 0, most=2)]
-    if not operator_commands.repeats(first[0], first[-1], given.request, given.plan):
+    if not operator_commands.is_same_submission(first[0], first[-1], given.request, given.plan):
         raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")
 
 

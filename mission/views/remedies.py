@@ -2,9 +2,8 @@
 
 import shlex
 
-from mission.domain import change
-from mission.domain.mission_file import SYMPTOM
 from mission.domain.records import Blocker
+from mission.domain.task_kinds import BUILT_IN_KINDS, COMBINE_ADAPTER, SYMPTOM_ADAPTER
 
 
 def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
@@ -21,16 +20,18 @@ def remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
     if blocker.missing == "capability":
         return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
     if blocker.missing == "adapter":
-        if blocker.name == "agent":
+        kind = BUILT_IN_KINDS.get(blocker.name)
+        requires = kind.requires if kind else None if blocker.name == SYMPTOM_ADAPTER else "plugin"
+        if requires == "agent":
             tables = 'an [agents.NAME] table, and agent = "NAME" under [pools.default]'
             return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
-        if blocker.name == "model":
+        if requires == "model":
             return f"MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}  # in a fleet: on workers and verifiers"
-        if blocker.name in ("fetch", "http", "inspect", SYMPTOM):
+        if requires is None:
             return "mission worker"
-        if blocker.name == change.COMBINE_ADAPTER:
+        if blocker.name == COMBINE_ADAPTER:
             return "mission worker  # on a machine that has git"
-        if blocker.name == "run":
+        if requires == "sandbox":
             return "mission worker  # on a machine where `mission doctor` finds that the sandbox works"
         return f"MISSION_PLUGINS=FILE.py mission wait {mission_id}  # in a fleet: mission worker --plugin FILE.py"
     if blocker.limit == "mission":

@@ -33,6 +33,8 @@ def patches(state: State, name: str | None) -> tuple[Files, bool]:
     tasks = [known_task(state, name)] if name else state.all_tasks()
     judged = [attempt for each in tasks if not each.unmet and (attempt := latest_judged_attempt(state, each))]
     files = {path: blob for each in judged if each.report for path, blob in each.report.outputs.items()}
-    if not (found := change.patches(files)):
+    reviews = state.steps(state.mission.closing[:1])
+    made = (patch for step in reviews for patch in (step.final_patches if step.patch in files else step.patches))
+    if not (found := {patch.path: files[patch.path] for patch in made if patch.path in files}):
         raise MissionError(f"no patch has been judged yet; see `mission status {state.mission.id}`")
     return found, state.task(name or change.REVIEW).status == "done"

@@ -4,11 +4,15 @@ from collections.abc import Collection
 from datetime import datetime
 
 from mission.domain import change
-from mission.domain.jobs import RequiredCheck
-from mission.domain.mission_file import SYMPTOM, Intent
-from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome, demand_of
+from mission.domain.mission_file import Intent
+from mission.domain.plans import RequiredCheck
+from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
+from mission.domain.task_kinds import BUILT_IN_KINDS
 from mission.domain.values import Frozen
+from mission.rules import budget, diagnosis
+from mission.rules.coding import change_checks
+from mission.rules.diagnosis import SYMPTOM
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
 from mission.rules.verification import required_checks
@@ -104,7 +108,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
     judged_by = (token for task in makers for token in (task.token, task.failed_token, task.passed_token) if token)
     state.attempts([*judged_by, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
-    whole = whole or (mission.planning.setback.evidence if mission.planning.setback else [])
+    whole = whole or (mission.planning.pending_failure.evidence if mission.planning.pending_failure else [])
     closing = _of_closing(state)
     deliverables = {}
     for name, deliverable in specification.deliverables.items():
@@ -113,7 +117,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
             checks = _results(
-                required_checks.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
+                change_checks.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
             )
         else:
             checks = _results(required_checks.of_deliverable(specification, name), [*evidence, *whole])
@@ -143,14 +147,14 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
-        spent=planning.spent(mission),
+        spent=budget.spent(mission),
     )
 
 
 def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
     """The mission's own, and then those of the tasks. What waits for a person's word comes first."""
     found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
-    found += [(None, blocker) for blocker in (mission.blocker, planning.proposed(mission)) if blocker]
+    found += [(None, blocker) for blocker in (mission.blocker, planning.proposal_blocker(mission)) if blocker]
     found.sort(key=lambda each: (each[0] is not None, each[1].on_fleet))
     return [
         BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
@@ -167,23 +171,25 @@ def _symptom(state: State) -> list[Evidence]:
     if (symptom := state.request.specification.symptom) is None:
         return []
     judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest_judged_attempt(state, task))]
-    return _results([required_checks.of_symptom(symptom)], judged[0].evidence if judged else [])
+    return _results([diagnosis.symptom_check(symptom)], judged[0].evidence if judged else [])
 
 
 def _of_closing(state: State) -> list[Evidence]:
     """What the inserted tasks found, unless the change has since gone back for repair."""
-    judged = [latest_judged_attempt(state, task) for task in required_checks.closing(state) if not task.unmet]
+    judged = [latest_judged_attempt(state, task) for task in state.tasks(state.mission.closing) if not task.unmet]
     return [item for attempt in judged if attempt for item in attempt.evidence]
 
 
 def _repository(state: State) -> RepositoryView | None:
     if (base := state.request.base) is None:
         return None
-    done = [task.id for task in required_checks.closing(state) if task.status == "done"]
+    done = [task.id for task in state.tasks(state.mission.closing) if task.status == "done"]
     return RepositoryView(
         path=base.location,
         base=base.commit,
-        tree=next(item.tree for item in required_checks.reviewed(state) if item.tree) if done else None,
+        tree=next(item.tree for item in state.attempt(state.task(done[0]).passed_token or "").evidence if item.tree)
+        if done
+        else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
     )
 
@@ -204,7 +210,8 @@ def _results(listed: list[RequiredCheck], evidence: list[Evidence]) -> list[Evid
 
 def _task(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
-    observed = task.status == "done" and demand_of(task.demand).adapter in ("fetch", "inspect")
+    kind = BUILT_IN_KINDS.get(task.demand.adapter)
+    observed = task.status == "done" and kind and kind.observes
     report = state.attempt(task.passed_token or "").report if observed else None
     return TaskView(
         observation=report.observation if report else None,

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from mission.domain.text import one_line, safe
-from mission.rules.verification.verdict import STOPS
+from mission.rules.verification.evaluation import STOPS
 from mission.service import Service
 from mission.service.dashboard import MOST_DRAWN, PageData, Search
 from mission.views.status import AUTHORS

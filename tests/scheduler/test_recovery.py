@@ -211,7 +211,9 @@ def test_a_verifiers_lease_is_not_taken_back_just_after_an_outage(fleet):
     fleet.wait_for_task(fleet.submit(simple()), "reported")
     scheduler.kill()
     fleet.sql("UPDATE mission.members SET present_until = now() + '1 hour' WHERE role = 'scheduler'")
-    fleet.sql("UPDATE mission.attempts SET takes = 1, lease_until = now(), sent_at = now() - interval '1 minute'")
+    fleet.sql(
+        "UPDATE mission.attempts SET verifier_epoch = 1, lease_until = now(), sent_at = now() - interval '1 minute'"
+    )
     with closing(Ledger(fleet.url())) as ledger:
         for trusted in (False, True):
             recover(ledger, fleet.client._service._backend.broker, 3, trust_leases=trusted)
@@ -223,7 +225,7 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
     mission_id = fleet.submit(simple(checks=[{"confirm": "Good?"}]))
     assert fleet.wait(mission_id).status == "blocked"
     verifier.kill()
-    ((token,),) = fleet.sql("UPDATE mission.attempts SET takes = 5 RETURNING token")
+    ((token,),) = fleet.sql("UPDATE mission.attempts SET verifier_epoch = 5 RETURNING token")
     fleet.client.approve(mission_id, "work")
     stale = [Evidence(kind="check", label="stalled", result="error")]
     with closing(Ledger(fleet.url())) as ledger:

@@ -8,10 +8,10 @@ from itertools import accumulate
 from mission.domain.fleet import Contract, Offer
 from mission.domain.jobs import Job, MissionContext
 from mission.domain.mission_file import Specification, Task
-from mission.domain.records import Request
+from mission.domain.plans import Request
 from tests.support.missions import first_failure, graph, simple
 from tests.support.waiting import eventually
-from workers.adapters.attempt import objection
+from workers.adapters.attempt import refusal
 from workers.output_log import Log
 
 
@@ -81,7 +81,7 @@ def test_a_worker_objects_to_an_unapproved_task_that_its_own_policy_guards():
     pool = Contract(pool="p", adapters={"run": Offer(authority="analyze")})
     site = MissionContext("id", 1, None, Request(specification=Specification(objective="a test", authority="modify")))
     job = Job("token", "work", Task(run="true", authority="modify"), 1, "modify", False, {}, "", site)
-    assert objection(job, pool) == "the task has not been approved"
+    assert refusal(job, pool) == "the task has not been approved"
 
 
 def test_a_secret_reaches_only_its_pool_and_is_masked(fleet):

@@ -1,102 +1,139 @@
-"""The built-in adapters that run no command: each makes one call or request, and what comes back is its output."""
+"""A worker's implementation of `TaskContext`."""
 
-import hashlib
-import json
-from collections.abc import Callable
-from typing import NamedTuple
+import copy
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
 
+from mission.artifacts import describe
+from mission.domain import change
+from mission.domain.http_requests import Response
 from mission.domain.jobs import Job
-from mission.domain.mission_file import SYMPTOM
-from mission.domain.records import Observation, Outage, Usage
-from mission.domain.values import jsonable
-from mission.llm.gateway import ModelCallFailed, ProviderDown
+from mission.domain.records import Blob, Files
+from mission.plugins import Work
+from workers.adapters import outputs
+from workers.coding import patch_capture, revision, worktree
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
-from workers.output_log import masked
+from workers.job_context import BaseJobContext
+from workers.output_log import Log, masked
+from workers.plugins import loader
+from workers.scratch import Folder
 
 
-class Got(NamedTuple):
-    output: bytes | None = None
-    # For the log, which is also what it is taken to have said.
-    said: bytes = b""
-    error: str | None = None
-    usage: Usage | None = None
-    observation: Observation | None = None
-    receipt: str | None = None
-    outage: Outage | None = None
+class AttemptContext(BaseJobContext):
+    def __init__(self, job: Job, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
+        super().__init__(worker, output, stop, cleanup)
+        self.job, self.mission, self.patches, self.sources = job, job.mission, job.patches, job.sources
+        self.files = change.without_patches(job.files) if job.patches else job.files
+        self.seconds, self.secrets = job.task.timeout, worker.secrets
+        # What the attempt has made so far, and where each blob is until the folders are removed.
+        self.outputs: Files = {}
+        self.paths: dict[Blob, Path] = {}
+        self._workspace: tuple[Folder, worktree.Worktree | None] | None = None
 
+    def run_command(self, command: str, network: bool = False) -> int:
+        return self._run(command, network, as_agent=False)
 
-def run(job: Job, context: WorkerContext, stop: StopSignal) -> Got:
-    # A little longer than the gateway's own limit, which says more.
-    with stop.after(job.task.timeout + bool(job.task.model)):
-        return ADAPTERS[job.task.adapter](job, context)
+    def run_agent(self) -> int:
+        agent, folder = self.worker.agent, self._folder(sandboxed=True)
+        assert agent
+        agent.write_files(folder, self.job.briefing)
+        return self._run(agent.command(folder), bool(agent.table.network), as_agent=True)
 
-
-# Each loads its libraries when it is first used, so that a worker which runs only commands carries none of them.
-def _model(job: Job, context: WorkerContext) -> Got:
-    from workers import asking
-
-    try:
-        reply = asking.work(job, context)
-    except ProviderDown as error:
-        return Got(said=str(error).encode(), outage=error.outage)
-    except ModelCallFailed as error:
-        return Got(error=str(error), usage=error.usage)
-    return Got(reply.text.encode(), reply.text.encode(), usage=reply.usage)
-
-
-def _fetch(job: Job, context: WorkerContext) -> Got:
-    from workers.http import transport
-
-    try:
-        answer = transport.get(job.task.fetch or "", context.hosts(job.site))
-    except (transport.Unreachable, transport.Unusable) as error:
-        return Got(error=str(error))
-    if 200 <= answer.status < 300 or answer.status in job.task.accept:
-        return Got(answer.body, observation=answer.observation)
-    error_page = (
-        f"it gave {answer.status}; if that is what is to be observed, add `accept: {answer.status}` to the task"
-    )
-    return Got(said=answer.body[:2000], error=error_page, observation=answer.observation)
-
-
-def _http(job: Job, context: WorkerContext) -> Got:
-    """It follows no redirect, which would take its secrets, or its effect, somewhere that no one approved."""
-    from workers.http import transport
-
-    call = job.task.http
-    assert call
-    content = None if call.body is None else json.dumps(call.body).encode()
-    headers = {"idempotency-key": job.idempotency_key} | ({"content-type": "application/json"} if content else {})
-    for name, value in call.headers.items():
-        if isinstance(value, dict) and value["secret"] not in context.secrets:
-            remedy = "declare it under [secrets] in the MISSION_CONFIG file, and list it in the pool's `secrets`"
-            return Got(error=f"this pool is not given the secret {value['secret']}; {remedy}")
-        headers[name.lower()] = (
-            value if isinstance(value, str) else value.get("prefix", "") + context.secrets[value["secret"]]
+    def _run(self, command: str, network: bool, as_agent: bool) -> int:
+        job, folder, agent = self.job, self._folder(sandboxed=True), self.worker.agent if as_agent else None
+        (folder.root / "feedback").write_text(job.feedback, encoding="utf-8")
+        root = self.worker.sandbox.path_of(folder)
+        environment = {
+            **self.secrets,
+            **(agent.environment(folder) if agent else {}),
+            "MISSION_TASK": job.name,
+            "MISSION_ATTEMPT": str(job.attempt),
+            "MISSION_FEEDBACK": f"{root}/feedback",
+            "MISSION_BLOCKED": f"{root}/blocked",
+            # Without this, what a script prints would reach `logs --follow` only when it ends.
+            "PYTHONUNBUFFERED": "1",
+        }
+        return (agent or self.worker).sandbox.run(
+            command,
+            folder,
+            private=self.mission.private,
+            stop=self.stop,
+            seconds=self.seconds,
+            stdout=self.log,
+            environment=environment,
+            network=network,
         )
-    try:
-        answer = transport.send(call.method, call.url, context.hosts(job.site), headers, content)
-    except (transport.Unreachable, transport.Unusable) as error:
-        return Got(error=str(error))
-    receipt = f"{call.method} {answer.observation}"
-    body = masked(answer.body, context.masked)
-    error_status = None if 200 <= answer.status < 300 else f"{call.method} {call.url} gave {answer.status}"
-    return Got(body, body[:2000], error_status, receipt=receipt)
 
+    def call_plugin(self, name: str) -> None:
+        job, folder = self.job, self._folder(sandboxed=False)
+        params, blocked = copy.deepcopy(job.task.params), folder.root / "blocked"
+        work = Work(folder.work, params, job.attempt, job.feedback, job.name, blocked, dict(self.secrets))
+        returned = loader.call(self.worker.plugins.adapters[name], work, self.output, self.stop, self.seconds)
+        if isinstance(returned, str):
+            print(returned, file=self.output.as_text())
 
-def _inspect(job: Job, context: WorkerContext) -> Got:
-    assert context.snapshot
-    at, facts = context.snapshot()
-    data = json.dumps(jsonable(facts), indent=1).encode() + b"\n"
-    sha256 = hashlib.sha256(data).hexdigest()
-    return Got(data, observation=Observation(url="runtime", at=at, sha256=sha256, content_type="application/json"))
+    def write_output(self, path: str, data: bytes) -> None:
+        (file := self.spare_path()).write_bytes(data)
+        self.outputs[path] = self.stage(file)
 
+    def mask(self, data: bytes) -> bytes:
+        return masked(data, self.worker.masked)
 
-ADAPTERS: dict[str, Callable[[Job, WorkerContext], Got]] = {
-    "model": _model,
-    "fetch": _fetch,
-    "http": _http,
-    "inspect": _inspect,
-    SYMPTOM: lambda job, context: Got(),
-}
+    def http_send(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None) -> Response:
+        from workers.http import transport
+
+        with self.time_limit():
+            return transport.send(method, url, self.worker.hosts(self.mission), headers, content)
+
+    def runtime_snapshot(self) -> tuple[datetime, dict[str, object]]:
+        assert self.worker.snapshot
+        with self.time_limit():
+            return self.worker.snapshot()
+
+    def _folder(self, sandboxed: bool) -> Folder:
+        """Lay out the attempt's folder when it is first needed."""
+        if self._workspace is None:
+            job = self.job
+            self._workspace = self.cleanup.enter_context(
+                worktree.checked_out(
+                    self.worker, self.mission, job.files, job.patches, self.stop, sandboxed, job.task.outputs
+                )
+            )
+            for path in job.task.outputs:
+                (self._workspace[0].work / path).parent.mkdir(parents=True, exist_ok=True)
+        return self._workspace[0]
+
+    def question(self) -> bytes:
+        """Return what the work has asked the operator, if anything."""
+        return outputs.question(self._workspace[0].root / "blocked") if self._workspace else b""
+
+    def collect_outputs(self, failed: bool) -> None:
+        """Take the declared outputs and the patch from the attempt's folder, if it had one."""
+        if self._workspace is None:
+            return
+        folder, tree = self._workspace
+        collected = outputs.collect(folder.work, self.job.task.outputs)
+        self.outputs |= collected
+        self.paths |= {blob: folder.work / path for path, blob in collected.items()}
+        if self.job.patch and tree:
+            # After a failure the patch is only there to be looked at, and the failure is what has to be reported.
+            with suppress(*([revision.TreeError] if failed else [])):
+                patch_capture.write_patch(tree, folder.work, file := self.spare_path(), self.worker.known_secrets)
+                self.outputs[self.job.patch] = self.stage(file)
+
+    def spare_path(self) -> Path:
+        """Name a new file outside the attempt's folder, in which the work could have left a link under any name."""
+        return self._spare_folder / str(len(list(self._spare_folder.iterdir())))
+
+    @cached_property
+    def _spare_folder(self) -> Path:
+        return self.cleanup.enter_context(self.worker.scratch.folder({}, sandboxed=False)).work
+
+    def stage(self, path: Path) -> Blob:
+        """Hash a file, and note it for upload with the report."""
+        self.paths[blob := describe(path)] = path
+        return blob

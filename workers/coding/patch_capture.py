@@ -1,4 +1,4 @@
-"""Taking a patch out of a worktree, with the runtime's own git folder, once the work's processes are gone."""
+"""Takes a patch out of a worktree, with the runtime's own git folder, once the work's processes are gone."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mission.domain.paths import with_parents
 from mission.system.git import terminated
-from workers.coding.revision import Unusable
+from workers.coding.revision import TreeError
 from workers.coding.worktree import Worktree
 
 CACHES = (
@@ -30,10 +30,10 @@ MOST_READ_BYTES = 2**30
 ADVICE = "remove what the task leaves behind, or split the change"
 
 
-def take(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
+def write_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
     at, git = worktree.revision, worktree.revision.git
     if not stat.S_ISDIR(work.lstat().st_mode):
-        raise Unusable("its folder was replaced")
+        raise TreeError("its folder was replaced")
 
     def own(path: str) -> bool:
         return worktree.foreign.isdisjoint(with_parents(path))
@@ -45,10 +45,10 @@ def take(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str
     others = git.fields("ls-files", "--others", "--exclude-standard", *(f"--exclude={name}" for name in CACHES), "-z")
     present = [*(path for path in touched if touched[path] != "D"), *filter(own, others)]
     if len(present) > MOST_FILES:
-        raise Unusable(f"it changed over {MOST_FILES:,} files, such as `{present[-1]}`; {ADVICE}")
+        raise TreeError(f"it changed over {MOST_FILES:,} files, such as `{present[-1]}`; {ADVICE}")
     sizes = {path: _size(work, path) for path in present}
     if sum(sizes.values()) > MOST_READ_BYTES:
-        raise Unusable(
+        raise TreeError(
             f"the files that it changed are too large, such as `{max(sizes, key=sizes.__getitem__)}`; {ADVICE}"
         )
     git("update-index", "--add", "--replace", "-z", "--stdin", given=terminated(present))
@@ -57,17 +57,17 @@ def take(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str
     for edit in at.edits(worktree.start) if secrets else ():
         added = at.added(edit)
         if name := next((name for name, value in secrets.items() if os.fsencode(value) in added), None):
-            raise Unusable(f"`{edit.path}` holds the secret {name}, so its patch was not stored")
+            raise TreeError(f"`{edit.path}` holds the secret {name}, so its patch was not stored")
     at.write_patch(worktree.start, target)
     if target.stat().st_size > MOST_BYTES:
         largest = f", and its largest file is `{max(sizes, key=sizes.__getitem__)}`" if sizes else ""
-        raise Unusable(f"its patch is over {MOST_BYTES // 2**20} MB{largest}; {ADVICE}")
+        raise TreeError(f"its patch is over {MOST_BYTES // 2**20} MB{largest}; {ADVICE}")
 
 
 def _size(work: Path, path: str) -> int:
     status = (work / path).lstat()
     if stat.S_ISDIR(status.st_mode):
-        raise Unusable(f"`{path}` is a repository of its own, and submodules are not supported")
+        raise TreeError(f"`{path}` is a repository of its own, and submodules are not supported")
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
-        raise Unusable(f"`{path}` is neither a file nor a link")
+        raise TreeError(f"`{path}` is neither a file nor a link")
     return status.st_size

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import dropwhile, islice
 
-from mission.domain import change
-from mission.domain.jobs import VerificationJob
-from mission.domain.paths import under
-from mission.domain.records import Files
+from mission.domain.check_kinds.check_kind import evidence
+from mission.domain.jobs import CheckJob, VerificationJob
+from mission.domain.paths import globs
+from mission.domain.plans import Patch
+from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK, SUBMODULE
 from workers.coding import revision, worktree
 from workers.coding.patch_capture import MOST_BYTES, MOST_FILES
 from workers.coding.protection import Protection
 from workers.coding.revision import Edit, Revision
 from workers.context import WorkerContext
-from workers.finding import Finding
 from workers.interrupt import StopSignal
 
 MOST_NAMED = 20
@@ -29,53 +29,52 @@ DETECTORS = (
 WINDOW, STRIDE = 2000, 1500
 
 
-def review(context: WorkerContext, given: VerificationJob, files: Files, stop: StopSignal) -> Finding:
-    step, request = given.step, given.site.request
-    assert step and step.patch and request.base
-    own = {step.patch: files[step.patch]}
-    if own[step.patch].size > MOST_BYTES:
-        return Finding("failed", f"the patch is over {MOST_BYTES // 2**20} MB")
-    parts = {path: blob for path, blob in under(files, change.PATCHES).items() if path not in own}
-    with revision.opened(context.scratch, request.base, parts, stop) as upstream:
+def check_patch(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
+    step, base, files = job.step, job.mission.request.base, check_job.files
+    assert step and step.patch and base
+    if files[step.patch].size > MOST_BYTES:
+        return evidence("failed", f"the patch is over {MOST_BYTES // 2**20} MB")
+    own = {Patch(step.id, step.patch): files[step.patch]}
+    with revision.opened(worker.scratch, base, {patch: files[patch.path] for patch in step.patches}, stop) as upstream:
         before = upstream.tree
-        if not step.inserted:
-            upstream.apply(context.scratch, own)
-            return _judge(context, given, upstream, before, stop)
-    with revision.opened(context.scratch, request.base, own, stop) as combined:
+        if not step.combines:
+            upstream.apply(worker.scratch, own)
+            return _judge(worker, job, upstream, before, stop)
+    with revision.opened(worker.scratch, base, own, stop) as combined:
         if combined.tree != before:
-            return Finding("failed", "this is not what the tasks' own patches add up to")
-        return _judge(context, given, combined, combined.base_tree, stop)
+            return evidence("failed", "this is not what the tasks' own patches add up to")
+        return _judge(worker, job, combined, combined.base_tree, stop)
 
 
-def _judge(context: WorkerContext, given: VerificationJob, at: Revision, before: str, stop: StopSignal) -> Finding:
-    step, edits = given.step, at.edits(before)
+def _judge(worker: WorkerContext, job: VerificationJob, at: Revision, before: str, stop: StopSignal) -> Evidence:
+    step, edits = job.step, at.edits(before)
     assert step
     # A task with checks of its own, such as a formatter, may rightly find nothing to do.
-    if not edits and not any(check.counts for check in step.task.checks):
-        return Finding("failed", "the patch is empty: no file was changed, or only ignored ones")
+    if not edits and not any(check.kind.counts for check in step.task.checks):
+        return evidence("failed", "the patch is empty: no file was changed, or only ignored ones")
     if len(edits) > MOST_FILES:
-        return Finding("failed", f"it changes over {MOST_FILES:,} files")
-    with worktree.prepared(context, given.site, stop) as made:
-        protection, scope = Protection(given.site.request, at, before, made), change.globs(step.task.edits or ["./"])
+        return evidence("failed", f"it changes over {MOST_FILES:,} files")
+    with worktree.setup_products(worker, job.mission, stop) as made:
+        protection, scope = Protection(job.mission.request, at, before, made), globs(step.task.edits or ["./"])
 
         def faults(edit: Edit) -> Iterator[str]:
             for path in sorted(edit.paths):
                 if not scope.match_file(path):
                     yield f"`{path}` is outside `edits` ({', '.join(step.task.edits)})"
             yield from protection.faults(edit)
-            yield from _contents(at, edit, context.known_secrets)
+            yield from _contents(at, edit, worker.known_secrets)
 
         found = _size(at, edits) or list(islice((fault for edit in edits for fault in faults(edit)), MOST_NAMED))
     if found:
-        return Finding("failed", "\n".join(found))
-    if not step.inserted:
-        return Finding("passed", f"files changed: {len(edits)}")
+        return evidence("failed", "\n".join(found))
+    if not step.combines:
+        return evidence("passed", f"files changed: {len(edits)}")
     diff = at.git("diff-tree", "--stat", "-p", "-M", before, at.tree).decode(errors="backslashreplace")
-    return Finding("passed", diff, at.changed(before))
+    return evidence("passed", diff, changed=at.changed(before))
 
 
 def _size(at: Revision, edits: list[Edit]) -> list[str]:
-    """A small patch can unpack into a great deal."""
+    """Refuse a change that adds too much. A small patch can unpack into a great deal."""
 
     def total(blobs: Iterator[str]) -> int:
         asked = "".join(f"{blob}\n" for blob in blobs).encode()
@@ -98,7 +97,7 @@ def _contents(at: Revision, edit: Edit, secrets: Mapping[str, str]) -> Iterator[
 
 
 def _leaves(path: str, target: str) -> bool:
-    """A `..` after a name is refused too: that name may be a link, and then it could lead anywhere."""
+    """Whether a link may lead out of the tree. So may a `..` after a name, as that name may be a link too."""
     parts = [part for part in target.split("/") if part not in ("", ".")]
     names = list(dropwhile(lambda part: part == "..", parts))
     climbs = len(parts) - len(names)

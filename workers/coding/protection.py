@@ -10,10 +10,9 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from mission.domain import change
 from mission.domain.mission_file import Repository
-from mission.domain.paths import with_parents
-from mission.domain.records import Request
+from mission.domain.paths import globs, with_parents
+from mission.domain.plans import Request
 from mission.system.git import ABSENT, LINK
 from workers.coding import worktree
 from workers.coding.revision import Edit, Revision
@@ -45,7 +44,7 @@ class Protection:
     def __init__(self, request: Request, at: Revision, before: str, made: Path | None) -> None:
         assert request.specification.repository
         self._repository, self._at, self._before, self._made = request.specification.repository, at, before, made
-        self._protect = change.globs(self._repository.protect)
+        self._protect = globs(self._repository.protect)
         self._scripts = set(_scripts(self._repository))
         self._given = {*request.inputs, *request.fixtures, *at.base.private}
         self._above_given = {folder for path in self._given for folder in with_parents(path)}
@@ -112,12 +111,12 @@ class Protection:
     def _importable(self) -> set[str]:
         places = (self._made / "work" / path for path in self._products if self._made)
         installed = {each.name.partition(".")[0] for place in places for each in place.glob("lib/*/site-packages/*")}
-        return {*sys.stdlib_module_names, "pytest", "_pytest", *(installed or _beside_mission())} - EVERYONES
+        return {*sys.stdlib_module_names, "pytest", "_pytest", *(installed or _installed_modules())} - EVERYONES
 
 
 @cache
-def _beside_mission() -> set[str]:
-    """With no virtualenv of its own, a suite runs on the Python that Mission is installed in."""
+def _installed_modules() -> set[str]:
+    """List the modules installed with Mission, on whose Python a suite runs if it has no virtualenv of its own."""
     return {name for name, distributions in packages_distributions().items() if "mission" not in distributions}
 
 

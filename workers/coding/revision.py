@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from mission.domain import change
-from mission.domain.records import BaseCommit, Changed, Files
+from mission.domain.jobs import Patches
+from mission.domain.plans import BaseCommit
+from mission.domain.records import Changed
 from mission.system.git import ABSENT, LINK, Git, GitError
 from workers.interrupt import StopSignal
 from workers.scratch import Scratch
@@ -17,7 +19,7 @@ RAW = "* -text -ident -filter -working-tree-encoding !diff !merge\n"
 MOST_BASES_KEPT = 8
 
 
-class Unusable(Exception):
+class TreeError(Exception):
     """A tree can't be made, or its edits can't be taken. The argument says why."""
 
 
@@ -48,16 +50,16 @@ class Revision:
     base_tree: str
     tree: str
 
-    def apply(self, scratch: Scratch, patches: Files) -> None:
-        for path, blob in patches.items():
+    def apply(self, scratch: Scratch, patches: Patches) -> None:
+        for patch, blob in patches.items():
             try:
                 if blob.size:
                     self.git("apply", "--cached", "--3way", "--whitespace=nowarn", scratch.fetch(blob))
             except GitError as error:
                 clashes = {entry.partition("\t")[2] for entry in self.git.fields("ls-files", "--unmerged", "-z")}
-                whose = "the change" if path == change.COMBINED else f"the patch of `{change.patch_author(path)}`"
+                whose = "the change" if patch.path == change.COMBINED else f"the patch of `{patch.task}`"
                 where = ", ".join(sorted(clashes)) or f"these files:\n{error}"
-                raise Unusable(f"{whose} conflicts with another task's in {where}") from None
+                raise TreeError(f"{whose} conflicts with another task's in {where}") from None
         if patches:
             self.tree = self.git.line("write-tree")
 
@@ -84,8 +86,13 @@ class Revision:
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob) if blob.strip("0") else b""
 
+    def read_file(self, path: str) -> bytes | None:
+        """Return a plain file of the tree, or None if there is none at that path."""
+        facts, _, name = next(iter(self.git.fields("ls-tree", "-z", self.tree, "--", path)), "").partition("\t")
+        return self.read(facts.split()[2]) if facts.startswith("100") and name == path else None
+
     def added(self, edit: Edit) -> bytes:
-        """The lines that the file did not have before."""
+        """Return the lines that the file did not have before."""
         before = set(self.read(edit.old_blob).splitlines())
         return b"\n".join(line for line in self.read(edit.blob).splitlines() if line not in before)
 
@@ -94,7 +101,7 @@ class Revision:
 
 
 def create(git_folder: Path, work: Path, commit: str) -> Git:
-    """An empty repository, in which `commit` will have no history."""
+    """Make an empty repository, in which `commit` will have no history."""
     git = Git.own(git_folder, work)
     git(
         "init",
@@ -111,9 +118,9 @@ def create(git_folder: Path, work: Path, commit: str) -> Git:
 
 @contextmanager
 def opened(
-    scratch: Scratch, base: BaseCommit, files: Files, stop: StopSignal, work: Path | None = None
+    scratch: Scratch, base: BaseCommit, patches: Patches, stop: StopSignal, work: Path | None = None
 ) -> Iterator[Revision]:
-    """With the patches among `files` applied. `work` is where it may then be checked out."""
+    """Open the base commit with the patches applied. `work` is where it may then be checked out."""
     with (
         scratch.kept("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
         scratch.folder({}, sandboxed=False) as own,
@@ -123,7 +130,7 @@ def opened(
         git("read-tree", base.commit)
         tree = git.line("rev-parse", f"{base.commit}^{{tree}}")
         revision = Revision(base, git, tree, tree)
-        revision.apply(scratch, change.patches(files))
+        revision.apply(scratch, patches)
         yield revision
 
 

@@ -14,8 +14,8 @@ from mission.domain.values import Frozen
 MOST_MESSAGE_CHARACTERS = 600
 
 
-class Results(Frozen):
-    """Tests go by JUnit's `classname.name`. Two may share that, so they are counted."""
+class SuiteResults(Frozen):
+    """One run of a suite. Tests go by JUnit's `classname.name`. Two may share that, so they are counted."""
 
     exit_code: int
     passed: Counter[str] = Counter()
@@ -30,18 +30,18 @@ class Results(Frozen):
     def tests(self) -> set[str]:
         return {*self.passed, *self.failed, *self.skipped}
 
-    def fate(self, test: str) -> str:
+    def outcome_of(self, test: str) -> str:
         if test in self.failed:
             return f"failed: {self.messages[test]}".removesuffix(": ")
         return "was skipped" if test in self.skipped else "was not run"
 
     def had_failing(self, test: str) -> bool:
-        """By itself, or as part of a module that could not be loaded."""
+        """Whether a test failed, by itself or as part of a module that could not be loaded."""
         return test in self.failed or any(test[: dot.start()] in self.failed for dot in re.finditer(r"\.", test))
 
 
-def parse(reports: Iterable[Path], exit_code: int) -> Results:
-    results = Results(exit_code=exit_code)
+def parse(reports: Iterable[Path], exit_code: int) -> SuiteResults:
+    results = SuiteResults(exit_code=exit_code)
     for report in reports:
         # Not by suite, as Node's reporter puts cases outside any.
         for element in ElementTree.parse(report).iter("testcase"):
@@ -58,7 +58,7 @@ def parse(reports: Iterable[Path], exit_code: int) -> Results:
 
 
 def named(wanted: str, tests: Iterable[str]) -> list[str]:
-    """The tests that an entry of `must_pass` means: one, or each of a file, a class or a set of parameters."""
+    """List the tests that an entry of `must_pass` means: one, or each of a file, a class or a set of parameters."""
     head, bracket, parameters = wanted.partition("[")
     file, *inside = head.removeprefix("./").rstrip("/").split("::")
     dotted = ".".join([file.removesuffix(".py").replace("/", "."), *inside]) + bracket + parameters
@@ -69,13 +69,13 @@ def named(wanted: str, tests: Iterable[str]) -> list[str]:
     )
 
 
-def losses(base: Results, patched: Results) -> Iterator[str]:
+def regressions(base: SuiteResults, patched: SuiteResults) -> Iterator[str]:
     for test in sorted(base.passed - patched.passed):
-        yield f"{test} passed at the base, and now {patched.fate(test)}"
+        yield f"{test} passed at the base, and now {patched.outcome_of(test)}"
 
 
-def unmet(base: Results, patched: Results, must_pass: list[str]) -> Iterator[str]:
-    """What else stands against a change that is whole."""
+def unmet_requirements(base: SuiteResults, patched: SuiteResults, must_pass: list[str]) -> Iterator[str]:
+    """Yield the tests of `must_pass` that don't, and the new tests that fail."""
     required: set[str] = set()
     for wanted in must_pass:
         now = named(wanted, patched.tests)
@@ -88,11 +88,11 @@ def unmet(base: Results, patched: Results, must_pass: list[str]) -> Iterator[str
         required.update(now, earlier)
     for test in sorted(required):
         if patched.passed[test] < max(base.failed[test], 1) or test in patched.failed or test in patched.skipped:
-            yield f"{test} has to pass, and {patched.fate(test)}"
+            yield f"{test} has to pass, and {patched.outcome_of(test)}"
     for test in sorted(patched.failed.keys() - required - base.passed.keys()):
         if not base.had_failing(test):
-            yield f"{test} did not fail at the base, and now {patched.fate(test)}"
+            yield f"{test} did not fail at the base, and now {patched.outcome_of(test)}"
 
 
-def mended(base: Results, patched: Results, must_pass: list[str]) -> list[str]:
+def mended(base: SuiteResults, patched: SuiteResults, must_pass: list[str]) -> list[str]:
     return [test for wanted in must_pass for test in named(wanted, patched.passed) if base.had_failing(test)]

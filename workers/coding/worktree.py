@@ -10,13 +10,14 @@ from functools import partial
 from pathlib import Path
 
 from mission.domain import change
-from mission.domain.jobs import MissionContext
+from mission.domain.jobs import MissionContext, Patches
 from mission.domain.paths import with_parents, without_slash
-from mission.domain.records import BaseCommit, Files
+from mission.domain.plans import BaseCommit
+from mission.domain.records import Files
 from mission.domain.values import digest
 from mission.system.git import terminated
 from workers.coding import revision
-from workers.coding.revision import Revision, Unusable
+from workers.coding.revision import Revision, TreeError
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
@@ -44,38 +45,39 @@ class Worktree:
 
 
 @contextmanager
-def laid(
-    context: WorkerContext,
-    site: MissionContext,
+def checked_out(
+    worker: WorkerContext,
+    mission: MissionContext,
     files: Files,
+    patches: Patches,
     stop: StopSignal,
     sandboxed: bool = True,
     fresh: Collection[str] = (),
 ) -> Iterator[tuple[Folder, Worktree | None]]:
-    """Nothing is at the paths in `fresh`, so whatever is there afterwards was made by the work."""
-    if (base := site.request.base) is None:
-        with context.scratch.folder(files, sandboxed) as folder:
+    """Lay out a job's folder. Nothing is at the paths in `fresh`, so whatever is there afterwards is the work's."""
+    if (base := mission.request.base) is None:
+        with worker.scratch.folder(files, sandboxed) as folder:
             yield folder, None
         return
     with (
-        context.scratch.folder({}, sandboxed) as folder,
-        revision.opened(context.scratch, base, files, stop, folder.work) as at,
+        worker.scratch.folder({}, sandboxed) as folder,
+        revision.opened(worker.scratch, base, patches, stop, folder.work) as at,
     ):
-        with prepared(context, site, stop) as made:
+        with setup_products(worker, mission, stop) as made:
             foreign = set(products(made))
             if made and subprocess.run(["cp", "-a", "--reflink=auto", f"{made}/work/.", folder.work]).returncode:
-                raise Unusable("what `setup` made could not be copied; is the disk full?")
+                raise TreeError("what `setup` made could not be copied; is the disk full?")
         start = _check_out(at, folder.work)
-        foreign.update(_clear(folder.work, path) for path in [*change.plain(files), *fresh])
-        if tests := site.request.specification.repository and site.request.specification.repository.tests:
+        foreign.update(_clear(folder.work, path) for path in [*change.without_patches(files), *fresh])
+        if tests := mission.request.specification.repository and mission.request.specification.repository.tests:
             # An agent that runs the suite leaves its report behind.
             foreign.add(without_slash(tests.junit))
-        context.scratch.lay(folder, change.plain(files), sandboxed)
+        worker.scratch.lay(folder, change.without_patches(files), sandboxed)
         yield folder, Worktree(at, start, foreign)
 
 
 def _check_out(at: Revision, work: Path) -> str:
-    """The work gets a `.git` to look at, with one commit in it. The runtime never reads that one again."""
+    """Check the tree out, with a `.git` of one commit for the work to look at. The runtime never reads that back."""
     git, base, tree = at.git, at.base, at.tree
     if base.private:
         git("update-index", "--force-remove", "-z", "--stdin", given=terminated(base.private))
@@ -106,17 +108,17 @@ def _clear(work: Path, path: str) -> str:
 
 
 @contextmanager
-def prepared(context: WorkerContext, site: MissionContext, stop: StopSignal) -> Iterator[Path | None]:
-    """Where the products of `setup` are kept. A verifier runs it for itself, and takes no worker's word."""
-    base, repository = site.request.base, site.request.specification.repository
+def setup_products(worker: WorkerContext, mission: MissionContext, stop: StopSignal) -> Iterator[Path | None]:
+    """Yield the folder that holds what `setup` made. A verifier runs it for itself, and trusts no worker's copy."""
+    base, repository = mission.request.base, mission.request.specification.repository
     if not (base and repository and repository.setup):
         yield None
         return
     key, build = (
         digest([base.commit, base.private, repository.setup]),
-        partial(_set_up, context, site, base, repository.setup, stop),
+        partial(_set_up, worker, mission, base, repository.setup, stop),
     )
-    with context.scratch.kept("setups", key, build, stop, MOST_SETUPS_KEPT) as made:
+    with worker.scratch.kept("setups", key, build, stop, MOST_SETUPS_KEPT) as made:
         yield made
 
 
@@ -125,22 +127,22 @@ def products(made: Path | None) -> list[str]:
 
 
 def _set_up(
-    context: WorkerContext, site: MissionContext, base: BaseCommit, command: str, stop: StopSignal, made: Path
+    worker: WorkerContext, mission: MissionContext, base: BaseCommit, command: str, stop: StopSignal, made: Path
 ) -> None:
-    online = context.sets_up_online(site)
+    online = worker.sets_up_online(mission)
     environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
     passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
-    log = Log([*passwords, *context.masked])
+    log = Log([*passwords, *worker.masked])
     with (
-        context.scratch.folder({}, True) as folder,
-        revision.opened(context.scratch, base, {}, stop, folder.work) as at,
+        worker.scratch.folder({}, True) as folder,
+        revision.opened(worker.scratch, base, {}, stop, folder.work) as at,
     ):
         _check_out(at, folder.work)
         try:
-            code = context.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ())).run(
+            code = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ())).run(
                 command,
                 folder,
-                private=site.private,
+                private=mission.private,
                 stop=stop,
                 seconds=SETUP_SECONDS,
                 stdout=log.write,
@@ -148,11 +150,11 @@ def _set_up(
                 network=online,
             )
         except TimedOut:
-            raise Unusable(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
+            raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
         if code or folder.work.is_symlink():
             offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
             printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
-            raise Unusable(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
+            raise TreeError(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
         others = map(without_slash, at.git.fields("ls-files", "--others", "--directory", "-z"))
         # Bytecode of the base's sources could be taken for that of the patched ones.
         kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]

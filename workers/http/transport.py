@@ -4,37 +4,21 @@ import hashlib
 from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import httpx2 as httpx
 
 from mission.domain import urls
+from mission.domain.http_requests import REDIRECTS, RequestRefused, Response, Unreachable
 from mission.domain.records import Observation
 from workers.http import addresses
 
 LARGEST_BODY_BYTES = 64 * 2**20
 MOST_REDIRECTS = 5
-REDIRECTS = (301, 302, 303, 307, 308)
 TIMEOUT_SECONDS = httpx.Timeout(300, connect=15)
 INVALID = (addresses.Forbidden, httpx.InvalidURL, httpx.DecodingError, httpx.LocalProtocolError, UnicodeError)
 
 
-class Unreachable(Exception):
-    """The host gave no answer: it is unknown, refuses the connection or drops it."""
-
-
-class Unusable(Exception):
-    """The exchange was not allowed, or went past a limit. That says nothing of the service's health."""
-
-
-class Answer(NamedTuple):
-    status: int
-    body: bytes
-    observation: Observation
-    location: str | None
-
-
-def get(url: str, allowed: Collection[str], follow: bool = True) -> Answer:
+def get(url: str, allowed: Collection[str], follow: bool = True) -> Response:
     at = url
     for _ in range(MOST_REDIRECTS + 1):
         answer = send("GET", at, allowed)
@@ -44,13 +28,15 @@ def get(url: str, allowed: Collection[str], follow: bool = True) -> Answer:
         try:
             at = urls.checked(str(httpx.URL(at).join(answer.location)))
         except (ValueError, httpx.InvalidURL) as error:
-            raise Unusable(f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}") from None
-    raise Unusable(f"{url} redirects more than {MOST_REDIRECTS} times")
+            raise RequestRefused(
+                f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}"
+            ) from None
+    raise RequestRefused(f"{url} redirects more than {MOST_REDIRECTS} times")
 
 
 def send(
     method: str, url: str, allowed: Collection[str], headers: Mapping[str, str] = {}, content: bytes | None = None
-) -> Answer:
+) -> Response:
     try:
         named = httpx.URL(url)
         with httpx.HTTPTransport() as transport:
@@ -62,11 +48,11 @@ def send(
                 for piece in response.iter_bytes():
                     body += piece
                     if len(body) > LARGEST_BODY_BYTES:
-                        raise Unusable(f"{url} sends more than {LARGEST_BODY_BYTES // 2**20} MB")
+                        raise RequestRefused(f"{url} sends more than {LARGEST_BODY_BYTES // 2**20} MB")
     except httpx.TimeoutException as error:
-        raise Unusable(f"{url} timed out: {type(error).__name__}") from None
+        raise RequestRefused(f"{url} timed out: {type(error).__name__}") from None
     except INVALID as error:
-        raise Unusable(f"{url}: {error}") from None
+        raise RequestRefused(f"{url}: {error}") from None
     except (httpx.TransportError, OSError) as error:
         raise Unreachable(f"{url} can't be reached: {error}") from None
     seen = Observation(
@@ -76,7 +62,7 @@ def send(
         status=response.status_code,
         content_type=response.headers.get("Content-Type", "")[:200],
     )
-    return Answer(response.status_code, bytes(body), seen, response.headers.get("Location"))
+    return Response(response.status_code, bytes(body), seen, response.headers.get("Location"))
 
 
 def _send_by_address(

@@ -1,16 +1,16 @@
-"""Whether the files that a mission names, once its folders are listed, leave room for its outputs."""
+"""Admission rules for the files that a mission names, once its folders have been listed."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 
-from mission.domain import change
-from mission.domain.records import Files, PlannedTask, Request
-from mission.errors import Fault, Place
-from mission.rules.admission.plan_rules import Claims
+from mission.domain.plans import Request
+from mission.errors import Fault
+from mission.rules.admission.plan_rules import PathOwners
+from mission.rules.rule_set import Plan
 
 
-def faults(request: Request, plan: Mapping[str, PlannedTask]) -> Iterator[Fault]:
-    given = Claims()
+def overlaps(request: Request, plan: Plan) -> Iterator[Fault]:
+    """No task is given a fixture or a changed input, and no output lands on a given file."""
+    given = PathOwners()
     for path in request.inputs:
         given.add(path, f"the input `{path}`")
     for path in request.fixtures:
@@ -29,22 +29,3 @@ def faults(request: Request, plan: Mapping[str, PlannedTask]) -> Iterator[Fault]
             if owner := given.clash(path):
                 remedy = "move that file away, or list your inputs more narrowly"
                 yield Fault(("tasks", name, "outputs", index), f"`{path}` overlaps {owner}", remedy)
-    if request.base:
-        yield from _over_a_repository(request, plan)
-
-
-def _over_a_repository(request: Request, plan: Mapping[str, PlannedTask]) -> Iterator[Fault]:
-    named: dict[Place, Files] = {("inputs",): request.inputs, ("fixtures",): request.fixtures}
-    named |= {("tasks", name, "files"): planned.files for name, planned in plan.items()}
-    for place, files in named.items():
-        if path := next(filter(change.is_patch, files), None):
-            yield Fault(place, f"the name `{path}` is kept for patches", "rename the file")
-    for name, planned in plan.items():
-        with suppress(ValueError):
-            # A glob that can't be read is admission's to report.
-            if planned.task.edits and (
-                path := next(change.globs(planned.task.edits).match_files(request.inputs), None)
-            ):
-                problem = f"this covers the input `{path}`, and inputs never change"
-                remedy = "take it out of `inputs`, as every folder holds the repository, or narrow `edits`"
-                yield Fault(("tasks", name, "edits"), problem, remedy)

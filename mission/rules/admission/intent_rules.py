@@ -1,11 +1,13 @@
-"""What each intent demands. Looking never turns into fixing, and a change is proved on the thing that changed."""
+"""Admission rules for each intent. An audit changes nothing, and a change is proved on the thing that changed."""
 
 from collections.abc import Iterator, Mapping
 
-from mission.domain.mission_file import LOOKING, SYMPTOM, Specification, Target, Task
+from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Target
 from mission.domain.values import rank
 from mission.errors import Fault
 from mission.rules import graph
+from mission.rules.diagnosis import SYMPTOM
+from mission.rules.rule_set import Draft
 
 INSPECTIONS: dict[Target, str] = {
     "service": "a `fetch` task",
@@ -15,9 +17,9 @@ INSPECTIONS: dict[Target, str] = {
 }
 
 
-def of_specification(specification: Specification) -> Iterator[Fault]:
-    intent = specification.purpose
-    if intent in LOOKING and rank(specification.ceiling) > rank("analyze"):
+def of_specification(draft: Draft) -> Iterator[Fault]:
+    specification, intent = draft.specification, draft.specification.purpose
+    if intent in READ_ONLY_INTENTS and rank(specification.ceiling) > rank("analyze"):
         problem = f"a mission that is to {intent} has `analyze` at most, so that it can't change anything"
         yield Fault(("authority",), problem, "take `authority` out, and make any fix a mission of its own")
     if intent == "diagnose" and specification.symptom is None:
@@ -28,59 +30,52 @@ def of_specification(specification: Specification) -> Iterator[Fault]:
         remedy = "add a deliverable with no `file`, and a check on the changed thing"
         yield Fault(("intent",), "no deliverable is a change, and a receipt proves none", remedy)
     for index, target in enumerate(specification.targets):
-        if target in ("project", "repository") and target not in _given(specification):
+        if target not in _available(specification):
             key = "inputs" if target == "project" else "repository"
             yield Fault(("targets", index), f"there is no {target} to inspect", f"name it in `{key}`")
     for name, deliverable in specification.deliverables.items():
-        place, checks = ("deliverables", name, "checks"), deliverable.checks
+        place, kinds = ("deliverables", name, "checks"), [check.kind for check in deliverable.checks]
         is_effect = not deliverable.file and not specification.is_change(name)
-        if specification.freshness == "live" and not any(check.http for check in checks):
+        if specification.freshness == "live" and not any(kind.live for kind in kinds):
             yield Fault(place, f"`{name}` can't be shown to hold at the end", "`freshness: live` needs an `http` check")
-        elif is_effect and any(c.counts for c in checks) and not any(c.http or c.plugin or c.confirm for c in checks):
+        elif is_effect and any(kind.counts for kind in kinds) and not any(kind.sees_effects for kind in kinds):
             problem = f"`{name}` has no `file`, so it is an effect, and these checks see only stored files"
             yield Fault(place, problem, "give it a `file`, or an `http`, `plugin` or `confirm` check on what changes")
 
 
-def of_plan(specification: Specification, tasks: Mapping[str, Task], makers: Mapping[str, str]) -> Iterator[Fault]:
+def of_plan(draft: Draft) -> Iterator[Fault]:
+    specification, tasks, makers = draft.specification, draft.tasks, draft.makers
     if specification.symptom and SYMPTOM in tasks:
         yield Fault(("tasks", SYMPTOM), f"`{SYMPTOM}` is the id of a task that Mission adds", "choose another")
-    if specification.purpose != "assess" and not specification.targets:
+    if not tasks or (specification.purpose != "assess" and not specification.targets):
         return
-    given = _given(specification)
-    inspects = {name: _inspects(task, given) for name, task in tasks.items()}
+    given = _available(specification)
+    inspects = {name: set(task.kind.inspects) & given for name, task in tasks.items()}
     feeding = graph.reached(makers.values(), lambda name: (need for need in tasks[name].needs if need in tasks))
     inspected = {target for name in feeding for target in inspects[name]}
     for index, target in enumerate(specification.targets):
-        if target not in inspected and (target in given or target in ("service", "runtime")):
+        if target not in inspected and target in given:
             problem = f"no deliverable rests on an inspection of the {target}"
             yield Fault(("targets", index), problem, f"have a deliverable's task be, or need, {INSPECTIONS[target]}")
     if specification.purpose == "assess":
-        yield from _uninspected(specification, tasks, makers, inspects)
+        yield from _uninspected(draft, inspects)
 
 
-def _given(specification: Specification) -> set[Target]:
+def _available(specification: Specification) -> set[Target]:
+    """List the targets that there is something to inspect of."""
     named: dict[Target, object] = {"project": specification.inputs, "repository": specification.repository}
-    return {target for target, there in named.items() if there}
+    return {target for target in INSPECTIONS if named.get(target, True)}
 
 
-def _inspects(task: Task, given: set[Target]) -> set[Target]:
-    return {"service"} if task.fetch else {"runtime"} if task.inspect else given if task.run or task.agent else set()
-
-
-def _uninspected(
-    specification: Specification,
-    tasks: Mapping[str, Task],
-    makers: Mapping[str, str],
-    inspects: Mapping[str, set[Target]],
-) -> Iterator[Fault]:
-    wanted = specification.targets or list(INSPECTIONS)
+def _uninspected(draft: Draft, inspects: Mapping[str, set[Target]]) -> Iterator[Fault]:
+    wanted = draft.specification.targets or list(INSPECTIONS)
     dependents: dict[str, list[str]] = {}
-    for name, task in tasks.items():
+    for name, task in draft.tasks.items():
         for need in task.needs:
             dependents.setdefault(need, []).append(name)
     inspections = (name for name, targets in inspects.items() if targets.intersection(wanted))
     informed = set(graph.reached(inspections, lambda name: dependents.get(name, [])))
-    for name, maker in makers.items():
+    for name, maker in draft.makers.items():
         if maker not in informed:
             remedy = f"have `{maker}` be, or need, {' or '.join(INSPECTIONS[target] for target in wanted)}"
             yield Fault(("deliverables", name), f"`{name}` has no inspection behind it", remedy)

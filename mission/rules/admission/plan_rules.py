@@ -1,72 +1,35 @@
-"""Whether a specification and its plan can be run and proved. Every fault is found in one pass."""
+"""Admission rules for a plan's tasks, and for the graph that they form."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
 
-from mission.domain.mission_file import BUILT_IN_ADAPTERS, DOERS, LOOKING, Specification, Task
+from mission.domain.mission_file import READ_ONLY_INTENTS, Task
 from mission.domain.paths import escapes, only_file, with_parents, without_slash
+from mission.domain.task_kinds import BUILT_IN_ADAPTERS, TASK_KINDS
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, NAME_REMEDY, canonical, rank
 from mission.errors import Fault, Place
 from mission.rules import graph
-from mission.rules.admission import check_rules, intent_rules
-from mission.rules.coding import repository_rules
+from mission.rules.admission.specification_rules import escaping
+from mission.rules.rule_set import Draft
 
 # What routing knows of a task is indexed, and an entry of a Postgres index holds about 2,700 bytes.
 LONGEST_DEMAND = 2000
-STAY_INSIDE = "use a path inside the mission file's folder, without `..` or a leading `/`"
+# The keys that only some kinds of task take, each with its problem and remedy on any other.
+OPTIONS = {
+    "accept": ("`accept` is for `fetch`", "take it out"),
+    "with": ("`with` is for plugins", "take it out, or change `run` to `uses`"),
+    "network": ("`network` is for `run`: others have what their pool gives", "take it out"),
+}
 
 
-def faults(specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
-    """With None for `tasks`, those of a specification that is yet to be planned."""
-    found = [*_specification(specification), *intent_rules.of_specification(specification)]
-    found += repository_rules.of_specification(specification)
-    if tasks == {}:
-        found.append(Fault(("tasks",), "the plan is empty", "add a task that makes each deliverable"))
-    elif tasks:
-        makers = graph.covers(specification, tasks)
-        found += _coverage(specification, tasks, makers)
-        for name, task in tasks.items():
-            found += _task(specification, tasks, name, task)
-        found += _producers(specification, tasks)
-        found += _cycles(specification, tasks, makers)
-        found += repository_rules.of_plan(specification, tasks, makers)
-        found += intent_rules.of_plan(specification, tasks, makers)
-    return found + list(check_rules.faults(specification, tasks or {}))
-
-
-def _paths(place: Place, paths: list[str]) -> Iterator[Fault]:
-    for index, path in enumerate(paths):
-        if escapes(path):
-            yield Fault((*place, index), f"`{path}` leaves the mission's folder", STAY_INSIDE)
-
-
-def _specification(specification: Specification) -> Iterator[Fault]:
-    yield from _paths(("inputs",), specification.inputs)
-    yield from _paths(("fixtures",), specification.fixtures)
-    fixtures = {without_slash(path) for path in specification.fixtures}
-    for index, path in enumerate(specification.inputs):
-        if "." in fixtures or fixtures.intersection(with_parents(path)):
-            yield Fault(("inputs", index), f"`{path}` is also a fixture, which tasks never see", "list it only once")
-    if not specification.deliverables:
-        yield Fault(("deliverables",), "nothing is asked for", "add a deliverable with a `file` and `checks`")
-    for name, deliverable in specification.deliverables.items():
-        place = ("deliverables", name)
-        if not NAME.fullmatch(name):
-            yield Fault(place, f"`{name}` can't be an id", NAME_REMEDY)
-        if deliverable.file and escapes(deliverable.file):
-            yield Fault((*place, "file"), f"`{deliverable.file}` leaves the mission's folder", STAY_INSIDE)
-        if not (specification.is_change(name) or any(check.counts for check in deliverable.checks)):
-            remedy = "add one such as `run` or `contains` to its `checks`"
-            veto = " (`reproducible` and `review` can only veto)" if deliverable.checks else ""
-            yield Fault((*place, "checks"), f"`{name}` has no check that counts{veto}", remedy)
-        for index, other in enumerate(deliverable.reads):
-            if other not in specification.deliverables:
-                remedy = suggestion(other, specification.deliverables, "`reads` takes the ids of deliverables")
-                yield Fault((*place, "reads", index), f"there is no deliverable `{other}`", remedy)
-
-
-def _coverage(specification: Specification, tasks: Mapping[str, Task], makers: dict[str, str]) -> Iterator[Fault]:
+def coverage(draft: Draft) -> Iterator[Fault]:
+    """Exactly one task makes each deliverable."""
+    specification, tasks, makers = draft.specification, draft.tasks, draft.makers
+    if not tasks:
+        if draft.planned:
+            yield Fault(("tasks",), "the plan is empty", "add a task that makes each deliverable")
+        return
     outputs = [path for task in tasks.values() for path in task.outputs]
     for name, deliverable in specification.deliverables.items():
         if name in makers or (deliverable.file and escapes(deliverable.file)):
@@ -88,34 +51,45 @@ def _coverage(specification: Specification, tasks: Mapping[str, Task], makers: d
                 yield Fault(place, f"`{wanted}` is delivered by `{makers[wanted]}`", "leave it to one task")
 
 
-def _task(specification: Specification, tasks: Mapping[str, Task], name: str, task: Task) -> Iterator[Fault]:
-    place = ("tasks", name)
-    if not NAME.fullmatch(name):
-        yield Fault(place, f"`{name}` can't be an id", NAME_REMEDY)
-    if len(doers := [f"`{key}`" for key in task.doers]) != 1:
-        problem = f"it has both {' and '.join(doers)}" if doers else "nothing does its work"
-        yield Fault(place, problem, f"give it exactly one of {', '.join(DOERS)}")
-    elif (task.model or task.source or (task.http and task.outputs)) and only_file(task.outputs) is None:
-        problem = f"what this task's `{task.adapter}` gets back goes in one file"
-        yield Fault((*place, "outputs"), problem, "name exactly one file in `outputs`")
-    if task.accept and not task.fetch:
-        yield Fault((*place, "accept"), "`accept` is for `fetch`", "take it out")
-    if task.uses in BUILT_IN_ADAPTERS:
-        yield Fault((*place, "uses"), f"`{task.uses}` is not a plugin", "name an `@adapter`, or use `run:`")
-    if task.params and not task.uses:
-        yield Fault((*place, "with"), "`with` is for plugins", "take it out, or change `run` to `uses`")
-    if task.network and not task.run:
-        yield Fault((*place, "network"), "`network` is for `run`: others have what their pool gives", "take it out")
-    if not (task.outputs or task.delivers or task.edits or any(check.counts for check in task.checks)):
+def each_task(draft: Draft) -> Iterator[Fault]:
+    """Each task has one kind, can be verified, stays within the mission's authority, and names things that exist."""
+    for name, task in draft.tasks.items():
+        if not NAME.fullmatch(name):
+            yield Fault(("tasks", name), f"`{name}` can't be an id", NAME_REMEDY)
+        yield from _kind(("tasks", name), task, draft.rules_version)
+        yield from _task(draft, name, task)
+
+
+def _kind(place: Place, task: Task, rules_version: int) -> Iterator[Fault]:
+    kind, keys = task.kind, task.kind_keys
+    if len(keys) != 1:
+        problem = f"it has both {' and '.join(f'`{key}`' for key in keys)}" if keys else "nothing does its work"
+        yield Fault(place, problem, f"give it exactly one of {', '.join(TASK_KINDS)}")
+    else:
+        if kind.has_one_output and only_file(task.outputs) is None:
+            problem = f"what this task's `{kind.key}` gets back goes in one file"
+            yield Fault((*place, "outputs"), problem, "name exactly one file in `outputs`")
+        yield from kind.faults(place, rules_version)
+    if kind.requires == "plugin" and kind.adapter in BUILT_IN_ADAPTERS:
+        yield Fault((*place, kind.key), f"`{kind.adapter}` is not a plugin", "name an `@adapter`, or use `run:`")
+    for option, given in (("accept", task.accept), ("with", task.params), ("network", task.network)):
+        if given and not any(option in TASK_KINDS[key].options for key in keys):
+            yield Fault((*place, option), *OPTIONS[option])
+
+
+def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
+    specification, tasks, place = draft.specification, draft.tasks, ("tasks", name)
+    plugin = task.adapter if task.kind.requires == "plugin" else None
+    if not (task.outputs or task.delivers or task.edits or any(check.kind.counts for check in task.checks)):
         yield Fault(place, f"`{name}` can't be verified", "give it `outputs`, `checks` or `delivers`")
-    if not task.uses and task.authority and rank(task.authority) < rank(least := task.least_authority):
+    if not plugin and task.authority and rank(task.authority) < rank(least := task.least_authority):
         problem = f"this task needs `{least}`, and `authority` can only raise that"
         yield Fault((*place, "authority"), problem, "take it out")
     if rank(task.least_authority) > rank(specification.ceiling):
         problem = f"it needs `{task.least_authority}`, above the mission's authority of `{specification.ceiling}`"
         remedy = f"set `authority: {task.least_authority}` at the top of a new mission"
-        looks = f"a mission that is to {specification.intent} changes nothing, so take the task out"
-        yield Fault(place, problem, looks if specification.intent in LOOKING else remedy)
+        read_only = f"a mission that is to {specification.intent} changes nothing, so take the task out"
+        yield Fault(place, problem, read_only if specification.intent in READ_ONLY_INTENTS else remedy)
     for index, need in enumerate(task.needs):
         if need not in tasks:
             remedy = suggestion(need, tasks, "`needs` takes the ids of tasks")
@@ -123,16 +97,16 @@ def _task(specification: Specification, tasks: Mapping[str, Task], name: str, ta
     for index, capability in enumerate(task.requires):
         if not NAME.fullmatch(capability):
             yield Fault((*place, "requires", index), f"`{capability}` can't be a capability", NAME_REMEDY)
-    if (task.uses or task.requires) and len(canonical([task.uses, task.requires])) > LONGEST_DEMAND:
+    if (plugin or task.requires) and len(canonical([plugin, task.requires])) > LONGEST_DEMAND:
         yield Fault(
             place, f"`uses` and `requires` come to over {LONGEST_DEMAND} characters", "use fewer or shorter names"
         )
-    yield from _paths((*place, "files"), task.files)
-    yield from _paths((*place, "outputs"), task.outputs)
+    yield from escaping((*place, "files"), task.files)
+    yield from escaping((*place, "outputs"), task.outputs)
 
 
-class Claims:
-    """Paths that are spoken for, to ask in one step whether another is, holds or lies in any of them."""
+class PathOwners:
+    """An index of paths. It finds the owner of one that equals, holds or lies inside a given path."""
 
     def __init__(self) -> None:
         self._exact: dict[str, str] = {}
@@ -149,16 +123,18 @@ class Claims:
         )
 
 
-def _producers(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[Fault]:
-    claims = Claims()
+def producers(draft: Draft) -> Iterator[Fault]:
+    """Each path has one producer, and no task is given a fixture."""
+    specification, tasks = draft.specification, draft.tasks
+    owners = PathOwners()
     for path in specification.inputs:
-        claims.add(path, f"the input `{path}`")
+        owners.add(path, f"the input `{path}`")
     for path in specification.fixtures:
-        claims.add(path, f"the fixture `{path}`")
+        owners.add(path, f"the fixture `{path}`")
     sealed = {without_slash(path) for path in specification.fixtures}
     for name, task in tasks.items():
         for index, path in enumerate(task.files):
-            claims.add(path, f"`{path}`, one of the `files` of `{name}`")
+            owners.add(path, f"`{path}`, one of the `files` of `{name}`")
             if "." in sealed or sealed.intersection(with_parents(path)):
                 problem = f"`{path}` is a fixture, which only checks may see"
                 yield Fault(("tasks", name, "files", index), problem, "take it out of `files` or of `fixtures`")
@@ -167,13 +143,15 @@ def _producers(specification: Specification, tasks: Mapping[str, Task]) -> Itera
             place = ("tasks", name, "outputs", index)
             if without_slash(path) == ".":
                 yield Fault(place, "the whole folder can't be an output", "name a file, or a folder such as `out/`")
-            elif owner := claims.clash(path):
+            elif owner := owners.clash(path):
                 yield Fault(place, f"`{path}` overlaps {owner}", "one path has one producer, so write it elsewhere")
             else:
-                claims.add(path, f"the output `{path}` of `{name}`")
+                owners.add(path, f"the output `{path}` of `{name}`")
 
 
-def _cycles(specification: Specification, tasks: Mapping[str, Task], makers: dict[str, str]) -> Iterator[Fault]:
+def cycles(draft: Draft) -> Iterator[Fault]:
+    """No task comes after itself."""
+    specification, tasks, makers = draft.specification, draft.tasks, draft.makers
     after = {name: task.needs for name, task in tasks.items()}
     for name, read in graph.reads(specification, makers).items():
         after[name] = [*after[name], *(maker for maker in read.values() if maker != name)]

@@ -1,23 +1,23 @@
-"""Whether a mission's `repository`, and the tasks that edit it, make sense."""
+"""Admission and weakening rules for a mission's `repository`, and for the tasks that edit it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from mission.domain import change
 from mission.domain.mission_file import Specification, Task
-from mission.domain.paths import escapes
+from mission.domain.paths import escapes, globs, within
+from mission.domain.plans import Request
+from mission.domain.records import Files
 from mission.domain.values import rank
 from mission.errors import Fault, Place
 from mission.rules import graph
+from mission.rules.rule_set import Draft, Plan
 
 FROM_THE_TOP = "write it from the repository's top, without `..` or a leading `/`"
 
 
-def of_specification(specification: Specification) -> Iterator[Fault]:
-    if specification.repository:
-        yield from _repository(specification)
-
-
-def of_plan(specification: Specification, tasks: Mapping[str, Task], makers: Mapping[str, str]) -> Iterator[Fault]:
+def of_plan(draft: Draft) -> Iterator[Fault]:
+    specification, tasks, makers = draft.specification, draft.tasks, draft.makers
     editors = [name for name, task in tasks.items() if task.edits]
     if specification.repository is None:
         for name in editors:
@@ -27,10 +27,9 @@ def of_plan(specification: Specification, tasks: Mapping[str, Task], makers: Map
     for name in editors:
         place = ("tasks", name, "edits")
         yield from _globs(place, tasks[name].edits)
-        if tasks[name].adapter not in ("run", "agent"):
-            yield Fault(
-                place, f"{'a plugin' if tasks[name].uses else 'this task'}'s edits are not kept", "use `run` or `agent`"
-            )
+        if "edits" not in (kind := tasks[name].kind).options:
+            whose = "a plugin" if kind.requires == "plugin" else "this task"
+            yield Fault(place, f"{whose}'s edits are not kept", "use `run` or `agent`")
         elif not specification.changes:
             remedy = "add a deliverable with no `file`, and name it in a task's `delivers`"
             yield Fault(place, "no deliverable asks for a change, so its edits would be thrown away", remedy)
@@ -45,9 +44,10 @@ def _follows_an_edit(tasks: Mapping[str, Task], name: str) -> bool:
     return any(tasks[each].edits for each in trail)
 
 
-def _repository(specification: Specification) -> Iterator[Fault]:
-    repository, place = specification.repository, ("repository",)
-    assert repository
+def of_specification(draft: Draft) -> Iterator[Fault]:
+    specification, place = draft.specification, ("repository",)
+    if (repository := specification.repository) is None:
+        return
     yield from _globs((*place, "protect"), repository.protect)
     for index, path in enumerate(repository.allow):
         if escapes(path):
@@ -74,7 +74,7 @@ def _globs(place: Place, patterns: list[str]) -> Iterator[Fault]:
             yield Fault((*place, index), "`!` makes no exception here", "use `protect` and `allow` for exceptions")
         else:
             try:
-                change.globs([pattern])
+                globs([pattern])
             except ValueError:
                 yield Fault((*place, index), f"`{pattern}` is not a glob", "write one such as `src/**/*.py`")
 
@@ -85,5 +85,33 @@ def _reserved(specification: Specification, tasks: Mapping[str, Task]) -> Iterat
             yield Fault(("tasks", name), f"`{name}` is the id of a task that Mission adds", "choose another")
     for name, task in tasks.items():
         for index, path in enumerate(task.outputs):
-            if change.is_patch(path):
+            if change.is_reserved(path):
                 yield Fault(("tasks", name, "outputs", index), f"`{path}` is kept for patches", "choose another name")
+
+
+def of_files(request: Request, plan: Plan) -> Iterator[Fault]:
+    """No given file has a patch's name, and no task edits an input."""
+    if request.base is None:
+        return
+    named: dict[Place, Files] = {("inputs",): request.inputs, ("fixtures",): request.fixtures}
+    named |= {("tasks", name, "files"): planned.files for name, planned in plan.items()}
+    for place, files in named.items():
+        if path := next(filter(change.is_reserved, files), None):
+            yield Fault(place, f"the name `{path}` is kept for patches", "rename the file")
+    for name, planned in plan.items():
+        with suppress(ValueError):
+            # A glob that can't be read is reported by `of_plan`.
+            if planned.task.edits and (path := next(globs(planned.task.edits).match_files(request.inputs), None)):
+                problem = f"this covers the input `{path}`, and inputs never change"
+                remedy = "take it out of `inputs`, as every folder holds the repository, or narrow `edits`"
+                yield Fault(("tasks", name, "edits"), problem, remedy)
+
+
+def widened_edits(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
+    """A task edits no more than it could before. A new task edits no more than some old one could."""
+    anyones = {glob for planned in old.values() for glob in planned.task.edits}
+    for name, planned in new.items() if old else ():
+        allowed = set(old[name].task.edits) if name in old else anyones
+        for glob in planned.task.edits:
+            if glob not in allowed and not any(folder.endswith("/") and within(glob, folder) for folder in allowed):
+                yield f"`{name}` widens `edits` to `{glob}`"

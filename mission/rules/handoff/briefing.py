@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from mission.domain.mission_file import Check, Repository, Specification
-from mission.domain.records import Step
+from mission.domain.mission_file import Repository, Specification
+from mission.domain.plans import Step
 from mission.domain.rows import TaskRow
-from mission.domain.values import canonical
+from mission.domain.text import titled
 from mission.rules.state import State
 
-CITATIONS = 'cite with Markdown footnotes, each on a line as [^1]: SOURCE "words quoted exactly from that source"'
 ENDING = """\
 Your exit code and your own account decide nothing: a separate verifier runs the checks on what you leave here.
 No one is watching, so ask no questions in your reply. If you can't go on without something that only the operator
@@ -17,7 +16,7 @@ with the answer."""
 
 
 def feedback(state: State, task: TaskRow) -> str:
-    """Why its last attempt failed. Of a hidden check, that is only that one did."""
+    """Tell a task why its last attempt failed. Of a hidden check, it learns only that one failed."""
     lines = []
     if task.failed_token:
         last = state.attempt(task.failed_token)
@@ -39,20 +38,22 @@ def feedback(state: State, task: TaskRow) -> str:
 
 
 def briefing(specification: Specification, step: Step, told: str) -> str:
+    """Write the whole prompt for an agent or a model. `told` is its feedback."""
     served = dict.fromkeys([*step.deliverables, *(specification.changes if step.task.edits else ())])
     checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
-    visible = _listed(_check(check) for check in checks if not check.hidden)
+    visible = _listed(check.kind.instructions for check in checks if not check.hidden)
     sections = {
         "The objective that it serves": specification.objective,
-        "The symptom, a check that fails now": _check(specification.symptom) if specification.symptom else "",
+        "The symptom, a check that fails now": specification.symptom.kind.instructions if specification.symptom else "",
         "Deliverables": _listed(_deliverable(specification, name) for name in served),
     }
-    if step.task.model:
+    prompt = step.task.kind.prompt or ""
+    if step.task.kind.requires == "model":
         # The task goes last, as a small model answers whatever it has read last.
-        rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": step.task.model}
+        rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": prompt}
         return titled(sections | rest)
     sections = {
-        "Your task": step.task.agent or "",
+        "Your task": prompt,
         **sections,
         "Write these, in the current folder": _listed(step.task.outputs),
         "The repository": _listed(_repository(specification.repository, step)) if specification.repository else "",
@@ -63,10 +64,6 @@ def briefing(specification: Specification, step: Step, told: str) -> str:
     return titled(sections)
 
 
-def titled(sections: dict[str, str]) -> str:
-    return "\n".join(f"# {title}\n\n{text.strip()}\n" for title, text in sections.items() if text)
-
-
 def _listed(items: Iterable[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
 
@@ -74,15 +71,6 @@ def _listed(items: Iterable[str]) -> str:
 def _deliverable(specification: Specification, name: str) -> str:
     deliverable = specification.deliverables[name]
     return ": ".join(filter(None, [f"{name} ({deliverable.file or 'a change'})", deliverable.description]))
-
-
-def _check(check: Check) -> str:
-    if check.citations:
-        return f"citations: {CITATIONS}"
-    detail = check.json_schema or check.params
-    return " ".join(
-        filter(None, [check.label, canonical(detail) if detail else None, check.file and f"(on {check.file})"])
-    )
 
 
 def _repository(repository: Repository, step: Step) -> Iterator[str]:

@@ -1,73 +1,91 @@
-"""What a worker or a verifier is handed with an attempt. Nothing here changes a mission."""
+"""Builds the job that a worker or a verifier is given with an attempt."""
 
-from mission.domain.jobs import Consultation, Job, MissionContext, VerificationJob
+from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
+from mission.domain.plans import Step
 from mission.domain.rows import AttemptRow
-from mission.domain.values import digest
+from mission.domain.values import digest, has_side_effects
 from mission.rules.handoff.briefing import briefing, feedback
-from mission.rules.lifecycle import consultations
-from mission.rules.lifecycle.guards import approval_digest
+from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
-from mission.rules.verification import required_checks, verdict
+from mission.rules.verification import approval, required_checks, verdict, visibility
 
-MOST_TAKES = 5
-
-
-def verifier_retries_exhausted(attempt: AttemptRow) -> bool:
-    return attempt.takes - attempt.excused > MOST_TAKES
+MOST_RANKED = 200
 
 
 def job(state: State, attempt: AttemptRow) -> Job:
     assert attempt.task and attempt.authority
     task, step, request = state.task(attempt.task), state.step(attempt.task), state.request
-    told, call = feedback(state, task), step.task.http
+    told, kind = feedback(state, task), step.task.kind
+    same_request = [state.mission.id, task.id, kind.value, task.passed_token]
     return Job(
         token=attempt.token,
         name=task.id,
         task=step.task,
         attempt=attempt.number,
         authority=attempt.authority,
-        approved=task.approved is not None and task.approved == approval_digest(state, task, attempt.authority),
+        approved=task.approved is not None and task.approved == approval.task_digest(state, task, attempt.authority),
         files=attempt.consumed | request.inputs,
         feedback=told,
-        site=_site(state),
+        mission=_mission_context(state),
+        patches={patch: attempt.consumed[patch.path] for patch in step.patches},
         patch=step.patch,
-        briefing=briefing(request.specification, step, told) if step.task.agent or step.task.model else "",
-        merging=required_checks.merging(state, step),
-        sources=required_checks.sources(state, step),
-        idempotency_key=digest([state.mission.id, task.id, call, task.passed_token])[:32] if call else "",
+        briefing=briefing(request.specification, step, told) if kind.prompt else "",
+        merging=approval.change_to_approve(state, step),
+        sources=_sources(state, step),
+        idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
     )
 
 
 def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consultation | None:
-    """None if the verdict needs no more than the ledger holds."""
+    """Build what a verifier has to do for a report. Return None if the verdict needs no more than the ledger holds."""
     report = attempt.report
     if verifier_retries_exhausted(attempt) or (report and (report.question or report.outage)):
         return None
-    if attempt.consults:
-        return consultations.consultation(state, attempt, _site(state))
-    return None if attempt.evidence or verdict.shortfall(state, attempt) else _review(state, attempt)
+    if attempt.is_consultation:
+        return _consultation(state, attempt)
+    if attempt.evidence or verdict.report_problems(state, attempt):
+        return None
+    required = [each for each in required_checks.of_attempt(state, attempt) if each.for_verifier]
+    step = state.step(attempt.task) if attempt.task else None
+    return VerificationJob(
+        check_jobs=[visibility.check_job(state, attempt, each) for each in required],
+        job=job(state, attempt) if any(each.check.kind.reruns_task for each in required) else None,
+        outputs=visibility.produced(state, attempt),
+        mission=_mission_context(state),
+        step=step,
+        sources=_sources(state, step) if step else [],
+    )
 
 
-def _site(state: State) -> MissionContext:
+def _consultation(state: State, attempt: AttemptRow) -> Consultation:
+    tasks, plan, mission = state.all_tasks(), state.plan(), _mission_context(state)
+    if attempt.kind == "decider":
+        ready = [task.id for task in tasks if task.status == "ready" and task.id in plan][:MOST_RANKED]
+        return Consultation(attempt.token, attempt.verifier_epoch, "decider", mission, {n: plan[n] for n in ready})
+    return Consultation(
+        token=attempt.token,
+        epoch=attempt.verifier_epoch,
+        adviser="planner",
+        mission=mission,
+        plan=plan,
+        pending_failure=state.mission.planning.pending_failure,
+        done=[task.id for task in tasks if task.status == "done"],
+        failures={task.id: feedback(state, task) for task in tasks if task.status == "failed"},
+        faults=state.mission.planning.faults,
+    )
+
+
+def _mission_context(state: State) -> MissionContext:
     mission = state.mission
     assert mission.created_at
     hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
     return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced)
 
 
-def _review(state: State, attempt: AttemptRow) -> VerificationJob:
-    check_jobs = [
-        required_checks.check_job(state, attempt, required)
-        for required in required_checks.duties(state, attempt)
-        if required.for_verifier
-    ]
-    step = state.step(attempt.task) if attempt.task else None
-    return VerificationJob(
-        whole=attempt.task is None,
-        check_jobs=check_jobs,
-        job=job(state, attempt) if any(check_job.required.check.reproducible for check_job in check_jobs) else None,
-        outputs=required_checks.produced(state, attempt),
-        site=_site(state),
-        step=step,
-        sources=required_checks.sources(state, step) if step else [],
-    )
+def _sources(state: State, step: Step) -> list[CitableSource]:
+    found = []
+    for need in state.tasks(step.sources):
+        report = state.attempt(need.passed_token or "").report
+        if report and report.observation:
+            found += [CitableSource(path, blob, report.observation) for path, blob in need.outputs.items()]
+    return found

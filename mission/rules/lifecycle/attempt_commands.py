@@ -1,19 +1,18 @@
-"""What workers and verifiers do. A message may be late or come twice, so a stale token is passed over in silence."""
+"""The commands of workers and verifiers. A message may be late or come twice, so a stale token is ignored."""
 
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from mission.domain import events as e
-from mission.domain.jobs import Job
 from mission.domain.records import Evidence, Outage, Report, Usage
 from mission.domain.rows import AttemptRow
-from mission.rules.handoff import job_builder
 from mission.rules.lifecycle import consultations
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.state import State
-from mission.rules.verification import verdict
+from mission.rules.verification import approval, evaluation, verdict
 
 LONGEST_BRIEF_LEASE_SECONDS = 3
+MOST_VERIFIERS = 5
 
 
 def brief_lease_seconds(lease_seconds: float) -> float:
@@ -21,11 +20,12 @@ def brief_lease_seconds(lease_seconds: float) -> float:
     return min(lease_seconds, LONGEST_BRIEF_LEASE_SECONDS)
 
 
-def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[Job]:
+def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[AttemptRow]:
+    """Start those of the attempts that are still only claimed, and return them."""
     free = [each for each in state.attempts(tokens) if each.task and each.status == "claimed" and not each.lease_until]
     for attempt in free:
         mark_started(state, attempt.token, worker, lease_seconds)
-    return [job_builder.job(state, attempt) for attempt in free]
+    return free
 
 
 def mark_started(state: State, token: str, worker: str, lease_seconds: float) -> None:
@@ -51,43 +51,49 @@ def report(state: State, token: str, said: Report, worker: str) -> None:
         record(state, e.TaskReported(task=attempt.task, token=token, report=said))
 
 
-def _held(state: State, token: str, take: int) -> AttemptRow | None:
-    """Only the verifier that took it last has any say."""
+def verifier_retries_exhausted(attempt: AttemptRow) -> bool:
+    """Whether so many verifiers died or stalled on it that the next records an error and runs nothing."""
+    return attempt.verifier_epoch - attempt.epoch_floor > MOST_VERIFIERS
+
+
+def _held(state: State, token: str, epoch: int) -> AttemptRow | None:
+    """Return the attempt if the verifier with this epoch is the one that took it last."""
     attempt = state.attempt(token)
-    return attempt if attempt.is_with(take) else None
+    return attempt if attempt.is_held_at(epoch) else None
 
 
-def extend_lease(state: State, token: str, take: int, lease_seconds: float) -> None:
-    """A verifier keeps the one of its batch that has turned slow."""
-    if attempt := _held(state, token, take):
+def extend_lease(state: State, token: str, epoch: int, lease_seconds: float) -> None:
+    """Give a full lease to the report of a verifier's batch that has turned slow."""
+    if attempt := _held(state, token, epoch):
         attempt.lease_until = state.now + timedelta(seconds=lease_seconds)
 
 
-def requeue(state: State, token: str, take: int) -> None:
-    """Each of those behind it goes to the next verifier by itself."""
-    if attempt := _held(state, token, take):
+def requeue(state: State, token: str, epoch: int) -> None:
+    """Send a report that waited behind a slow one to the next verifier, alone."""
+    if attempt := _held(state, token, epoch):
         attempt.lease_until, attempt.sent_at = None, state.now
 
 
-def defer(state: State, token: str, take: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:
-    """Put off whatever needed the model: the work, its review or the planning. It counts against nothing."""
-    if attempt := _held(state, token, take):
+def defer(state: State, token: str, epoch: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:
+    """Postpone whatever needed the model: the work, its review or the planning. It counts against nothing."""
+    if attempt := _held(state, token, epoch):
         record(state, e.Deferred(task=attempt.task, token=token, outage=outage, usage=list(usage)))
         settle(state)
 
 
-def judge(state: State, token: str, take: int, findings: list[Evidence], verifier: str) -> None:
-    if (attempt := _held(state, token, take)) is None:
+def judge(state: State, token: str, epoch: int, findings: list[Evidence], verifier: str) -> None:
+    """Record what follows from a report and a verifier's evidence: a verdict, or a question for the operator."""
+    if (attempt := _held(state, token, epoch)) is None:
         return
-    said, died = attempt.report, f"{job_builder.MOST_TAKES} verifiers in a row died or stalled while"
+    said, died = attempt.report, f"{MOST_VERIFIERS} verifiers in a row died or stalled while"
     if attempt.task and said and said.question:
         record(state, e.TaskAsked(task=attempt.task, token=token, question=said.question))
     elif said and said.outage:
-        defer(state, token, take, said.outage)
-    elif attempt.consults:
+        defer(state, token, epoch, said.outage)
+    elif attempt.is_consultation:
         event = e.Consulted(token=token, result="failed", problem=f"{died} asking the model", verifier=verifier)
-        consultations.conclude(state, take, event)
-    elif job_builder.verifier_retries_exhausted(attempt):
+        consultations.conclude(state, epoch, event)
+    elif verifier_retries_exhausted(attempt):
         error = Evidence(kind="check", label="verification", result="error", output=f"{died} checking this")
         record(state, _verdict(state, attempt, [error], verifier))
     else:
@@ -97,10 +103,10 @@ def judge(state: State, token: str, take: int, findings: list[Evidence], verifie
 
 def _verdict(state: State, attempt: AttemptRow, findings: list[Evidence], verifier: str) -> e.Event:
     task, token = attempt.task, attempt.token
-    evidence = [*(attempt.evidence or verdict.account(state, attempt)), *findings]
-    if blocker := verdict.confirmation(state, attempt, evidence):
+    evidence = [*(attempt.evidence or verdict.report_evidence(state, attempt)), *findings]
+    if blocker := approval.next_confirmation(state, attempt, evidence):
         return e.ConfirmationAsked(task=task, token=token, evidence=evidence, blocker=blocker, verifier=verifier)
     if task:
         passed = verdict.passes(state, attempt, evidence)
         return e.TaskVerified(task=task, token=token, passed=passed, evidence=evidence, verifier=verifier)
-    return e.Evaluated(evaluation=verdict.evaluation(state, attempt, evidence), token=token, verifier=verifier)
+    return e.Evaluated(evaluation=evaluation.evaluate(state, attempt, evidence), token=token, verifier=verifier)

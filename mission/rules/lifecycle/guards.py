@@ -1,19 +1,21 @@
-"""What has to be true before each event. These are the gates: the audit runs them again over the whole history."""
+"""What has to be true before each event. These are the gates: the audit runs them again over the whole history.
 
-from collections.abc import Mapping
+A guard holds the invariants itself. It takes policy, which a later release may tighten, from `state.rules`.
+"""
+
 from functools import singledispatch
 
 from mission.domain import events as e
-from mission.domain.records import Blocker, Evaluation, Evidence, Missing, PlannedTask
+from mission.domain.records import Blocker, Evaluation, Evidence, Missing
 from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
-from mission.domain.values import NAME, Level, canonical, digest, rank
-from mission.errors import Invalid, Refused, Unknown
+from mission.domain.values import NAME, canonical, rank
+from mission.errors import Refused, Unknown
 from mission.rules import batching
-from mission.rules.admission import file_rules, plan_rules, weakening
-from mission.rules.lifecycle import planning
+from mission.rules.lifecycle import growth, planning
+from mission.rules.rule_set import Plan
 from mission.rules.state import State
-from mission.rules.verification import required_checks, verdict
+from mission.rules.verification import approval, evaluation, verdict, visibility
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -33,15 +35,8 @@ def guard(state: State, event: e.Event) -> None:
         _guard(event, state)
 
 
-def needs_approval(state: State, task: TaskRow, policy_asks: bool) -> bool:
-    return policy_asks or task.in_doubt or state.step(task.id).task.approval
-
-
-def approval_digest(state: State, task: TaskRow, authority: Level) -> str:
-    return digest([state.mission.id, task.id, authority, required_checks.fingerprint(state, state.step(task.id))])
-
-
 def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
+    """Return what a task, or with None the whole result, is waiting for. Refuse unless that is `missing`."""
     blocker = known_task(state, name).blocker if name is not None else state.mission.blocker
     if name is None and state.mission.planning.proposal and not blocker:
         raise Refused("it is a plan that waits; add `--plan`")
@@ -55,18 +50,18 @@ def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
 
 
 def waiting_plan(state: State) -> Blocker:
-    if (blocker := planning.proposed(state.mission)) is None:
+    if (blocker := planning.proposal_blocker(state.mission)) is None:
         raise Refused(f"no plan is waiting for approval; `mission status {state.mission.id}` shows what is")
     return blocker
 
 
-def admit(state: State, plan: Mapping[str, PlannedTask]) -> None:
-    faults = plan_rules.faults(state.request.specification, {name: planned.task for name, planned in plan.items()})
-    if faults := faults or list(file_rules.faults(state.request, plan)):
-        raise Invalid(faults)
+def weakening_reasons(state: State, plan: Plan) -> list[str]:
+    """List why a plan from a model or an MCP client has to wait for the operator."""
+    old, in_doubt = state.plan(), {task.id for task in state.all_tasks() if task.in_doubt}
+    return [reason for rule in state.rules.weakening for reason in rule(old, plan, in_doubt)]
 
 
-def is_next(state: State, revision: int) -> None:
+def require_next_revision(state: State, revision: int) -> None:
     mission = state.mission
     stale = f"mission {mission.id} is at revision {mission.revision}, so the next is {mission.revision + 1}"
     require(revision == mission.revision + 1, f"{stale}, not {revision}; look at it before you replan")
@@ -87,7 +82,7 @@ def _attempt(state: State, token: str, task: str | None, status: AttemptStatus) 
     return found[0]
 
 
-def _changed(state: State) -> str:
+def _stale_view(state: State) -> str:
     return f"what waits is not what you saw; look again with `mission status {state.mission.id}`"
 
 
@@ -103,18 +98,18 @@ def _guard(event: e.Event, state: State) -> None:
 
 @_guard.register
 def _created(event: e.Created, state: State) -> None:
-    if faults := plan_rules.faults(event.request.specification, None):
-        raise Invalid(faults)
+    require(event.rules in state.rule_sets, "it has the rules of a newer release; upgrade Mission")
+    state.rule_sets[event.rules].admit(event.request, None)
 
 
 @_guard.register
 def _plan_proposed(event: e.PlanProposed, state: State) -> None:
-    admit(state, dict(event.proposal.tasks))
+    state.rules.admit(state.request, dict(event.proposal.tasks))
 
 
 @_guard.register
 def _plan_approved(event: e.PlanApproved, state: State) -> None:
-    require(waiting_plan(state).digest == event.digest, _changed(state))
+    require(waiting_plan(state).digest == event.digest, _stale_view(state))
 
 
 @_guard.register
@@ -125,7 +120,7 @@ def _plan_rejected(event: e.PlanRejected, state: State) -> None:
 @_guard.register
 def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
     lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
-    require(lacked_a_model or planning.due(state) == event.adviser, "there is nothing to ask a model")
+    require(lacked_a_model or planning.adviser_due(state) == event.adviser, "there is nothing to ask a model")
 
 
 @_guard.register
@@ -143,9 +138,9 @@ def _deferred(event: e.Deferred, state: State) -> None:
 @_guard.register
 def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     plan, waiting = dict(event.tasks), state.mission.planning
-    is_next(state, event.revision)
-    admit(state, plan)
-    if event.author != "person" and weakening.reasons(state, plan):
+    require_next_revision(state, event.revision)
+    state.rules.admit(state.request, plan)
+    if event.author != "person" and weakening_reasons(state, plan):
         approved = waiting.approved and waiting.proposal and canonical(waiting.proposal.tasks) == canonical(event.tasks)
         require(approved, "the plan weakens the last one, and the operator has not approved it")
     for name in event.redo:
@@ -154,11 +149,34 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
 
 
 @_guard.register
+def _tasks_added(event: e.TasksAdded, state: State) -> None:
+    mission, names = state.mission, [name for name, _ in event.tasks]
+    require(state.is_open and event.revision == mission.revision, f"revision {event.revision} is not running")
+    require(mission.unfinished and not mission.planning.pending_failure, "the revision has no work left to add to")
+    require(not mission.planning.proposal, "a proposed plan waits for the operator")
+    require(names and len(set(names)) == len(names) and not state.tasks(names), "each added task needs a new id")
+    for name in event.needed_by:
+        known_task(state, name, "pending")
+    plan = growth.grown_plan(state, event)
+    state.rules.admit(state.request, plan)
+    # New tasks may come from a worker's output, so they are held to all that a model's plan is.
+    reasons = weakening_reasons(state, state.plan() | dict(event.tasks))
+    require(not reasons, "; ".join(reasons))
+    for name, step in state.rules.compile(mission.id, state.request, plan).items():
+        if name in names:
+            unable = [need.id for need in state.tasks(step.after) if need.status == "failed" or need.cause]
+            require(not unable, f"`{name}` needs a task that has failed")
+            own = range(len(step.task.checks) if state.request.fixtures else 0)
+            require(set(own) <= set(step.blind), f"the checks of `{name}` would see the fixtures")
+        elif state.task(name).status != "pending":
+            same = step.model_copy(update={"dependents": state.step(name).dependents})
+            require(canonical(same) == canonical(state.step(name)), f"it would change `{name}`, which is not pending")
+
+
+@_guard.register
 def _kept(event: e.TaskKept, state: State) -> None:
     task = known_task(state, event.task, "ready")
-    same = task.passed_token == event.token and task.fingerprint == required_checks.fingerprint(
-        state, state.step(task.id)
-    )
+    same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(state, state.step(task.id))
     require(same, f"`{task.id}` has not passed with this definition and these bytes")
 
 
@@ -179,16 +197,16 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
     require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
     require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
     require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")
-    require(not mission.tried_out, "the attempts are spent")
+    require(not mission.attempts_spent, "the attempts are spent")
     ceiling = state.request.specification.ceiling
     require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
     require(
-        event.consumed == required_checks.consumed(state, step),
+        event.consumed == visibility.consumed(state, step),
         f"`{task.id}` would consume other bytes than its needs made",
     )
     require(event.batch is None or batching.is_harmless(event.authority), "it has an effect, and so has to go alone")
-    if needs_approval(state, task, event.policy_asks):
-        require(task.approved == approval_digest(state, task, event.authority), f"`{task.id}` is not approved")
+    if approval.is_required(state, task, event.policy_asks):
+        require(task.approved == approval.task_digest(state, task, event.authority), f"`{task.id}` is not approved")
 
 
 @_guard.register(e.TaskReleased)
@@ -224,15 +242,15 @@ def _verified(event: e.TaskVerified, state: State) -> None:
 @_guard.register
 def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
     attempt = _attempt(state, event.token, event.task, "reported")
-    require(not attempt.consults, "a model's advice is not confirmed")
+    require(not attempt.is_consultation, "a model's advice is not confirmed")
     _keeps_confirmations(attempt, event.evidence)
-    due = verdict.confirmation(state, attempt, event.evidence)
+    due = approval.next_confirmation(state, attempt, event.evidence)
     require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
 
 
 @_guard.register
 def _approved(event: e.Approved, state: State) -> None:
-    require(waiting_on(state, event.task, "approval").digest == event.digest, _changed(state))
+    require(waiting_on(state, event.task, "approval").digest == event.digest, _stale_view(state))
 
 
 @_guard.register
@@ -247,7 +265,7 @@ def _answered(event: e.Answered, state: State) -> None:
 
 @_guard.register
 def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
-    require(verdict.is_due(state), "the whole is not due to be judged")
+    require(evaluation.is_due(state), "the whole is not due to be judged")
 
 
 @_guard.register
@@ -257,9 +275,9 @@ def _evaluated(event: e.Evaluated, state: State) -> None:
         require(event.token == state.mission.token, "this attempt is not the evaluation")
         attempt = _attempt(state, event.token, None, "reported")
         _keeps_confirmations(attempt, event.evaluation.evidence)
-        due = verdict.evaluation(state, attempt, event.evaluation.evidence)
+        due = evaluation.evaluate(state, attempt, event.evaluation.evidence)
     else:
-        due = verdict.dead_end(state)
+        due = evaluation.early_ending(state)
     given = event.evaluation
     follows = due and (due.outcome, due.deliverables) == (given.outcome, given.deliverables)
     require(follows, "the evaluation does not follow from the verdicts")

@@ -1,17 +1,17 @@
-"""What a person can ask for. A request that can't be met is refused, with the way on."""
+"""The commands that the operator can give. One that can't be met is refused, with the remedy."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from mission.domain import events as e
 from mission.domain.mission_file import Budget
-from mission.domain.records import Author, Blocker, PlannedTask, Proposal, Request, Usage
+from mission.domain.plans import PlannedTask, Proposal, Request
+from mission.domain.records import Author, Blocker, Usage
 from mission.domain.rows import TaskRow
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Refused
-from mission.rules.admission import weakening
-from mission.rules.lifecycle import planning
-from mission.rules.lifecycle.guards import admit, guard, is_next, waiting_on, waiting_plan
+from mission.rules import budget as budgets
+from mission.rules.lifecycle.guards import guard, require_next_revision, waiting_on, waiting_plan, weakening_reasons
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.state import State
 
@@ -27,16 +27,16 @@ def create(
     usage: Sequence[Usage] = (),
 ) -> None:
     # A new mission has no rows to look for.
-    state.source = None
-    record(state, e.Created(request=request, key=key, usage=list(usage), by=by))
+    state.loader = None
+    record(state, e.Created(request=request, rules=max(state.rule_sets), key=key, usage=list(usage), by=by))
     if plan is not None:
         record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
     settle(state)
 
 
-def adopted(state: State, plan: Mapping[str, PlannedTask], author: Author) -> dict[str, PlannedTask]:
-    """A plan from a model or an MCP client, with the hidden checks that it was never shown. Raises Invalid."""
-    before = planning.current_plan(state)
+def adopt_untrusted(state: State, plan: Mapping[str, PlannedTask], author: Author) -> dict[str, PlannedTask]:
+    """Complete a plan from a model or an MCP client with the hidden checks that it was not shown. Raises Invalid."""
+    before = state.plan()
     seeing = {
         canonical(check)
         for planned in before.values()
@@ -55,12 +55,12 @@ def adopted(state: State, plan: Mapping[str, PlannedTask], author: Author) -> di
         whole[name] = PlannedTask(
             task=planned.task.model_copy(update={"checks": checks}), files=planned.files, blind=blind
         )
-    admit(state, whole)
+    state.rules.admit(state.request, whole)
     return whole
 
 
 def _require_known_files(state: State, before: Mapping[str, PlannedTask], plan: Mapping[str, PlannedTask]) -> None:
-    """A file from its author's disk could be a fixture by another path, or the mission file with its hidden checks."""
+    """Refuse new files, which could be a fixture by another path, or the mission file with its hidden checks."""
     request = state.request
     checks = [*request.specification.all_checks, *(check for each in before.values() for check in each.task.checks)]
     known = {blob for each in before.values() for blob in each.files.values()}
@@ -74,20 +74,20 @@ def propose(
     state: State, plan: Mapping[str, PlannedTask], revision: int, author: Author, by: str, policy_asks: bool
 ) -> None:
     """Commit an adopted plan, or leave it for the operator."""
-    is_next(state, revision)
-    reasons = [*weakening.reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
+    require_next_revision(state, revision)
+    reasons = [*weakening_reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
     if not reasons:
         replan(state, plan, revision, by, author=author)
         return
     event = e.PlanProposed(proposal=Proposal(tasks=list(plan.items()), author=author, reasons=reasons), by=by)
     guard(state, event)
-    _require_room(state, state.mission.budget)
+    _require_budget(state, state.mission.budget)
     record(state, event)
     settle(state)
 
 
 def approve_plan(state: State, by: str, shown: str | None = None) -> None:
-    record(state, e.PlanApproved(digest=_seen(waiting_plan(state), shown), by=by))
+    record(state, e.PlanApproved(digest=_digest_shown(waiting_plan(state), shown), by=by))
     proposal = state.mission.planning.proposal
     assert proposal
     replan(state, dict(proposal.tasks), state.mission.revision + 1, by, author=proposal.author)
@@ -98,7 +98,7 @@ def reject_plan(state: State, by: str, reason: str = "") -> None:
     settle(state)
 
 
-def _require_room(state: State, budget: Budget) -> None:
+def _require_budget(state: State, budget: Budget) -> None:
     mission = state.mission
     assert mission.created_at
     if budget.time and state.now >= mission.created_at + timedelta(seconds=budget.time):
@@ -122,13 +122,13 @@ def replan(
     )
     guard(state, event)
     mission = state.mission
-    _require_room(state, budget or mission.budget)
-    before, done = planning.current_plan(state), {task.id for task in state.all_tasks() if task.status == "done"}
+    _require_budget(state, budget or mission.budget)
+    before, done = state.plan(), {task.id for task in state.all_tasks() if task.status == "done"}
     record(state, event)
     settle(state)
     # Only now is it known whether anything is left to attempt. A refusal discards the whole transaction.
     if mission.outcome == "budget_exhausted":
-        raise Refused(f"{planning.exhausted(mission)}; allow more with `--budget {planning.spent(mission)}=N`")
+        raise Refused(f"{budgets.describe_spent(mission)}; allow more with `--budget {budgets.spent(mission)}=N`")
 
     def change(task: TaskRow) -> str:
         if task.status == "done":
@@ -143,7 +143,9 @@ def replan(
     return {task.id: change(task) for task in state.all_tasks()} | {n: "dropped" for n in before if n not in plan}
 
 
-def repeats(created: e.Event, second: e.Event, request: Request, plan: Mapping[str, PlannedTask] | None) -> bool:
+def is_same_submission(
+    created: e.Event, second: e.Event, request: Request, plan: Mapping[str, PlannedTask] | None
+) -> bool:
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
     assert isinstance(created, e.Created)
     first = created.request.model_copy(update={"origin": request.origin, "base": request.base})
@@ -157,12 +159,12 @@ def cancel(state: State, by: str) -> None:
 
 
 def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:
-    record(state, e.Approved(task=task, digest=_seen(waiting_on(state, task, "approval"), shown), by=by))
+    record(state, e.Approved(task=task, digest=_digest_shown(waiting_on(state, task, "approval"), shown), by=by))
     settle(state)
 
 
-def _seen(waiting: Blocker, shown: str | None) -> str:
-    """`shown` is the digest that the operator saw, or the start of it. Without, it is what waits now."""
+def _digest_shown(waiting: Blocker, shown: str | None) -> str:
+    """Expand the digest that the operator saw, or the start of it. Without one, it is that of what waits now."""
     now = waiting.digest or ""
     return now if now.startswith(shown or "") else shown or ""
 

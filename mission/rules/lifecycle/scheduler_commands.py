@@ -1,27 +1,25 @@
-"""What the scheduler does to one mission. Each step is safe to repeat, and does nothing once it is out of date."""
+"""The scheduler's commands. Each is safe to repeat, and does nothing once it is out of date."""
 
 from collections.abc import Collection
 
-from mission.domain import change
 from mission.domain import events as e
 from mission.domain.fleet import Contract, Policy
-from mission.domain.records import Blocker, Step
+from mission.domain.records import Blocker, Demand
 from mission.domain.values import Level
 from mission.rules.lifecycle import planning
-from mission.rules.lifecycle.guards import approval_digest, needs_approval
 from mission.rules.lifecycle.journal import new_token, record, settle
 from mission.rules.state import State
-from mission.rules.verification import required_checks, verdict
+from mission.rules.verification import approval, visibility
 
 
 def may_claim(state: State) -> bool:
-    return state.open and not state.mission.consulting and not state.mission.tried_out
+    return state.is_open and not state.mission.consulting and not state.mission.attempts_spent
 
 
 def claim(
     state: State,
     name: str,
-    demand: str,
+    demand: Demand,
     pool: Contract,
     authority: Level,
     policy: Policy,
@@ -37,13 +35,10 @@ def claim(
     task, step = state.task(name), state.step(name)
     if not task.is_due(state.now) or task.demand != demand:
         return
-    merging = required_checks.merging(state, step)
+    merging = approval.change_to_approve(state, step)
     policy_asks = policy.asks(authority, merging) or pool.asks(authority, merging)
-    if needs_approval(state, task, policy_asks) and task.approved != (shown := approval_digest(state, task, authority)):
-        doubt = ["Its last attempt was cut off and may already have had its effect."] if task.in_doubt else []
-        detail = "\n".join([*doubt, *_proposal(state, step, authority)])
-        blocker = Blocker(missing="approval", name=name, detail=detail, digest=shown)
-        record(state, e.TaskBlocked(task=name, blocker=blocker))
+    if approval.is_required(state, task, policy_asks) and task.approved != approval.task_digest(state, task, authority):
+        record(state, e.TaskBlocked(task=name, blocker=approval.for_task(state, task, authority)))
         return
     event = e.TaskClaimed(
         task=name,
@@ -54,23 +49,14 @@ def claim(
         queue=pool.queue,
         authority=authority,
         policy_asks=policy_asks,
-        consumed=required_checks.consumed(state, step),
+        consumed=visibility.consumed(state, step),
     )
     record(state, event)
 
 
-def _proposal(state: State, step: Step, authority: Level) -> list[str]:
-    """What the operator is asked to approve."""
-    base = state.request.base
-    if base and step.inserted and step.id == change.APPLY:
-        where = f"commit to `{change.branch(state.request, state.mission.id)}` in {base.location}, on {base.commit}"
-        return [where, verdict.dossier(required_checks.reviewed(state))]
-    return [step.task.label, f"authority: {authority}", *verdict.hashes(required_checks.consumed(state, step))]
-
-
-def wait_for_fleet(state: State, names: Collection[str], demand: str, blocker: Blocker | None) -> None:
+def wait_for_fleet(state: State, names: Collection[str], demand: Demand, blocker: Blocker | None) -> None:
     """Block tasks on what the fleet lacks, or with `None` free those that were."""
-    for task in state.tasks(names) if state.open else []:
+    for task in state.tasks(names) if state.is_open else []:
         if task.demand != demand:
             continue
         if blocker is None and task.on_fleet:
@@ -95,6 +81,7 @@ def release(state: State, tokens: Collection[str]) -> None:
 
 
 def reclaim(state: State, tokens: Collection[str]) -> None:
+    """Record as lost the running attempts whose leases have run out."""
     for attempt in state.attempts(tokens):
         if attempt.task and attempt.status == "running" and attempt.lease_until and attempt.lease_until <= state.now:
             record(state, e.TaskLost(task=attempt.task, token=attempt.token, lease_until=attempt.lease_until))

@@ -6,7 +6,7 @@ import pytest
 
 from mission import Invalid, Refused
 from mission.config.operator_file import Config
-from mission.domain import cases
+from mission.domain.check_kinds import cases
 from mission.domain.values import canonical
 from mission.intake import submission
 from tests.support.missions import simple

@@ -161,7 +161,7 @@ def test_a_forged_verdict_with_a_mended_chain_breaks_a_rule(project):
     for line in zipfile.ZipFile(project.folder / "proof.zip").read("events.jsonl").splitlines():
         entry = bundle.TypeAdapter(StoredEvent).validate_python(json.loads(line))
         entry = entry._replace(body=entry.body.replace('"passed":false', '"passed":true'))
-        head = entry.link(status.id, head)
+        head = entry.chain_hash(status.id, head)
         forged.append(entry._replace(hash=head))
     with pytest.raises(AuditFailure, match=r"event 6 .* the verdict does not follow its evidence"):
         replay(status.id, forged)

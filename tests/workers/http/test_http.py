@@ -10,10 +10,10 @@ from ipaddress import ip_address
 
 import pytest
 
+from mission.domain.check_kinds import citations
 from tests.support.missions import first_failure, simple
 from tests.support.services import HttpService, Response
 from tests.support.system import free_port
-from workers import citations
 from workers.http import addresses, page_text, transport
 
 PAGE = """<title>Bridges</title><script>var x = "the bridge fell"</script><!-- it was never built -->
@@ -90,7 +90,9 @@ def test_each_false_footnote_is_named_until_the_model_quotes_truly(model_project
     ],
 )
 def test_quotes_match_only_whole_words_of_the_visible_text(document, fault):
-    found = citations.faults(document, {"p": page_text.text(PAGE.encode(), "text/html; charset=utf-8")}.get, ["p"])
+    found = citations.citation_problems(
+        document, {"p": page_text.text(PAGE.encode(), "text/html; charset=utf-8")}.get, ["p"]
+    )
     assert fault in found if fault else found is None
 
 

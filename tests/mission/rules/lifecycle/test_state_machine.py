@@ -12,12 +12,13 @@ from mission import Refused
 from mission.domain import events as e
 from mission.domain.fleet import Contract, Policy
 from mission.domain.mission_file import Specification, Task
-from mission.domain.records import Blob, Blocker, PlannedTask, Report, Request
+from mission.domain.plans import PlannedTask, Request
+from mission.domain.records import Blob, Blocker, Report
 from mission.domain.rows import LIVE
 from mission.ledger import leases, queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules.handoff import job_builder
-from mission.rules.lifecycle import attempt_commands, operator_commands, planning, scheduler_commands
+from mission.rules.lifecycle import attempt_commands, operator_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.replay import compare, replay
 
@@ -92,7 +93,8 @@ class Machine(RuleBasedStateMachine):
     def deliver_to_a_worker(self, pick):
         for token in recent(self.tokens, pick):
             with self.changing(token) as state:
-                self.jobs += attempt_commands.start(state, [token], "worker", LEASE)
+                started = attempt_commands.start(state, [token], "worker", LEASE)
+                self.jobs += [job_builder.job(state, attempt) for attempt in started]
 
     @rule(pick=PICK, how=st.sampled_from(["a", "a", "a", "b", "b", "missing", "exit", "ask"]))
     def report(self, pick, how):
@@ -108,7 +110,7 @@ class Machine(RuleBasedStateMachine):
             with self.ledger.transaction() as connection:
                 # The lease is over at once, so any number of verifiers may be at work on it.
                 for state, attempt in leases.take_reports(connection, {self.id: [token]}, 0, 0):
-                    self.reviews.append((token, attempt.takes, job_builder.verifier_job(state, attempt)))
+                    self.reviews.append((token, attempt.verifier_epoch, job_builder.verifier_job(state, attempt)))
 
     @rule(pick=PICK, result=st.sampled_from(["passed", "passed", "passed", "failed", "error", None]))
     def judge(self, pick, result):
@@ -153,16 +155,14 @@ class Machine(RuleBasedStateMachine):
             if cancel:
                 operator_commands.cancel(state, "test")
             else:
-                operator_commands.replan(
-                    state, plan or planning.current_plan(state), state.mission.revision + 1 - late, "test"
-                )
+                operator_commands.replan(state, plan or state.plan(), state.mission.revision + 1 - late, "test")
                 assert not late
 
     @invariant()
     def the_promises_hold(self):
         with self.ledger.transaction(snapshot=True) as connection:
             entries = list(queries.entries(connection, self.id))
-            rows = unit_of_work.read_state(connection, self.id).source
+            rows = unit_of_work.read_state(connection, self.id).loader
             mission, tasks, tried = rows.mission, rows.tasks(None), rows.attempts(None)
         replayed, _ = replay(self.id, entries)
         compare("missions", {self.id: replayed.mission}, {self.id: mission})
@@ -176,7 +176,7 @@ class Machine(RuleBasedStateMachine):
         assert mission.status != "completed" or not mission.unfinished
         # A running mission always has something that can move.
         assert mission.status != "running" or mission.token or any(t.status in ("ready", "claimed") for t in planned)
-        replayed.woken.clear()
+        replayed.reusable.clear()
         settle(replayed)
         assert not replayed.entries, "a command left something that follows from it unrecorded"
         assert self.final in (None, mission)

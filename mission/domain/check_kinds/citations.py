@@ -1,12 +1,11 @@
-"""Holding a document's footnotes against the sources that its task was given."""
-
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from markdown_it import MarkdownIt
-from mdit_py_plugins.footnote import footnote_plugin
+from mission.domain.check_kinds.check_kind import Placement, TextCheck
+from mission.domain.contexts import CheckContext
+from mission.errors import Fault
 
 MOST_FAULTS = 20
 FORM = 'write it as [^n]: SOURCE "quoted words"'
@@ -19,20 +18,45 @@ UNSPACED = "\u0e00"
 Sources = Callable[[str], str | None]
 
 
-def faults(document: str, sources: Sources, named: list[str]) -> str | None:
-    read = cache(lambda name: None if (text := sources(name)) is None else _plain(text))
+class Citations(TextCheck[bool]):
+    """`citations: true` passes if each footnote quotes a source that the task was given."""
+
+    key = "citations"
+    shape = bool
+    guide = 'true. Each footnote `[^1]: SOURCE "quoted words"` quotes an input, or a URL that a direct need fetched.'
+    can_be_symptom = False
+
+    @property
+    def instructions(self) -> str:
+        form = '[^1]: SOURCE "words quoted exactly from that source"'
+        return f"citations: cite with Markdown footnotes, each on a line as {form}"
+
+    def faults(self, where: Placement) -> Iterator[Fault]:
+        if self.value and where.on_whole:
+            yield Fault(where.place, "no task consumed sources for the whole", "put it on a deliverable or a task")
+
+    def problem(self, text: str, context: CheckContext) -> str | None:
+        return citation_problems(text, context.source_text, context.source_names())
+
+
+def citation_problems(document: str, sources: Sources, named: list[str]) -> str | None:
+    read = cache(lambda name: None if (text := sources(name)) is None else _normalized(text))
     notes, cited = _footnotes(document)
     found = [] if notes or cited else [f"it cites nothing; give each claim a footnote, and {FORM}"]
     defined = {label for label, _ in notes}
     found += [f"[^{label}] has no footnote; {FORM}" for label in dict.fromkeys(cited) if label not in defined]
     for label, note in notes:
-        if len(found) < MOST_FAULTS and (fault := _fault(note, read, named)):
+        if len(found) < MOST_FAULTS and (fault := _problem(note, read, named)):
             found.append(f"[^{label}] {fault}")
     return "\n".join(found[:MOST_FAULTS]) or None
 
 
 def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
-    """Each footnote's label and text, and the labels that are referred to. Code and comments hold neither."""
+    """Return each footnote's label and text, and the labels that are referred to. Code and comments are skipped."""
+    # Every command loads every kind, and these libraries are slow to import.
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.footnote import footnote_plugin
+
     parser = MarkdownIt().use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
     notes: list[tuple[str, list[str]]] = []
     cited, depth = [], 0
@@ -46,10 +70,10 @@ def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
     return [(label, " ".join(parts)) for label, parts in notes], cited
 
 
-def _fault(note: str, read: Sources, named: list[str]) -> str | None:
+def _problem(note: str, read: Sources, named: list[str]) -> str | None:
     if not (parts := FOOTNOTE.fullmatch(note.translate(PLAIN_QUOTES))):
         return f"is not a source and a quote; {FORM}"
-    source, quote = parts[1].strip(), _plain(parts[2].replace('\\"', '"'))
+    source, quote = parts[1].strip(), _normalized(parts[2].replace('\\"', '"'))
     if not any(character.isalnum() for character in quote):
         return "quotes no words"
     try:
@@ -58,23 +82,23 @@ def _fault(note: str, read: Sources, named: list[str]) -> str | None:
         return f"cites {source}, which can't be quoted: {error}"
     if text is None:
         return f"cites {source or 'nothing'}, which this task was not given; it had {', '.join(named[:10]) or 'none'}"
-    return None if _quotes(text, quote) else f"quotes words that are not in {source}: {parts[2][:200]!r}"
+    return None if _has_quote(text, quote) else f"quotes words that are not in {source}: {parts[2][:200]!r}"
 
 
 def _spellings(source: str) -> Iterator[str]:
-    """As it stands, and then without what Markdown and sentences put around a name."""
+    """Yield the name as it stands, and then without what Markdown and sentences put around a name."""
     yield source
     source = source.rstrip(",:;-\u2013\u2014 ")
     link = re.fullmatch(r"\[[^\]]*\]\((\S+)\)", source)
     yield (link[1] if link else source).strip("<>`").removeprefix("./")
 
 
-def _plain(text: str) -> str:
+def _normalized(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).translate(PLAIN_QUOTES).casefold().split())
 
 
-def _quotes(text: str, quote: str) -> bool:
-    """As whole words, so that "safe" is not found in "unsafe", nor "5" in "2.5"."""
+def _has_quote(text: str, quote: str) -> bool:
+    """Search for whole words, so that "safe" is not found in "unsafe", nor "5" in "2.5"."""
 
     def spaced(character: str) -> bool:
         return character.isalnum() and character < UNSPACED

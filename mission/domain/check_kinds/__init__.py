@@ -1,0 +1,26 @@
+"""The kinds of check, one in each module. docs/contributing.md shows how to add one."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from mission.domain.check_kinds.check_kind import CheckKind
+
+# Each is `module:Class`. Messages and the guide for models list them in this order.
+REGISTERED = (
+    "command:Command",
+    "contains:Contains",
+    "matches:Matches",
+    "json_schema:JsonSchema",
+    "sections:Sections",
+    "citations:Citations",
+    "cases:Cases",
+    "http_probe:HttpProbe",
+    "reproducible:Reproducible",
+    "review:Review",
+    "plugin_check:PluginCheck",
+    "confirm:Confirm",
+)
+
+CHECK_KINDS: dict[str, type[CheckKind[Any]]] = {
+    kind.key: kind for kind in (resolve_name(f"{__name__}.{name}") for name in REGISTERED)
+}

@@ -1,0 +1,145 @@
+"""The base classes of every kind of check, and the results that a check can give."""
+
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from mission.domain.contexts import CheckContext
+from mission.domain.records import Evidence, EvidenceKind, Result
+from mission.errors import Fault, Place
+
+if TYPE_CHECKING:
+    from mission.domain.mission_file import Check, Specification, Task
+
+V = TypeVar("V")
+
+LARGEST_TEXT_BYTES = 256 * 2**20
+
+
+def evidence(result: Result | None, output: str = "", **facts: Any) -> Evidence:
+    """Make a check's result: `passed`, `failed`, or `error` if it could not be run. The verifier adds the label."""
+    return Evidence(kind="check", label="", result=result, output=output, **facts)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a check stands in a mission file."""
+
+    place: Place
+    specification: "Specification"
+    rules_version: int
+    on_whole: bool = False
+    # The task whose work it checks, if the plan has one.
+    task: "Task | None" = None
+
+
+class CheckKind(Generic[V]):
+    """A kind of check. An instance wraps one check, and `value` is what the file has under the kind's key."""
+
+    key: ClassVar[str] = ""
+    # The pydantic type of the value.
+    shape: ClassVar[Any]
+    # What a model that writes checks is told of it. Without this, the model is not told.
+    guide: ClassVar[str] = ""
+    # Which of the keys `file` and `with` it takes.
+    options: ClassVar[tuple[str, ...]] = ()
+    default_seconds: ClassVar[float] = 600
+    evidence_kind: ClassVar[EvidenceKind] = "check"
+
+    # Whether passing proves something. One that doesn't count can only veto.
+    counts: ClassVar[bool] = True
+    can_be_symptom: ClassVar[bool] = True
+    # Whether it reads exactly one file, so that admission has to know which.
+    reads_file: ClassVar[bool] = False
+    # Whether it can see a change to the world, and not only stored files.
+    sees_effects: ClassVar[bool] = False
+    # Whether its result can change with time, so that it runs again at the end of the mission.
+    live: ClassVar[bool] = False
+    calls_model: ClassVar[bool] = False
+    reruns_task: ClassVar[bool] = False
+
+    def __init__(self, check: "Check", value: V) -> None:
+        self.check, self.value = check, value
+
+    @classmethod
+    def normalize(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Rewrite the check as it was typed, before its shape is validated."""
+        return given
+
+    @property
+    def label(self) -> str:
+        """Its name in every view."""
+        return f"{self.key}: {self.value.strip()}" if isinstance(self.value, str) else self.key
+
+    @property
+    def instructions(self) -> str:
+        """What the agent or model that has to pass it is told."""
+        return " ".join(filter(None, [self.label, self.detail, self.check.file and f"(on {self.check.file})"]))
+
+    @property
+    def detail(self) -> str:
+        """What `instructions` need beside the label."""
+        return ""
+
+    @property
+    def urls(self) -> list[str]:
+        """The URLs that it requests."""
+        return []
+
+    @property
+    def question(self) -> str | None:
+        """What the operator is asked, if it is the operator who decides."""
+        return None
+
+    @property
+    def sealed_file(self) -> str | None:
+        """A fixture that it alone reads, and that is in no check's folder."""
+        return None
+
+    def faults(self, where: Placement) -> Iterable[Fault]:
+        """Find what admission refuses in this check. A new rule has to test `where.rules_version`."""
+        return ()
+
+    def sealed_file_faults(self, place: Place, lines: Iterable[str] | None) -> Iterable[Fault]:
+        """Find what is wrong with the content of `sealed_file`. `lines` is None if there is no such file."""
+        return ()
+
+    def run(self, context: CheckContext) -> Evidence:
+        """Run the check. An exception is recorded as an error, which never passes."""
+        return evidence("error", f"this verifier can't run `{self.key}`")
+
+    def run_without_work(self, context: CheckContext) -> Evidence:
+        """Run the check on an empty output, to show that it can fail."""
+        return self.run(context)
+
+
+class TextCheck(CheckKind[V]):
+    """A check on the text of one file."""
+
+    options = ("file",)
+    reads_file = True
+
+    def problem(self, text: str, context: CheckContext) -> str | None:
+        """Say what is wrong with the text, or return None if it passes. Its lines end in `\\n`, and it has no BOM."""
+        return f"this verifier can't run `{self.key}`"
+
+    def run(self, context: CheckContext) -> Evidence:
+        file = context.file or ""
+        if (source := context.open_file(file)) is None:
+            return evidence("failed", f"there is no file `{file}`")
+        with source:
+            data = source.read(LARGEST_TEXT_BYTES + 1)
+        if len(data) > LARGEST_TEXT_BYTES:
+            return evidence("error", f"`{file}` is over {LARGEST_TEXT_BYTES // 2**20} MB; use a `run` check")
+        try:
+            text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        except UnicodeDecodeError as error:
+            return evidence("failed", f"`{file}` is not UTF-8 text: {error.reason} at byte {error.start}")
+        with context.time_limit():
+            problem = self.problem(text, context)
+        return evidence("passed") if problem is None else evidence("failed", problem)
+
+
+def how_it_starts(text: str) -> str:
+    return f"it starts: {text[:300]}" if text else "it is empty"

@@ -1,0 +1,20 @@
+from mission.domain.check_kinds.check_kind import CheckKind
+from mission.domain.contexts import CheckContext
+from mission.domain.records import Evidence
+from mission.domain.values import Text, canonical
+
+
+class PluginCheck(CheckKind[str]):
+    """`plugin: NAME` passes if the operator's `@check` function returns True."""
+
+    key = "plugin"
+    shape = Text
+    options = ("file", "with")
+    sees_effects = True
+
+    @property
+    def detail(self) -> str:
+        return canonical(self.check.params) if self.check.params else ""
+
+    def run(self, context: CheckContext) -> Evidence:
+        return context.call_plugin(self.value)

@@ -1,0 +1,23 @@
+from mission.domain.contexts import TaskContext
+from mission.domain.records import Report
+from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.values import Text
+
+
+class Agent(TaskKind[str]):
+    """`agent: PROMPT` runs the pool's coding agent in the sandbox."""
+
+    key = "agent"
+    shape = Text
+    guide = "a prompt for a coding agent."
+    options = ("edits",)
+    default_attempts = 3
+    requires = "agent"
+    inspects = ("project", "repository")
+
+    @property
+    def prompt(self) -> str:
+        return self.value
+
+    def run(self, context: TaskContext) -> Report:
+        return Report(exit_code=context.run_agent())

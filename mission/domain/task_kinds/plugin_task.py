@@ -1,0 +1,29 @@
+from mission.domain.contexts import TaskContext
+from mission.domain.records import Report
+from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.values import Text, canonical
+
+
+class PluginTask(TaskKind[str]):
+    """`uses: NAME` calls one of the operator's `@adapter` functions."""
+
+    key = "uses"
+    shape = Text
+    guide = 'a plugin\'s name, with its parameters in "with".'
+    options = ("with",)
+    # A plugin may declare more, which only its pool knows.
+    authority = "observe"
+    requires = "plugin"
+    batchable = True
+
+    @property
+    def adapter(self) -> str:
+        return self.value
+
+    @property
+    def label(self) -> str:
+        return f"uses: {self.value} {canonical(self.task.params) if self.task.params else ''}".strip()
+
+    def run(self, context: TaskContext) -> Report:
+        context.call_plugin(self.value)
+        return Report()

@@ -1,0 +1,27 @@
+from mission.domain.contexts import TaskContext
+from mission.domain.records import Report
+from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.values import Level, Text
+
+
+class Shell(TaskKind[str]):
+    """`run: COMMAND` runs a bash command in the sandbox."""
+
+    key = "run"
+    shape = Text
+    guide = "a bash command, in a sandbox with python3 and no network."
+    options = ("network", "edits")
+    requires = "sandbox"
+    inspects = ("project", "repository")
+    batchable = True
+
+    @property
+    def least_authority(self) -> Level:
+        return "communicate" if self.task.network else self.authority
+
+    @property
+    def can_be_rerun(self) -> bool:
+        return not self.task.network
+
+    def run(self, context: TaskContext) -> Report:
+        return Report(exit_code=context.run_command(self.value, self.task.network))

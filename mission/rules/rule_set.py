@@ -1,0 +1,71 @@
+"""The rules that may differ between releases. `versions` lists each set that there has been."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from mission.domain.mission_file import Specification, Task
+from mission.domain.plans import PlannedTask, Request, Step
+from mission.errors import Fault, Invalid
+from mission.rules import graph
+
+Plan = Mapping[str, PlannedTask]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What an admission rule judges."""
+
+    specification: Specification
+    # Empty if the mission is yet to be planned.
+    tasks: Mapping[str, Task]
+    planned: bool
+    rules_version: int
+
+    @cached_property
+    def makers(self) -> dict[str, str]:
+        """Each covered deliverable, and the task that makes it."""
+        return graph.covers(self.specification, self.tasks)
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    version: int
+    # What is wrong with a specification and its tasks, and then with the files that they turned out to name.
+    admission: tuple[Callable[[Draft], Iterable[Fault]], ...]
+    file_admission: tuple[Callable[[Request, Plan], Iterable[Fault]], ...]
+    # Why an untrusted plan has to wait for the operator. Each is given the old plan, the new one, and the tasks whose
+    # last attempt may have had its effect.
+    weakening: tuple[Callable[[Plan, Plan, set[str]], Iterable[str]], ...]
+    # Each adds steps or traits to an admitted plan. It is given the mission's id too.
+    compilers: tuple[Callable[[str, Request, dict[str, Step]], dict[str, Step]], ...]
+
+    # A task fails at this many lost workers, or identical failures in a row. A planner gets this many drafts.
+    most_losses: int
+    most_repeats: int
+    most_drafts: int
+    # The wait before a task is tried again grows from the first to the longest.
+    first_backoff_seconds: float
+    longest_backoff_seconds: float
+    longest_outage_wait_seconds: float
+
+    def faults(self, specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
+        """Find every fault in one pass. `tasks` is None for a mission that is yet to be planned."""
+        draft = Draft(specification, tasks or {}, tasks is not None, self.version)
+        return [fault for rule in self.admission for fault in rule(draft)]
+
+    def file_faults(self, request: Request, plan: Plan) -> list[Fault]:
+        return [fault for rule in self.file_admission for fault in rule(request, plan)]
+
+    def admit(self, request: Request, plan: Plan | None) -> None:
+        """Raise Invalid unless the plan can be run and proved."""
+        tasks = None if plan is None else {name: planned.task for name, planned in plan.items()}
+        if faults := self.faults(request.specification, tasks) or (plan and self.file_faults(request, plan)):
+            raise Invalid(faults)
+
+    def compile(self, mission_id: str, request: Request, plan: Plan) -> dict[str, Step]:
+        """Turn an admitted plan into its steps, in order."""
+        steps = graph.steps(request.specification, plan)
+        for compiler in self.compilers:
+            steps = compiler(mission_id, request, steps)
+        return steps

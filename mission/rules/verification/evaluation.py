@@ -1,0 +1,124 @@
+"""From the verdicts on its tasks to how a revision ends."""
+
+from mission.domain.paths import under
+from mission.domain.records import Delivered, Evaluation, Evidence, Outcome
+from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.values import format_duration
+from mission.rules import budget
+from mission.rules.state import State
+from mission.rules.verification import verdict, visibility
+
+STOPS = {
+    "attempts": "failed",
+    "repeats": "failed in the same way three times running",
+    "losses": "lost its worker five times",
+    "hidden": "has used up its tries at a hidden check",
+    "rejected": "was rejected by the operator",
+}
+
+
+def _last_failure(state: State, task: TaskRow) -> list[Evidence]:
+    if task.status == "done" or task.failed_token is None or not task.failures:
+        return []
+    return state.attempt(task.failed_token).evidence
+
+
+def delivered(state: State) -> dict[str, Delivered]:
+    """Say of each deliverable whether it is verified, failed or missing."""
+    found = {name: Delivered(status="missing") for name in state.request.specification.deliverables}
+    state.tasks(state.mission.covers.values())
+    for name, maker in state.mission.covers.items():
+        task = state.task(maker)
+        if state.mission.closing and not state.request.specification.deliverables[name].file:
+            found[name] = _after_closing(state, name, task)
+        elif task.status == "done":
+            files = visibility.deliverable_files(state, name)
+            found[name] = Delivered(status="verified", task=maker, token=task.passed_token, files=files)
+        elif _has_failed(state, name, task):
+            found[name] = Delivered(status="failed", task=maker, token=task.failed_token)
+        else:
+            found[name] = Delivered(status="missing", task=maker)
+    return found
+
+
+def _has_failed(state: State, name: str, maker: TaskRow) -> bool:
+    evidence = _last_failure(state, maker)
+    if any(item.against and item.deliverable == name for item in evidence):
+        return True
+    # An audit that finishes without a word on one of its questions has failed at that question.
+    report = state.attempt(maker.failed_token or "").report if evidence else None
+    specification = state.request.specification
+    if specification.intent != "assess" or report is None or report.error or report.exit_code:
+        return False
+    return (path := specification.deliverables[name].file) is not None and not under(report.outputs, path)
+
+
+def _after_closing(state: State, name: str, maker: TaskRow) -> Delivered:
+    """Judge a deliverable that counts only once every closing step has passed. The first holds its files."""
+    closing = state.tasks(state.mission.closing)
+    review = closing[0]
+    if all(task.status == "done" for task in closing):
+        return Delivered(status="verified", task=maker.id, token=review.passed_token, files=review.outputs)
+    if review.status == "failed":
+        return Delivered(status="failed", task=maker.id, token=review.failed_token)
+    built_in = {each.key for each in state.step(review.id).required or [] if each.built_in}
+    against = (item for item in _last_failure(state, maker) if item.against)
+    if any(item.deliverable == name or item.key in built_in for item in against):
+        return Delivered(status="failed", task=maker.id, token=maker.failed_token)
+    return Delivered(status="missing", task=maker.id)
+
+
+def is_due(state: State) -> bool:
+    """Whether the whole is ready to be judged."""
+    mission = state.mission
+    return state.is_open and not (mission.unfinished or mission.token or mission.planning.pending_failure)
+
+
+def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Evaluation:
+    """Decide how a revision ends whose tasks are all done."""
+    deliverables = delivered(state)
+    if verdict.passes(state, attempt, evidence) and all(item.status == "verified" for item in deliverables.values()):
+        return Evaluation(outcome="verified", deliverables=deliverables, evidence=evidence)
+    lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
+    deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
+    reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
+    return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
+
+
+def _named(deliverables: list[str]) -> str:
+    more = f" and {len(deliverables) - 5} more" if len(deliverables) > 5 else ""
+    return "the deliverable " + ", ".join(f"`{name}`" for name in deliverables[:5]) + more
+
+
+def early_ending(state: State) -> Evaluation | None:
+    """Decide how a revision ends that can't get all its tasks done. Return None while it still can."""
+    mission = state.mission
+    if state.overdue:
+        reason = f"its time budget of {format_duration(mission.budget.time or 0)} ran out"
+        return Evaluation(outcome="timed_out", reason=reason, deliverables=delivered(state))
+    if mission.planning.pending_failure:
+        return None
+    wants_more = not mission.active and (mission.ready or mission.status == "created")
+    out_of_attempts = wants_more and mission.attempts_spent
+    # A verdict that has been deferred pays again for each review that was answered.
+    if out_of_attempts or (mission.outage and budget.overspent(mission.budget, mission.tokens, mission.usd)):
+        reason = budget.describe_spent(mission) or ""
+        return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
+    if mission.active or mission.ready or mission.waiting or not mission.unfinished:
+        return None
+    failed = [task for task in state.all_tasks() if task.status == "failed"]
+    deliverables = delivered(state)
+    if state.step(failed[0].id).precondition:
+        seen_to_pass = any(item.result == "failed" and item.key for item in _last_failure(state, failed[0]))
+        reason = f"the {failed[0].id} {'did not show' if seen_to_pass else 'could not be checked'}"
+        return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables)
+    short = [name for name, item in deliverables.items() if item.status == "failed"]
+    outcome: Outcome = "task_failed"
+    if any(task.stopped_by == "hidden" for task in failed):
+        outcome = "budget_exhausted"
+    elif short:
+        outcome = "objective_failed"
+    reason = "; ".join(f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}" for task in failed[:5])
+    more = f"; and {len(failed) - 5} more" if len(failed) > 5 else ""
+    more += f"; {_named(short)} did not pass" if short else ""
+    return Evaluation(outcome=outcome, reason=reason + more, deliverables=deliverables)

@@ -1,0 +1,93 @@
+"""Which stored files each attempt and each check may see."""
+
+from collections.abc import Collection
+
+from mission.domain.jobs import CheckJob, Patches
+from mission.domain.paths import under
+from mission.domain.plans import Patch, Request, RequiredCheck, Step
+from mission.domain.records import Files
+from mission.domain.rows import AttemptRow
+from mission.domain.values import digest
+from mission.rules.state import State
+
+
+def consumed(state: State, step: Step) -> Files:
+    """Collect what a task is given beside the mission's inputs: its files, its needs' outputs and upstream patches."""
+    files = dict(step.files)
+    for need in state.tasks(step.task.needs):
+        files.update(need.outputs)
+    for patch, editor in zip(step.patches, state.tasks([patch.task for patch in step.patches]), strict=True):
+        files.update(under(editor.outputs, patch.path))
+    return files
+
+
+def fingerprint(state: State, step: Step) -> str:
+    """Hash all that a task's work and its verdict depend on, beside the specification."""
+    read = {name: deliverable_files(state, name) for name, maker in step.reads.items() if maker != step.id}
+    return digest([step.task, consumed(state, step), read, step.sources])
+
+
+def deliverable_files(state: State, name: str, outputs: Files | None = None) -> Files:
+    """Select a deliverable's files from the given outputs, or else from those that its task passed with."""
+    path = state.request.specification.deliverables[name].file
+    if path is None:
+        return {}
+    return under(state.task(state.mission.covers[name]).outputs if outputs is None else outputs, path)
+
+
+def _all_deliverables(state: State) -> Files:
+    return {path: blob for name in state.mission.covers for path, blob in deliverable_files(state, name).items()}
+
+
+def produced(state: State, attempt: AttemptRow) -> Files:
+    """Collect the files that an attempt's verdict is about."""
+    if attempt.task:
+        return attempt.report.outputs if attempt.report else {}
+    closing = state.mission.closing
+    return _all_deliverables(state) | (state.task(closing[0]).outputs if closing else {})
+
+
+def _patches(state: State, attempt: AttemptRow) -> tuple[list[Patch], list[Patch]]:
+    """List the patches that an attempt's checks see, and those of them that make up the tree that is checked."""
+    if attempt.task:
+        step = state.step(attempt.task)
+        return [*step.patches, *step.final_patches], step.final_patches
+    final = state.step(state.mission.closing[0]).final_patches if state.mission.closing else []
+    return final, final
+
+
+def subject(state: State, attempt: AttemptRow, required: RequiredCheck) -> Files:
+    """Collect what the plan puts in a check's folder."""
+    outputs = produced(state, attempt)
+    everything = attempt.consumed | outputs
+    if required.scope == "task":
+        return everything
+    if required.scope == "whole":
+        return everything | _all_deliverables(state)
+    files = {path: everything[path] for _, path in _patches(state, attempt)[0] if path in everything}
+    if required.deliverable:
+        files |= deliverable_files(state, required.deliverable, outputs)
+        for other in state.request.specification.deliverables[required.deliverable].reads:
+            files |= deliverable_files(state, other, outputs if state.mission.covers[other] == attempt.task else None)
+    return files
+
+
+def check_job(state: State, attempt: AttemptRow, required: RequiredCheck) -> CheckJob:
+    # A plan's sealed files are hidden from its own checks alone. It can't take a fixture from the specification's.
+    sealed = state.mission.sealed if required.scope == "task" else []
+    files = subject(state, attempt, required)
+    patches = {patch: files[patch.path] for patch in _patches(state, attempt)[1]}
+    return check_job_on(state.request, required, files, patches, sealed)
+
+
+def check_job_on(
+    request: Request, required: RequiredCheck, files: Files, patches: Patches, sealed: Collection[str] = ()
+) -> CheckJob:
+    """Add the inputs and fixtures that a check may see to the files that it is about."""
+    given = {} if required.blind else request.fixtures
+    unseen = {*sealed, *(check.kind.sealed_file for check in request.specification.all_checks)} if given else ()
+    fixtures = {path: blob for path, blob in given.items() if path not in unseen}
+    # The specification's files go last, so that nothing that a plan chose can stand in for them.
+    return CheckJob(
+        required, files | request.inputs | fixtures, patches, given.get(required.check.kind.sealed_file or "")
+    )

@@ -1,0 +1,42 @@
+"""Every version of the rules. A mission keeps the one that it was created under, and is audited by it.
+
+A released version never changes. To tighten a rule, add the next version, as docs/contributing.md shows.
+"""
+
+from mission.rules import diagnosis
+from mission.rules.admission import check_rules, file_rules, intent_rules, plan_rules, specification_rules, weakening
+from mission.rules.coding import closing_steps, repository_rules
+from mission.rules.rule_set import RuleSet
+
+V1 = RuleSet(
+    version=1,
+    admission=(
+        specification_rules.paths,
+        specification_rules.deliverables,
+        intent_rules.of_specification,
+        repository_rules.of_specification,
+        plan_rules.coverage,
+        plan_rules.each_task,
+        plan_rules.producers,
+        plan_rules.cycles,
+        repository_rules.of_plan,
+        intent_rules.of_plan,
+        check_rules.each_check,
+    ),
+    file_admission=(file_rules.overlaps, repository_rules.of_files),
+    weakening=(weakening.lost_checks, weakening.bypassed_approvals, repository_rules.widened_edits),
+    compilers=(diagnosis.add_symptom_step, closing_steps.add_closing_steps),
+    most_losses=5,
+    most_repeats=3,
+    most_drafts=3,
+    first_backoff_seconds=0.5,
+    longest_backoff_seconds=60,
+    longest_outage_wait_seconds=300,
+)
+
+RULE_SETS = {rules.version: rules for rules in (V1,)}
+
+
+def latest() -> RuleSet:
+    """Return the rules that a new mission gets."""
+    return RULE_SETS[max(RULE_SETS)]

@@ -1,0 +1,89 @@
+"""The part of `mission.domain.contexts` that checks and tasks share."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO
+
+from mission.domain.http_requests import Response
+from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.records import Files, Usage
+from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, ModelCallFailed
+from workers.coding import revision
+from workers.context import WorkerContext
+from workers.interrupt import StopSignal
+from workers.output_log import Log
+
+
+class BaseJobContext:
+    mission: MissionContext
+    files: Files
+    patches: Patches
+    sources: Sequence[CitableSource]
+    seconds: float
+
+    def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
+        self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup
+        self._limited = False
+
+    def log(self, data: bytes) -> None:
+        self.output.write(data)
+
+    @contextmanager
+    def time_limit(self, grace_seconds: float = 0) -> Iterator[None]:
+        if self._limited:
+            yield
+            return
+        self._limited = True
+        try:
+            with self.stop.after(self.seconds + grace_seconds):
+                yield
+        finally:
+            self._limited = False
+
+    def open_file(self, path: str) -> IO[bytes] | None:
+        return self._open(path, self.files, self.patches)
+
+    def _open(self, path: str, files: Files, patches: Patches) -> IO[bytes] | None:
+        if blob := files.get(path):
+            return self.worker.scratch.fetch(blob).open("rb")
+        if (base := self.mission.request.base) is None or path in base.private:
+            return None
+        with revision.opened(self.worker.scratch, base, patches, self.stop) as at:
+            return None if (data := at.read_file(path)) is None else io.BytesIO(data)
+
+    def http_get(self, url: str, follow: bool = True) -> Response:
+        # Libraries are imported on first use, so that a worker which runs only commands carries none of them.
+        from workers.http import transport
+
+        with self.time_limit():
+            return transport.get(url, self.worker.hosts(self.mission), follow)
+
+    def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
+        if self.worker.gateway is None:
+            raise ModelCallFailed(NO_MODEL)
+        # The gateway's own limit has to come first, as its message says more.
+        with self.time_limit(grace_seconds=1):
+            prompt = self._as_prompt(files) + prompt
+            reply = self.worker.gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
+        return reply.text, reply.usage
+
+    def _as_prompt(self, files: Files) -> str:
+        """Show files to a model. A fetched page goes by its URL and as its visible text, since that may be cited."""
+        from workers.http import page_text
+
+        observed = {source.path: source.observation for source in self.sources}
+        parts, room = [], LARGEST_PROMPT_BYTES
+        for path, blob in sorted(files.items()):
+            seen = observed.get(path)
+            if blob.size > (page_text.LARGEST_HTML_BYTES if seen else room) or room < 0:
+                limit = f"{LARGEST_PROMPT_BYTES // 2**20} MB"
+                raise ModelCallFailed(f"with `{path}` the prompt is over {limit}; give it less to read")
+            try:
+                data = self.worker.scratch.fetch(blob).read_bytes()
+                text = page_text.text(data, seen.content_type if seen else "text/plain")
+            except ValueError as error:
+                text = f"(left out, as {error})"
+            room -= len(text)
+            parts.append(f'<file source="{seen.url if seen else path}">\n{text.rstrip()}\n</file>\n\n')
+        return "".join(parts)
