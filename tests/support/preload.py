@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from mission.system.linux import die_with_parent
 
 PACKAGES = ("mission", "scheduler", "tasks", "workers")
-# These run when they are imported, or are slow to load and seldom needed.
-LEFT_OUT = ("__main__", "migrations", "starters", "mcp", "flower")
+# These are run as `__main__`, are not meant for importing, or are slow to load and seldom needed.
+LEFT_OUT = ("__main__", "supervisor", "migrations", "starters", "mcp", "flower")
 # Celery imports these only when they are first used.
 LIBRARIES = (
     *("billiard.popen_fork", "billiard.queues", "billiard.sharedctypes", "billiard.synchronize"),
