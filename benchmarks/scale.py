@@ -107,9 +107,9 @@ def cost(client: Client) -> str:
     ledger, lines = Ledger(home().database_url("postgres")), []
 
     def written() -> tuple[int, int]:
-        with ledger.transaction() as connection:
+        with ledger.transaction() as session:
             query = "SELECT pg_current_wal_lsn() - '0/0', pg_database_size(current_database())"
-            return tuple(map(int, connection.execute(query).fetchone()))
+            return tuple(map(int, session.driver.execute(query).fetchone()))
 
     for name, graph in (("chain", workload.chain(500)), ("fan", workload.fan(5000))):
         before, (log, size) = cpu_seconds(), written()
@@ -207,13 +207,13 @@ def tick(client: Client) -> str:
     one = with_mission.mission(workload.chain(1))
     stuck = one | {"tasks": {"t0": one["tasks"]["t0"] | {"requires": ["absent"]}}}
     ended = client.wait(client.submit(with_mission.mission(workload.chain(3)))).id
-    with Ledger(home().database_url("postgres")).transaction() as connection:
+    with Ledger(home().database_url("postgres")).transaction() as session:
         # Copies of one, in each table that a tick reads.
         for table, owner, *keys in (["missions", "id"], ["tasks", "mission_id"], ["attempts", "mission_id", "token"]):
             renamed = ", ".join(f"'{key}', t.{key} || n" for key in (owner, *keys))
             copy = f"jsonb_populate_record(t, jsonb_build_object({renamed}))"
             rows = f"SELECT c.* FROM mission.{table} t, generate_series(1, 10000) n, {copy} c WHERE t.{owner} = %s"
-            connection.execute(f"INSERT INTO mission.{table} {rows}", [ended])
+            session.driver.execute(f"INSERT INTO mission.{table} {rows}", [ended])
     client.wait([client.submit(stuck) for _ in range(1000)][-1])
     return f"{empty * 1000:.1f} ms with none, and {timed(coordinator.tick, 200) * 1000:.1f} ms"
 

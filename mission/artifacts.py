@@ -16,8 +16,10 @@ class CorruptArtifact(MissionError):
 
 
 class Store(Protocol):
+    """A source of artifacts. Readers take this, and `Ledger.artifacts` alone decides where a ledger's are kept."""
+
     def read(self, blob: Blob) -> Iterator[bytes]:
-        """The bytes in pieces. Raises Damaged after the last if they aren't the blob's."""
+        """Yield a blob's bytes in pieces. Raise `CorruptArtifact` after the last if they don't match its hash."""
 
 
 class Local:

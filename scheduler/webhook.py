@@ -12,7 +12,7 @@ from typing import NoReturn
 from mission.errors import MissionError, Refused
 from mission.ledger import listings, outbox, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.ledger.outbox import Notice
+from mission.ledger.tables import Notices
 from mission.views.status import list_blockers
 
 TIMEOUT_SECONDS = 10
@@ -36,22 +36,22 @@ class Sender:
         with self._ledger.transaction() as connection:
             if (notice := outbox.lease_next(connection, 2 * TIMEOUT_SECONDS)) is None:
                 return False
-        if problem := self._post(f"{notice['mission_id']}-{notice['seq']}", self._body(notice)):
-            log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice["mission_id"]})
+        if problem := self._post(f"{notice.mission_id}-{notice.seq}", self._body(notice)):
+            log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice.mission_id})
         with self._ledger.transaction() as connection:
             (outbox.retry_later if problem else outbox.delete)(connection, notice)
         return True
 
-    def _body(self, notice: Notice) -> str:
+    def _body(self, notice: Notices) -> str:
         with self._ledger.transaction(snapshot=True) as connection:
-            state = unit_of_work.read_state(connection, notice["mission_id"])
+            state = unit_of_work.read_state(connection, notice.mission_id)
             tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, MOST_BLOCKERS))
-        waiting = [] if notice["outcome"] else list_blockers(state.mission, tasks)
+        waiting = [] if notice.outcome else list_blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}
-        data |= {name: notice[name] for name in ("seq", "status", "outcome", "revision")}
+        data |= {name: getattr(notice, name) for name in ("seq", "status", "outcome", "revision")}
         told = [each.model_dump(include={"task", "missing", "name", "remedy"}) for each in waiting]
-        kind = "mission.ended" if notice["outcome"] else "mission.blocked"
-        return json.dumps({"type": kind, "timestamp": notice["at"].isoformat(), "data": data | {"blockers": told}})
+        kind = "mission.ended" if notice.outcome else "mission.blocked"
+        return json.dumps({"type": kind, "timestamp": notice.at.isoformat(), "data": data | {"blockers": told}})
 
     def _post(self, name: str, body: str) -> str | None:
         """What went wrong, without the URL, which may itself be a secret."""

@@ -1,7 +1,6 @@
 """What attempts and verdicts produce. These never change once stored: events carry them, and rows hold them."""
 
 from datetime import datetime
-from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -39,12 +38,6 @@ class Demand(Frozen):
     repository: str | None = None
     # Whether its verdict needs a verifier that has a model.
     reviewed: bool = False
-
-
-@lru_cache(1024)
-def demand_of(text: str) -> Demand:
-    """Parse a stored demand. Most of a plan's tasks have the same one."""
-    return Demand.model_validate_json(text)
 
 
 class Blocker(Frozen):

@@ -4,7 +4,7 @@ A field is always given a new value and never changed in place: that is how the 
 """
 
 from datetime import datetime
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
@@ -31,6 +31,9 @@ Adviser = Literal["planner", "decider"]
 # An attempt at a task, the evaluation of the whole result, or a consultation of a model.
 AttemptKind = Literal["work", "evaluation", "planner", "decider"]
 Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
+# Marks an integer whose column has 64 bits, and not 32.
+INT64 = "int64"
+Int64 = Annotated[int, INT64]
 
 LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
 
@@ -71,7 +74,7 @@ class MissionRow(Row):
     # The budget's, or 0 once its tokens or dollars are spent.
     max_attempts: int | None = None
     deadline: datetime | None = None
-    tokens: int = 0
+    tokens: Int64 = 0
     usd: float = 0
     hidden_failures: dict[str, int] = {}
     # Every sealed file that any plan has named, such as one of `cases`. No check of a task sees one.

@@ -2,22 +2,24 @@
 
 from datetime import datetime
 
+from pydantic_core import to_jsonable_python
+from sqlmodel import col, func, select
+
 from mission.domain.fleet import pools
-from mission.ledger import listings, membership, scheduling
-from mission.ledger.connection import LedgerSession, value
+from mission.ledger import aggregates, listings, membership, scheduling
+from mission.ledger.sql_session import LedgerSession
+from mission.ledger.tables import Missions
 
 MOST_MISSIONS = 100
-WAITING = "SELECT coalesce(sum(ready), 0), coalesce(sum(waiting), 0) FROM mission.missions WHERE outcome IS NULL"
-SHOWN = {"id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed"}
+SHOWN = ("id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed")
 
 
-def snapshot(connection: LedgerSession) -> tuple[datetime, dict[str, object]]:
-    now: datetime = value(connection, "SELECT now()")
-    members, moving = membership.members(connection), scheduling.in_flight_attempts(connection)
+def snapshot(session: LedgerSession) -> tuple[datetime, dict[str, object]]:
+    now = session.exec(select(func.now())).one()
+    members, attempts = membership.members(session), scheduling.in_flight_attempts(session)
     present = [member for member in members if member.present]
-    by_status = connection.execute("SELECT status, count(*) FROM mission.missions GROUP BY status").fetchall()
-    ((ready, blocked),) = connection.execute(WAITING).fetchall()
-    newest = listings.missions(connection, MOST_MISSIONS)
+    by_status = session.exec(select(col(Missions.status), func.count()).group_by(Missions.status)).all()
+    tasks, newest = aggregates.task_counts(session), listings.missions(session, MOST_MISSIONS)
     return now, {
         "at": now,
         "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},
@@ -28,18 +30,18 @@ def snapshot(connection: LedgerSession) -> tuple[datetime, dict[str, object]]:
                 "capabilities": pool.capabilities,
                 "authority": pool.authority,
                 "slots": sum(member.slots for member in present if member.contract == pool),
-                "running": sum(each.queue == pool.queue and each.status == "running" for each in moving),
+                "running": sum(each.queue == pool.queue and each.status == "running" for each in attempts),
             }
             for pool in pools(members)
         ],
         "backlog": {
-            "ready": ready,
-            "blocked": blocked,
-            **{status: sum(each.status == status for each in moving) for status in ("claimed", "running", "reported")},
-            "expired_leases": sum(each.status == "running" and not each.leased for each in moving),
+            "ready": tasks["ready"],
+            "blocked": tasks["blocked"],
+            **{status: sum(each.status == status for each in attempts) for status in scheduling.IN_FLIGHT},
+            "expired_leases": sum(each.status == "running" and not each.leased for each in attempts),
         },
         "missions": {
-            "counts": dict(by_status),
-            "newest": [row.model_dump(mode="json", include=SHOWN) for row in newest],
+            "counts": dict(sorted(by_status)),
+            "newest": to_jsonable_python([{name: getattr(row, name) for name in SHOWN} for row in newest]),
         },
     }

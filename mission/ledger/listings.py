@@ -1,64 +1,22 @@
-"""What the pages ask of the ledger. No task or attempt is read that a page has no room for."""
+"""The queries behind the dashboard's pages. No task or attempt is read that a page has no room for."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from sqlalchemy import Subquery
+from sqlmodel import Text, case, cast, col, desc, func, or_, select, tuple_
+
 from mission.domain import events as e
-from mission.domain.events import StoredEvent
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.ledger.connection import LedgerSession, column, records, value
+from mission.ledger.queries import EVENT_COLUMNS, event
+from mission.ledger.sql_session import LedgerSession, select_many
+from mission.ledger.tables import Artifacts, Attempts, Holdings, Missions, Tasks
 
-LARGEST_EVENT_READ = 2**21
-
-MISSIONS = """
-    SELECT * FROM mission.missions
-    WHERE (starts_with(id, lower(%(text)s)) OR strpos(lower(objective), lower(%(text)s)) > 0)
-      AND %(status)s IN ('', status)
-      AND (created_at, id) < (
-          coalesce((SELECT created_at FROM mission.missions WHERE id = %(before)s), 'infinity'), %(before)s)
-    ORDER BY created_at DESC, id DESC LIMIT %(most)s
-"""
-# The document is searched as text, since Postgres won't look inside one that holds a NUL.
-WAITING = """
-    SELECT id FROM mission.missions
-    WHERE outcome IS NULL AND (waiting > 0 OR blocker IS NOT NULL OR strpos(planning::text, '"proposal"') > 0)
-    ORDER BY created_at LIMIT %s
-"""
-# A claimed task is shown as its attempt stands.
-SHOWN = """
-    SELECT t.*, coalesce((SELECT status FROM mission.attempts WHERE t.status = 'claimed' AND token = t.token),
-                         t.status) AS shown
-    FROM mission.tasks t WHERE mission_id = %(mission)s AND revision = %(revision)s
-"""
-KINDS = f"""
-    SELECT regexp_replace(id, '[_.-]*[0-9].*', '*'), shown, count(*) FROM ({SHOWN}) t
-    GROUP BY 1, 2 ORDER BY min(position)
-"""
-TASKS = f"""
-    SELECT id, shown, attempts, pool, cause FROM ({SHOWN}) t
-    WHERE strpos(lower(id), lower(%(text)s)) > 0 AND %(status)s IN ('', shown)
-    ORDER BY status = 'failed' DESC, blocker IS NOT NULL DESC, status = 'claimed' DESC, status = 'done', position
-    OFFSET %(skip)s LIMIT %(most)s
-"""
-WITH_BLOCKERS = "SELECT id FROM mission.tasks WHERE mission_id = %s AND blocker IS NOT NULL ORDER BY on_fleet LIMIT %s"
-# A mission's latest attempts are found from its latest events, which are in order.
-LATEST_TASKS = f"""
-    SELECT task FROM mission.events WHERE mission_id = %s AND type = '{e.TaskClaimed.type}' ORDER BY seq DESC LIMIT %s
-"""
-LATEST_ATTEMPTS = """
-    SELECT * FROM mission.attempts WHERE mission_id = %s AND task = ANY(%s::text[]) AND status <> 'released'
-    ORDER BY claimed_at DESC LIMIT %s
-"""
-REVISING = f"""
-    SELECT seq, type, version, at, task, CASE WHEN octet_length(body) < {LARGEST_EVENT_READ} THEN body ELSE '' END, hash
-    FROM mission.events WHERE mission_id = %s AND type = ANY(%s::text[]) ORDER BY seq
-"""
-HELD = """
-    SELECT size FROM mission.holdings JOIN mission.artifacts USING (sha256) WHERE mission_id = %s AND sha256 = %s
-"""
+LARGEST_EVENT_READ_BYTES = 2**21
 
 
-class Listed(NamedTuple):
+class TaskSummary(NamedTuple):
     id: str
     status: str
     attempts: int
@@ -67,47 +25,84 @@ class Listed(NamedTuple):
 
 
 def missions(
-    connection: LedgerSession, most: int, text: str = "", status: str = "", before: str = ""
-) -> list[MissionRow]:
-    """Newest first, from the one after `before`, so that a page stays put while missions arrive."""
-    found = records(connection, MISSIONS, {"text": text, "status": status, "before": before, "most": most})
-    return list(map(MissionRow.model_validate, found))
+    session: LedgerSession, most: int, text: str = "", status: str = "", before: str = ""
+) -> Sequence[MissionRow]:
+    """List missions, newest first. A page starts after the mission `before`, so it stays put while others arrive."""
+    query = select(Missions).order_by(desc(Missions.created_at), desc(Missions.id)).limit(most)
+    if text:
+        in_objective = func.strpos(func.lower(Missions.objective), func.lower(text)) > 0
+        query = query.where(or_(func.starts_with(Missions.id, func.lower(text)), in_objective))
+    if status:
+        query = query.where(Missions.status == status)
+    if created_at := before and session.exec(select(Missions.created_at).where(Missions.id == before)).first():
+        query = query.where(tuple_(Missions.created_at, Missions.id) < (created_at, before))
+    return session.exec(query).all()
 
 
-def waiting_missions(connection: LedgerSession, most: int) -> list[str]:
-    return column(connection, WAITING, [most])
+def waiting_missions(session: LedgerSession, most: int) -> Sequence[str]:
+    """List the unfinished missions that have a blocker or a proposed plan, oldest first."""
+    # The document is searched as text, since Postgres won't look inside one that holds a NUL.
+    has_proposal = func.strpos(cast(Missions.planning, Text), '"proposal"') > 0
+    waits = or_(Missions.waiting > 0, col(Missions.blocker).is_not(None), has_proposal)
+    query = select(Missions.id).where(col(Missions.outcome).is_(None), waits)
+    return session.exec(query.order_by(col(Missions.created_at)).limit(most)).all()
 
 
-def blocked_task_ids(connection: LedgerSession, mission: MissionRow, most: int) -> list[str]:
-    """Those that wait for a person's word come first."""
-    return column(connection, WITH_BLOCKERS, [mission.id, most]) if mission.waiting else []
+def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int) -> Sequence[str]:
+    """List the tasks that have a blocker. Those that wait for a person come first."""
+    query = select(Tasks.id).where(Tasks.mission_id == mission.id, col(Tasks.blocker).is_not(None))
+    return session.exec(query.order_by(col(Tasks.on_fleet)).limit(most)).all() if mission.waiting else []
 
 
-def task_counts_by_group(connection: LedgerSession, mission: MissionRow) -> dict[str, dict[str, int]]:
-    """How many tasks are in each state, for each name up to its first digit."""
-    found: dict[str, dict[str, int]] = {}
-    for kind, status, count in connection.execute(KINDS, {"mission": mission.id, "revision": mission.revision}):
-        found.setdefault(kind, {})[status] = count
-    return found
+def _planned_tasks(mission: MissionRow) -> Subquery:
+    """Select the current plan's tasks, each with the status to show. A claimed task shows its attempt's."""
+    live = select(Attempts.status).where(Tasks.status == "claimed", Attempts.token == Tasks.token).scalar_subquery()
+    query = select(Tasks, func.coalesce(live, Tasks.status).label("shown"))
+    return query.where(Tasks.mission_id == mission.id, Tasks.revision == mission.revision).subquery()
 
 
-def tasks(connection: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int) -> list[Listed]:
-    """What has failed, waits or is under way comes first."""
-    given = {"mission": mission.id, "revision": mission.revision, "text": text, "status": status}
-    return [Listed(*row) for row in connection.execute(TASKS, given | {"skip": skip, "most": most})]
+def task_counts_by_group(session: LedgerSession, mission: MissionRow) -> dict[str, dict[str, int]]:
+    """Count the tasks in each status, grouped by their names up to the first digit."""
+    task = _planned_tasks(mission).c
+    group = func.regexp_replace(task.id, "[_.-]*[0-9].*", "*")
+    query = select(group, task.shown, func.count()).group_by(group, task.shown).order_by(func.min(task.position))
+    counts: dict[str, dict[str, int]] = {}
+    for name, status, count in session.exec(query):
+        counts.setdefault(name, {})[status] = count
+    return counts
 
 
-def latest_attempts(connection: LedgerSession, mission_id: str, most: int) -> list[AttemptRow]:
-    names = column(connection, LATEST_TASKS, [mission_id, most])
-    return list(map(AttemptRow.model_validate, records(connection, LATEST_ATTEMPTS, [mission_id, names, most])))
+def tasks(
+    session: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int
+) -> list[TaskSummary]:
+    """List the tasks that match. Those that have failed, wait or are under way come first."""
+    task = _planned_tasks(mission).c
+    query = select_many(task.id, task.shown, task.attempts, task.pool, task.cause)
+    query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
+    if status:
+        query = query.where(task.shown == status)
+    order = [task.status != "failed", task.blocker.is_(None), task.status != "claimed", task.status == "done"]
+    return [TaskSummary(*row) for row in session.exec(query.order_by(*order, task.position).offset(skip).limit(most))]
 
 
-def revision_events(connection: LedgerSession, mission_id: str) -> list[StoredEvent]:
-    """The events that begin, carry work into and end each revision. A very large one comes without its body."""
-    types = [e.PlanCommitted.type, e.TaskKept.type, e.Evaluated.type]
-    return [StoredEvent(*row) for row in connection.execute(REVISING, [mission_id, types])]
+def latest_attempts(session: LedgerSession, mission_id: str, most: int) -> Sequence[AttemptRow]:
+    # No index orders a mission's attempts by time, but its events are in order.
+    claims = select(event.task).where(event.mission_id == mission_id, event.type == e.TaskClaimed.type)
+    names = session.exec(claims.order_by(desc(event.seq)).limit(most)).all()
+    own = select(Attempts).where(Attempts.mission_id == mission_id, col(Attempts.task).in_(names))
+    return session.exec(own.where(Attempts.status != "released").order_by(desc(Attempts.claimed_at)).limit(most)).all()
 
 
-def find_artifact(connection: LedgerSession, mission_id: str, sha256: str) -> Blob | None:
-    size = value(connection, HELD, [mission_id, sha256])
+def revision_events(session: LedgerSession, mission_id: str) -> list[e.StoredEvent]:
+    """List the events that begin, carry work into and end each revision. A very large one comes without its body."""
+    body = case((func.octet_length(event.body) < LARGEST_EVENT_READ_BYTES, event.body), else_="")
+    query = select_many(*(EVENT_COLUMNS | {"body": body}).values()).where(event.mission_id == mission_id)
+    query = query.where(event.type.in_([e.PlanCommitted.type, e.TaskKept.type, e.Evaluated.type]))
+    return [e.StoredEvent(*row) for row in session.exec(query.order_by(event.seq))]
+
+
+def find_artifact(session: LedgerSession, mission_id: str, sha256: str) -> Blob | None:
+    """Describe an artifact, if this mission holds it."""
+    held = select(Artifacts.size).join(Holdings).where(Holdings.mission_id == mission_id, Holdings.sha256 == sha256)
+    size = session.exec(held).first()
     return None if size is None else Blob(sha256=sha256, size=size)

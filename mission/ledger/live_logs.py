@@ -1,23 +1,26 @@
-"""What running attempts have printed so far."""
+"""What running attempts have printed so far. A live log is not an event."""
 
-from mission.ledger.connection import LedgerSession
+import sqlmodel
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, func, select
 
-# A commit whose answer was lost is sent again, perhaps with more in it.
-APPEND = """
-    INSERT INTO mission.logs (token, position, data) VALUES (%(token)s, %(position)s, %(data)s)
-    ON CONFLICT (token, position) DO UPDATE SET data = excluded.data
-"""
-LIVE_LOG = "SELECT position, data FROM mission.logs WHERE token = %s AND position + length(data) > %s ORDER BY position"
+from mission.ledger.sql_session import LedgerSession
+from mission.ledger.tables import Logs
 
 
-def append(connection: LedgerSession, token: str, position: int, data: bytes) -> None:
-    connection.execute(APPEND, {"token": token, "position": position, "data": data})
+def append(session: LedgerSession, token: str, position: int, data: bytes) -> None:
+    piece = insert(Logs).values(token=token, position=position, data=data)
+    # A commit whose answer was lost is sent again, perhaps with more in it.
+    session.exec(piece.on_conflict_do_update(Logs.__table__.primary_key, set_={"data": piece.excluded.data}))
 
 
-def read(connection: LedgerSession, token: str, offset: int) -> bytes:
-    pieces = connection.execute(LIVE_LOG, [token, offset])
-    return b"".join(data[max(offset - position, 0) :] for position, data in pieces)
+def read(session: LedgerSession, token: str, offset: int) -> bytes:
+    pieces = select(Logs.position, Logs.data).where(
+        Logs.token == token, Logs.position + func.length(Logs.data) > offset
+    )
+    found = session.exec(pieces.order_by(col(Logs.position)))
+    return b"".join(data[max(offset - position, 0) :] for position, data in found)
 
 
-def delete(connection: LedgerSession, token: str) -> None:
-    connection.execute("DELETE FROM mission.logs WHERE token = %s", [token])
+def delete(session: LedgerSession, token: str) -> None:
+    session.exec(sqlmodel.delete(Logs).where(col(Logs.token) == token))

@@ -2,7 +2,10 @@
 
 from typing import Literal
 
-from mission.ledger.connection import LedgerSession, value
+from sqlmodel import func, select
+
+from mission.ledger import hot_path
+from mission.ledger.sql_session import LedgerSession
 
 Lock = Literal["artifacts", "dispatch", "migration"]
 
@@ -10,17 +13,14 @@ Lock = Literal["artifacts", "dispatch", "migration"]
 SPACE = 0x4D49534E
 NUMBERS: dict[Lock, int] = {"artifacts": 1, "dispatch": 2, "migration": 3}
 
-HOLD = f"SELECT pg_advisory_xact_lock({SPACE}, %s)"
-SHARE = f"SELECT pg_advisory_xact_lock_shared({SPACE}, %s)"
+
+def acquire(session: LedgerSession, lock: Lock) -> None:
+    session.exec(select(func.pg_advisory_xact_lock(SPACE, NUMBERS[lock])))
 
 
-def acquire(connection: LedgerSession, lock: Lock) -> None:
-    connection.execute(HOLD, [NUMBERS[lock]])
+def acquire_shared(session: LedgerSession, lock: Lock) -> None:
+    session.exec(select(func.pg_advisory_xact_lock_shared(SPACE, NUMBERS[lock])))
 
 
-def try_acquire(connection: LedgerSession, lock: Lock) -> bool:
-    return bool(value(connection, f"SELECT pg_try_advisory_xact_lock({SPACE}, %s)", [NUMBERS[lock]]))
-
-
-def acquire_shared(connection: LedgerSession, lock: Lock) -> None:
-    connection.execute(SHARE, [NUMBERS[lock]])
+def try_acquire(session: LedgerSession, lock: Lock) -> bool:
+    return session.exec_tuned(hot_path.TRY_LOCK, [SPACE, NUMBERS[lock]]).fetchone() == (True,)

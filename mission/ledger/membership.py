@@ -1,69 +1,73 @@
-"""The registry of workers, verifiers and schedulers, and what has been learnt of their pools."""
+"""The fleet's workers, verifiers and schedulers, and the scores of their pools."""
 
 import json
 from datetime import timedelta
 from functools import lru_cache
 
+from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlmodel import Text, any_, bindparam, col, delete, distinct, func, select, true
+
 from mission.domain.fleet import Member
-from mission.domain.values import canonical
-from mission.ledger.connection import LedgerSession
+from mission.ledger import hot_path
+from mission.ledger.sql_session import LedgerSession
+from mission.ledger.tables import Attempts, Members, Missions, Scores, Tasks
 
-HALF_LIFE = timedelta(days=30)
+STALE_AFTER = timedelta(days=1)
+SCORE_HALF_LIFE = timedelta(days=30)
 
-FACTS = 'role, slots, "limit", contract, policy, model'
-MEMBERS = """
-    SELECT id, role, slots, "limit", contract::text, policy::text, model::text, seen_at, present_until > now()
-    FROM mission.members ORDER BY id
-"""
-ANNOUNCE = f"""
-    INSERT INTO mission.members (id, {FACTS}, seen_at, present_until)
-    VALUES (%s, %s, %s, %s, %s, %s, %s, now(), now() + %s)
-    ON CONFLICT (id) DO UPDATE SET (slots, seen_at, present_until) = (excluded.slots, now(), excluded.present_until)
-"""
+_half_lives = func.date_part("epoch", func.now() - Scores.at) / SCORE_HALF_LIFE.total_seconds()
 # Capped, because Postgres raises an error where a float would underflow.
-DECAYED = f"s.score * power(0.5, least(extract(epoch FROM now() - s.at) / {HALF_LIFE.total_seconds()}, 100))"
-SCORES = f"SELECT pool, adapter, {DECAYED} FROM mission.scores s"
-REWARD = f"""
-    INSERT INTO mission.scores AS s (pool, adapter, score, at)
-    SELECT a.pool, a.adapter, count(DISTINCT t.mission_id), now()
-    FROM mission.tasks t, LATERAL (SELECT pool, adapter FROM mission.attempts WHERE token = t.passed_token LIMIT 1) a
-    WHERE t.mission_id = ANY(%s::text[])
-      AND t.revision = (SELECT revision FROM mission.missions WHERE id = t.mission_id)
-    GROUP BY a.pool, a.adapter ORDER BY a.pool, a.adapter
-    ON CONFLICT (pool, adapter) DO UPDATE SET score = {DECAYED} + excluded.score, at = now()
-"""
+_score_now = Scores.score * func.power(0.5, func.least(_half_lives, 100))
+SCORES = select(Scores.pool, Scores.adapter, _score_now)
+
+_passed = select(Attempts.pool, Attempts.adapter).where(Attempts.token == Tasks.passed_token).limit(1).lateral()
+_points = insert(Scores.__table__).from_select(
+    ["pool", "adapter", "score", "at"],
+    select(_passed.c.pool, _passed.c.adapter, func.count(distinct(Tasks.mission_id)), func.now())
+    .join_from(Tasks, _passed, true())
+    .where(Tasks.mission_id == any_(bindparam("mission_ids", type_=ARRAY(Text))))
+    .where(Tasks.revision == select(Missions.revision).where(Missions.id == Tasks.mission_id).scalar_subquery())
+    .group_by(*_passed.c)
+    .order_by(*_passed.c),
+)
+ADD_SCORES = _points.on_conflict_do_update(
+    Scores.__table__.primary_key, set_={"score": _score_now + _points.excluded.score, "at": func.now()}
+)
 
 
-def heartbeat(connection: LedgerSession, member: Member, present_seconds: float) -> None:
-    documents = (each and canonical(each) for each in (member.contract, member.policy, member.model))
-    facts = [member.id, member.role, member.slots, member.limit, *documents]
-    connection.execute(ANNOUNCE, [*facts, timedelta(seconds=present_seconds)])
+def heartbeat(session: LedgerSession, member: Member, present_seconds: float) -> None:
+    """Register a member, or renew its registration, so that it counts as present for `present_seconds`."""
+    fixed = {name: value for name, value in member if name in Members.model_fields}
+    present_until = func.now() + timedelta(seconds=present_seconds)
+    renewed = {"slots": member.slots, "seen_at": func.now(), "present_until": present_until}
+    session.exec(insert(Members).values(fixed | renewed).on_conflict_do_update(index_elements=["id"], set_=renewed))
 
 
-def members(connection: LedgerSession) -> list[Member]:
+def members(session: LedgerSession) -> list[Member]:
     return [
-        _member(*facts).model_copy(update={"seen_at": seen_at, "present": present})
-        for *facts, seen_at, present in connection.again(MEMBERS).fetchall()
+        _parse_member(*declared).model_copy(update={"seen_at": seen_at, "present": present})
+        for *declared, seen_at, present in session.exec_tuned(hot_path.MEMBERS).fetchall()
     ]
 
 
 @lru_cache(4096)
-def _member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> Member:
-    """Every dispatch reads the fleet, which seldom changes."""
+def _parse_member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> Member:
     contract, policy, model = (text and json.loads(text) for text in documents)
-    facts = {"id": name, "role": role, "slots": slots, "limit": limit}
-    return Member.model_validate(facts | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
+    declared = {"id": name, "role": role, "slots": slots, "limit": limit}
+    # During an upgrade, a newer member may declare more than this release knows of.
+    return Member.model_validate(declared | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
 
 
-def delete_stale(connection: LedgerSession) -> None:
-    connection.execute("DELETE FROM mission.members WHERE present_until < now() - interval '1 day'")
+def delete_stale(session: LedgerSession) -> None:
+    session.exec(delete(Members).where(col(Members.present_until) < func.now() - STALE_AFTER))
 
 
-def scores(connection: LedgerSession) -> dict[tuple[str, str], float]:
-    return {(pool, adapter): score for pool, adapter, score in connection.execute(SCORES)}
+def scores(session: LedgerSession) -> dict[tuple[str, str], float]:
+    """Return the present score of each pool and adapter."""
+    return {(pool, adapter): score for pool, adapter, score in session.exec(SCORES)}
 
 
-def add_scores(connection: LedgerSession, mission_ids: list[str]) -> None:
-    """A point to each pool, for each kind of task that it did in a mission that ended verified."""
+def add_scores(session: LedgerSession, mission_ids: list[str]) -> None:
+    """Give each pool a point for each adapter that it ran in each of these verified missions."""
     if mission_ids:
-        connection.execute(REWARD, [mission_ids])
+        session.exec(ADD_SCORES, params={"mission_ids": mission_ids})

@@ -1,37 +1,41 @@
 """The webhook's outbox. A notice commits with the change that it tells of, and stays until it has been received."""
 
-from typing import Any
+from datetime import timedelta
 
-from mission.ledger.connection import LedgerSession, records
+import sqlmodel
+from sqlalchemy import ColumnElement
+from sqlmodel import and_, col, func, select, tuple_, update
+
+from mission.ledger.sql_session import LedgerSession
+from mission.ledger.tables import Notices
 
 FIRST_WAIT_SECONDS = 2
 LONGEST_WAIT_SECONDS = 600
-
-NEXT = """
-    UPDATE mission.notices n SET tries = tries + 1, due = now() + make_interval(secs => %s)
-    WHERE (mission_id, seq) = (
-        SELECT mission_id, seq FROM mission.notices WHERE due <= now() ORDER BY due LIMIT 1 FOR UPDATE SKIP LOCKED
-    ) RETURNING n.*
-"""
-THIS = "mission_id = %(mission_id)s AND seq = %(seq)s"
-BACKOFF = f"least({FIRST_WAIT_SECONDS} * 2 ^ least(tries - 1, 20), {LONGEST_WAIT_SECONDS})"
-
-Notice = dict[str, Any]
+# A notice that no scheduler has tried in this time shows that none has a webhook.
+UNTRIED_LIFETIME = timedelta(minutes=1)
 
 
-def lease_next(connection: LedgerSession, lease_seconds: float) -> Notice | None:
-    """It comes due again after `lease_seconds`, in case its sender dies."""
-    return next(iter(records(connection, NEXT, [lease_seconds])), None)
+def lease_next(session: LedgerSession, lease_seconds: float) -> Notices | None:
+    """Take the notice that is due first. It comes due again after `lease_seconds`, in case its sender dies."""
+    due = select(Notices.mission_id, Notices.seq).where(Notices.due <= func.now()).order_by(col(Notices.due))
+    first = due.limit(1).with_for_update(skip_locked=True).correlate(None).scalar_subquery()
+    leased = update(Notices).where(tuple_(Notices.mission_id, Notices.seq) == first).returning(Notices)
+    return session.scalar(leased.values(tries=Notices.tries + 1, due=func.now() + timedelta(seconds=lease_seconds)))
 
 
-def delete(connection: LedgerSession, notice: Notice) -> None:
-    connection.execute(f"DELETE FROM mission.notices WHERE {THIS}", notice)
+def retry_later(session: LedgerSession, notice: Notices) -> None:
+    wait = timedelta(seconds=min(FIRST_WAIT_SECONDS * 2 ** min(notice.tries - 1, 20), LONGEST_WAIT_SECONDS))
+    session.exec(update(Notices).where(_is(notice)).values(due=func.now() + wait))
 
 
-def retry_later(connection: LedgerSession, notice: Notice) -> None:
-    connection.execute(f"UPDATE mission.notices SET due = now() + {BACKOFF} * interval '1 s' WHERE {THIS}", notice)
+def delete(session: LedgerSession, notice: Notices) -> None:
+    session.exec(sqlmodel.delete(Notices).where(_is(notice)))
 
 
-def delete_untried(connection: LedgerSession) -> None:
-    """Those that no scheduler has tried in a minute, which shows that none has a webhook."""
-    connection.execute("DELETE FROM mission.notices WHERE tries = 0 AND due < now() - interval '1 minute'")
+def delete_untried(session: LedgerSession) -> None:
+    untried = and_(Notices.tries == 0, Notices.due < func.now() - UNTRIED_LIFETIME)
+    session.exec(sqlmodel.delete(Notices).where(untried))
+
+
+def _is(notice: Notices) -> ColumnElement[bool]:
+    return and_(Notices.mission_id == notice.mission_id, Notices.seq == notice.seq)

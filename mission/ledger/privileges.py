@@ -1,45 +1,33 @@
-"""Database roles, so that Postgres itself keeps a worker from judging its own work."""
+"""Database roles and their rights, so that Postgres itself keeps a worker from judging its own work.
+
+SQLAlchemy has no expressions for roles, grants or policies, so those statements are text.
+"""
 
 from collections.abc import Iterator, Mapping
 
 from psycopg import sql
+from sqlmodel import column, func, select, table
 
 from mission.domain import events as e
 from mission.ledger import locks
-from mission.ledger.connection import Ledger, LedgerSession, column, value
+from mission.ledger.connection import Ledger, LedgerSession
 
 # What follows from any change to a task, whoever made it.
 SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
 PLANNING = (e.PlanCommitted, e.PlanProposed)
+JUDGING = (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred)
+DECIDING = (e.PlanApproved, e.PlanRejected, e.Approved, e.Rejected, e.Answered, e.Cancelled)
 DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.TaskLost, *SETTLING)
 
+# The events that each role may record.
 EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "worker": (e.TaskStarted, e.TaskReported),
     "scheduler": DISPATCHING,
     # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
-    "verifier": (
-        e.TaskVerified,
-        e.TaskAsked,
-        e.ConfirmationAsked,
-        e.Deferred,
-        e.Consulted,
-        e.TasksAdded,
-        *PLANNING,
-        *DISPATCHING,
-    ),
-    "operator": (
-        e.Created,
-        *PLANNING,
-        e.PlanApproved,
-        e.PlanRejected,
-        e.Approved,
-        e.Rejected,
-        e.Answered,
-        e.Cancelled,
-        *SETTLING,
-    ),
+    "verifier": (*JUDGING, e.Consulted, e.TasksAdded, *PLANNING, *DISPATCHING),
+    "operator": (e.Created, *PLANNING, *DECIDING, *SETTLING),
 }
-_MOVING = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
+_LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
 GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",
@@ -48,18 +36,25 @@ GRANTS = {
         "INSERT, UPDATE, DELETE ON logs",
         "INSERT, UPDATE ON members",
     ],
-    "scheduler": [*_MOVING, "INSERT, UPDATE, DELETE ON members, notices"],
-    "verifier": [*_MOVING, "INSERT ON steps, tasks", "UPDATE (step) ON steps", "INSERT, UPDATE ON members, scores"],
+    "scheduler": [*_LIFECYCLE_GRANTS, "INSERT, UPDATE, DELETE ON members, notices"],
+    "verifier": [
+        *_LIFECYCLE_GRANTS,
+        "INSERT ON steps, tasks",
+        "UPDATE (step) ON steps",
+        "INSERT, UPDATE ON members, scores",
+    ],
     "operator": [
-        *_MOVING,
+        *_LIFECYCLE_GRANTS,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",
         "DELETE ON missions, artifacts",
     ],
 }
 
+_roles = table("pg_roles", column("rolname"), column("rolsuper"), column("rolcreaterole")).c
 
-def _limits(role: str) -> Iterator[tuple[str, str, str]]:
-    """Each limit on which rows a role may write: its table, the command, and the condition."""
+
+def _policies(role: str) -> Iterator[tuple[str, str, str]]:
+    """Yield each row security policy that limits a role's writes: its table, its command and its condition."""
     yield "events", "INSERT", f"WITH CHECK (type IN ({', '.join(repr(event.type) for event in EVENTS[role])}))"
     if role == "worker":
         yield (
@@ -79,48 +74,50 @@ def _limits(role: str) -> Iterator[tuple[str, str, str]]:
 
 
 def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
-    """Make the roles and set their rights. False if they are missing and this login may not make roles.
+    """Make the roles and set their rights. Return False if they are missing and this login may not make roles.
 
     A role can log in only once it has been given a password.
     """
-    with ledger.transaction() as connection:
-        locks.acquire(connection, "migration")
-        existing = column(connection, "SELECT rolname FROM pg_roles")
-        able = value(connection, "SELECT rolsuper OR rolcreaterole FROM pg_roles WHERE rolname = current_user")
+    with ledger.transaction() as session:
+        locks.acquire(session, "migration")
+        existing = session.exec(select(_roles.rolname)).all()
+        able = session.scalar(
+            select(_roles.rolsuper | _roles.rolcreaterole).where(_roles.rolname == func.current_user())
+        )
         absent = [role for role in EVENTS if f"mission_{role}" not in existing]
         if absent and not able:
             return False
         for role in absent:
             # Roles belong to the whole server, so another database's migration may be making this one too.
             caught = "EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL"
-            connection.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
+            session.driver.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
         for role, password in passwords.items():
-            _set_password(connection, f"mission_{role}", password)
-        connection.execute("; ".join(_statements()), prepare=False)
+            _set_password(session, f"mission_{role}", password)
+        session.driver.execute("; ".join(_statements()))
     return True
 
 
-def _set_password(connection: LedgerSession, role: str, password: str) -> None:
+def _set_password(session: LedgerSession, role: str, password: str) -> None:
     # Hashed here, so that the server's log never holds the password.
-    hashed = connection.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
-    connection.execute(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
+    hashed = session.driver.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
+    session.driver.execute(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
 
 
 def _statements() -> Iterator[str]:
     yield "SET LOCAL search_path = mission"
     # All at once and in the order that work takes them, so that a running fleet waits and doesn't deadlock.
     yield "LOCK TABLE members, missions, attempts, events"
-    for table in ("members", "missions", "attempts", "events"):
-        yield f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY"
-        yield f"DROP POLICY IF EXISTS granted ON {table}"
-        yield f"CREATE POLICY granted ON {table} USING (true)"
+    for name in ("members", "missions", "attempts", "events"):
+        yield f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY"
+        yield f"DROP POLICY IF EXISTS granted ON {name}"
+        yield f"CREATE POLICY granted ON {name} USING (true)"
     for role, grants in GRANTS.items():
         name = f"mission_{role}"
         yield f"GRANT USAGE ON SCHEMA mission TO {name}"
         yield f"REVOKE ALL ON ALL TABLES IN SCHEMA mission FROM {name}"
         yield f"GRANT SELECT ON ALL TABLES IN SCHEMA mission TO {name}"
         yield from (f"GRANT {grant} TO {name}" for grant in [*grants, "INSERT ON events"])
-        for table, command, condition in _limits(role):
-            policy = f"{role}_{command.lower()} ON {table}"
+        for target, command, condition in _policies(role):
+            policy = f"{role}_{command.lower()} ON {target}"
             yield f"DROP POLICY IF EXISTS {policy}"
             yield f"CREATE POLICY {policy} AS RESTRICTIVE FOR {command} TO {name} {condition}"

@@ -1,16 +1,20 @@
-"""The scheduler's questions across missions. Each is answered from an index of live work alone."""
+"""The scheduler's queries across missions. Each is answered from an index of live work alone."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from mission.domain.records import Blocker, Demand, demand_of
-from mission.domain.values import canonical
-from mission.ledger.connection import LedgerSession, column, value
-from mission.rules.batching import LARGEST_BATCH
+from sqlmodel import and_, col, exists, func, literal, select, update
+
+from mission.domain.records import Blocker, Demand
+from mission.ledger import hot_path
+from mission.ledger.columns import parse_demand
+from mission.ledger.sql_session import LedgerSession, select_many
+from mission.ledger.tables import Attempts, Missions, Tasks
 
 
 class FairnessKey(NamedTuple):
-    """How a mission stands. The least goes next."""
+    """A mission's place in the line for slots. The least goes next."""
 
     active: int
     # When it last got a slot, or else was made.
@@ -20,6 +24,8 @@ class FairnessKey(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """A task that is ready to be claimed."""
+
     mission_id: str
     task: str
     demand: Demand
@@ -38,6 +44,7 @@ class InFlightAttempt(NamedTuple):
     queue: str | None
     demand: Demand | None
     sent_seconds_ago: float
+    # Whether it has a live lease, or is deferred.
     leased: bool
     lease_until: datetime | None
     batch: str | None
@@ -48,134 +55,98 @@ class InFlightAttempt(NamedTuple):
         return self.lease_until is not None and not self.leased
 
 
-# The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
-CANDIDATES = f"""
-    WITH RECURSIVE able AS (
-        SELECT id, active, coalesce(served_at, created_at) AS since, served_at IS NOT NULL AS served, batch_size,
-               ranked, least(ready, {LARGEST_BATCH}) AS fills
-        FROM mission.missions
-        WHERE status = 'running' AND ready > 0 AND consulting IS NULL
-          AND (max_attempts IS NULL OR attempts < max_attempts)
-    ), lined_up AS (
-        SELECT *, count(*) OVER ahead AS place, sum(fills) OVER ahead AS filled FROM able
-        WINDOW ahead AS (PARTITION BY ranked ORDER BY active, since ROWS UNBOUNDED PRECEDING)
-    ), kinds AS (
-        SELECT id, active, since, served, batch_size,
-               (SELECT min(demand) FROM mission.tasks WHERE mission_id = m.id AND status = 'ready') AS demand
-        FROM lined_up m
-        WHERE ranked OR (place > %(missions)s::int AND filled > %(most)s::int * {LARGEST_BATCH}) IS NOT TRUE
-      UNION ALL
-        SELECT k.id, k.active, k.since, k.served, k.batch_size,
-               (SELECT min(demand) FROM mission.tasks
-                WHERE mission_id = k.id AND status = 'ready' AND demand > k.demand)
-        FROM kinds k WHERE k.demand IS NOT NULL
+IN_FLIGHT = ("claimed", "running", "reported")
+IS_IN_FLIGHT = col(Attempts.status).in_(IN_FLIGHT)
+
+# Every tick runs these, so they are built once.
+ANY_RUNNING = select(exists().where(col(Missions.status) == "running"))
+OVERDUE = select(Missions.id).where(col(Missions.outcome).is_(None), col(Missions.deadline) <= func.now())
+UNPLANNED = select(Missions.id, col(Missions.blocker)).where(Missions.status == "created")
+IN_FLIGHT_ATTEMPTS = (
+    select_many(
+        *(Attempts.mission_id, Attempts.token, Attempts.status, Attempts.queue),
+        select(col(Tasks.demand))
+        .where(Attempts.status == "claimed", Tasks.mission_id == Attempts.mission_id, Tasks.id == Attempts.task)
+        .scalar_subquery(),
+        func.date_part("epoch", func.now() - Attempts.sent_at),
+        func.coalesce(func.greatest(Attempts.lease_until, Attempts.not_before) > func.now(), False),
+        *(Attempts.lease_until, Attempts.batch, Attempts.verifier_epoch),
     )
-    SELECT k.id, k.demand, (
-        SELECT coalesce(json_agg(json_build_array(id, batchable, priority, position)), '[]') FROM (
-            SELECT id, batchable, priority, position FROM mission.tasks
-            WHERE mission_id = k.id AND demand = k.demand AND status = 'ready'
-              AND (not_before IS NULL OR not_before <= clock_timestamp())
-            ORDER BY priority DESC, position LIMIT %(most)s::int * greatest(k.batch_size, 1)
-        ) t
-    ), k.active, k.since, k.served, k.batch_size
-    FROM kinds k WHERE k.demand IS NOT NULL
-"""
-LOAD = """
-    SELECT pool, queue, count(DISTINCT coalesce(batch, token)) FROM mission.attempts
-    WHERE status IN ('claimed', 'running') GROUP BY pool, queue
-"""
-RUNNING = "SELECT worker, count(*) FROM mission.attempts WHERE status = 'running' GROUP BY worker"
-MOVING = """
-    SELECT a.mission_id, a.token, a.status, a.queue,
-           (SELECT demand FROM mission.tasks t
-            WHERE a.status = 'claimed' AND t.mission_id = a.mission_id AND t.id = a.task),
-           CAST(extract(epoch FROM now() - a.sent_at) AS float),
-           coalesce(greatest(a.lease_until, a.not_before) > now(), false),
-           a.lease_until, a.batch, a.verifier_epoch
-    FROM mission.attempts a WHERE a.status IN ('claimed', 'running', 'reported') ORDER BY a.sent_at
-"""
-BLOCKED_DEMANDS = """
-    WITH RECURSIVE kinds AS (
-        SELECT min(demand) AS demand FROM mission.tasks WHERE on_fleet
-      UNION ALL
-        SELECT (SELECT min(demand) FROM mission.tasks WHERE on_fleet AND demand > k.demand)
-        FROM kinds k WHERE k.demand IS NOT NULL
-    )
-    SELECT k.demand, (SELECT blocker FROM mission.tasks WHERE on_fleet AND demand = k.demand LIMIT 1)
-    FROM kinds k WHERE k.demand IS NOT NULL
-"""
-BLOCKED = "SELECT mission_id, array_agg(id) FROM mission.tasks WHERE on_fleet AND demand = %(demand)s GROUP BY 1"
-READY = "SELECT id FROM mission.tasks WHERE mission_id = %(mission)s AND demand = %(demand)s AND status = 'ready'"
-MARK_SENT = """
-    UPDATE mission.attempts SET sent_at = now() WHERE token IN (
-        SELECT token FROM mission.attempts
-        WHERE token = ANY(%(tokens)s::text[]) AND status IN ('claimed', 'reported')
-          AND sent_at < now() - make_interval(secs => %(late)s)
-        FOR NO KEY UPDATE SKIP LOCKED
-    ) RETURNING token
-"""
-# No query looks inside a document: Postgres raises an error at a NUL in any part of one.
-UNPLANNED = "SELECT id, blocker FROM mission.missions WHERE status = 'created' AND blocker IS NOT NULL"
-OVERDUE = "SELECT id FROM mission.missions WHERE outcome IS NULL AND deadline <= now()"
+    .where(IS_IN_FLIGHT)
+    .order_by(col(Attempts.sent_at))
+)
+# The recursion steps from one distinct demand to the next, so its cost doesn't grow with the tasks that wait.
+_least_demand = select(func.min(col(Tasks.demand)).label("demand")).where(Tasks.on_fleet)
+_found = _least_demand.cte(recursive=True)
+_next_demand = _least_demand.where(Tasks.demand > _found.c.demand).scalar_subquery()
+_demand = _found.union_all(select(_next_demand).where(_found.c.demand.is_not(None))).c.demand
+_blocker = select(col(Tasks.blocker)).where(Tasks.on_fleet, Tasks.demand == _demand).order_by(Tasks.mission_id).limit(1)
+BLOCKED_DEMANDS = select(_demand, _blocker.scalar_subquery()).where(_demand.is_not(None))
 
 
-def candidates(connection: LedgerSession, most: int, missions: int | None) -> list[Candidate]:
-    """Enough ready tasks for `most` messages, of each demand of each mission.
+def candidates(session: LedgerSession, most: int, missions: int | None) -> list[Candidate]:
+    """Find enough ready tasks for `most` messages, of each demand of each mission.
 
     Of the missions that set no priority, only the number in `missions` whose turn is next are looked at, and as many
     more as it takes to fill `most` batches.
     """
-    found = connection.again(CANDIDATES, {"most": most, "missions": missions}).fetchall()
+    found = session.exec_tuned(hot_path.CANDIDATES, {"most": most, "missions": missions}).fetchall()
     return [
-        Candidate(owner, name, demand_of(demand), batchable, priority, position, turn)
-        for owner, demand, tasks, *standing in found
-        for turn in [FairnessKey(*standing)]
+        Candidate(owner, name, parse_demand(demand), batchable, priority, position, key)
+        for owner, demand, tasks, *fairness in found
+        for key in [FairnessKey(*fairness)]
         for name, batchable, priority, position in tasks
     ]
 
 
-def any_running(connection: LedgerSession) -> bool:
-    return bool(value(connection, "SELECT EXISTS (SELECT FROM mission.missions WHERE status = 'running')"))
+def slots_in_use(session: LedgerSession) -> list[tuple[str, str, int]]:
+    """Count the slots that claimed and running attempts take up, by pool and queue. A batch takes one."""
+    return session.exec_tuned(hot_path.SLOTS_IN_USE).fetchall()
 
 
-def slots_in_use(connection: LedgerSession) -> list[tuple[str, str, int]]:
-    """How many slots the claimed and running attempts take up in each pool's queue. A batch takes one."""
-    return [(pool, queue, count) for pool, queue, count in connection.again(LOAD).fetchall()]
+def any_running(session: LedgerSession) -> bool:
+    return session.exec(ANY_RUNNING).one()
 
 
-def running_by_worker(connection: LedgerSession) -> dict[str, int]:
-    return dict(connection.execute(RUNNING).fetchall())
+def running_by_worker(session: LedgerSession) -> dict[str | None, int]:
+    running = select(Attempts.worker, func.count()).where(Attempts.status == "running")
+    return dict(session.exec(running.group_by(Attempts.worker)).all())
 
 
-def in_flight_attempts(connection: LedgerSession) -> list[InFlightAttempt]:
-    return [
-        InFlightAttempt(*row)._replace(demand=row[4] and demand_of(row[4]))
-        for row in connection.again(MOVING).fetchall()
-    ]
+def in_flight_attempts(session: LedgerSession) -> list[InFlightAttempt]:
+    """List them in the order in which their messages were sent."""
+    return [InFlightAttempt(*row) for row in session.exec(IN_FLIGHT_ATTEMPTS)]
 
 
-def blocked_demands(connection: LedgerSession) -> dict[Demand, Blocker]:
-    """Each demand that waits for the fleet, with what it was last seen to lack."""
-    return {demand_of(demand): Blocker.model_validate(found) for demand, found in connection.execute(BLOCKED_DEMANDS)}
+def blocked_demands(session: LedgerSession) -> dict[Demand, Blocker]:
+    """Return each demand that waits for the fleet, with what it was last seen to lack."""
+    return {demand: blocker for demand, blocker in session.exec(BLOCKED_DEMANDS) if blocker}
 
 
-def blocked_tasks(connection: LedgerSession, demand: Demand) -> list[tuple[str, list[str]]]:
-    return [(mission_id, names) for mission_id, names in connection.execute(BLOCKED, {"demand": canonical(demand)})]
+def blocked_tasks(session: LedgerSession, demand: Demand) -> Sequence[tuple[str, Sequence[str]]]:
+    """List the missions that have tasks with this demand waiting for the fleet, each with those tasks."""
+    waiting = select(Tasks.mission_id, func.array_agg(col(Tasks.id))).where(Tasks.on_fleet, Tasks.demand == demand)
+    return session.exec(waiting.group_by(Tasks.mission_id)).all()
 
 
-def ready_tasks(connection: LedgerSession, mission_id: str, demand: Demand) -> list[str]:
-    return column(connection, READY, {"mission": mission_id, "demand": canonical(demand)})
+def ready_tasks(session: LedgerSession, mission_id: str, demand: Demand) -> Sequence[str]:
+    # Dispatch plans a statement before it knows the parameters, so only a literal lets it use the partial index.
+    ready = select(Tasks.id).where(col(Tasks.status) == literal("ready", literal_execute=True))
+    return session.exec(ready.where(Tasks.mission_id == mission_id, Tasks.demand == demand)).all()
 
 
-def overdue_missions(connection: LedgerSession) -> list[str]:
-    return column(connection, OVERDUE)
+def overdue_missions(session: LedgerSession) -> Sequence[str]:
+    return session.exec(OVERDUE).all()
 
 
-def missions_awaiting_model(connection: LedgerSession) -> list[str]:
-    """Missions that wait for a model to plan them."""
-    return [mission_id for mission_id, found in connection.execute(UNPLANNED) if found["missing"] == "adapter"]
+def missions_awaiting_model(session: LedgerSession) -> list[str]:
+    return [mission_id for mission_id, blocker in session.exec(UNPLANNED) if blocker and blocker.missing == "adapter"]
 
 
-def mark_sent(connection: LedgerSession, tokens: list[str], late_seconds: float) -> set[str]:
-    """Those that this caller may send again. Of two schedulers, one gets each."""
-    return set(column(connection, MARK_SENT, {"tokens": tokens, "late": late_seconds}))
+def mark_sent(session: LedgerSession, tokens: list[str], late_seconds: float) -> set[str]:
+    """Return those of the late attempts that this caller may send again. Of two schedulers, one gets each."""
+    is_late = col(Attempts.sent_at) < func.now() - timedelta(seconds=late_seconds)
+    waits = and_(col(Attempts.token).in_(tokens), col(Attempts.status).in_(["claimed", "reported"]))
+    late = select(Attempts.token).where(waits, is_late).with_for_update(key_share=True, skip_locked=True)
+    sent = update(Attempts).where(col(Attempts.token).in_(late)).values(sent_at=func.now())
+    return set(session.scalars(sent.returning(col(Attempts.token))))

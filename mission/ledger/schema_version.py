@@ -2,25 +2,28 @@
 
 from pathlib import Path
 
+from sqlalchemy.schema import CreateSchema
+from sqlmodel import column, func, select, table
+
 from mission.errors import Refused
 from mission.ledger import locks
-from mission.ledger.connection import Ledger, LedgerSession, explained, value
+from mission.ledger.columns import SCHEMA
+from mission.ledger.connection import Ledger, LedgerSession
 
-# A schema of its own keeps these tables apart from a user's in the same database.
-SCHEMA = "mission"
 # The last migration. Revisions are counted, so that a release can tell a newer schema from an older one.
 REVISION = "0003"
 
+_versions = table("alembic_version", column("version_num"), schema=SCHEMA)
 
-def revision(connection: LedgerSession) -> str | None:
-    if value(connection, f"SELECT to_regclass('{SCHEMA}.alembic_version')") is None:
+
+def _stored_revision(session: LedgerSession) -> str | None:
+    if session.exec(select(func.to_regclass(f"{SCHEMA}.{_versions.name}"))).one() is None:
         return None
-    found: str | None = value(connection, f"SELECT version_num FROM {SCHEMA}.alembic_version")
-    return found
+    return session.exec(select(_versions.c.version_num)).first()
 
 
-def require_current(connection: LedgerSession) -> None:
-    found = revision(connection)
+def require_current(session: LedgerSession) -> None:
+    found = _stored_revision(session)
     if found is None:
         raise Refused("this database has no ledger yet; run `mission migrate`")
     if found < REVISION:
@@ -30,34 +33,22 @@ def require_current(connection: LedgerSession) -> None:
 
 
 def migrate(ledger: Ledger) -> None:
-    """All or nothing, and safe to run from several hosts at once."""
-    with ledger.transaction() as connection:
-        found = revision(connection)
-    if found is None or found < REVISION:
-        with explained():
-            _upgrade(ledger)
-    with ledger.transaction() as connection:
-        require_current(connection)
+    """Run the missing migrations, all or none. Several hosts may do this at once."""
+    with ledger.transaction() as session:
+        found = _stored_revision(session)
+    with ledger.transaction() as session:
+        if found is None or found < REVISION:
+            _upgrade(session)
+        require_current(session)
 
 
-def _upgrade(ledger: Ledger) -> None:
-    # Loaded here because they are slow to import, and nearly every start finds nothing to do.
+def _upgrade(session: LedgerSession) -> None:
+    # Alembic is slow to import, and nearly every start finds nothing to do.
     from alembic import command
     from alembic.config import Config
-    from sqlalchemy import NullPool, create_engine
-    from sqlalchemy.exc import DBAPIError
 
-    with ledger.connect() as driver:
-        driver.autocommit, driver.prepare_threshold = False, None
-        engine = create_engine(
-            "postgresql+psycopg://", creator=lambda: driver, poolclass=NullPool, use_native_hstore=False
-        )
-        try:
-            with engine.begin() as connection:
-                locks.acquire(driver, "migration")
-                driver.execute(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}")
-                config = Config(attributes={"connection": connection})
-                config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-                command.upgrade(config, "head")
-        except DBAPIError as error:
-            raise error.orig or error from None
+    locks.acquire(session, "migration")
+    session.connection().execute(CreateSchema(SCHEMA, if_not_exists=True))
+    config = Config(attributes={"connection": session.connection()})
+    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+    command.upgrade(config, "head")

@@ -5,62 +5,46 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from mission.domain.plans import Step
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, select, update
+
+from mission.domain.events import Created
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
-from mission.domain.values import canonical
 from mission.errors import Unknown
-from mission.ledger.connection import Ledger, LedgerSession, value
-from mission.ledger.row_source import STEPS, TASKS, Rows, parsed
-from mission.ledger.writing import write
+from mission.ledger import hot_path
+from mission.ledger.bulk_writer import BulkWriter, Change
+from mission.ledger.connection import Ledger, LedgerSession
+from mission.ledger.row_loader import SqlRowLoader, parse_step
+from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
 
 # Attempts' tokens, by their missions' ids.
 Tokens = Mapping[str, Collection[str]]
 
-READ = "SELECT to_json(m)::text, clock_timestamp() FROM mission.missions m WHERE id = ANY(%s::text[])"
-# In one order for all, so that no two wait for each other. The clock is read outside the subquery, after any wait for
-# the lock, so a mission's events never go back in time.
-LOCK = """
-    SELECT to_json(m)::text, clock_timestamp()
-    FROM (SELECT * FROM mission.missions WHERE id = ANY(%s::text[]) ORDER BY id FOR NO KEY UPDATE) m
-"""
-_TASK, _STEP = (
-    f"({query.format(mission='a.mission_id', revision='a.revision')} AND id = a.task)" for query in (TASKS, STEPS)
-)
-# The columns that `Books.load_rows` wants of an attempt `a`: by itself, or with its task and step.
-ATTEMPT = "a.mission_id, to_json(a)::text, NULL, NULL"
-WITH_WORK = f"a.mission_id, to_json(a)::text, {_TASK}, {_STEP}"
-# A lease is taken without its mission's lock, so whoever would end one has to lock its attempt too.
-LOCK_ATTEMPTS = "SELECT {} FROM (SELECT * FROM mission.attempts WHERE token = ANY(%s::text[]) FOR NO KEY UPDATE) a"
-WORK = f"""
-    SELECT a.mission_id, NULL, CASE WHEN wants_row THEN {_TASK} END, CASE WHEN wants_step THEN {_STEP} END
-    FROM json_to_recordset(%s::json) a (mission_id text, revision int, task text, wants_row bool, wants_step bool)
-"""
-RESERVE = """
-    INSERT INTO mission.missions
-    SELECT * FROM json_populate_record(NULL::mission.missions, %s::json) ON CONFLICT (key) DO NOTHING RETURNING id
-"""
+RESERVE = insert(Missions.__table__).on_conflict_do_nothing(index_elements=["key"]).returning(col(Missions.id))
 
 
 class UnitOfWork:
     """The missions that one transaction has open. It reads and writes for all of them at once."""
 
-    def __init__(self, connection: LedgerSession) -> None:
-        self.session = connection
+    def __init__(self, session: LedgerSession) -> None:
+        self.session = session
         self.states: dict[str, State] = {}
-        self.rows: dict[str, Rows] = {}
+        self.rows: dict[str, SqlRowLoader] = {}
 
     def read(self, ids: Iterable[str]) -> None:
-        self._open(READ, ids)
+        """Open missions without locking them."""
+        self._open(hot_path.READ_MISSIONS, ids)
 
     def lock(self, ids: Iterable[str]) -> None:
-        self._open(LOCK, ids)
+        """Open missions under their row locks, which a change needs."""
+        self._open(hot_path.LOCK_MISSIONS, ids)
 
-    def _open(self, query: str, ids: Iterable[str]) -> None:
+    def _open(self, statement: str, ids: Iterable[str]) -> None:
         absent = list({*ids} - self.states.keys())
-        for text, now in self.session.again(query, [absent]).fetchall() if absent else ():
-            rows = Rows(self.session, text)
+        for text, now in self.session.exec_tuned(statement, [absent]).fetchall() if absent else ():
+            rows = SqlRowLoader(self.session, text)
             self.rows[rows.mission.id], self.states[rows.mission.id] = rows, State(rows.mission, now, RULE_SETS, rows)
 
     def state(self, mission_id: str) -> State:
@@ -69,31 +53,18 @@ class UnitOfWork:
         return self.states[mission_id]
 
     def lock_attempts(self, tokens: Tokens, with_work: bool) -> list[tuple[State, Collection[str]]]:
-        """Their missions first. One that has been pruned is left out."""
+        """Lock missions and then their attempts, and read the tasks and steps too if `with_work`.
+
+        A lease is taken without its mission's lock, so whoever would end one has to lock its attempt too. A mission
+        that has been pruned is left out.
+        """
         self.lock(tokens)
-        query = LOCK_ATTEMPTS.format(WITH_WORK if with_work else ATTEMPT)
-        self.load_rows(self.session.again(query, [[token for own in tokens.values() for token in own]]).fetchall())
+        statement = hot_path.LOCK_ATTEMPTS_WITH_WORK if with_work else hot_path.LOCK_ATTEMPTS
+        self.load_rows(self.session.exec_tuned(statement, [[t for own in tokens.values() for t in own]]).fetchall())
         return [(self.states[mission_id], own) for mission_id, own in tokens.items() if mission_id in self.states]
 
-    def load_rows(self, found: Iterable[tuple[Any, ...]]) -> None:
-        """Rows that a rule would otherwise ask for one by one: a mission's id, an attempt, a task and a step."""
-        for mission_id, attempt_text, task_text, step_text in found:
-            if (state := self.states.get(mission_id)) is None:
-                continue
-            if attempt_text:
-                attempt = self.rows[mission_id].remember(AttemptRow, "token", attempt_text)
-                state.attempt_rows.setdefault(attempt.token, attempt)
-                if attempt.revision != state.mission.revision:
-                    continue
-            if task_text:
-                task = self.rows[mission_id].remember(TaskRow, "id", task_text)
-                state.task_rows.setdefault(task.id, task)
-            if step_text:
-                step = parsed(Step, step_text)
-                state.step_rows.setdefault(step.id, step)
-
     def prefetch(self, tasks: Iterable[tuple[State, str]], steps: bool) -> None:
-        """Read in one query those of the named tasks that aren't read yet."""
+        """Read the named tasks, and their `steps`, in one query. A rule would ask for them one by one."""
         wanted = [
             {"mission_id": state.mission.id, "revision": state.mission.revision, "task": name}
             | {"wants_row": name not in state.task_rows, "wants_step": steps and name not in state.step_rows}
@@ -101,10 +72,58 @@ class UnitOfWork:
             if name not in state.task_rows or (steps and name not in state.step_rows)
         ]
         if wanted:
-            self.load_rows(self.session.again(WORK, [json.dumps(wanted)]).fetchall())
+            self.load_rows(self.session.exec_tuned(hot_path.READ_WORK, [json.dumps(wanted)]).fetchall())
+
+    def load_rows(self, found: Iterable[tuple[Any, ...]]) -> None:
+        """Add a query's rows to the open missions. Each has a mission's id, an attempt, a task and a step."""
+        for mission_id, attempt_json, task_json, step_json in found:
+            if (state := self.states.get(mission_id)) is None:
+                continue
+            if attempt_json:
+                attempt = self.rows[mission_id].load(AttemptRow, attempt_json)
+                state.attempt_rows.setdefault(attempt.token, attempt)
+                if attempt.revision != state.mission.revision:
+                    continue
+            if task_json:
+                task = self.rows[mission_id].load(TaskRow, task_json)
+                state.task_rows.setdefault(task.id, task)
+            if step_json:
+                step = parse_step(step_json)
+                state.step_rows.setdefault(step.id, step)
 
     def flush(self) -> None:
-        write(self.session, [(state, self.rows[mission_id]) for mission_id, state in self.states.items()])
+        """Write the new events, and every row that has changed. Call it once, at the end of the transaction."""
+        writer, states = BulkWriter(self.session), self.states.items()
+        opened = [(owner, state, self.rows[owner]) for owner, state in states]
+        created = ((owner, s) for owner, s in states if s.entries and s.entries[0].type == Created.type)
+        writer.insert(Requests, ((owner, {"request": s.request}) for owner, s in created))
+        writer.insert(Steps, ((owner, step) for owner, s in states for step in _step_rows(s, s.new_steps)))
+        writer.update(Missions, [Change(o, *each) for o, s, rows in opened for each in rows.changed({o: s.mission})])
+        tasks = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.task_rows)]
+        writer.update(Tasks, [Change(f"{owner} {row.id}", row, columns) for owner, row, columns in tasks])
+        writer.insert(Tasks, ((owner, row.__dict__) for owner, s, rows in opened for row in rows.added(s.task_rows)))
+        older = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.attempt_rows)]
+        newer = [(owner, row) for owner, s, rows in opened for row in rows.added(s.attempt_rows)]
+        writer.update(Attempts, [Change(row.token, row, columns) for _, row, columns in older])
+        if {(owner, row.task) for owner, row in newer if row.task} & {(owner, row.task) for owner, row, _ in older}:
+            # A task's old attempt has to have ended before its next one can exist.
+            writer.flush()
+        writer.insert(Attempts, ((owner, row.__dict__) for owner, row in newer))
+        newsworthy = (s for _, s, rows in opened if s.mission.news not in (None, rows.news_as_read))
+        writer.insert(Notices, ((s.mission.id, _notice(s)) for s in newsworthy))
+        writer.insert(Events, ((owner, entry._asdict()) for owner, s in states for entry in s.entries))
+        writer.flush()
+        if steps := [row | {"mission_id": owner} for owner, s in states for row in _step_rows(s, s.changed_steps)]:
+            self.session.exec(update(Steps), params=steps)
+
+
+def _step_rows(state: State, names: Collection[str]) -> Iterator[dict[str, Any]]:
+    return ({"revision": state.mission.revision, "id": step.id, "step": step} for step in state.steps(names))
+
+
+def _notice(state: State) -> dict[str, Any]:
+    news = state.mission.model_dump(include={"seq", "status", "outcome", "revision"})
+    return news | {"at": state.now, "due": state.now, "tries": 0}
 
 
 def filter_tokens(tokens: Tokens, wanted: Collection[str | None]) -> Tokens:
@@ -112,26 +131,27 @@ def filter_tokens(tokens: Tokens, wanted: Collection[str | None]) -> Tokens:
     return {mission_id: own for mission_id, own in found.items() if own}
 
 
-def reserve_mission(connection: LedgerSession, mission_id: str, key: str | None) -> str:
+def reserve_mission(session: LedgerSession, mission_id: str, key: str | None) -> str:
     """Make an empty mission, and return its id, or that of the mission which already has the key."""
-    found: str | None = value(connection, RESERVE, [canonical(MissionRow(id=mission_id, key=key).__dict__)])
-    return found or str(value(connection, "SELECT id FROM mission.missions WHERE key = %s", [key]))
+    made: str | None = session.exec(RESERVE, params=dict(MissionRow(id=mission_id, key=key))).scalar()
+    return made or session.exec(select(Missions.id).where(Missions.key == key)).one()
 
 
-def read_state(connection: LedgerSession, mission_id: str) -> State:
-    (unit := UnitOfWork(connection)).read([mission_id])
+def read_state(session: LedgerSession, mission_id: str) -> State:
+    (unit := UnitOfWork(session)).read([mission_id])
     return unit.state(mission_id)
 
 
 @contextmanager
-def lock_state(connection: LedgerSession, mission_id: str) -> Iterator[State]:
-    """A mission under its row lock, inside a transaction that the caller commits."""
-    (unit := UnitOfWork(connection)).lock([mission_id])
+def lock_state(session: LedgerSession, mission_id: str) -> Iterator[State]:
+    """Give a mission under its row lock, and then write its changes. The caller's transaction commits them."""
+    (unit := UnitOfWork(session)).lock([mission_id])
     yield unit.state(mission_id)
     unit.flush()
 
 
 @contextmanager
 def change_mission(ledger: Ledger, mission_id: str) -> Iterator[State]:
-    with ledger.transaction() as connection, lock_state(connection, mission_id) as state:
+    """Do as `lock_state`, in a transaction of its own."""
+    with ledger.transaction() as session, lock_state(session, mission_id) as state:
         yield state

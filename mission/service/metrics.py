@@ -26,7 +26,6 @@ def render(ledger: Ledger) -> bytes:
 
 def _collect(ledger: Ledger) -> Iterator[Metric]:
     with ledger.transaction(snapshot=True) as connection:
-        aggregates.allow_scans(connection)
         attempts = Counter(aggregates.attempt_counts(connection))
         missions = Counter(aggregates.mission_counts(connection))
         backlog, unsent = aggregates.task_counts(connection), aggregates.unsent_notices(connection)

@@ -1,4 +1,4 @@
-"""Alembic's entry point. It runs inside the transaction that `schema.migrate` holds."""
+"""Alembic's entry point. It runs inside the transaction that `schema_version.migrate` holds."""
 
 from alembic import context
 

@@ -11,11 +11,11 @@ import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import JSON, CheckConstraint, create_engine
+from sqlalchemy import CheckConstraint
 
 from mission import Refused
 from mission.domain.events import StoredEvent
-from mission.ledger import tables, writing
+from mission.ledger import bulk_writer, tables
 from mission.ledger.connection import Ledger
 from mission.proof import bundle, ledger_audit
 from mission.rules.replay import AuditFailure, replay
@@ -26,14 +26,15 @@ ADD_EVENT = "INSERT INTO mission.events VALUES (%s, 999, %s, 1, now(), NULL, '{}
 
 
 def test_the_migrations_give_the_declared_schema(fleet):
-    with create_engine("postgresql+psycopg://", creator=Ledger(fleet.url()).connect).connect() as connection:
+    with Ledger(fleet.url()).transaction() as session:
+        connection = session.connection()
         options = {"include_schemas": True, "version_table_schema": "mission"}
         assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.Base.metadata) == []
     declared = [c for table in tables.Base.metadata.tables.values() for c in table.constraints]
     made = fleet.sql("SELECT conname FROM pg_constraint WHERE contype = 'c' AND connamespace = 'mission'::regnamespace")
     assert {name for (name,) in made} == {c.name for c in declared if isinstance(c, CheckConstraint)}
-    written = (table for table in tables.Base.metadata.tables.values() if table.name != "members")
-    assert {c.name for table in written for c in table.columns if isinstance(c.type, JSON)} == writing.DOCUMENTS
+    stored_as_json = fleet.sql("SELECT table_name, column_name FROM information_schema.columns WHERE udt_name = 'json'")
+    assert {(table, name) for table, names in bulk_writer.DOCUMENTS.items() for name in names} == set(stored_as_json)
 
 
 def test_constraints_refuse_impossible_states(fleet):
@@ -184,9 +185,9 @@ def test_prune_takes_old_missions_and_what_only_they_held(fleet):
 
 def test_the_servers_time_zone_and_limits_do_not_reach_the_rules(fleet):
     ledger = Ledger(fleet.url() + "&options=-cTimeZone%3DAmerica/New_York")
-    with ledger.transaction() as connection:
-        assert connection.execute("SELECT now()").fetchone()[0].utcoffset() == timedelta(0)
-    with pytest.raises(Refused, match="limits"), ledger.transaction() as connection:
-        connection.execute("SELECT repeat('xx', 1000000000)")
+    with ledger.transaction() as session:
+        assert session.driver.execute("SELECT now()").fetchone()[0].utcoffset() == timedelta(0)
+    with pytest.raises(Refused, match="limits"), ledger.transaction() as session:
+        session.driver.execute("SELECT repeat('xx', 1000000000)")
     with pytest.raises(Refused, match="over 2000 characters"):
         fleet.submit(simple(requires=[secrets.token_hex(50) for _ in range(40)]))

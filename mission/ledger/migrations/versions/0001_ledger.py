@@ -1,314 +1,98 @@
-"""The first schema."""
+"""Create the first schema."""
 
-import sqlalchemy as sa
 from alembic import op
 
 revision = "0001"
 down_revision = None
 
+OWNER = "mission_id text NOT NULL REFERENCES mission.missions ON DELETE CASCADE"
+MISSIONS = """
+    id text PRIMARY KEY, key text UNIQUE, objective text NOT NULL,
+    status text NOT NULL, outcome text, revision integer NOT NULL, seq integer NOT NULL, head text NOT NULL,
+    created_at timestamptz, ended_at timestamptz,
+    ready integer NOT NULL, active integer NOT NULL, waiting integer NOT NULL,
+    failed integer NOT NULL, unfinished integer NOT NULL,
+    budget json NOT NULL, attempts integer NOT NULL, max_attempts integer, deadline timestamptz,
+    tokens bigint NOT NULL, usd float NOT NULL,
+    hidden_failures json NOT NULL, sealed json NOT NULL, covers json NOT NULL,
+    batch_size integer NOT NULL, ranked boolean NOT NULL,
+    planning json NOT NULL, consulting text, outage text, outage_since timestamptz,
+    token text, blocker json, evaluation json, served_at timestamptz,
+    CONSTRAINT missions_status CHECK (status IN ('created', 'running', 'blocked', 'completed', 'failed', 'cancelled')),
+    CONSTRAINT missions_outcome CHECK (
+        outcome IN ('verified', 'objective_failed', 'task_failed', 'budget_exhausted', 'timed_out', 'cancelled')),
+    CONSTRAINT completed_is_verified CHECK ((status = 'completed') = (outcome IS NOT DISTINCT FROM 'verified')),
+    CONSTRAINT completed_is_finished CHECK (status <> 'completed' OR unfinished = 0),
+    CONSTRAINT ended_has_outcome CHECK ((outcome IS NULL) = (status IN ('created', 'running', 'blocked'))),
+    CONSTRAINT ended_has_evaluation CHECK ((outcome IS NULL) = (evaluation IS NULL)),
+    CONSTRAINT counts_are_counts CHECK (least(ready, active, waiting, failed, unfinished, attempts) >= 0)
+"""
+TASKS = f"""
+    {OWNER}, id text, PRIMARY KEY (mission_id, id),
+    revision integer NOT NULL, position integer NOT NULL, status text NOT NULL, unmet integer NOT NULL,
+    priority integer NOT NULL, demand text NOT NULL, not_before timestamptz,
+    blocker json, on_fleet boolean NOT NULL, cause text, token text, pool text,
+    attempts integer NOT NULL, failures integer NOT NULL, losses integer NOT NULL, repeats integer NOT NULL,
+    last_failure text, failed_token text, stopped_by text, notes json NOT NULL,
+    approved text, in_doubt boolean NOT NULL, passed_token text, fingerprint text, outputs json NOT NULL,
+    CONSTRAINT tasks_status CHECK (status IN ('pending', 'ready', 'blocked', 'claimed', 'done', 'failed', 'cancelled')),
+    CONSTRAINT done_has_passed CHECK (status <> 'done' OR passed_token IS NOT NULL),
+    CONSTRAINT claimed_has_token CHECK (status <> 'claimed' OR token IS NOT NULL),
+    CONSTRAINT needs_come_first CHECK (status NOT IN ('ready', 'claimed', 'done') OR unmet = 0),
+    CONSTRAINT blocked_has_reason CHECK ((status = 'blocked') = (blocker IS NOT NULL OR cause IS NOT NULL))
+"""
+ATTEMPTS = f"""
+    token text PRIMARY KEY, {OWNER}, task text,
+    revision integer NOT NULL, number integer NOT NULL, status text NOT NULL,
+    pool text, queue text, batch text, adapter text, authority text, worker text, verifier text,
+    claimed_at timestamptz NOT NULL, started_at timestamptz, ended_at timestamptz,
+    consumed json NOT NULL, fingerprint text, report json, evidence json NOT NULL,
+    lease_until timestamptz, sent_at timestamptz, takes integer NOT NULL,
+    CONSTRAINT attempts_status CHECK (status IN (
+        'claimed', 'running', 'reported', 'held',
+        'passed', 'failed', 'asked', 'lost', 'released', 'fenced', 'deferred', 'consulted')),
+    CONSTRAINT verdict_has_verifier CHECK (status NOT IN ('passed', 'failed') OR verifier IS NOT NULL),
+    CONSTRAINT running_has_lease CHECK (status <> 'running' OR lease_until IS NOT NULL),
+    CONSTRAINT live_or_ended CHECK ((ended_at IS NULL) = (status IN ('claimed', 'running', 'reported', 'held')))
+"""
+TABLES = {
+    "missions": MISSIONS,
+    "tasks": TASKS,
+    "attempts": ATTEMPTS,
+    "requests": f"{OWNER} PRIMARY KEY, request json NOT NULL",
+    "steps": f"{OWNER}, revision integer, id text, PRIMARY KEY (mission_id, revision, id), step json NOT NULL",
+    "events": f"""{OWNER}, seq integer, PRIMARY KEY (mission_id, seq), type text NOT NULL, version integer NOT NULL,
+        at timestamptz NOT NULL, task text, body text NOT NULL, hash text NOT NULL""",
+    "artifacts": "sha256 text PRIMARY KEY, size bigint NOT NULL",
+    "chunks": """sha256 text REFERENCES mission.artifacts ON DELETE CASCADE, position integer,
+        PRIMARY KEY (sha256, position), data bytea NOT NULL""",
+    "holdings": f"{OWNER}, sha256 text REFERENCES mission.artifacts, PRIMARY KEY (mission_id, sha256)",
+    "logs": """token text REFERENCES mission.attempts ON DELETE CASCADE, position integer,
+        PRIMARY KEY (token, position), data bytea NOT NULL""",
+    "notices": f"""{OWNER}, seq integer, PRIMARY KEY (mission_id, seq), status text NOT NULL, outcome text,
+        revision integer NOT NULL, at timestamptz NOT NULL, due timestamptz NOT NULL, tries integer NOT NULL""",
+    "members": """id text PRIMARY KEY, role text NOT NULL, slots integer NOT NULL, contract json, "limit" integer,
+        policy json, model json, seen_at timestamptz NOT NULL, present_until timestamptz NOT NULL""",
+    "scores": "pool text, adapter text, PRIMARY KEY (pool, adapter), score float NOT NULL, at timestamptz NOT NULL",
+}
+INDEXES = [
+    "INDEX missions_due ON mission.missions (deadline) WHERE outcome IS NULL AND deadline IS NOT NULL",
+    "INDEX missions_unplanned ON mission.missions (id) WHERE status = 'created'",
+    "INDEX missions_newest ON mission.missions (created_at, id)",
+    "INDEX missions_open ON mission.missions (created_at) WHERE outcome IS NULL",
+    "INDEX missions_running ON mission.missions (id) WHERE status = 'running'",
+    "INDEX tasks_on_fleet ON mission.tasks (demand, mission_id) WHERE on_fleet",
+    "INDEX tasks_ready ON mission.tasks (mission_id, demand, priority DESC, position) WHERE status = 'ready'",
+    "INDEX attempts_moving ON mission.attempts (status) WHERE status IN ('claimed', 'running', 'reported')",
+    "INDEX attempts_of_task ON mission.attempts (mission_id, task)",
+    "UNIQUE INDEX attempts_one_live ON mission.attempts (mission_id, task) WHERE ended_at IS NULL",
+    "INDEX holdings_of_artifact ON mission.holdings (sha256)",
+    "INDEX notices_due ON mission.notices (due)",
+]
+
 
 def upgrade() -> None:
-    op.create_table(
-        "artifacts",
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("size", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("sha256"),
-        schema="mission",
-    )
-    op.create_table(
-        "members",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("role", sa.Text(), nullable=False),
-        sa.Column("slots", sa.Integer(), nullable=False),
-        sa.Column("contract", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("limit", sa.Integer(), nullable=True),
-        sa.Column("policy", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("model", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("present_until", sa.DateTime(timezone=True), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
-        schema="mission",
-    )
-    op.create_table(
-        "missions",
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=True),
-        sa.Column("objective", sa.Text(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("outcome", sa.Text(), nullable=True),
-        sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("head", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("ready", sa.Integer(), nullable=False),
-        sa.Column("active", sa.Integer(), nullable=False),
-        sa.Column("waiting", sa.Integer(), nullable=False),
-        sa.Column("failed", sa.Integer(), nullable=False),
-        sa.Column("unfinished", sa.Integer(), nullable=False),
-        sa.Column("budget", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("max_attempts", sa.Integer(), nullable=True),
-        sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("tokens", sa.BigInteger(), nullable=False),
-        sa.Column("usd", sa.Float(), nullable=False),
-        sa.Column("hidden_failures", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("sealed", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("covers", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("batch_size", sa.Integer(), nullable=False),
-        sa.Column("ranked", sa.Boolean(), nullable=False),
-        sa.Column("planning", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("consulting", sa.Text(), nullable=True),
-        sa.Column("outage", sa.Text(), nullable=True),
-        sa.Column("outage_since", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("token", sa.Text(), nullable=True),
-        sa.Column("blocker", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("evaluation", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("served_at", sa.DateTime(timezone=True), nullable=True),
-        sa.CheckConstraint(
-            "(outcome IS NULL) = (status IN ('created', 'running', 'blocked'))", name="ended_has_outcome"
-        ),
-        sa.CheckConstraint(
-            "(status = 'completed') = (outcome IS NOT DISTINCT FROM 'verified')", name="completed_is_verified"
-        ),
-        sa.CheckConstraint(
-            "outcome IN ('verified', 'objective_failed', 'task_failed', 'budget_exhausted', 'timed_out', 'cancelled')",
-            name="missions_outcome",
-        ),
-        sa.CheckConstraint("status <> 'completed' OR unfinished = 0", name="completed_is_finished"),
-        sa.CheckConstraint(
-            "status IN ('created', 'running', 'blocked', 'completed', 'failed', 'cancelled')", name="missions_status"
-        ),
-        sa.CheckConstraint("(outcome IS NULL) = (evaluation IS NULL)", name="ended_has_evaluation"),
-        sa.CheckConstraint(
-            "least(ready, active, waiting, failed, unfinished, attempts) >= 0", name="counts_are_counts"
-        ),
-        sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("key"),
-        schema="mission",
-    )
-    op.create_index(
-        "missions_due",
-        "missions",
-        ["deadline"],
-        unique=False,
-        schema="mission",
-        postgresql_where=sa.text("outcome IS NULL AND deadline IS NOT NULL"),
-    )
-    op.create_index(
-        "missions_unplanned", "missions", ["id"], schema="mission", postgresql_where=sa.text("status = 'created'")
-    )
-    op.create_index("missions_newest", "missions", ["created_at", "id"], unique=False, schema="mission")
-    op.create_index(
-        "missions_open", "missions", ["created_at"], schema="mission", postgresql_where=sa.text("outcome IS NULL")
-    )
-    op.create_index(
-        "missions_running",
-        "missions",
-        ["id"],
-        unique=False,
-        schema="mission",
-        postgresql_where=sa.text("status = 'running'"),
-    )
-    op.create_table(
-        "scores",
-        sa.Column("pool", sa.Text(), nullable=False),
-        sa.Column("adapter", sa.Text(), nullable=False),
-        sa.Column("score", sa.Float(), nullable=False),
-        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
-        sa.PrimaryKeyConstraint("pool", "adapter"),
-        schema="mission",
-    )
-    op.create_table(
-        "attempts",
-        sa.Column("token", sa.Text(), nullable=False),
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("task", sa.Text(), nullable=True),
-        sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("pool", sa.Text(), nullable=True),
-        sa.Column("queue", sa.Text(), nullable=True),
-        sa.Column("batch", sa.Text(), nullable=True),
-        sa.Column("adapter", sa.Text(), nullable=True),
-        sa.Column("authority", sa.Text(), nullable=True),
-        sa.Column("worker", sa.Text(), nullable=True),
-        sa.Column("verifier", sa.Text(), nullable=True),
-        sa.Column("claimed_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("consumed", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("fingerprint", sa.Text(), nullable=True),
-        sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("evidence", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("lease_until", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("takes", sa.Integer(), nullable=False),
-        sa.CheckConstraint(
-            "(ended_at IS NULL) = (status IN ('claimed', 'running', 'reported', 'held'))", name="live_or_ended"
-        ),
-        sa.CheckConstraint("status <> 'running' OR lease_until IS NOT NULL", name="running_has_lease"),
-        sa.CheckConstraint(
-            "status IN ('claimed', 'running', 'reported', 'held', "
-            "'passed', 'failed', 'asked', 'lost', 'released', 'fenced',"
-            " 'deferred', 'consulted')",
-            name="attempts_status",
-        ),
-        sa.CheckConstraint("status NOT IN ('passed', 'failed') OR verifier IS NOT NULL", name="verdict_has_verifier"),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("token"),
-        schema="mission",
-    )
-    op.create_index(
-        "attempts_moving",
-        "attempts",
-        ["status"],
-        unique=False,
-        schema="mission",
-        postgresql_where=sa.text("status IN ('claimed', 'running', 'reported')"),
-    )
-    op.create_index("attempts_of_task", "attempts", ["mission_id", "task"], unique=False, schema="mission")
-    op.create_index(
-        "attempts_one_live",
-        "attempts",
-        ["mission_id", "task"],
-        unique=True,
-        schema="mission",
-        postgresql_where=sa.text("ended_at IS NULL"),
-    )
-    op.create_table(
-        "chunks",
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(["sha256"], ["mission.artifacts.sha256"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("sha256", "position"),
-        schema="mission",
-    )
-    op.create_table(
-        "events",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("type", sa.Text(), nullable=False),
-        sa.Column("version", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("task", sa.Text(), nullable=True),
-        sa.Column("body", sa.Text(), nullable=False),
-        sa.Column("hash", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mission_id", "seq"),
-        schema="mission",
-    )
-    op.create_table(
-        "holdings",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.ForeignKeyConstraint(
-            ["sha256"],
-            ["mission.artifacts.sha256"],
-        ),
-        sa.PrimaryKeyConstraint("mission_id", "sha256"),
-        schema="mission",
-    )
-    op.create_index("holdings_of_artifact", "holdings", ["sha256"], unique=False, schema="mission")
-    op.create_table(
-        "requests",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("request", sa.JSON(none_as_null=True), nullable=False),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mission_id"),
-        schema="mission",
-    )
-    op.create_table(
-        "steps",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("step", sa.JSON(none_as_null=True), nullable=False),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mission_id", "revision", "id"),
-        schema="mission",
-    )
-    op.create_table(
-        "tasks",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("unmet", sa.Integer(), nullable=False),
-        sa.Column("priority", sa.Integer(), nullable=False),
-        sa.Column("demand", sa.Text(), nullable=False),
-        sa.Column("not_before", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("blocker", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("on_fleet", sa.Boolean(), nullable=False),
-        sa.Column("cause", sa.Text(), nullable=True),
-        sa.Column("token", sa.Text(), nullable=True),
-        sa.Column("pool", sa.Text(), nullable=True),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("failures", sa.Integer(), nullable=False),
-        sa.Column("losses", sa.Integer(), nullable=False),
-        sa.Column("repeats", sa.Integer(), nullable=False),
-        sa.Column("last_failure", sa.Text(), nullable=True),
-        sa.Column("failed_token", sa.Text(), nullable=True),
-        sa.Column("stopped_by", sa.Text(), nullable=True),
-        sa.Column("notes", sa.JSON(none_as_null=True), nullable=False),
-        sa.Column("approved", sa.Text(), nullable=True),
-        sa.Column("in_doubt", sa.Boolean(), nullable=False),
-        sa.Column("passed_token", sa.Text(), nullable=True),
-        sa.Column("fingerprint", sa.Text(), nullable=True),
-        sa.Column("outputs", sa.JSON(none_as_null=True), nullable=False),
-        sa.CheckConstraint(
-            "(status = 'blocked') = (blocker IS NOT NULL OR cause IS NOT NULL)", name="blocked_has_reason"
-        ),
-        sa.CheckConstraint("status <> 'claimed' OR token IS NOT NULL", name="claimed_has_token"),
-        sa.CheckConstraint("status <> 'done' OR passed_token IS NOT NULL", name="done_has_passed"),
-        sa.CheckConstraint(
-            "status IN ('pending', 'ready', 'blocked', 'claimed', 'done', 'failed', 'cancelled')", name="tasks_status"
-        ),
-        sa.CheckConstraint("status NOT IN ('ready', 'claimed', 'done') OR unmet = 0", name="needs_come_first"),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mission_id", "id"),
-        schema="mission",
-    )
-    op.create_index(
-        "tasks_on_fleet",
-        "tasks",
-        ["demand", "mission_id"],
-        unique=False,
-        schema="mission",
-        postgresql_where=sa.text("on_fleet"),
-    )
-    op.create_index(
-        "tasks_ready",
-        "tasks",
-        ["mission_id", "demand", sa.literal_column("priority DESC"), "position"],
-        unique=False,
-        schema="mission",
-        postgresql_where=sa.text("status = 'ready'"),
-    )
-    op.create_table(
-        "logs",
-        sa.Column("token", sa.Text(), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(["token"], ["mission.attempts.token"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("token", "position"),
-        schema="mission",
-    )
-    op.create_table(
-        "notices",
-        sa.Column("mission_id", sa.Text(), nullable=False),
-        sa.Column("seq", sa.Integer(), nullable=False),
-        sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("outcome", sa.Text(), nullable=True),
-        sa.Column("revision", sa.Integer(), nullable=False),
-        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("due", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("tries", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(["mission_id"], ["mission.missions.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("mission_id", "seq"),
-        schema="mission",
-    )
-    op.create_index("notices_due", "notices", ["due"], schema="mission")
+    for name, columns in TABLES.items():
+        op.execute(f"CREATE TABLE mission.{name} ({columns})")
+    for index in INDEXES:
+        op.execute(f"CREATE {index}")

@@ -1,0 +1,91 @@
+"""The base class of the tables, which turns each field's annotation into a column."""
+
+from datetime import datetime
+from functools import cache, lru_cache
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Literal, Union, get_args, get_origin
+
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+from sqlalchemy import JSON, BigInteger, Boolean, DateTime, Dialect, Float, Integer, LargeBinary, Table, Text
+from sqlalchemy.orm import registry
+from sqlalchemy.types import TypeDecorator, TypeEngine
+from sqlmodel import Column, Field, MetaData, SQLModel
+
+from mission.domain.records import Demand
+from mission.domain.rows import INT64
+from mission.domain.values import canonical, jsonable
+
+# A schema of its own keeps these tables apart from a user's in the same database.
+SCHEMA = "mission"
+
+_adapter = cache(TypeAdapter[Any])
+# Most of a plan's tasks have the same demand.
+format_demand = lru_cache(1024)(canonical)
+parse_demand = lru_cache(1024)(Demand.model_validate_json)
+
+
+class DemandText(TypeDecorator[Demand]):
+    """A column that holds a demand as canonical JSON in text, which an index can order."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Demand | None, dialect: Dialect) -> str:
+        return format_demand(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Demand | None:
+        return parse_demand(value) if value else None
+
+
+class Document(TypeDecorator[Any]):
+    """A column that holds a value of `annotation` as JSON.
+
+    It is `json` because `jsonb` refuses the NUL that a worker's text may hold. For the same reason, no query may
+    look inside a document.
+    """
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def __init__(self, annotation: Any) -> None:
+        super().__init__()
+        self.annotation = annotation
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return jsonable(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return None if value is None else _adapter(self.annotation).validate_python(value)
+
+
+# A field of any other type is stored as a `Document`.
+COLUMN_TYPES: dict[Any, TypeEngine[Any]] = {
+    str: Text(),
+    Literal: Text(),
+    int: Integer(),
+    float: Float(),
+    bool: Boolean(),
+    bytes: LargeBinary(),
+    datetime: DateTime(timezone=True),
+    Demand: DemandText(),
+}
+
+
+def _column(field: FieldInfo) -> Column[Any]:
+    options = get_args(field.annotation) if get_origin(field.annotation) in (Union, UnionType) else [field.annotation]
+    (kind,) = (option for option in options if option is not NoneType)
+    column_type = BigInteger() if INT64 in field.metadata else COLUMN_TYPES.get(get_origin(kind) or kind)
+    return Column(column_type or Document(kind), nullable=NoneType in options)
+
+
+class Base(SQLModel, defer_build=True, registry=registry(metadata=MetaData(schema=SCHEMA))):
+    """The base of every table. Its own registry keeps them apart from a program's SQLModel tables."""
+
+    __table__: ClassVar[Table]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        """Give each field its column, as `Field(sa_column=...)` would. This reaches inherited fields too."""
+        for field in cls.model_fields.values():
+            field.metadata = [*field.metadata, *Field(sa_column=_column(field)).metadata]

@@ -1,0 +1,112 @@
+"""One mission's rows in one transaction: read when a rule first asks, and compared at the end with what was read."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from sqlalchemy import FromClause
+from sqlmodel import ARRAY, Text, any_, col, literal, literal_column, select
+
+from mission.domain.plans import Request, Step
+from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
+from mission.domain.values import share_empty_values
+from mission.ledger import hot_path
+from mission.ledger.columns import parse_demand
+from mission.ledger.sql_session import LedgerSession, select_many
+from mission.ledger.tables import Attempts, Requests, Steps, Tasks
+
+R = TypeVar("R", bound=Row)
+
+KEYS: dict[type[Row], str] = {MissionRow: "id", TaskRow: "id", AttemptRow: "token"}
+MOST_CACHED_REQUESTS = 1024
+LONGEST_CACHED_STEP = 4000
+# Rows are fetched a few at a time, so that a large plan is not in memory twice.
+ROWS_AT_ONCE = 1000
+
+
+class SqlRowLoader:
+    """The `RowLoader` of a `State`. It also finds what the rules have changed, by comparing rows with copies.
+
+    The ORM could track changes, but setting a field of its objects takes 15 times as long, and a task sets some fifty.
+    """
+
+    def __init__(self, session: LedgerSession, mission_json: str) -> None:
+        self._session = session
+        self._as_read: dict[type[Row], dict[str, tuple[Any, ...]]] = {kind: {} for kind in KEYS}
+        self.mission = self.load(MissionRow, mission_json)
+        self.news_as_read = self.mission.news
+
+    def request(self) -> Request:
+        cached, mission_id = self._session.driver.requests, self.mission.id
+        if mission_id not in cached:
+            if len(cached) >= MOST_CACHED_REQUESTS:
+                cached.clear()
+            query = select(col(Requests.request)).where(Requests.mission_id == mission_id)
+            cached[mission_id] = self._session.exec(query).one()
+        return cached[mission_id]
+
+    def steps(self, names: Collection[str] | None) -> list[Step]:
+        if names is not None:
+            return list(map(parse_step, self._by_name(hot_path.READ_STEPS, names)))
+        query = select(col(Steps.step)).filter_by(mission_id=self.mission.id, revision=self.mission.revision)
+        return [step for some in self._session.connection().scalars(query).partitions(ROWS_AT_ONCE) for step in some]
+
+    def tasks(self, names: Collection[str] | None) -> list[TaskRow]:
+        if names is None:
+            return self._select(TaskRow, Tasks.__table__)
+        return [self.load(TaskRow, text) for text in self._by_name(hot_path.READ_TASKS, names)]
+
+    def attempts(self, tokens: Collection[str] | None) -> list[AttemptRow]:
+        if tokens is None:
+            return self._select(AttemptRow, Attempts.__table__)
+        # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
+        named = select(Attempts).where(Attempts.token == any_(literal(list(tokens), ARRAY(Text))))
+        return self._select(AttemptRow, named.offset(literal_column("0")).subquery())
+
+    def live_attempts(self) -> list[AttemptRow]:
+        return self._select(AttemptRow, Attempts.__table__, col(Attempts.ended_at).is_(None))
+
+    def _select(self, kind: type[R], table: FromClause, *conditions: Any) -> list[R]:
+        query = select_many(table).where(table.c.mission_id == self.mission.id, *conditions)
+        result = self._session.connection().execute(query)
+        names = list(result.keys())
+        found = (row for some in result.partitions(ROWS_AT_ONCE) for row in some)
+        return [self._track(kind, dict(zip(names, row, strict=True))) for row in found]
+
+    def _by_name(self, statement: str, names: Collection[str]) -> Iterator[str]:
+        cursor = self._session.exec_tuned(statement, [self.mission.id, self.mission.revision, list(names)])
+        while some := cursor.fetchmany(ROWS_AT_ONCE):
+            yield from (text for (text,) in some if text)
+
+    def load(self, kind: type[R], row_json: str) -> R:
+        """Make a row from the JSON that a statement of the hot path gives."""
+        values = json.loads(row_json)
+        if kind is TaskRow:
+            values["demand"] = parse_demand(values["demand"])
+        return self._track(kind, values)
+
+    def _track(self, kind: type[R], values: Mapping[str, Any]) -> R:
+        row = share_empty_values(kind.model_validate(values))
+        self._as_read[kind].setdefault(values[KEYS[kind]], tuple(row.__dict__.values()))
+        return row
+
+    def added(self, rows: Mapping[str, R]) -> list[R]:
+        return [row for key, row in rows.items() if key not in self._as_read[type(row)]]
+
+    def changed(self, rows: Mapping[str, R]) -> Iterator[tuple[R, set[str]]]:
+        """Yield each row that differs from what was read, with the columns in which it does."""
+        for key, row in rows.items():
+            before = self._as_read[type(row)].get(key)
+            if before is not None and before != tuple(row.__dict__.values()):
+                yield row, {name for (name, now), then in zip(row.__dict__.items(), before, strict=True) if now != then}
+
+
+def parse_step(text: str) -> Step:
+    """Parse a step through a cache, as a verifier reads the same one to claim, to lease and to judge a task."""
+    return (_cached_step if len(text) < LONGEST_CACHED_STEP else _cached_step.__wrapped__)(text)
+
+
+@lru_cache(4096)
+def _cached_step(text: str) -> Step:
+    return Step.model_validate(json.loads(text))

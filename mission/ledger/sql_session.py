@@ -1,0 +1,107 @@
+"""The SQLModel session of one transaction, which can also run the hot path's SQL."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import psycopg
+from sqlalchemy import Connection
+from sqlmodel import Session
+from sqlmodel.sql.expression import Select
+
+from mission.domain.plans import Request
+from mission.ledger import hot_path
+
+MOST_CACHED_CURSORS = 100
+MOST_ROWS_OF_A_CACHED_CURSOR = 100
+
+Cursor = psycopg.Cursor[tuple[Any, ...]]
+
+
+class DriverConnection(psycopg.Connection[tuple[Any, ...]]):
+    """A psycopg connection, with what is cached on it between transactions."""
+
+    # A pooler such as PgBouncer carries no setting or prepared statement from one transaction to the next.
+    is_behind_pooler = True
+
+    @cached_property
+    def cursors(self) -> dict[str, Cursor]:
+        return {}
+
+    @cached_property
+    def requests(self) -> dict[str, Request]:
+        """Requests by their missions' ids. A request never changes once it is committed."""
+        return {}
+
+
+class LedgerSession(Session):
+    """The session that `Ledger.transaction()` gives, and commits or rolls back.
+
+    It sends BEGIN itself, when it is first used, so that all of a transaction's settings share one round trip.
+    """
+
+    def __init__(self, connection: Connection, begin: str, pooler_settings: str, may_tune: bool) -> None:
+        super().__init__(expire_on_commit=False, execution_options={"synchronize_session": False})
+        self._connection, self._begin_sql, self._pooler_settings = connection, begin, pooler_settings
+        self._may_tune = may_tune
+        self._driver: DriverConnection | None = None
+
+    @property
+    def driver(self) -> DriverConnection:
+        return self._driver or self._begin("")
+
+    def get_bind(self, *_: Any, **__: Any) -> Connection:
+        if self._driver is None:
+            self._begin("")
+        return self._connection
+
+    def commit(self) -> None:
+        if self.in_transaction():
+            super().commit()
+        if self._driver:
+            self._driver.commit()
+        self._driver = None
+
+    def rollback(self) -> None:
+        super().rollback()
+        if self._driver:
+            self._driver.rollback()
+        self._driver = None
+
+    def tune(self) -> None:
+        """Prepare the rest of this transaction's statements, and plan them with the hot path's settings.
+
+        A snapshot is never tuned, as pages and metrics may need to scan a table.
+        """
+        if self._may_tune:
+            self._may_tune = False
+            self._driver.execute(hot_path.PLANNER_SETTINGS) if self._driver else self._begin(hot_path.PLANNER_SETTINGS)
+            self.driver.prepare_threshold = None if self.driver.is_behind_pooler else 0
+
+    def exec_tuned(self, statement: str, parameters: Any = None, cache_cursor: bool = True) -> Cursor:
+        """Run a statement of `hot_path`. A cursor that has run it before takes a third less time over it."""
+        self.tune()
+        cursors = self.driver.cursors
+        cursor = (cursors.pop(statement, None) or self.driver.cursor()).execute(statement, parameters)
+        # A cursor holds on to its parameters and rows.
+        if cache_cursor and cursor.rowcount < MOST_ROWS_OF_A_CACHED_CURSOR and len(cursors) < MOST_CACHED_CURSORS:
+            cursors[statement] = cursor
+        return cursor
+
+    def _begin(self, settings: str, retry: bool = True) -> DriverConnection:
+        driver = cast(DriverConnection, self._connection.connection.driver_connection)
+        driver.prepare_threshold = None
+        try:
+            driver.execute(f"{self._begin_sql}; {self._pooler_settings * driver.is_behind_pooler}; {settings}")
+        except psycopg.OperationalError:
+            if not retry:
+                raise
+            # The server has restarted since this connection was pooled. This spares `pool_pre_ping`'s round trip.
+            self._connection.invalidate()
+            return self._begin(settings, retry=False)
+        self._driver = driver
+        return driver
+
+
+def select_many(*columns: Any) -> Select[*tuple[Any, ...]]:
+    """Do as SQLModel's `select`, whose type hints stop at four columns."""
+    return Select(*columns)

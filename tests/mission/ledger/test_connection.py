@@ -1,0 +1,100 @@
+"""Transactions and the connection pool."""
+
+import os
+from contextlib import closing
+
+import pytest
+from sqlmodel import func, select
+
+from mission import Refused, Unavailable
+from mission.ledger import locks, unit_of_work
+from mission.ledger.connection import Ledger
+from mission.ledger.tables import Artifacts
+
+DROP_CONNECTIONS = """
+    SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid()
+"""
+
+
+@pytest.fixture
+def ledger(fleet):
+    with closing(Ledger(fleet.url())) as ledger:
+        yield ledger
+
+
+def backend_pid(ledger):
+    with ledger.transaction() as session:
+        return session.scalar(select(func.pg_backend_pid()))
+
+
+def scans_tables(session):
+    return session.scalar(select(func.current_setting("enable_seqscan"))) == "on"
+
+
+def add_with_the_orm(session):
+    session.add(Artifacts(sha256="a", size=2**40))
+    session.flush()
+
+
+def add_on_the_hot_path(session):
+    session.exec_tuned("INSERT INTO mission.artifacts VALUES ('a', %s)", [2**40])
+
+
+@pytest.mark.parametrize("add", [add_with_the_orm, add_on_the_hot_path])
+def test_an_error_rolls_back_unless_the_transaction_commits_on_error(ledger, fleet, add):
+    for error in (Refused, ValueError, KeyboardInterrupt):
+        with pytest.raises(error), ledger.transaction() as session:
+            add(session)
+            raise error("no")
+        # The next transaction on that connection must not commit it either.
+        backend_pid(ledger)
+        assert fleet.sql("SELECT * FROM mission.artifacts") == []
+    with pytest.raises(ValueError), ledger.transaction(commit_on_error=True) as session:
+        add(session)
+        raise ValueError
+    assert fleet.sql("SELECT * FROM mission.artifacts") == [("a", 2**40)]
+
+
+def test_only_a_transaction_on_the_hot_path_avoids_table_scans(ledger):
+    with ledger.transaction() as session:
+        assert scans_tables(session)
+        locks.try_acquire(session, "dispatch")
+        assert not scans_tables(session)
+    with ledger.transaction() as session:
+        unit_of_work.UnitOfWork(session).lock(["absent"])
+        assert not scans_tables(session)
+    with ledger.transaction(snapshot=True) as session:
+        unit_of_work.UnitOfWork(session).read(["absent"])
+        assert scans_tables(session)
+
+
+def test_pooled_connections_that_the_server_dropped_are_replaced(ledger, fleet):
+    with ledger.transaction(), ledger.transaction():
+        pass
+    assert len(fleet.sql(DROP_CONNECTIONS)) == 2
+    with ledger.transaction() as first, ledger.transaction() as second:
+        assert [locks.try_acquire(first, "dispatch"), scans_tables(second)] == [True, True]
+
+
+@pytest.mark.parametrize("add", [add_with_the_orm, add_on_the_hot_path])
+def test_a_connection_lost_before_the_commit_is_an_outage(ledger, fleet, add):
+    with pytest.raises(Unavailable, match="can't reach Postgres"), ledger.transaction() as session:
+        add(session)
+        fleet.sql(DROP_CONNECTIONS)
+    with ledger.transaction() as session:
+        assert session.exec(select(Artifacts)).all() == []
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_neither_uses_nor_closes_its_parents_connection(ledger):
+    parents = backend_pid(ledger)
+    if (child := os.fork()) == 0:
+        code = 1
+        try:
+            own = backend_pid(ledger)
+            ledger.close()
+            code = int(own == parents)
+        finally:
+            os._exit(code)
+    assert (os.waitpid(child, 0)[1], backend_pid(ledger)) == (0, parents)
