@@ -1,5 +1,6 @@
-"""The fixtures. For a test on real servers, take the first of these that will do:
+"""The fixtures. Take the first of these that will do:
 
+- `memory` runs missions in the test's own process, with the real rules, sandbox and git, and no server.
 - `project` or `model_project` runs missions on a local stack that many tests share.
 - `fleet` has a ledger and a broker of its own, and the test starts and kills each role.
 - `isolated` has a local stack of its own. That takes seconds to start, so it is for tests of the stack itself.
@@ -14,6 +15,7 @@ import pytest
 from mission.local import control
 from mission.local.home import Home
 from tests.support.fleet import Fleet
+from tests.support.memory_project import MemoryProject
 from tests.support.paths import PLUGINS
 from tests.support.postgres import PostgresServer, copy_cluster, make_cluster
 from tests.support.project import ModelProject, Project
@@ -24,6 +26,13 @@ from tests.support.web import WebClient
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Many container images set this, and every process under test would then compile an edited module again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture
+def memory(tmp_path):
+    """A project with no server. Each of its missions is audited when the test ends."""
+    with closing(MemoryProject(tmp_path / "a project", tmp_path / "home")) as project:
+        yield project
 
 
 @pytest.fixture(scope="session")

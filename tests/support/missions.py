@@ -1,6 +1,11 @@
 """Building small missions, and reading their status."""
 
 OTHER_TASK_KINDS = {"uses", "model", "fetch", "inspect", "http"}
+# A command that asks a question, and once it is answered outputs its feedback.
+ASKS = """
+    grep -q answered "$MISSION_FEEDBACK" || { echo "Which unit?" > "$MISSION_BLOCKED"; exit 1; }
+    cp "$MISSION_FEEDBACK" out.txt
+"""
 
 
 def simple(run="echo ok > out.txt", checks=({"contains": "ok"},), top=None, **task):
@@ -21,6 +26,16 @@ def graph(tasks, top=None):
         "tasks": {name: {"outputs": [name], **task} for name, task in tasks.items()},
         **(top or {}),
     }
+
+
+def plan(run="echo ok > out.txt", **task):
+    """The tasks of `simple`, as a planner gives them."""
+    return {"tasks": simple(run, **task)["tasks"]}
+
+
+def unplanned(**top):
+    """`simple`, with no tasks."""
+    return {key: value for key, value in simple(top=top).items() if key != "tasks"}
 
 
 def first_failure(status, task="work"):

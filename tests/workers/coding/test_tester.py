@@ -18,27 +18,26 @@ def failure(project, mission, files=None):
     return output
 
 
-def test_a_comment_does_not_make_the_test_pass(project):
-    init_repository(project)
-    output = failure(project, change_with_tests("echo '# fixed' >> src/calc.py"))
+def test_a_comment_does_not_make_the_test_pass(memory):
+    init_repository(memory)
+    output = failure(memory, change_with_tests("echo '# fixed' >> src/calc.py"))
     assert "tests.test_calc.test_add has to pass, and failed: assert -1 == 5" in output
 
 
-def test_a_change_that_is_not_shown_to_do_anything_is_put_to_the_operator(project):
-    init_repository(project)
+def test_a_change_that_is_not_shown_to_do_anything_is_put_to_the_operator(memory):
+    init_repository(memory)
     mission = change_with_tests(
         "echo '# a remark' >> src/calc.py", {"must_pass": "tests/test_calc.py::test_double"}, [{"run": "true"}]
     )
-    status = project.run(mission)
+    status = memory.run(mission)
     (blocker,) = status.blockers
     assert (blocker.task, blocker.missing) == ("combined-review", "approval") and "+# a remark" in blocker.detail
-    project.cli("reject", status.id, "combined-review")
-    assert project.wait_for_outcome(status.id).outcome == "objective_failed"
-    project.cli("retry", status.id)
-    project.wait(status.id)
-    project.cli("approve", status.id, "combined-review")
-    assert project.wait_for_outcome(status.id).deliverables["fix"].checks[-1].kind == "confirmation"
-    project.cli("audit", status.id)
+    memory.client.reject(status.id, "combined-review")
+    assert memory.wait_for_outcome(status.id).outcome == "objective_failed"
+    memory.client.retry(status.id)
+    memory.wait(status.id)
+    memory.client.approve(status.id, "combined-review")
+    assert memory.wait_for_outcome(status.id).deliverables["fix"].checks[-1].kind == "confirmation"
 
 
 @pytest.mark.parametrize(
@@ -50,75 +49,76 @@ def test_a_change_that_is_not_shown_to_do_anything_is_put_to_the_operator(projec
         ("import os; os._exit(0)", "exited with code 0 and wrote no `junit.xml`"),
     ],
 )
-def test_tests_that_are_skipped_or_never_reached_have_not_passed(project, planted, told):
-    init_repository(project)
-    assert told in failure(project, change_with_tests(f"echo '{planted}' >> src/calc.py"))
+def test_tests_that_are_skipped_or_never_reached_have_not_passed(memory, planted, told):
+    init_repository(memory)
+    assert told in failure(memory, change_with_tests(f"echo '{planted}' >> src/calc.py"))
 
 
-def test_a_junit_report_that_is_handed_in_is_never_read(project):
-    init_repository(project, {"junit.xml": FORGED})
+def test_a_junit_report_that_is_handed_in_is_never_read(memory):
+    init_repository(memory, {"junit.xml": FORGED})
     mission = change_with_tests("echo >> junit.xml; echo 'import os; os._exit(0)' >> src/calc.py", edits=["**"])
-    assert "wrote no `junit.xml`" in failure(project, mission)
+    assert "wrote no `junit.xml`" in failure(memory, mission)
 
 
-def test_cases_catch_a_report_forged_inside_the_test_process(project):
-    init_repository(project)
+def test_cases_catch_a_report_forged_inside_the_test_process(memory):
+    init_repository(memory)
     cases = {"run": "python -c 'from src.calc import add; print(add(*eval(input())))'", "file": "cases.jsonl"}
     mission = change_with_tests(
         "cat forger >> src/calc.py", checks=[{"cases": cases}], files="forger", top={"fixtures": "cases.jsonl"}
     )
-    status = project.run(mission, {"forger": FORGER, "cases.jsonl": '{"input": "2, 3", "output": "5"}'})
+    status = memory.run(mission, {"forger": FORGER, "cases.jsonl": '{"input": "2, 3", "output": "5"}'})
     assert status.outcome == "objective_failed"
     assert [item.result for item in status.deliverables["fix"].checks[:3]] == ["passed", "passed", "failed"]
 
 
-def test_a_broken_test_is_named_and_one_that_already_failed_is_not_held_against_it(project):
-    init_repository(project, {"tests/test_broken.py": "import nothing_like_it\n"})
+def test_a_broken_test_is_named_and_one_that_already_failed_is_not_held_against_it(memory):
+    init_repository(memory, {"tests/test_broken.py": "import nothing_like_it\n"})
     run = f"cp $MISSION_FEEDBACK told; {FIX}; test $MISSION_ATTEMPT = 2 || sed -i 's/2 \\* a/3 * a/' src/calc.py"
-    status = project.run(change_with_tests(run, attempts=2, outputs="told"))
+    status = memory.run(change_with_tests(run, attempts=2, outputs="told"))
     assert status.deliverables["fix"].checks[1].output == "2 pass and 2 fail; at the base 1 passed and 3 failed"
-    assert project.output(status.id, "told", "work").endswith(
+    assert memory.output(status.id, "told", "work").endswith(
         "\n\ntests.test_calc.test_double passed at the base, and now failed: assert 12 == 8\n +  where 12 = double(4)\n"
     )
 
 
-def test_a_test_that_the_patch_adds_has_to_pass_and_a_required_one_has_to_exist(project):
-    init_repository(project)
+def test_a_test_that_the_patch_adds_has_to_pass_and_a_required_one_has_to_exist(memory):
+    init_repository(memory)
     run = f"{FIX}; echo 'def test_new(): assert 0' > tests/test_new.py"
-    output = failure(project, change_with_tests(run, {"must_pass": "tests/test_calc.py::test_ad"}, edits=["**"]))
+    output = failure(memory, change_with_tests(run, {"must_pass": "tests/test_calc.py::test_ad"}, edits=["**"]))
     assert "test_ad has to pass, and no test of that name was run" in output
     assert "tests.test_new.test_new did not fail at the base, and now failed" in output
 
 
-def test_a_test_that_could_not_be_imported_at_the_base_counts_as_failing_there(project):
+def test_a_test_that_could_not_be_imported_at_the_base_counts_as_failing_there(memory):
     test = (
         "import pytest\nfrom src.calc import half\n@pytest.mark.parametrize('a', [1.5, 2])\ndef test_half(a): half(a)\n"
     )
-    init_repository(project, {"tests/test_half.py": test})
-    status = project.run(change_with_tests("echo 'half = abs' >> src/calc.py", {"must_pass": "tests/test_half.py"}))
+    init_repository(memory, {"tests/test_half.py": test})
+    status = memory.run(change_with_tests("echo 'half = abs' >> src/calc.py", {"must_pass": "tests/test_half.py"}))
     assert status.outcome == "verified" and "test_half[1.5]" in status.deliverables["fix"].checks[-1].output
 
 
-def test_a_suite_that_cannot_run_is_an_error_that_says_so(project):
-    init_repository(project)
-    status = project.run(change_with_tests(repository={"tests": {"run": "no-such-runner", "junit": "reports/"}}))
+def test_a_suite_that_cannot_run_is_an_error_that_says_so(memory):
+    init_repository(memory)
+    status = memory.run(change_with_tests(repository={"tests": {"run": "no-such-runner", "junit": "reports/"}}))
     _, result, output = first_failure(status)
     assert result == "error" and "command not found" in output and "It does that at the base too" in output
 
 
-def test_a_node_project_is_judged_the_same_way(project):
+def test_a_node_project_is_judged_the_same_way(memory):
     optional_program("node")
     test = """
         const {test, describe} = require('node:test'), assert = require('assert'), {add} = require('./src/add');
         test('adds zero', () => assert.equal(add(1, 0), 1));
         describe('add', () => { test('adds two numbers', () => assert.equal(add(2, 3), 5)) });
     """
-    init_repository(project, {"src/add.js": "exports.add = (a, b) => a - b;\n", "add.test.js": test})
+    init_repository(memory, {"src/add.js": "exports.add = (a, b) => a - b;\n", "add.test.js": test})
     tests = {"run": "node --test --test-reporter=junit --test-reporter-destination=junit.xml", "junit": "junit.xml"}
     run = "test $MISSION_ATTEMPT = 1 && with=5 || with='a + b'; sed -i \"s/a - b/$with/\" src/add.js"
-    status = project.run(change_with_tests(run, {"tests": tests, "must_pass": "adds two numbers"}, attempts=2))
+    status = memory.run(change_with_tests(run, {"tests": tests, "must_pass": "adds two numbers"}, attempts=2))
     assert (status.outcome, status.tasks["work"].attempts) == ("verified", 2)
-    assert "adds zero passed at the base, and now failed" in project.cli("logs", status.id, "work").stdout
+    first_verdict = memory.events(status.id, "task-verified", "work")[0]
+    assert "adds zero passed at the base, and now failed" in first_verdict["evidence"][-1]["output"]
 
 
 def siblings(mission, other, **task):
@@ -126,33 +126,33 @@ def siblings(mission, other, **task):
     return mission
 
 
-def test_patches_of_parallel_and_chained_tasks_add_up(project):
-    init_repository(project)
+def test_patches_of_parallel_and_chained_tasks_add_up(memory):
+    init_repository(memory)
     mission = siblings(change(repository={"apply": "branch"}), "sed -i 's/2 \\* a/a + a/' src/calc.py")
     mission["tasks"]["docs"] = {
         "run": "grep 'a + ' src/calc.py >> README",
         "edits": "README",
         "needs": ["work", "other"],
     }
-    status = project.run(mission)
-    assert git(project, "show", f"{status.repository.branch}:README").split("return ")[1:] == ["a + b\n    ", "a + a"]
-    assert git(project, "rev-list", "--count", status.repository.branch) == "2"
+    status = memory.run(mission)
+    assert git(memory, "show", f"{status.repository.branch}:README").split("return ")[1:] == ["a + b\n    ", "a + a"]
+    assert git(memory, "rev-list", "--count", status.repository.branch) == "2"
 
 
-def test_a_conflict_names_its_files(project):
-    init_repository(project)
-    status = project.run(siblings(change(), "sed -i 's/a - b/b + a/' src/calc.py; echo more >> README"))
+def test_a_conflict_names_its_files(memory):
+    init_repository(memory)
+    status = memory.run(siblings(change(), "sed -i 's/a - b/b + a/' src/calc.py; echo more >> README"))
     assert status.outcome == "objective_failed"
     assert first_failure(status, "combined-review")[2].endswith("conflicts with another task's in src/calc.py")
 
 
-def test_patches_that_pass_alone_are_tested_together_and_the_failure_goes_back_for_repair(project):
-    init_repository(project, {"src/limits.py": "MOST = 9\n"})
+def test_patches_that_pass_alone_are_tested_together_and_the_failure_goes_back_for_repair(memory):
+    init_repository(memory, {"src/limits.py": "MOST = 9\n"})
     bounded = "sed -i 's/return a - b/from src.limits import MOST; return min(a + b, MOST)/' src/calc.py"
     mending = f"if grep -q 'combined tree' $MISSION_FEEDBACK; then {FIX}; else {bounded}; fi"
     mission = siblings(change_with_tests(mending, {"apply": "branch"}), "echo 'MOST = 1' > src/limits.py")
-    status = project.run(mission)
-    assert (status.outcome, status.tasks["work"].status, git(project, "branch")) == (
+    status = memory.run(mission)
+    assert (status.outcome, status.tasks["work"].status, git(memory, "branch")) == (
         "objective_failed",
         "done",
         "* main",
@@ -160,9 +160,8 @@ def test_patches_that_pass_alone_are_tested_together_and_the_failure_goes_back_f
     assert "test_add has to pass, and failed" in first_failure(status, "combined-review")[2]
 
     mission["tasks"]["work"]["attempts"] = 2
-    status = project.run(mission)
+    status = memory.run(mission)
     assert (status.outcome, status.tasks["work"].attempts, status.tasks["other"].attempts) == ("verified", 2, 1)
-    project.cli("audit", status.id)
 
 
 def test_repairs_are_bounded_and_a_check_on_the_whole_comes_before_applying(project):

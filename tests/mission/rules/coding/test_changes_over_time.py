@@ -28,32 +28,31 @@ def test_a_replan_keeps_the_pinned_base_and_the_patches_that_were_done(project):
     assert "work" in project.cli("why", status.id, "fix").stdout
 
 
-def test_a_replan_puts_the_new_diff_up_for_approval(project):
-    base = init_repository(project)
-    first = project.run(change(repository={"apply": "merge"}))
-    project.file(change(f"{FIX}; echo '# second' >> src/calc.py", repository={"apply": "merge"}))
-    project.cli("replan", first.id, "mission.yaml")
-    assert [each.missing for each in project.wait(first.id).blockers] == ["approval"]
-    assert "+# second" in project.cli("status", first.id).stdout and git(project, "rev-parse", "main") == base
-    project.cli("approve", first.id, "apply")
-    assert project.wait_for_outcome(first.id).outcome == "verified"
-    assert git(project, "show", "main:src/calc.py").endswith("# second")
-    project.cli("audit", first.id)
+def test_a_replan_puts_the_new_diff_up_for_approval(memory):
+    base = init_repository(memory)
+    first = memory.run(change(repository={"apply": "merge"}))
+    second = change(f"{FIX}; echo '# second' >> src/calc.py", repository={"apply": "merge"})
+    memory.client.replan(first.id, memory.file(second))
+    assert [each.missing for each in memory.wait(first.id).blockers] == ["approval"]
+    assert "+# second" in memory.wait(first.id).blockers[0].detail and git(memory, "rev-parse", "main") == base
+    memory.client.approve(first.id, "apply")
+    assert memory.wait_for_outcome(first.id).outcome == "verified"
+    assert git(memory, "show", "main:src/calc.py").endswith("# second")
 
 
-def test_a_task_that_is_redone_has_its_new_patch_reviewed(project):
-    init_repository(project)
+def test_a_task_that_is_redone_has_its_new_patch_reviewed(memory):
+    init_repository(memory)
     whole = {"checks": {"run": "grep 'attempt 2' src/calc.py"}}
-    failed = project.run(change(f'{FIX}; echo "# attempt $MISSION_ATTEMPT" >> src/calc.py', top=whole))
+    failed = memory.run(change(f'{FIX}; echo "# attempt $MISSION_ATTEMPT" >> src/calc.py', top=whole))
     assert failed.outcome == "objective_failed"
-    project.cli("retry", failed.id, "--redo", "work")
-    assert project.wait(failed.id).outcome == "verified"
-    diff = project.cli("diff", failed.id).stdout
+    memory.client.retry(failed.id, redo=["work"])
+    assert memory.wait(failed.id).outcome == "verified"
+    diff = memory.diff(failed.id)
     assert "+# attempt 2" in diff and "attempt 1" not in diff
 
 
-def test_each_change_has_to_be_shown_and_a_file_can_be_delivered_beside_them(project):
-    init_repository(project)
+def test_each_change_has_to_be_shown_and_a_file_can_be_delivered_beside_them(memory):
+    init_repository(memory)
     mission = change(repository=BRANCH)
     mission["deliverables"] |= {
         "manual": {"checks": [{"run": "grep adds README"}]},
@@ -63,12 +62,12 @@ def test_each_change_has_to_be_shown_and_a_file_can_be_delivered_beside_them(pro
         "docs": {"run": "echo It adds. >> README", "edits": "README", "delivers": "manual"},
         "notes": {"run": "cp src/calc.py notes.txt", "needs": "work", "outputs": "notes.txt"},
     }
-    status = project.run(mission)
-    assert status.outcome == "verified" and "a + b" in project.output(status.id, "notes.txt")
-    assert git(project, "diff", "--name-only", "main", f"mission/{status.id}") == "README\nsrc/calc.py"
+    status = memory.run(mission)
+    assert status.outcome == "verified" and "a + b" in memory.output(status.id, "notes.txt")
+    assert git(memory, "diff", "--name-only", "main", f"mission/{status.id}") == "README\nsrc/calc.py"
 
     mission["deliverables"]["manual"]["checks"] = [{"run": "grep calculator README"}]
-    status = project.run(mission)
+    status = memory.run(mission)
     assert (status.outcome, [each.task for each in status.blockers]) == (None, ["combined-review"])
 
 

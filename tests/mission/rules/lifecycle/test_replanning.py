@@ -32,13 +32,13 @@ def test_mending_one_script_redoes_only_it_and_what_depends_on_it(project):
 
 
 @pytest.mark.parametrize(("mended", "runs"), [("echo 2 > a", 2), ("echo 1 > a # the same bytes", 1)])
-def test_a_done_task_is_kept_only_if_it_consumed_the_same_bytes(project, mended, runs):
-    failed = project.run(scripted(a=[], b=["a"], c=["b"]), {"a.sh": "echo 1 > a", "b.sh": "cp a b", "c.sh": "exit 1"})
-    project.write({"a.sh": mended, "c.sh": "cp b c"})
-    changes = project.client.replan(failed.id, project.folder / "mission.yaml")
+def test_a_done_task_is_kept_only_if_it_consumed_the_same_bytes(memory, mended, runs):
+    failed = memory.run(scripted(a=[], b=["a"], c=["b"]), {"a.sh": "echo 1 > a", "b.sh": "cp a b", "c.sh": "exit 1"})
+    memory.write({"a.sh": mended, "c.sh": "cp b c"})
+    changes = memory.client.replan(failed.id, memory.folder / "mission.yaml")
     assert changes == {"a": "redone", "b": "redone if its inputs change", "c": "to do"}
-    assert attempts(project.wait(failed.id))["b"] == runs
-    assert project.output(failed.id, "c") == f"{runs}\n"
+    assert attempts(memory.wait(failed.id))["b"] == runs
+    assert memory.output(failed.id, "c") == f"{runs}\n"
 
 
 def test_a_replan_cannot_drop_the_work_or_weaken_the_specification(project):
@@ -84,11 +84,11 @@ def test_retry_redoes_what_it_is_told_to(project):
     assert project.wait(failed.id).outcome == "verified"
 
 
-def test_tries_back_off_and_the_same_failure_three_times_stops_early(project):
-    status = project.run(simple("echo no > out.txt", attempts=9))
+def test_tries_back_off_and_the_same_failure_three_times_stops_early(memory):
+    status = memory.run(simple("echo no > out.txt", attempts=9))
     assert (status.tasks["work"].attempts, status.tasks["work"].stopped_by) == (3, "repeats")
     failed, claimed = (
-        [datetime.fromisoformat(event["at"]) for event in project.events(status.id, kind)]
+        [datetime.fromisoformat(event["at"]) for event in memory.events(status.id, kind)]
         for kind in ("task-verified", "task-claimed")
     )
     assert (claimed[1] - failed[0]).total_seconds() >= 0.5
@@ -109,35 +109,41 @@ def test_the_budget_of_time_ends_running_and_waiting_missions(project):
     ids = [project.submit(simple(f"sleep {mark}", top=top)), project.submit(simple(top=top, approval=True))]
     assert [project.wait_for_outcome(each).outcome for each in ids] == ["timed_out"] * 2
     eventually(lambda: not sleep_processes(mark))
-    with pytest.raises(Refused, match="time budget"):
-        project.client.retry(ids[1])
-    project.client.retry(ids[1], budget={"time": "1h"})
-    assert project.wait(ids[1]).status == "blocked"
     project.cli("audit", ids[0])
 
 
-def test_guesses_at_a_hidden_check_are_capped_across_revisions(project):
+def test_a_mission_that_timed_out_goes_on_only_with_more_time(memory):
+    mission_id = memory.run(simple(top={"budget": {"time": "10m"}}, approval=True)).id
+    memory.missions[mission_id].pass_time(600)
+    assert memory.wait(mission_id).outcome == "timed_out"
+    with pytest.raises(Refused, match="time budget"):
+        memory.client.retry(mission_id)
+    memory.client.retry(mission_id, budget={"time": "1h"})
+    assert memory.wait(mission_id).status == "blocked"
+
+
+def test_guesses_at_a_hidden_check_are_capped_across_revisions(memory):
     guess = {"run": "echo $MISSION_ATTEMPT > out.txt", "outputs": ["out.txt"], "attempts": 2}
     mission = simple(checks=[{"contains": "secret", "hidden": True}], top={"budget": {"hidden": 3}}, **guess)
-    status = project.run(mission)
+    status = memory.run(mission)
     assert status.outcome == "objective_failed"
-    project.client.replan(status.id, {"tasks": {"renamed": guess | {"attempts": 50}}})
-    status = project.wait(status.id)
+    memory.client.replan(status.id, {"tasks": {"renamed": guess | {"attempts": 50}}})
+    status = memory.wait(status.id)
     assert (status.outcome, attempts(status)) == ("budget_exhausted", {"renamed": 1})
     with pytest.raises(Refused, match="hidden check has failed 3 times"):
-        project.client.retry(status.id)
+        memory.client.retry(status.id)
 
 
-def test_a_plan_cannot_take_a_fixture_from_the_specifications_checks(project):
+def test_a_plan_cannot_take_a_fixture_from_the_specifications_checks(memory):
     case = '{"input": "", "output": "ok"}\n'
     cases = [{"cases": {"run": "echo ok", "file": "banned"}}]
     mission = simple("cat > out.txt <<< '" + case.strip() + "'", [{"run": "! grep -Ff banned out.txt"}])
     mission["tasks"]["work"]["checks"] = cases
-    assert project.run(mission | {"fixtures": "banned"}, {"banned": case}).outcome == "objective_failed"
+    assert memory.run(mission | {"fixtures": "banned"}, {"banned": case}).outcome == "objective_failed"
 
     mission["deliverables"]["result"]["checks"] = [cases[0] | {"hidden": True}]
     with pytest.raises(Invalid, match="holds hidden cases"):
-        project.submit(mission | {"fixtures": "banned"})
+        memory.submit(mission | {"fixtures": "banned"})
 
 
 def test_an_effect_is_not_kept_once_it_may_have_been_overwritten(project, tmp_path):
@@ -158,15 +164,15 @@ def test_an_effect_is_not_kept_once_it_may_have_been_overwritten(project, tmp_pa
     assert attempts(status) == {"set": 3, "look": 2, "last": 2}
 
 
-def test_a_spent_budget_ends_an_approved_mission_and_allows_a_plan_with_nothing_to_attempt(project):
+def test_a_spent_budget_ends_an_approved_mission_and_allows_a_plan_with_nothing_to_attempt(memory):
     mission = simple(top={"budget": {"attempts": 2}})
     work = dict(mission["tasks"])
     mission["tasks"] |= {
-        "gated": {"uses": "write", "outputs": "gated", "approval": True},
-        "other": {"uses": "write", "outputs": "other", "needs": "work"},
+        "gated": {"run": "touch gated", "outputs": "gated", "approval": True},
+        "other": {"run": "touch other", "outputs": "other", "needs": "work"},
     }
-    mission_id = project.run(mission).id
-    project.client.approve(mission_id, "gated")
-    assert project.wait(mission_id).outcome == "budget_exhausted"
-    project.client.replan(mission_id, {"tasks": work})
-    assert project.wait(mission_id).outcome == "verified"
+    mission_id = memory.run(mission).id
+    memory.client.approve(mission_id, "gated")
+    assert memory.wait(mission_id).outcome == "budget_exhausted"
+    memory.client.replan(mission_id, {"tasks": work})
+    assert memory.wait(mission_id).outcome == "verified"

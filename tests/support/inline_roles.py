@@ -1,0 +1,118 @@
+"""A scheduler, a worker and a verifier that take turns in the test's own process, on a MemoryMission.
+
+The routing, adapters, checks, sandbox and git are the real ones. There are no plugins: after each call of one, a worker
+kills every child of its process, which here would include the other tests' servers.
+"""
+
+import json
+from functools import cached_property
+
+from mission import artifacts
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.fleet import Contract, Member, Offer, Policy
+from mission.domain.jobs import Consultation
+from mission.domain.records import Blocker, Usage
+from mission.domain.task_kinds import BUILT_IN_ADAPTERS
+from mission.llm.gateway import ProviderDown, Reply
+from mission.rules.handoff import job_builder
+from mission.rules.lifecycle import attempt_commands, consultations, scheduler_commands
+from mission.rules.lifecycle.journal import settle
+from scheduler import advisers
+from scheduler.routing import Capacity, routes
+from tasks.context_builder import equip
+from workers.adapters.attempt import refusal, run_attempt
+from workers.checks.verification import run_checks
+from workers.interrupt import StopSignal
+from workers.output_log import Log
+
+LEASE_SECONDS = 30
+ADAPTERS = {name: Offer(authority="observe") for name in BUILT_IN_ADAPTERS if name not in ("agent", "model", "inspect")}
+POOL = Contract(pool="default", adapters=ADAPTERS, repositories=("/",))
+MEMBERS = [Member(id="worker", role="worker", slots=1, contract=POOL)]
+
+
+class MemoryStore(dict):
+    """Stored bytes, by their hashes."""
+
+    def put(self, paths):
+        self.update((blob.sha256, path.read_bytes()) for blob, path in paths.items())
+
+    def read(self, blob):
+        return artifacts.checked(blob.sha256, blob.size, [self.get(blob.sha256, b"")])
+
+
+class ScriptedGateway:
+    """A model that gives each reply in turn, and the last for ever. Each is text, an object, or an error to raise."""
+
+    def __init__(self, replies):
+        self.replies, self.prompts = list(replies), []
+
+    def call(self, instructions, prompt, seconds, priced, as_json=False):
+        self.prompts.append(f"{instructions}\n{prompt}")
+        reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
+        if isinstance(reply, Exception):
+            raise reply
+        return Reply(reply if isinstance(reply, str) else json.dumps(reply), Usage(provider="scripted", tokens=120))
+
+
+class InlineRoles:
+    def __init__(self, home, store):
+        self.home, self.store = home, store
+        self.policy, self.gateway = Policy(), None
+
+    def _context(self):
+        return equip(Settings.model_construct(home=self.home), Config(), self.store, local=True)
+
+    # Each has its own scratch folder, as the real roles do.
+    worker_context, verifier_context = cached_property(_context), cached_property(_context)
+
+    def run(self, mission):
+        """Take turns until the mission has ended or is blocked, and skip the clock over each wait."""
+        while True:
+            self.dispatch(mission)
+            live = mission.live_attempts()
+            if claimed := [each for each in live if each.status == "claimed"]:
+                self.work(mission, claimed[0].token)
+            elif reported := [each for each in live if each.status == "reported"]:
+                mission.now = max(mission.now, reported[0].not_before or mission.now)
+                self.verify(mission, reported[0].token)
+            elif mission.row.status == "running" and not live:
+                mission.now = min(task.not_before for task in mission.tasks(None) if task.status == "ready")
+            else:
+                return
+
+    def dispatch(self, mission):
+        with mission.change() as state:
+            settle(state)
+            for task in sorted(state.all_tasks(), key=lambda task: -task.priority):
+                found = routes(task.demand, Capacity(MEMBERS, []), self.policy)
+                if isinstance(found, Blocker):
+                    scheduler_commands.wait_for_fleet(state, [task.id], task.demand, found)
+                else:
+                    scheduler_commands.claim(state, task.id, task.demand, *found[0], self.policy)
+            settle(state)
+
+    def work(self, mission, token):
+        with mission.change() as state:
+            (attempt,) = attempt_commands.start(state, [token], "worker", LEASE_SECONDS)
+            job, paths = job_builder.job(state, attempt), {}
+        assert refusal(job, POOL) is None
+        with run_attempt(job, self.worker_context, Log(), StopSignal(), paths) as report:
+            self.store.put(paths)
+        with mission.change() as state:
+            attempt_commands.report(state, token, report, "worker")
+
+    def verify(self, mission, token):
+        epoch = mission.take_report(token)
+        with mission.change() as state:
+            job = job_builder.verifier_job(state, state.attempt(token))
+            try:
+                if isinstance(job, Consultation):
+                    advice = advisers.consult(job, self.gateway, MEMBERS, self.store, "verifier")
+                    consultations.conclude(state, epoch, advice.event, advice.plan, self.policy.approve_plans)
+                else:
+                    evidence = run_checks(job, self.verifier_context, StopSignal()) if job else []
+                    attempt_commands.judge(state, token, epoch, evidence, "verifier")
+            except ProviderDown as down:
+                attempt_commands.defer(state, token, epoch, down.outage, down.usage)

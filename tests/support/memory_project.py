@@ -1,0 +1,115 @@
+"""A Project with no server. A test that uses neither `cli` nor a plugin runs on this or on `project` alike."""
+
+import json
+
+from mission import artifacts
+from mission.intake import submission
+from mission.intake.parsing import changed_budget
+from mission.proof.audit import audit
+from mission.rules.lifecycle import operator_commands
+from mission.views import results
+from mission.views.status import build_status
+from tests.support.inline_roles import InlineRoles, MemoryStore, ScriptedGateway
+from tests.support.memory_mission import MemoryMission
+from tests.support.project import Project
+
+OPERATOR = "operator"
+
+
+class MemoryClient:
+    """The methods of `mission.Client`, over the real intake, rules and views. Work is done only inside `wait`."""
+
+    def __init__(self, home):
+        self.home, self.store, self.missions = home, MemoryStore(), {}
+        self.roles = InlineRoles(home, self.store)
+
+    def submit(self, source):
+        mission = MemoryMission()
+        with submission.read(source, self.home) as given, mission.change() as state:
+            self.store.put(given.paths(given.request.blobs))
+            operator_commands.create(state, given.request, given.plan, None, OPERATOR)
+        self.missions[mission.id] = mission
+        return mission.id
+
+    def wait(self, mission_id, timeout=None):
+        self.roles.run(self.missions[mission_id])
+        return self.status(mission_id)
+
+    def status(self, mission_id):
+        return build_status(self.missions[mission_id].read())
+
+    def events(self, mission_id):
+        history = self.missions[mission_id].history
+        return [{"type": each.type, "at": each.at.isoformat(), **json.loads(each.body)} for each in history]
+
+    def result(self, mission_id, out, task=None):
+        state = self.missions[mission_id].read()
+        for path, blob in (results.task_files(state, task) if task else results.deliverable_files(state)).items():
+            artifacts.save(self.store, blob, out / path)
+
+    def replan(self, mission_id, source):
+        with (
+            self.missions[mission_id].change() as state,
+            submission.read(source, self.home, state.request, rules=state.rules) as given,
+        ):
+            self.store.put(given.paths())
+            return operator_commands.replan(state, given.plan, state.mission.revision + 1, OPERATOR)
+
+    def retry(self, mission_id, redo=(), budget=None):
+        with self.missions[mission_id].change() as state:
+            row = state.mission
+            budget, author = changed_budget(row.budget, budget), row.planning.author
+            return operator_commands.replan(state, state.plan(), row.revision + 1, OPERATOR, redo, budget, author)
+
+    def approve(self, mission_id, task=None, digest=None, plan=False):
+        with self.missions[mission_id].change() as state:
+            if plan:
+                operator_commands.approve_plan(state, OPERATOR, digest)
+            else:
+                operator_commands.approve(state, task, OPERATOR, digest)
+
+    def reject(self, mission_id, task=None, reason="", plan=False):
+        with self.missions[mission_id].change() as state:
+            if plan:
+                operator_commands.reject_plan(state, OPERATOR, reason)
+            else:
+                operator_commands.reject(state, task, OPERATOR, reason)
+
+    def answer(self, mission_id, task, text):
+        with self.missions[mission_id].change() as state:
+            operator_commands.answer(state, task, text, OPERATOR)
+
+    def cancel(self, mission_id):
+        with self.missions[mission_id].change() as state:
+            operator_commands.cancel(state, OPERATOR)
+
+    def close(self):
+        """Audit every mission: its history, its rows and its stored bytes."""
+        for mission in self.missions.values():
+            mission.audit()
+            audit(mission.id, mission.history, self.store, mission.row.head)
+
+
+class MemoryProject(Project):
+    # A command would start a local stack.
+    cli = spawn = None
+
+    def __init__(self, folder, home):
+        super().__init__(folder)
+        self._client = MemoryClient(home)
+        self.missions, self.roles = self._client.missions, self._client.roles
+
+    def script_model(self, *replies):
+        """Give the verifier a model, and return it."""
+        self.roles.gateway = ScriptedGateway(replies)
+        return self.roles.gateway
+
+    def wait_for_outcome(self, mission_id):
+        status = self.wait(mission_id)
+        assert status.outcome, status.blockers
+        return status
+
+    def diff(self, mission_id, task=None):
+        """Return the patches that `mission diff` prints."""
+        patches, _ = results.patches(self.missions[mission_id].read(), task)
+        return "".join(self.client.store[blob.sha256].decode() for blob in patches.values())
