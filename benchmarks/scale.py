@@ -55,9 +55,9 @@ def home() -> Home:
 
 
 def processes() -> dict[str, list[psutil.Process]]:
-    hold = control.ask(home(), {"do": "look"})
-    assert hold
-    found = {name: [own := psutil.Process(pid), *own.children(recursive=True)] for name, pid in hold.pids.items()}
+    stack = control.inspect(home())
+    assert stack
+    found = {name: [own := psutil.Process(pid), *own.children(recursive=True)] for name, pid in stack.pids.items()}
     return found | {"supervisor": found["supervisor"][:1]}
 
 

@@ -34,4 +34,4 @@ def doctor(settings: Settings) -> dict[str, object]:
 
 def probe(settings: Settings, order: dict[str, Any]) -> list[Evidence]:
     with _context(settings, {sha256: Path(path) for sha256, path in order["sources"].items()}) as context:
-        return list(empty_output.probe(Request.model_validate(order["request"]), context, order["hurried"]))
+        return list(empty_output.probe(Request.model_validate(order["request"]), context, order["fail_fast"]))

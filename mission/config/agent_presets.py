@@ -9,9 +9,9 @@ Delivery = Literal["stdin", "argument", "file"]
 @dataclass(frozen=True)
 class Preset:
     program: str
-    # The sandbox is the guard, so each agent's own questions and its own sandbox are turned off.
+    # Mission's sandbox confines it, so each agent's own questions and its own sandbox are turned off.
     flags: str
-    # And so are its telemetry and its updates.
+    # These turn off its telemetry and its updates.
     environment: dict[str, str] = field(default_factory=dict)
     prompt: Delivery = "stdin"
     prompt_flag: str = ""

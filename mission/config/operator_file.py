@@ -35,18 +35,18 @@ SHORTEST_SECRET = 4
 MOST_LINES_SEARCHED = 500
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+def _relative_to_file(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.normpath((info.context or Path.cwd()) / path.expanduser()))
 
 
-def _named(name: str) -> str:
+def _valid_name(name: str) -> str:
     if not NAME.fullmatch(name):
         raise ValueError(NAME_REMEDY)
     return name
 
 
-HostPath = Annotated[Path, AfterValidator(_beside_the_file)]
-Name = Annotated[str, AfterValidator(_named)]
+HostPath = Annotated[Path, AfterValidator(_relative_to_file)]
+Name = Annotated[str, AfterValidator(_valid_name)]
 
 
 class Secret(Frozen):
@@ -54,7 +54,7 @@ class Secret(Frozen):
     file: HostPath | None = None
 
     @model_validator(mode="after")
-    def _has_one_source(self) -> "Secret":
+    def _check_one_source(self) -> "Secret":
         if (self.env is None) == (self.file is None):
             raise ValueError("give exactly one of `env` and `file`")
         return self
@@ -71,21 +71,21 @@ class Secret(Frozen):
         return value
 
 
-def _words(given: object) -> object:
+def _split_words(given: object) -> object:
     return shlex.split(given) if isinstance(given, str) else given
 
 
-def _program_first(words: list[str], info: ValidationInfo) -> list[str]:
-    return [str(_beside_the_file(Path(words[0]), info)), *words[1:]] if words and "/" in words[0] else words
+def _resolve_program(words: list[str], info: ValidationInfo) -> list[str]:
+    return [str(_relative_to_file(Path(words[0]), info)), *words[1:]] if words and "/" in words[0] else words
 
 
-Words = Annotated[list[str], BeforeValidator(_words)]
+Words = Annotated[list[str], BeforeValidator(_split_words)]
 
 
 class Agent(Frozen):
     preset: Annotated[str, BeforeValidator(lowered)] | None = None
     # With a preset, this stands in for its program.
-    command: Annotated[Words, AfterValidator(_program_first)] = []
+    command: Annotated[Words, AfterValidator(_resolve_program)] = []
     args: Words = []
     prompt: Annotated[Delivery, BeforeValidator(lowered)] | None = None
     model: Text | None = None
@@ -95,7 +95,7 @@ class Agent(Frozen):
     network: bool | None = None
 
     @model_validator(mode="after")
-    def _can_be_run(self) -> "Agent":
+    def _check_runnable(self) -> "Agent":
         if self.preset is None and not self.command:
             raise ValueError(f"give a `command`, or one of these as `preset`: {', '.join(PRESETS)}")
         if self.preset and self.preset not in PRESETS:
@@ -111,7 +111,7 @@ class Agent(Frozen):
 class Pool(Frozen):
     agent: str | None = None
     repositories: Many[HostPath] = []
-    capabilities: Many[Annotated[Capability, AfterValidator(_named)]] = []
+    capabilities: Many[Annotated[Capability, AfterValidator(_valid_name)]] = []
     authority: Authority | None = None
     concurrency: Count | None = None
     limit: Count | None = None
@@ -131,7 +131,7 @@ class Pool(Frozen):
 
 
 class Limits(Frozen):
-    """For each command in a sandbox, with all that it starts."""
+    """The limits on each command in a sandbox, together with all that it starts."""
 
     # With none, most of the host's.
     memory: Annotated[ByteSize, Field(ge=2**20)] | None = None
@@ -149,12 +149,12 @@ class Config(Frozen):
     mounts: Many[HostPath] = []
     pools: dict[Name, Pool] = {}
     agents: dict[Name, Agent] = {}
-    secrets: dict[Annotated[str, AfterValidator(_named)], Secret] = {}
+    secrets: dict[Name, Secret] = {}
     limits: Limits = Limits()
     webhook: Webhook | None = None
 
     @model_validator(mode="after")
-    def _knows_its_secrets(self) -> "Config":
+    def _check_references(self) -> "Config":
         given = {f"pools.{name}": pool.secrets for name, pool in self.pools.items()}
         given |= {f"agents.{name}": agent.secrets for name, agent in self.agents.items()}
         given |= {"webhook": [self.webhook.secret]} if self.webhook else {}
@@ -203,12 +203,12 @@ def _explain(item: ErrorDetails, path: Path, text: str) -> str:
         owner = "auto_apply" if place[:-1] == ("policy", "auto_apply") else place[0]
         known = tables.get(str(owner), Config).model_fields
         problem = f"unknown key; {suggestion(str(place[-1]), known, 'use ' + ', '.join(known))}"
-    position = ":".join(map(str, filter(None, [path, _line(text, place)])))
+    position = ":".join(map(str, filter(None, [path, _line_of(text, place)])))
     return ": ".join(filter(None, [position, ".".join(map(str, place)), problem]))
 
 
-def _line(text: str, place: tuple[str | int, ...]) -> int | None:
-    """tomllib keeps no lines. A key's is the last of the shortest start of the file that has it."""
+def _line_of(text: str, place: tuple[str | int, ...]) -> int | None:
+    """Find a key's line, which tomllib doesn't keep, by parsing ever longer starts of the file."""
     lines, keys = text.split("\n"), list(takewhile(lambda part: isinstance(part, str), place))
     for number in range(1, min(len(lines), MOST_LINES_SEARCHED) + 1) if keys else ():
         with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):

@@ -31,7 +31,7 @@ class Settings(BaseSettings):
 
     @property
     def environment(self) -> dict[str, str]:
-        """For a process that has to have these settings, whatever has become of this one's variables since."""
+        """The environment that gives a child process these settings, even if `os.environ` has changed since."""
         return {name: value for name, value in self._environment.items() if not name.startswith("PG")} | {
             "MISSION_PLUGINS": os.pathsep.join(map(str, self.plugins)),
             "MISSION_CONFIG": str(self.config or ""),
@@ -41,14 +41,14 @@ class Settings(BaseSettings):
 
     @field_validator("plugins", mode="before")
     @classmethod
-    def _split(cls, value: object) -> object:
+    def _parse_plugins(cls, value: object) -> object:
         if isinstance(value, str):
             return [Path(part).expanduser().resolve() for part in value.split(os.pathsep) if part]
         return value
 
     @field_validator("allow_hosts", mode="before")
     @classmethod
-    def _hosts(cls, value: object) -> object:
+    def _parse_hosts(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
         if re.search(r"[/*@]", value):
@@ -57,27 +57,26 @@ class Settings(BaseSettings):
 
     @field_validator("web_token", mode="before")
     @classmethod
-    def _one_word(cls, value: object) -> object:
+    def _check_token(cls, value: object) -> object:
         if isinstance(value, str) and not re.fullmatch("[!-~]+", value := value.strip()):
             raise ValueError("use ASCII letters, digits and marks, with no spaces")
         return value
 
     @field_validator("home", "config")
     @classmethod
-    def _absolute(cls, value: Path | None) -> Path | None:
+    def _resolve_path(cls, value: Path | None) -> Path | None:
         return value and value.expanduser().resolve()
 
     @classmethod
     def load(cls) -> "Settings":
         try:
-            settings = cls()
+            return cls()
         except ValidationError as error:
             problems = (
                 f"MISSION_{str(item['loc'][0]).upper()}: {item['msg'].removeprefix('Value error, ')}"
                 for item in error.errors()
             )
             raise Refused("\n".join(problems)) from None
-        return settings
 
     def urls(self) -> tuple[str, str]:
         if not self.database_url or not self.broker_url:
@@ -86,5 +85,5 @@ class Settings(BaseSettings):
 
 
 def provider_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables by which model providers are told a key or an address."""
+    """Return the variables by which model providers are told a key or an address."""
     return {name: value for name, value in sorted(environment.items()) if name.endswith(("_API_KEY", "_BASE_URL"))}

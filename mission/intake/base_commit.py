@@ -1,4 +1,4 @@
-"""Pinning a repository's ref and packing that one commit, so that no worker needs the user's disk."""
+"""Resolves a repository's ref to one commit and packs it, so that no worker needs the user's disk."""
 
 import os
 from collections.abc import Collection
@@ -8,34 +8,30 @@ from mission.artifacts import describe
 from mission.domain.mission_file import Repository
 from mission.domain.plans import BaseCommit
 from mission.domain.text import suggestion
-from mission.errors import Place
+from mission.errors import Fault, Invalid
 from mission.system.git import SUBMODULE, Git, GitError
 
 MOST_FILES = 500_000
 MOST_BYTES = 4 * 2**30
-NOBODY = ("Mission", "mission@localhost")
-
-
-class Unpinnable(Exception):
-    """Its arguments are the place, the problem and the remedy."""
+DEFAULT_AUTHOR = ("Mission", "mission@localhost")
 
 
 def pin(
     repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False
 ) -> BaseCommit:
-    """`private` are the real paths of files that no task may see. The commit is packed into the file `pack`."""
+    """Pack the commit into the file `pack`, or raise Invalid. `private` are the real paths that no task may see."""
     # pathlib raises an error where no user has the name after `~`.
     location = (folder / os.path.expanduser(repository.path)).resolve()  # noqa: PTH111
     if confined and not location.is_relative_to(folder.resolve()):
-        raise _at("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
+        raise _invalid("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
     git = Git.users(location)
     try:
         git_folder = Path(git.line("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
         top = git_folder if _is_bare(git) else Path(git.line("rev-parse", "--show-toplevel")).resolve()
         if top != location:
-            raise _at("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
+            raise _invalid("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
         commit, branch = _resolve(git, repository)
-        paths = _listed(git, commit)
+        paths = _list_files(git, commit)
         with pack.open("wb") as file:
             objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
             # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
@@ -43,7 +39,9 @@ def pin(
         blob = describe(pack)
         name, email = (git.line("config", "--get", f"user.{key}", fine=(0, 1)) for key in ("name", "email"))
     except GitError as error:
-        raise _at("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
+        raise _invalid(
+            "path", f"git can't read {location}: {error}", "name the top folder of a git repository"
+        ) from None
     inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
     return BaseCommit(
         commit=commit,
@@ -52,13 +50,12 @@ def pin(
         branch=branch,
         private=sorted(inside & paths),
         git_folder=None if git_folder.is_relative_to(location) else str(git_folder),
-        author=(name, email) if name and email and (name + email).isprintable() else NOBODY,
+        author=(name, email) if name and email and (name + email).isprintable() else DEFAULT_AUTHOR,
     )
 
 
-def _at(key: str, problem: str, remedy: str) -> Unpinnable:
-    place: Place = ("repository", key)
-    return Unpinnable(place, problem, remedy)
+def _invalid(key: str, problem: str, remedy: str) -> Invalid:
+    return Invalid([Fault(("repository", key), problem, remedy)])
 
 
 def _is_bare(git: Git) -> bool:
@@ -70,29 +67,31 @@ def _resolve(git: Git, repository: Repository) -> tuple[str, str | None]:
     if (commit := git.commit_at(ref)) is None:
         names = git.line("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags").split()
         otherwise = f"it has {', '.join(names[:8])}" if names else "make a first commit"
-        raise _at("ref", f"the repository has no commit `{ref}`", suggestion(ref, names, otherwise))
+        raise _invalid("ref", f"the repository has no commit `{ref}`", suggestion(ref, names, otherwise))
     name = git.line("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref, fine=(0, 1))
     branch = name if name.startswith("refs/heads/") else None
     if repository.apply == "merge" and branch is None:
-        raise _at("ref", f"`{ref}` is not one local branch, so nothing can be merged into it", "name a branch")
+        raise _invalid("ref", f"`{ref}` is not one local branch, so nothing can be merged into it", "name a branch")
     return commit, branch
 
 
-def _listed(git: Git, commit: str) -> set[str]:
-    """The commit's files, unless it has what can't be carried."""
+def _list_files(git: Git, commit: str) -> set[str]:
+    """List the commit's files. Raises Invalid for a submodule, Git LFS or too much data."""
     paths, size = set(), 0
     for entry in git.fields("ls-tree", "-r", "-l", "-z", commit):
-        facts, _, path = entry.partition("\t")
-        mode, _, oid, length = facts.split()
+        header, _, path = entry.partition("\t")
+        mode, _, oid, length = header.split()
         if mode == SUBMODULE:
-            raise _at("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
+            raise _invalid("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
         if path.rpartition("/")[2] == ".gitattributes" and _uses_lfs(git("cat-file", "blob", oid)):
-            raise _at("path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it")
+            raise _invalid(
+                "path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it"
+            )
         paths.add(path)
         size += int(length)
     if len(paths) > MOST_FILES or size > MOST_BYTES:
         problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
-        raise _at("path", problem, "use a smaller repository")
+        raise _invalid("path", problem, "use a smaller repository")
     return paths
 
 
@@ -100,8 +99,8 @@ def _uses_lfs(attributes: bytes) -> bool:
     return any(b"filter=lfs" in line.split() for line in attributes.splitlines() if not line.lstrip().startswith(b"#"))
 
 
-def unseen_work(base: BaseCommit, seen: Collection[Path]) -> list[str]:
-    """What is uncommitted in the checkout, but for the files that the mission brings along itself."""
+def uncommitted_paths(base: BaseCommit, seen: Collection[Path]) -> list[str]:
+    """List what is uncommitted in the checkout, except the files that the mission brings along itself."""
     git = Git.users(Path(base.location))
     if _is_bare(git):
         return []

@@ -1,4 +1,4 @@
-"""A YAML or JSON file as plain data that remembers its lines."""
+"""Loads a YAML or JSON file as plain data, and remembers the line of each value."""
 
 import json
 import warnings
@@ -44,34 +44,33 @@ class Document:
 
 
 def load(path: Path) -> Document:
-    def refusal(problem: str, remedy: str, line: int | None = None) -> Invalid:
+    def invalid(problem: str, remedy: str, line: int | None = None) -> Invalid:
         return Invalid([Fault((), problem, remedy, str(path), line)])
 
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE_BYTES + 1)
         if len(content) > LARGEST_FILE_BYTES:
-            raise refusal(f"it is over {LARGEST_FILE_BYTES // 2**20} MB", "move data out to `inputs`")
+            raise invalid(f"it is over {LARGEST_FILE_BYTES // 2**20} MB", "move data out to `inputs`")
         text = content.decode("utf-8-sig")
         return _from_json(path, text) if path.suffix.lower() == ".json" else _from_yaml(path, text)
     except OSError as error:
-        raise refusal(f"it can't be read ({error.strerror})", "give the path of a mission file") from None
+        raise invalid(f"it can't be read ({error.strerror})", "give the path of a mission file") from None
     except UnicodeDecodeError as error:
-        raise refusal("it is not UTF-8", "save it as UTF-8", error.object.count(b"\n", 0, error.start) + 1) from None
+        raise invalid("it is not UTF-8", "save it as UTF-8", error.object.count(b"\n", 0, error.start) + 1) from None
     except json.JSONDecodeError as error:
-        raise refusal(
-            f"it is not JSON: {error.msg}", "look for a missing or extra comma or quote", error.lineno
-        ) from None
+        remedy = "look for a missing or extra comma or quote"
+        raise invalid(f"it is not JSON: {error.msg}", remedy, error.lineno) from None
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         remedy = "indent with spaces, and put quotes around text that holds `: ` or starts with a symbol"
         remedy = pasted_space(text) or remedy
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        raise refusal(f"it is not YAML: {problem}", remedy, mark.line + 1 if mark else None) from None
+        raise invalid(f"it is not YAML: {problem}", remedy, mark.line + 1 if mark else None) from None
     except (YAMLError, ValueError) as error:
-        raise refusal(f"it is not YAML: {str(error).splitlines()[0]}", "take that out") from None
+        raise invalid(f"it is not YAML: {str(error).splitlines()[0]}", "take that out") from None
     except RecursionError:
-        raise refusal(f"it nests more than {DEEPEST_NESTING} deep", "flatten it") from None
+        raise invalid(f"it nests more than {DEEPEST_NESTING} deep", "flatten it") from None
 
 
 def _from_yaml(path: Path, text: str) -> Document:
@@ -82,18 +81,18 @@ def _from_yaml(path: Path, text: str) -> Document:
     document = Document(None, path)
     left = min(MOST_VALUES, MOST_VALUES_PER_CHARACTER * (len(text) + 1000))
 
-    def refusal(node: Node, problem: str, remedy: str) -> Invalid:
+    def invalid(node: Node, problem: str, remedy: str) -> Invalid:
         return Invalid([Fault((), problem, remedy, str(path), node.start_mark.line + 1)])
 
     def convert(node: Node, place: Place, depth: int) -> Any:
         nonlocal left
         left -= 1
         if left < 0:
-            raise refusal(node, "its aliases expand to too many values", "repeat less through aliases")
+            raise invalid(node, "its aliases expand to too many values", "repeat less through aliases")
         if depth > DEEPEST_NESTING:
             raise RecursionError
         if str(node.tag).removeprefix(TAG) not in PLAIN_TAGS:
-            raise refusal(node, f"`{node.tag}` reads as a YAML tag", "put quotes around text that starts with `!`")
+            raise invalid(node, f"`{node.tag}` reads as a YAML tag", "put quotes around text that starts with `!`")
         if isinstance(node, SequenceNode):
             document.lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [convert(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
@@ -114,11 +113,11 @@ def _from_yaml(path: Path, text: str) -> Document:
         for key_node, value_node in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
-                raise refusal(key_node, "this key is not text", "put quotes around text that starts with `{` or `[`")
+                raise invalid(key_node, "this key is not text", "put quotes around text that starts with `{` or `[`")
             if key_node.tag == f"{TAG}merge":
                 for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:
                     if not isinstance(source, MappingNode):
-                        raise refusal(source, "`<<` merges keys, and this has none", "point it at a mapping")
+                        raise invalid(source, "`<<` merges keys, and this has none", "point it at a mapping")
                     merged = convert(source, place, depth + 1) | merged
             elif key in own:
                 remedy = f"rename or remove this one, or the one on line {lines[key]}"
@@ -132,19 +131,19 @@ def _from_yaml(path: Path, text: str) -> Document:
     return document
 
 
-class _Json(Document):
+class _JsonDocument(Document):
     """JSON is read by the fast parser. The slow one, which knows lines, runs only when there is a fault to place."""
 
     text: str
 
-    def placed(self) -> Document:
+    def as_yaml(self) -> Document:
         # A tab can stand in JSON only between values, where YAML forbids it.
         return _from_yaml(self.path or Path(), self.text.replace("\t", " "))
 
     def locate(self, fault: Fault) -> Fault:
         if not self.lines:
             try:
-                self.lines = self.placed().lines
+                self.lines = self.as_yaml().lines
             except (YAMLError, RecursionError, Invalid):
                 self.lines = {(): 1}
         return super().locate(fault)
@@ -161,8 +160,8 @@ def _from_json(path: Path, text: str) -> Document:
             found.setdefault(key, value)
         return found
 
-    document = _Json(json.loads(text, object_pairs_hook=pairs), path)
+    document = _JsonDocument(json.loads(text, object_pairs_hook=pairs), path)
     document.text = text
     if duplicates:
-        document.faults = document.placed().faults
+        document.faults = document.as_yaml().faults
     return document

@@ -1,4 +1,4 @@
-"""Listing and hashing the files that a mission names."""
+"""Lists and hashes the files that a mission names."""
 
 import os
 from collections.abc import Iterator
@@ -10,25 +10,25 @@ from mission.domain.records import Blob, Files
 from mission.domain.text import suggestion
 from mission.errors import Fault, Place
 
-LEFT_OUT = {".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".cache"}
-LEFT_OUT |= {".ipynb_checkpoints", ".DS_Store"}
+IGNORED_NAMES = {".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".cache"}
+IGNORED_NAMES |= {".ipynb_checkpoints", ".DS_Store"}
 MOST_FILES = 100_000
 
 
-class Unusable(Exception):
+class UnusablePath(Exception):
     """Its arguments are the problem and the remedy."""
 
 
-class Gatherer:
-    def __init__(self, folder: Path, never: set[Path]) -> None:
+class FileCollector:
+    def __init__(self, folder: Path, excluded: set[Path]) -> None:
         self.folder = folder.resolve()
-        self.never = never
+        self.excluded = excluded
         self.sources: dict[str, Path] = {}
         self.faults: list[Fault] = []
-        self._blobs: dict[Path, Blob] = {}
+        self.blobs: dict[Path, Blob] = {}
 
-    def gather(self, place: Place, paths: list[str], fixtures: frozenset[Path] = frozenset()) -> Files:
-        """The named files, and those in the named folders except `fixtures`, however a link may reach them."""
+    def collect(self, place: Place, paths: list[str], fixtures: frozenset[Path] = frozenset()) -> Files:
+        """Hash the named files, and those in the named folders except `fixtures`, however a link may reach them."""
         files: Files = {}
         for index, path in enumerate(paths):
             if escapes(path):
@@ -37,51 +37,49 @@ class Gatherer:
                 for found, real in self._walk(without_slash(path), fixtures, ()):
                     files[found] = self._blob(real)
                     if len(files) > MOST_FILES:
-                        raise Unusable(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")
-            except Unusable as error:
+                        raise UnusablePath(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")
+            except UnusablePath as error:
                 self.faults.append(Fault((*place, index), *error.args))
             except (OSError, RuntimeError) as error:
                 self.faults.append(Fault((*place, index), f"`{path}` can't be read: {error}", "mend it or take it out"))
         return files
 
-    @property
-    def gathered(self) -> set[Path]:
-        return set(self._blobs)
-
-    def real(self, files: Files) -> frozenset[Path]:
+    def real_paths(self, files: Files) -> frozenset[Path]:
         return frozenset((self.folder / path).resolve() for path in files)
 
-    def _walk(self, path: str, fixtures: frozenset[Path], above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+    def _walk(self, path: str, fixtures: frozenset[Path], parents: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
         real = (self.folder / path).resolve()
-        if above and (real in fixtures or real in self.never or real in above or _is_left_out(self.folder / path)):
+        if parents and (
+            real in fixtures or real in self.excluded or real in parents or _is_ignored(self.folder / path)
+        ):
             return
         if not real.is_relative_to(self.folder):
-            raise Unusable(f"`{path}` is a link that leaves the mission's folder", "copy the file in")
+            raise UnusablePath(f"`{path}` is a link that leaves the mission's folder", "copy the file in")
         if path != os.fsencode(path).decode(errors="replace"):
-            raise Unusable(f"the name {path!a} is not UTF-8", "rename the file")
+            raise UnusablePath(f"the name {path!a} is not UTF-8", "rename the file")
         if real.is_dir():
             for child in sorted(real.iterdir()):
-                yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*above, real))
+                yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*parents, real))
         elif not real.exists():
-            raise Unusable(f"`{path}` does not exist", self._nearest(path))
+            raise UnusablePath(f"`{path}` does not exist", self._suggest(path))
         elif not real.is_file():
-            raise Unusable(f"`{path}` is not a plain file", "move it away")
+            raise UnusablePath(f"`{path}` is not a plain file", "move it away")
         elif real in fixtures:
-            raise Unusable(f"`{path}` is a fixture, which only checks may see", "list it only once")
+            raise UnusablePath(f"`{path}` is a fixture, which only checks may see", "list it only once")
         else:
             yield path, real
 
-    def _nearest(self, path: str) -> str:
+    def _suggest(self, path: str) -> str:
         parent = (self.folder / path).parent
         near = [str(other.relative_to(self.folder)) for other in parent.iterdir()] if parent.is_dir() else []
         return suggestion(path, near, f"paths are relative to {self.folder}")
 
     def _blob(self, real: Path) -> Blob:
-        if real not in self._blobs:
-            self._blobs[real] = blob = describe(real, executable=bool(real.stat().st_mode & 0o100))
+        if real not in self.blobs:
+            self.blobs[real] = blob = describe(real, executable=bool(real.stat().st_mode & 0o100))
             self.sources[blob.sha256] = real
-        return self._blobs[real]
+        return self.blobs[real]
 
 
-def _is_left_out(path: Path) -> bool:
-    return path.name in LEFT_OUT or (path / "pyvenv.cfg").is_file() or (path / "CACHEDIR.TAG").is_file()
+def _is_ignored(path: Path) -> bool:
+    return path.name in IGNORED_NAMES or (path / "pyvenv.cfg").is_file() or (path / "CACHEDIR.TAG").is_file()

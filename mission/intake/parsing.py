@@ -1,4 +1,4 @@
-"""From plain data to the models, with a fault for each thing that doesn't fit."""
+"""Validates plain data against the mission file's models, with a fault for each value that doesn't fit."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -12,10 +12,10 @@ from mission.domain.text import suggestion
 from mission.domain.values import jsonable
 from mission.errors import Fault, Place, Refused
 
-OTHER_NAMES = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
-OTHER_NAMES |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
-OTHER_NAMES |= {"body": "json"}
-WANTED = {
+SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
+SYNONYMS |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
+SYNONYMS |= {"body": "json"}
+EXPECTED = {
     "dict_type": "keys and values (`name: value`)",
     "model_type": "keys and values (`name: value`)",
     "string_type": "text, in quotes if it holds `: ` or starts with a symbol",
@@ -29,7 +29,7 @@ MOST_PASSES = 4
 
 
 def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Place]]:
-    """The mission, its faults of shape, and the places that had to be left out to read the rest.
+    """Return the mission, its faults of shape, and the places that had to be dropped to read the rest.
 
     Reading on past a fault is what lets admission report its own in the same pass.
     """
@@ -50,10 +50,10 @@ def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Pl
             fault, meant = _explain(problem)
             if problem["type"] == "missing" and place in misspelt:
                 continue
-            # Later passes meet only what the mending itself broke.
+            # Later passes meet only what the dropping itself broke.
             if first:
                 faults.append(fault)
-            if not _mend(data, place, meant):
+            if not _drop_or_rename(data, place, meant):
                 dropped.append(place)
     return None, faults, dropped
 
@@ -68,7 +68,7 @@ def changed_budget(budget: Budget, changes: Mapping[str, object] | None) -> Budg
         raise Refused(f"budget {problem['loc'][0]}: {problem['msg']}; the keys are {keys}") from None
 
 
-def _owner(place: Place) -> type[BaseModel]:
+def _model_at(place: Place) -> type[BaseModel]:
     """Find the model that the last key of a place is in."""
     model, parts = cast(type[BaseModel], Mission), iter(place[:-1])
     for part in parts:
@@ -91,27 +91,27 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
     place, kind = problem["loc"], problem["type"]
     key = str(place[-1])
     if kind == "extra_forbidden":
-        owner = _owner(place)
+        owner = _model_at(place)
         known = [field.alias or name for name, field in owner.model_fields.items()]
         if key.lower() in known:
             return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
-        remedy = suggestion(OTHER_NAMES.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")
+        remedy = suggestion(SYNONYMS.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")
         meant = remedy.split("`")[1] if "`" in remedy else None
         return Fault(place, f"unknown key `{key}`", remedy), meant
     if kind == "missing":
         return Fault(place, f"`{key}` is missing", "add it"), None
     given = problem["input"]
     shown = f"`{str(given)[:60]}`" if isinstance(given, str | int | float) and given != "" else "this"
-    if kind in WANTED:
-        return Fault(place, f"{shown} doesn't fit here", f"write {WANTED[kind]}"), None
+    if kind in EXPECTED:
+        return Fault(place, f"{shown} doesn't fit here", f"write {EXPECTED[kind]}"), None
     if kind in ("string_too_short", "too_short"):
         return Fault(place, "it is empty", "fill it in or take it out"), None
     remedy = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it has to be")
     return Fault(place, f"{shown} can't be used", remedy), None
 
 
-def _mend(data: Any, place: Place, meant: str | None) -> bool:
-    """Take out what is at fault. True if it was only misspelt, so that nothing is lost."""
+def _drop_or_rename(data: Any, place: Place, meant: str | None) -> bool:
+    """Remove the value at fault. Return True if its key was only misspelt and is now renamed, so nothing is lost."""
     if place == ("objective",):
         data["objective"] = "?"
         return True

@@ -1,10 +1,10 @@
-"""A mission that has passed admission, ready to be stored."""
+"""Reads a mission with the files that it names, and either admits it or reports all of its faults."""
 
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from mission.domain.records import Author, Blob
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import base_commit, document, lint, parsing
-from mission.intake.file_collector import Gatherer
+from mission.intake.file_collector import FileCollector
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
 
@@ -32,9 +32,6 @@ class Trust:
     author: Author | None = None
     # The repositories on this machine that the file may name.
     repositories: Literal["any", "inside_folder", "none"] = "any"
-
-
-OPERATOR = Trust()
 
 
 @dataclass(frozen=True)
@@ -58,114 +55,96 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class _Way:
-    """How it came in."""
-
+class Intake:
+    # MISSION_HOME, whose files are never taken.
     home: Path
-    stored: Request | None
-    folder: Path | None
-    trust: Trust
-    pack: Path
-    rules: RuleSet
+    trust: Trust = field(default_factory=Trust)
+    # For a replan, the stored request. A specification may then be left out, and otherwise has to equal this one.
+    stored: Request | None = None
+    rules: RuleSet = field(default_factory=versions.latest)
+    # What paths are relative to if the mission is not in a file. By default, the working folder.
+    folder: Path | None = None
+
+    @contextmanager
+    def read(self, given: MissionInput) -> Iterator[Submission]:
+        """Admit a mission, or raise Invalid. Its repository's pack is a temporary file, deleted on exit."""
+        if isinstance(given, Mission | Mapping):
+            source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
+        else:
+            source = document.load(Path(given))
+        with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
+            faults = list(_outline_faults(source.data))
+            submission = None if faults else self._admit(source, Path(scratch, "pack"), faults)
+            if submission is None or faults or source.faults:
+                raise Invalid(sorted(map(source.locate, source.faults + faults), key=lambda fault: fault.line or 0))
+            yield submission
+
+    def _admit(self, source: document.Document, pack: Path, faults: list[Fault]) -> Submission | None:
+        """Build the submission as far as that is possible, and add to `faults` all that is wrong with it."""
+        data, stored = source.data, self.stored
+        reused = stored if all(map(_is_tasks, data)) else None
+        mission, shape_faults, dropped = parsing.parse(jsonable(reused.specification) | data if reused else data)
+        faults += shape_faults
+        if mission is None:
+            return None
+        specification = mission.specification
+        folder = source.path.absolute().parent if source.path else self.folder or Path.cwd()
+        collector = FileCollector(folder, excluded={self.home, *([source.path.resolve()] if source.path else [])})
+        request = reused or self._new_request(specification, collector)
+        fixtures, plan = collector.real_paths(request.fixtures), {}
+        for name, task in mission.tasks.items():
+            files = collector.collect(("tasks", name, "files"), task.files, fixtures)
+            plan[name] = share_empty_values(PlannedTask(task=share_empty_values(task), files=files))
+        for _, check in mission.placed_checks():
+            share_empty_values(check)
+        if specification.repository and self.trust.repositories == "none":
+            remedy = "submit this with `mission submit`, on a machine that has the repository"
+            faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))
+        elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
+            private, confined = fixtures | collector.excluded, self.trust.repositories == "inside_folder"
+            try:
+                base = base_commit.pin(specification.repository, folder, private, pack, confined)
+                request, collector.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
+            except Invalid as error:
+                faults += error.faults
+        planned = stored is not None or "tasks" in mission.model_fields_set
+        found = self.rules.faults(specification, mission.tasks if planned else None)
+        found = [fault for fault in found if not _caused_by_dropped(fault, dropped)]
+        taken = {fault.place for fault in found}
+        sealed = _sealed_file_faults(mission, request, collector)
+        later = [*collector.faults, *self.rules.file_faults(request, plan), *sealed]
+        faults += [*found, *(fault for fault in later if fault.place not in taken)]
+        if stored and not shape_faults:
+            faults += _differences(request, stored)
+        if not (faults or source.faults):
+            if request.base and not stored:
+                lint.warn_of_uncommitted_work(request.base, collector)
+            if source.path and not specification.repository:
+                lint.warn_of_unlisted_files(mission, request, plan, collector.folder, source.locate)
+        return Submission(stored or request, plan if planned else None, collector.sources, source.locate)
+
+    def _new_request(self, specification: Specification, collector: FileCollector) -> Request:
+        fixtures = collector.collect(("fixtures",), specification.fixtures)
+        inputs = collector.collect(("inputs",), specification.inputs, collector.real_paths(fixtures))
+        author, origin = self.trust.author or specification.author, str(collector.folder)
+        return Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
 
 
-@contextmanager
-def read(
-    given: MissionInput,
-    home: Path,
-    stored: Request | None = None,
-    folder: Path | None = None,
-    trust: Trust = OPERATOR,
-    rules: RuleSet | None = None,
-) -> Iterator[Submission]:
-    """With `stored` it is a replan: a specification may be left out, and has to be the stored one if it isn't."""
-    with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
-        yield _read(given, _Way(home, stored, folder, trust, Path(scratch, "pack"), rules or versions.latest()))
-
-
-def _read(given: MissionInput, way: _Way) -> Submission:
-    if isinstance(given, Mission | Mapping):
-        source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
-    else:
-        source = document.load(Path(given))
-    faults = list(source.faults)
-    if not isinstance(source.data, dict):
-        problem = "the file is empty" if source.data is None else "this is not a mission"
-        faults.append(Fault((), problem, "write `objective:`, `deliverables:` and `tasks:` at the top level"))
-    elif any(isinstance(each, dict) and len(each) > MOST_TASKS for key, each in source.data.items() if _is_tasks(key)):
-        faults.append(Fault(("tasks",), f"there are over {MOST_TASKS:,} tasks", "split it into several missions"))
-    else:
-        submission = _admit(source, way, faults)
-        if submission and not faults:
-            return submission
-    raise Invalid(sorted((source.locate(fault) for fault in faults), key=lambda fault: fault.line or 0))
+def _outline_faults(data: object) -> Iterator[Fault]:
+    """Report what rules out reading any further."""
+    if not isinstance(data, dict):
+        problem = "the file is empty" if data is None else "this is not a mission"
+        yield Fault((), problem, "write `objective:`, `deliverables:` and `tasks:` at the top level")
+    elif any(isinstance(each, dict) and len(each) > MOST_TASKS for key, each in data.items() if _is_tasks(key)):
+        yield Fault(("tasks",), f"there are over {MOST_TASKS:,} tasks", "split it into several missions")
 
 
 def _is_tasks(key: object) -> bool:
     return str(key).lower() == "tasks"
 
 
-def _admit(source: document.Document, way: _Way, faults: list[Fault]) -> Submission | None:
-    data, stored, pack = source.data, way.stored, way.pack
-    borrowed = stored if all(map(_is_tasks, data)) else None
-    mission, misshapen, dropped = parsing.parse(jsonable(borrowed.specification) | data if borrowed else data)
-    faults += misshapen
-    if mission is None:
-        return None
-    specification = mission.specification
-    folder = source.path.absolute().parent if source.path else way.folder or Path.cwd()
-    gatherer = Gatherer(folder, never={way.home, *([source.path.resolve()] if source.path else [])})
-    if borrowed:
-        request, fixtures = borrowed, gatherer.real(borrowed.fixtures)
-    else:
-        fixture_files = gatherer.gather(("fixtures",), specification.fixtures)
-        fixtures = gatherer.real(fixture_files)
-        inputs = gatherer.gather(("inputs",), specification.inputs, fixtures)
-        request = Request(
-            specification=specification,
-            inputs=inputs,
-            fixtures=fixture_files,
-            author=way.trust.author or specification.author,
-            origin=str(gatherer.folder),
-        )
-    plan = {
-        name: share_empty_values(
-            PlannedTask(
-                task=share_empty_values(task), files=gatherer.gather(("tasks", name, "files"), task.files, fixtures)
-            )
-        )
-        for name, task in mission.tasks.items()
-    }
-    for _, check in mission.placed_checks():
-        share_empty_values(check)
-    if specification.repository and way.trust.repositories == "none":
-        remedy = "submit this with `mission submit`, on a machine that has the repository"
-        faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))
-    elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
-        try:
-            private, confined = fixtures | gatherer.never, way.trust.repositories == "inside_folder"
-            base = base_commit.pin(specification.repository, folder, private, pack, confined)
-        except base_commit.Unpinnable as error:
-            faults.append(Fault(*error.args))
-        else:
-            request, gatherer.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
-    planned = stored is not None or "tasks" in mission.model_fields_set
-    found = way.rules.faults(specification, mission.tasks if planned else None)
-    found = [fault for fault in found if not _follows(fault, dropped)]
-    taken = {fault.place for fault in found}
-    later = [*gatherer.faults, *way.rules.file_faults(request, plan), *_sealed_file_faults(mission, request, gatherer)]
-    faults += [*found, *(fault for fault in later if fault.place not in taken)]
-    if stored and not misshapen:
-        faults += _differences(request, stored)
-    if request.base and not stored and not faults:
-        lint.of_unseen_work(request.base, gatherer)
-    if source.path and not (faults or specification.repository):
-        lint.of_unlisted_files(mission, request, plan, gatherer, source)
-    return Submission(stored or request, plan if planned else None, gatherer.sources, source.locate)
-
-
-def _follows(fault: Fault, dropped: list[Place]) -> bool:
-    """Whether a fault may only be the echo of something that couldn't be read."""
+def _caused_by_dropped(fault: Fault, dropped: list[Place]) -> bool:
+    """Tell whether a fault may only be a consequence of a value that parsing had to drop."""
     for place in dropped:
         owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
         if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
@@ -173,22 +152,22 @@ def _follows(fault: Fault, dropped: list[Place]) -> bool:
         # Without its URL the whole request is left out, and its task or check then seems to have nothing to do.
         if "http" in place[1:] and place[: len(fault.place)] == fault.place:
             return True
-        hides_cover = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
+        affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
         if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
             return True
-        if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and hides_cover:
+        if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and affects_delivery:
             return True
     return False
 
 
-def _sealed_file_faults(mission: Mission, request: Request, gatherer: Gatherer) -> Iterator[Fault]:
+def _sealed_file_faults(mission: Mission, request: Request, collector: FileCollector) -> Iterator[Fault]:
     for place, check in mission.placed_checks():
         if (path := check.kind.sealed_file) is None:
             continue
         if path not in request.fixtures:
             if any(within(path, fixture) for fixture in mission.fixtures):
                 yield from check.kind.sealed_file_faults(place, None)
-        elif source := gatherer.sources.get(request.fixtures[path].sha256):
+        elif source := collector.sources.get(request.fixtures[path].sha256):
             with source.open(encoding="utf-8-sig") as lines:
                 yield from check.kind.sealed_file_faults(place, lines)
 

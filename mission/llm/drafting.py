@@ -21,7 +21,7 @@ from mission.domain.text import titled
 from mission.domain.values import LEVELS, Level, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
-from mission.intake.file_collector import Gatherer
+from mission.intake.file_collector import FileCollector
 from mission.llm import guide, input_previews
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply, require_prices
 from mission.rules import versions
@@ -89,13 +89,13 @@ class Drafter:
         """Read the inputs and check the model's settings. The model is not called yet."""
         if not settings.model:
             raise Refused(NO_MODEL)
-        gatherer = Gatherer(asked.folder, never={settings.home})
-        files = gatherer.gather(("--input",), asked.inputs)
-        if gatherer.faults:
-            raise Invalid(gatherer.faults)
+        collector = FileCollector(asked.folder, excluded={settings.home})
+        files = collector.collect(("--input",), asked.inputs)
+        if collector.faults:
+            raise Invalid(collector.faults)
         self._asked, self._settings, self.gateway = asked, settings, Gateway(settings.model)
         require_prices(asked.budget, [self.gateway.model])
-        self._previews = input_previews.describe(files, Local(gatherer.sources))
+        self._previews = input_previews.describe(files, Local(collector.sources))
         self.usage: list[Usage] = []
 
     def draft(
@@ -161,7 +161,7 @@ class Drafter:
                 data["authority"] = min(mission.ceiling, asked.authority, key=rank)
             faults += [*self._request_faults(mission), *guide.beyond(members, mission.tasks)]
         try:
-            with submission.read(data, self._settings.home, folder=asked.folder) as given:
+            with submission.Intake(self._settings.home, folder=asked.folder).read(data) as given:
                 if not faults:
                     weak_checks.require_failable_checks(given, self._settings)
                     return Mission.model_validate(data, by_name=False)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from mission.errors import MissionError, Refused, Unavailable
@@ -25,18 +26,14 @@ class Child:
         inherit: Sequence[int] = (),
     ) -> None:
         self.name, self._log = name, log
-        with log.open("ab") as output:
-            self._log_start = output.tell()
-            self.process = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=inherit,
-                preexec_fn=die_with_parent,
-            )
-        self.started = time.monotonic()
+        self._popen = partial(subprocess.Popen[bytes], command, env=environment, pass_fds=inherit)
+        self.start()
+
+    def start(self) -> None:
+        with self._log.open("ab") as log:
+            self._log_start = log.tell()
+            self.process = self._popen(stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=die_with_parent)
+        self.started_at = time.monotonic()
 
     @property
     def alive(self) -> bool:
@@ -44,19 +41,19 @@ class Child:
 
     def wait_until(self, ready: Callable[[], object]) -> None:
         while not ready():
-            if not self.alive or time.monotonic() > self.started + START_SECONDS:
+            if not self.alive or time.monotonic() > self.started_at + START_SECONDS:
                 self.stop(0)
                 raise self.failure()
             time.sleep(0.02)
 
     def failure(self) -> MissionError:
-        said = self._log.read_bytes()[self._log_start :].decode(errors="replace").strip()
-        if self.process.returncode == 2 and "mission: " in said:
-            return Refused(said.rpartition("mission: ")[2])
-        return Unavailable(f"{self.name} did not start; {self._log} ends:\n{said[-800:]}")
+        output = self._log.read_bytes()[self._log_start :].decode(errors="replace").strip()
+        if self.process.returncode == 2 and "mission: " in output:
+            return Refused(output.rpartition("mission: ")[2])
+        return Unavailable(f"{self.name} did not start; {self._log} ends:\n{output[-800:]}")
 
-    def trim_log(self) -> None:
-        """Keep one older file. The process appends, so it carries on at the start of the emptied one."""
+    def rotate_log(self) -> None:
+        """Rotate a large log, keeping one older file. The process appends, so it goes on in the emptied one."""
         if self._log.exists() and self._log.stat().st_size > LARGEST_LOG_BYTES:
             shutil.copyfile(self._log, self._log.with_suffix(".old"))
             os.truncate(self._log, 0)

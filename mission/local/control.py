@@ -68,7 +68,7 @@ class StackHandle:
     __del__ = close
 
 
-def ask(home: Home, request: dict[str, Any]) -> StackHandle | None:
+def _request(home: Home, request: dict[str, Any]) -> StackHandle | None:
     """Send the supervisor one request. Return None if no supervisor answers."""
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(START_SECONDS)
@@ -90,6 +90,11 @@ def ask(home: Home, request: dict[str, Any]) -> StackHandle | None:
     return StackHandle(connection, reply)
 
 
+def inspect(home: Home) -> StackHandle | None:
+    """Connect to the stack if it is running, and start nothing."""
+    return _request(home, {"do": "look"})
+
+
 def start(
     settings: Settings, apply_settings: bool, pin: bool = False, handle: StackHandle | None = None
 ) -> StackHandle:
@@ -106,7 +111,7 @@ def start(
     request["idle_seconds"] = settings.idle_seconds
     supervisor = None
     deadline = time.monotonic() + START_SECONDS
-    while (started := ask(home, request)) is None:
+    while (started := _request(home, request)) is None:
         if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
             home.require_room()
             raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
@@ -130,7 +135,7 @@ def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
 
 def stop(home: Home) -> bool:
     """Stop the stack and wait until it is gone. Return whether one was running."""
-    while (started := ask(home, {"do": "stop"})) is None and _is_locked(home):
+    while (started := _request(home, {"do": "stop"})) is None and _is_locked(home):
         time.sleep(0.05)
     while _is_locked(home):
         time.sleep(0.05)

@@ -1,4 +1,4 @@
-"""Where the local stack keeps things."""
+"""The folder of the local stack's data, sockets and logs."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ class Home:
 
     @property
     def sockets(self) -> Path:
-        """In the home if its path is short and plain enough for a socket's address and a URL."""
+        """The sockets' folder. It is in the home if that path is short and plain enough for a socket and a URL."""
         near = self.root / "run"
         if re.fullmatch(rf"[\w./-]{{1,{LONGEST_SOCKET_FOLDER}}}", str(near), re.ASCII):
             return near
@@ -53,7 +53,7 @@ class Home:
         return int(version.read_text()) if version.exists() else None
 
     def last_used(self) -> dict[str, str]:
-        """The plugins, the operator's file and the allowed hosts of the last command that wanted work done."""
+        """Return the plugins, the operator's file and the allowed hosts that a command last applied."""
         file = self.root / "settings.json"
         return dict(json.loads(file.read_text())) if file.exists() else {}
 
@@ -78,12 +78,12 @@ class Home:
         self.require_private()
 
     def require_room(self) -> None:
-        """For explaining a failure: on a full disk, the logs can't."""
+        """Raise if the disk is nearly full. This explains a failure that the logs had no room to record."""
         if self.root.exists() and (free := shutil.disk_usage(self.root).free) < LEAST_ROOM_BYTES:
             raise Unavailable(f"the disk that holds {self.root} has {free // 2**20} MB left; free some room")
 
     def require_private(self) -> None:
-        """The folder's mode is all that guards the servers, and anyone can make a folder in /tmp."""
+        """Raise unless the sockets' folder is private. Its mode is all that protects the servers."""
         status = self.sockets.lstat()
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
             raise Refused(f"{self.sockets} is not a private folder of yours; remove it, or change MISSION_HOME")

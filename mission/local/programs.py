@@ -1,4 +1,4 @@
-"""Finding Postgres, Redis and bubblewrap: the machine's own, or else conda-forge's in the user's cache."""
+"""Finds Postgres, Redis and bubblewrap: the machine's own, or else conda-forge's in the user's cache."""
 
 import fcntl
 import os
@@ -36,20 +36,21 @@ def _candidates(program: Program) -> Iterator[Path]:
         yield marker.parent / "bin" / program
 
 
-def _suits(postgres: Path, major: int | None) -> bool:
+def _has_usable_version(postgres: Path, major: int | None) -> bool:
     if not postgres.with_name("initdb").exists():
         return False
-    said = re.search(r"\) (\d+)", subprocess.run([postgres, "--version"], capture_output=True, text=True).stdout)
-    return said is not None and (int(said[1]) == major if major else int(said[1]) >= OLDEST_POSTGRES)
+    match = re.search(r"\) (\d+)", subprocess.run([postgres, "--version"], capture_output=True, text=True).stdout)
+    return match is not None and (int(match[1]) == major if major else int(match[1]) >= OLDEST_POSTGRES)
 
 
 def find(program: Program, major: int | None = None) -> Path | None:
-    """`major` is the Postgres version that a data folder was made by, and has to stay with."""
+    """Return a program's path, if it is installed. `major` is the Postgres version that the data folder needs."""
     usable = (path for path in _candidates(program) if os.access(path, os.X_OK))
-    return next((path for path in usable if program != "postgres" or _suits(path, major)), None)
+    return next((path for path in usable if program != "postgres" or _has_usable_version(path, major)), None)
 
 
 def ensure(program: Program, major: int | None = None) -> Path:
+    """Return a program's path, after installing it if it is missing."""
     if found := find(program, major):
         return found
     package = PACKAGES[program]

@@ -16,6 +16,8 @@ from mission.local.home import Home
 
 NOBODY = "65534"
 LOCK_WAIT_SECONDS = 30
+# Without the user's PGDATA, PGPORT and the like, which are meant for another server.
+ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}
 
 
 def as_user(command: list[str | Path]) -> list[str | Path]:
@@ -24,11 +26,6 @@ def as_user(command: list[str | Path]) -> list[str | Path]:
         return command
     namespace = ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--dev-bind", "/", "/", "--die-with-parent"]
     return [programs.ensure("bwrap"), *namespace, *command]
-
-
-def _plain_environment() -> dict[str, str]:
-    # Without the user's PGDATA, PGPORT and the like, which are meant for another server.
-    return {"PATH": os.defpath, "LC_ALL": "C"}
 
 
 class Postgres(Child):
@@ -45,7 +42,7 @@ class Postgres(Child):
             connections = 100 + 6 * (os.cpu_count() or 1)
             options = ["-k", str(home.sockets), "-p", "5432", "-c", "listen_addresses=", "-N", str(connections)]
             command = as_user([program, "-D", home.data, *options])
-            super().__init__("Postgres", command, home.log("postgres"), _plain_environment(), [lock.fileno()])
+            super().__init__("Postgres", command, home.log("postgres"), ENVIRONMENT, [lock.fileno()])
         self.wait_until(lambda: "ready" in (line.strip() for line in self._pid_lines()[7:]))
 
     def _pid_lines(self) -> list[str]:
@@ -76,7 +73,7 @@ def _initialise(program: Path, home: Home, lock: int) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C"]
     command = as_user([program.with_name("initdb"), "-D", draft, *options])
-    initdb = Child("initdb", command, home.log("postgres"), _plain_environment(), [lock])
+    initdb = Child("initdb", command, home.log("postgres"), ENVIRONMENT, [lock])
     if initdb.process.wait():
         raise initdb.failure()
     draft.rename(home.data)
@@ -89,7 +86,7 @@ class Redis(Child):
         # Nothing is saved: the ledger can send every message again.
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
         options += ["--hz", "2"]
-        super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), _plain_environment())
+        super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), ENVIRONMENT)
         self.wait_until(lambda: accepts_connections(str(address)))
 
 

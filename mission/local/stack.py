@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -21,7 +20,7 @@ from mission.system.role_processes import command as role_command
 ROLES = ("worker", "verifier", "scheduler")
 DRAIN_SECONDS = 5
 SERVER_STOP_SECONDS = 60
-RESTART_PAUSE_SECONDS = 2
+RESTART_SECONDS = 2
 
 
 class Stack:
@@ -31,7 +30,6 @@ class Stack:
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
         self._migrated = False
-        self._spawn_web: Callable[[], Child] | None = None
         self.launch: Launch | None = None
         self.dashboard: str | None = None
 
@@ -47,7 +45,7 @@ class Stack:
             # In a process of its own, which takes the memory of Alembic and SQLAlchemy away with it.
             with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as executor:
                 executor.submit(_migrate, self._home).result()
-            # The socket's folder is the guard, and no password is asked for. Having one is what lets a role log in.
+            # The socket's folder controls access, and no password is asked for. Having one is what lets a role log in.
             privileges.install(self._ledger, {role: secrets.token_hex() for role in privileges.EVENTS})
             self._migrated = True
 
@@ -59,17 +57,15 @@ class Stack:
             # With work to resume the scheduler comes last, or it would block that work for want of a worker.
             for group in (ROLES[:-1], ROLES[-1:]) if self.busy() else (ROLES,):
                 for role in group:
-                    self._roles[role] = self._spawn(role, launch)
+                    command = role_command(role, launch.python, pool="default", local=True)
+                    environment = self._environment(role, launch)
+                    self._roles[role] = Child(f"the {role}", command, self._home.log(role), environment)
                 for role in group:
                     self._roles[role].wait_until(partial(self._registered, role))
         except MissionError:
             self.stop_roles()
             raise
         self.launch = launch
-
-    def _spawn(self, role: str, launch: Launch) -> Child:
-        command = role_command(role, launch.python, pool="default", local=True)
-        return Child(f"the {role}", command, self._home.log(role), self._environment(role, launch))
 
     def _environment(self, role: str, launch: Launch) -> dict[str, str]:
         return launch.environment | {
@@ -79,19 +75,18 @@ class Stack:
         }
 
     def start_dashboard(self, launch: Launch) -> None:
-        if self._spawn_web:
+        if self.dashboard:
             return
         with web_address.listen(web_address.LOOPBACK, None) as free:
             port = free.getsockname()[1]
         given = launch.environment.get("MISSION_WEB_TOKEN")
-        environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": given or web_address.new_token()}
+        token = given or web_address.new_token()
+        environment = self._environment("operator", launch) | {"MISSION_WEB_TOKEN": token}
         command = [launch.python, "-P", "-m", "mission", "web", "--port", str(port)]
-        spawn = partial(Child, "the dashboard", command, self._home.log("web"), environment)
-        (child := spawn()).wait_until(partial(accepts_connections, (web_address.LOOPBACK, port)))
-        self._spawn_web, self._servers["web"] = spawn, child
-        self.dashboard = web_address.link(
-            web_address.LOOPBACK, port, None if given else environment["MISSION_WEB_TOKEN"]
-        )
+        child = Child("the dashboard", command, self._home.log("web"), environment)
+        child.wait_until(partial(accepts_connections, (web_address.LOOPBACK, port)))
+        self._servers["web"] = child
+        self.dashboard = web_address.link(web_address.LOOPBACK, port, None if given else token)
 
     def _registered(self, role: str) -> bool:
         with self._ledger.transaction() as connection:
@@ -107,13 +102,10 @@ class Stack:
 
     def restart_dead(self) -> None:
         self.start_servers()
-        for role, child in self._roles.items():
-            if self.launch and _needs_restart(child):
-                self._roles[role] = self._spawn(role, self.launch)
-        if self._spawn_web and _needs_restart(self._servers["web"]):
-            self._servers["web"] = self._spawn_web()
-        for child in (self._servers | self._roles).values():
-            child.trim_log()
+        for name, child in (self._servers | self._roles).items():
+            if name in (*ROLES, "web") and not child.alive and time.monotonic() > child.started_at + RESTART_SECONDS:
+                child.start()
+            child.rotate_log()
 
     def stop_roles(self) -> None:
         self.launch = None
@@ -127,10 +119,6 @@ class Stack:
 
 def _migrate(home: Home) -> None:
     schema_version.migrate(Ledger(home.database_url("postgres")))
-
-
-def _needs_restart(child: Child) -> bool:
-    return not child.alive and time.monotonic() > child.started + RESTART_PAUSE_SECONDS
 
 
 def _stop(children: dict[str, Child], grace_seconds: float) -> None:

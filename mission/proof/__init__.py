@@ -1,1 +1,1 @@
-"""Showing that a mission went as the ledger says: the audit, the bundle, and the trace of one deliverable."""
+"""Shows that a mission went as the ledger says: the audit, the bundle, and a deliverable's provenance."""

@@ -1,4 +1,4 @@
-"""The audit: replay the events, then hold the artifacts and the tables against what they give."""
+"""Audits a mission's history: replays its events, and checks every artifact against its hash."""
 
 from collections import deque
 from collections.abc import Iterable

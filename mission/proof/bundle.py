@@ -1,4 +1,4 @@
-"""One file that proves a mission with no server.
+"""Writes and audits bundles. A bundle is one file that proves a mission with no server.
 
 It is an uncompressed zip of `manifest.json`, `events.jsonl` and `artifacts/SHA256`. The zip's comment, which is
 its last 64 bytes, is the SHA-256 of all before it, so that not even a byte of a zip header can change unnoticed.
@@ -24,8 +24,8 @@ from mission.proof.audit import Audited, audit
 from mission.rules.replay import AuditFailure
 
 FORMAT = 1
-SEAL_BYTES = 64
-PIECE_BYTES = 2**20
+CHECKSUM_BYTES = 64
+CHUNK_BYTES = 2**20
 
 
 def write(target: Path, mission_id: str, entries: list[StoredEvent], blobs: Iterable[Blob], store: Store) -> None:
@@ -33,19 +33,18 @@ def write(target: Path, mission_id: str, entries: list[StoredEvent], blobs: Iter
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(
-                "manifest.json", json.dumps({"format": FORMAT, "id": mission_id, "head": entries[-1].hash})
-            )
+            manifest = {"format": FORMAT, "id": mission_id, "head": entries[-1].hash}
+            archive.writestr("manifest.json", json.dumps(manifest))
             with archive.open("events.jsonl", "w", force_zip64=True) as member:
                 member.writelines(json.dumps(jsonable(entry._asdict())).encode() + b"\n" for entry in entries)
             for blob in blobs:
                 with archive.open(f"artifacts/{blob.sha256}", "w", force_zip64=True) as member:
                     member.writelines(store.read(blob))
-            archive.comment = b"0" * SEAL_BYTES
-        seal = _seal(draft)[0]
+            archive.comment = b"0" * CHECKSUM_BYTES
+        checksum = _checksums(draft)[0]
         with draft.open("r+b") as file:
-            file.seek(-SEAL_BYTES, 2)
-            file.write(seal)
+            file.seek(-CHECKSUM_BYTES, 2)
+            file.write(checksum)
         draft.replace(target)
     except OSError as error:
         raise Refused(f"can't write {target}: {error.strerror}; give --out the path of a new file") from None
@@ -54,31 +53,31 @@ def write(target: Path, mission_id: str, entries: list[StoredEvent], blobs: Iter
             draft.unlink()
 
 
-def _seal(path: Path) -> tuple[bytes, bytes]:
-    """The seal that the file should end with, and the one that it does."""
-    running, left = hashlib.sha256(), path.stat().st_size - SEAL_BYTES
+def _checksums(path: Path) -> tuple[bytes, bytes]:
+    """Return the checksum that the file should end with, and the one that it does."""
+    running, left = hashlib.sha256(), path.stat().st_size - CHECKSUM_BYTES
     with path.open("rb") as file:
-        while left > 0 and (piece := file.read(min(left, PIECE_BYTES))):
-            running.update(piece)
-            left -= len(piece)
-        return running.hexdigest().encode(), file.read(SEAL_BYTES)
+        while left > 0 and (chunk := file.read(min(left, CHUNK_BYTES))):
+            running.update(chunk)
+            left -= len(chunk)
+        return running.hexdigest().encode(), file.read(CHECKSUM_BYTES)
 
 
-class _Members:
+class _ZipStore:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         with self._archive.open(f"artifacts/{blob.sha256}") as member:
-            yield from checked(blob.sha256, blob.size, iter(partial(member.read, PIECE_BYTES), b""))
+            yield from checked(blob.sha256, blob.size, iter(partial(member.read, CHUNK_BYTES), b""))
 
 
 def audit_bundle(path: Path, head: str | None) -> Audited:
     try:
-        due, found = _seal(path)
+        expected, found = _checksums(path)
     except OSError as error:
         raise Refused(f"can't read {path}: {error.strerror}; give a file that `mission export` wrote") from None
-    if due != found:
+    if expected != found:
         raise AuditFailure(f"{path} has changed since it was exported, or is not a bundle")
     try:
         with zipfile.ZipFile(path) as archive:
@@ -89,7 +88,7 @@ def audit_bundle(path: Path, head: str | None) -> Audited:
                 raise Refused(f"{path} is in format {manifest['format']}; upgrade Mission to audit it")
             with archive.open("events.jsonl") as lines:
                 entries = map(TypeAdapter(StoredEvent).validate_json, lines)
-                audited = audit(manifest["id"], entries, _Members(archive), head)
+                audited = audit(manifest["id"], entries, _ZipStore(archive), head)
             if audited.state.mission.head != manifest["head"]:
                 raise AuditFailure("the events end before the head that the manifest names")
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -12,9 +12,9 @@ from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.plans import PlannedTask
 from mission.domain.records import Author, Blob, Usage
 from mission.errors import Refused
-from mission.intake import submission, weak_checks
+from mission.intake import weak_checks
 from mission.intake.parsing import changed_budget
-from mission.intake.submission import MissionInput
+from mission.intake.submission import Intake, MissionInput, Submission
 from mission.ledger import membership, queries, unit_of_work
 from mission.ledger.connection import LedgerSession
 from mission.llm import gateway
@@ -50,7 +50,7 @@ class Service:
         """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with submission.read(mission, self.settings.home, trust=self.actor.trust) as given:
+        with Intake(self.settings.home, self.actor.trust).read(mission) as given:
             weak_checks.require_failable_checks(given, self.settings)
             ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
             request = given.request
@@ -72,9 +72,7 @@ class Service:
     ) -> dict[str, str]:
         """Commit the operator's new plan, and return what becomes of each task."""
         self._require_operator()
-        with self._backend.snapshot(mission_id) as (_, seen):
-            request = seen.request
-        with submission.read(plan, self.settings.home, request, trust=self.actor.trust, rules=seen.rules) as given:
+        with self._read_plan(mission_id, plan) as (seen, given):
             return self._revise(seen, given.plan or {}, given.paths(), revision, budget)
 
     def retry(
@@ -90,16 +88,13 @@ class Service:
 
     def propose(self, mission_id: str, tasks: object, revision: int) -> None:
         """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
-        with self._backend.snapshot(mission_id) as (_, seen):
-            request, author = seen.request, self.actor.trust.author or "model"
+        author = self.actor.trust.author or "model"
         with (
-            submission.read(
-                {"tasks": tasks}, self.settings.home, request, trust=self.actor.trust, rules=seen.rules
-            ) as given,
+            self._read_plan(mission_id, {"tasks": tasks}) as (seen, given),
             self._locked(seen.mission.id, given.paths()) as (connection, state),
         ):
             policy_asks = plans_wait(membership.members(connection), Config.load(self.settings.config).policy)
-            _require_prices(connection, request.specification, given.tasks, state.mission.budget)
+            _require_prices(connection, seen.request.specification, given.tasks, state.mission.budget)
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self.actor.name, policy_asks)
 
@@ -130,6 +125,14 @@ class Service:
     def _require_operator(self) -> None:
         if self.actor.trust.author:
             raise Refused("only the operator can do this; pass it on to the user")
+
+    @contextmanager
+    def _read_plan(self, mission_id: str, plan: MissionInput) -> Iterator[tuple[State, Submission]]:
+        """Admit a new plan against the stored request, under the mission's own version of the rules."""
+        with self._backend.snapshot(mission_id) as (_, seen):
+            intake = Intake(self.settings.home, self.actor.trust, seen.request, seen.rules)
+        with intake.read(plan) as given:
+            yield seen, given
 
     @contextmanager
     def _deciding(self, mission_id: str, task: str | None, plan: bool) -> Iterator[State]:
@@ -170,7 +173,7 @@ class Service:
             return operator_commands.replan(state, plan, revision, self.actor.name, redo, limits, author)
 
 
-def _require_same_mission(connection: LedgerSession, mission_id: str, given: submission.Submission) -> None:
+def _require_same_mission(connection: LedgerSession, mission_id: str, given: Submission) -> None:
     first = [entry.event() for entry in queries.event_page(connection, mission_id, 0, most=2)]
     if not operator_commands.is_same_submission(first[0], first[-1], given.request, given.plan):
         raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")

@@ -1,4 +1,4 @@
-"""Things that Linux offers and Python doesn't wrap."""
+"""Linux system calls that Python doesn't wrap."""
 
 import ctypes
 import os
@@ -21,8 +21,8 @@ def adopt_orphans() -> None:
 
 
 @cache
-def _killer(pid: int) -> ctypes.c_void_p:
-    """One for each process, as a fork inherits no timer."""
+def _kill_timer(pid: int) -> ctypes.c_void_p:
+    """Create this process's SIGKILL timer. It is cached by pid, as a fork inherits no timer."""
     # A `sigevent`: a pointer's worth of value, the signal, and then 0, which asks for that signal to be sent.
     event = struct.pack("Pii", 0, signal.SIGKILL, 0).ljust(64, b"\0")
     timer = ctypes.c_void_p()
@@ -32,5 +32,5 @@ def _killer(pid: int) -> ctypes.c_void_p:
 
 
 def die_in(seconds: int) -> None:
-    """Have the kernel kill this process then, whatever it is doing. 0 calls that off."""
-    _TIMERS.timer_settime(_killer(os.getpid()), 0, struct.pack("4l", 0, 0, seconds, 0), None)
+    """Have the kernel kill this process after `seconds`, whatever it is doing. 0 cancels that."""
+    _TIMERS.timer_settime(_kill_timer(os.getpid()), 0, struct.pack("4l", 0, 0, seconds, 0), None)

@@ -15,7 +15,7 @@ def new_token() -> str:
 
 
 def listen(host: str, port: int | None) -> socket.socket:
-    """With no port, the usual one or else any that is free."""
+    """Open a listening socket. With no port, take the default one, or else any that is free."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, PORT if port is None else port), family=family)

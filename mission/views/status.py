@@ -100,34 +100,33 @@ def build_summary(mission: MissionRow) -> Summary:
 
 
 def build_status(state: State, only: Collection[str] | None = None) -> Status:
-    """With `only`, it has those tasks and their blockers alone, and costs no more in a large mission."""
+    """Build a mission's status. With `only`, it has just those tasks, and costs no more in a large mission."""
     mission, specification = state.mission, state.request.specification
     evaluation = mission.evaluation
     tasks = state.all_tasks() if only is None else state.tasks(only)
-    makers = state.tasks(mission.covers.values())
-    judged_by = (token for task in makers for token in (task.token, task.failed_token, task.passed_token) if token)
-    state.attempts([*judged_by, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
+    producers = state.tasks(mission.covers.values())
+    tokens = (token for task in producers for token in (task.token, task.failed_token, task.passed_token) if token)
+    state.attempts([*tokens, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
     whole = whole or (mission.planning.pending_failure.evidence if mission.planning.pending_failure else [])
-    closing = _of_closing(state)
+    closing = _closing_evidence(state)
     deliverables = {}
     for name, deliverable in specification.deliverables.items():
-        maker = state.task(mission.covers[name]) if name in mission.covers else None
-        judged = latest_judged_attempt(state, maker) if maker else None
+        producer = state.task(mission.covers[name]) if name in mission.covers else None
+        judged = latest_judged_attempt(state, producer) if producer else None
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
-            checks = _results(
-                change_checks.of_change(specification, name), [*_vetoes(evidence), *(closing or evidence), *whole]
-            )
+            listed = change_checks.of_change(specification, name)
+            evidence = _model_reviews(evidence) + (closing or evidence)
         else:
-            checks = _results(required_checks.of_deliverable(specification, name), [*evidence, *whole])
+            listed = required_checks.of_deliverable(specification, name)
         deliverables[name] = DeliverableView(
             status=evaluation.deliverables[name].status if evaluation else "pending",
             description=deliverable.description,
             file=deliverable.file,
-            task=maker and maker.id,
-            tries=maker.attempts if maker else 0,
-            checks=checks,
+            task=producer and producer.id,
+            tries=producer.attempts if producer else 0,
+            checks=_results(listed, [*evidence, *whole]),
         )
     return Status(
         **dict(build_summary(mission)),
@@ -135,15 +134,15 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         author=state.request.author,
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,
-        tasks={task.id: _task(state, task) for task in tasks},
+        tasks={task.id: _task_view(state, task) for task in tasks},
         deliverables=deliverables,
         checks=[
-            *_symptom(state),
+            *_symptom_results(state),
             *_results(required_checks.of_whole(specification), [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
         blockers=list_blockers(mission, tasks),
-        repository=_repository(state),
+        repository=_repository_view(state),
         outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
@@ -152,7 +151,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
 
 
 def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView]:
-    """The mission's own, and then those of the tasks. What waits for a person's word comes first."""
+    """List the mission's own blockers and then its tasks'. Those that wait for a person come first."""
     found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
     found += [(None, blocker) for blocker in (mission.blocker, planning.proposal_blocker(mission)) if blocker]
     found.sort(key=lambda each: (each[0] is not None, each[1].on_fleet))
@@ -162,40 +161,39 @@ def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView
     ]
 
 
-def _vetoes(evidence: list[Evidence]) -> list[Evidence]:
-    """A model reviews a change when its task is judged, and not again on the combined tree."""
+def _model_reviews(evidence: list[Evidence]) -> list[Evidence]:
+    """Pick out a model's reviews. It reviews a change when its task is judged, and not again on the combined tree."""
     return [item for item in evidence if item.kind == "statement"]
 
 
-def _symptom(state: State) -> list[Evidence]:
+def _symptom_results(state: State) -> list[Evidence]:
     if (symptom := state.request.specification.symptom) is None:
         return []
     judged = [attempt for task in state.tasks([SYMPTOM]) if (attempt := latest_judged_attempt(state, task))]
     return _results([diagnosis.symptom_check(symptom)], judged[0].evidence if judged else [])
 
 
-def _of_closing(state: State) -> list[Evidence]:
-    """What the inserted tasks found, unless the change has since gone back for repair."""
+def _closing_evidence(state: State) -> list[Evidence]:
+    """Return what the closing tasks found, unless the change has since gone back for repair."""
     judged = [latest_judged_attempt(state, task) for task in state.tasks(state.mission.closing) if not task.unmet]
     return [item for attempt in judged if attempt for item in attempt.evidence]
 
 
-def _repository(state: State) -> RepositoryView | None:
+def _repository_view(state: State) -> RepositoryView | None:
     if (base := state.request.base) is None:
         return None
     done = [task.id for task in state.tasks(state.mission.closing) if task.status == "done"]
+    review = state.attempt(state.task(done[0]).passed_token or "") if done else None
     return RepositoryView(
         path=base.location,
         base=base.commit,
-        tree=next(item.tree for item in state.attempt(state.task(done[0]).passed_token or "").evidence if item.tree)
-        if done
-        else None,
+        tree=next(item.tree for item in review.evidence if item.tree) if review else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
     )
 
 
 def latest_judged_attempt(state: State, task: TaskRow) -> AttemptRow | None:
-    """The attempt that speaks for a task in this revision."""
+    """Return a task's latest attempt in this revision that has evidence."""
     if task.status == "done":
         return state.attempt(task.passed_token or "")
     if task.token and state.attempt(task.token).evidence:
@@ -205,10 +203,10 @@ def latest_judged_attempt(state: State, task: TaskRow) -> AttemptRow | None:
 
 def _results(listed: list[RequiredCheck], evidence: list[Evidence]) -> list[Evidence]:
     found = {item.key: item for item in evidence}
-    return [found.get(duty.key) or duty.evidence(None) for duty in listed]
+    return [found.get(check.key) or check.evidence(None) for check in listed]
 
 
-def _task(state: State, task: TaskRow) -> TaskView:
+def _task_view(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
     kind = BUILT_IN_KINDS.get(task.demand.adapter)
     observed = task.status == "done" and kind and kind.observes

@@ -24,7 +24,7 @@ from mission.views.status import Status, Summary, build_summary
 from mission.web import render, uploads
 
 POLL_SECONDS = 0.25
-LARGEST_INTEGER = 2**31 - 1
+MAX_INT4 = 2**31 - 1
 # A worker's bytes are only ever downloaded. Should a browser show them all the same, they run nothing.
 NO_SCRIPTS = {"content-security-policy": "sandbox; default-src 'none'"}
 
@@ -43,9 +43,9 @@ def _resolve_id(
     return service.read.resolve(mission_id)
 
 
-MissionId = Annotated[str, Depends(_resolve_id)]
+Id = Annotated[str, Depends(_resolve_id)]
 # Postgres takes no NUL in text.
-QueryText = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
 
 
 class Problem(BaseModel):
@@ -98,9 +98,9 @@ router = APIRouter(
 @router.get("/missions")
 def missions(
     service: ServiceDep,
-    q: QueryText = "",
+    q: Text = "",
     status: Literal[MissionStatus, ""] = "",
-    before: QueryText = "",
+    before: Text = "",
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Page:
     """Newest first. `q` is part of an objective, or the start of an id."""
@@ -121,7 +121,7 @@ async def submit(service: ServiceDep, request: Request, key: str | None = None) 
 
 
 @router.get("/missions/{mission_id}")
-def status(service: ServiceDep, mission_id: MissionId) -> Status:
+def status(service: ServiceDep, mission_id: Id) -> Status:
     return service.read.status(mission_id)
 
 
@@ -131,7 +131,7 @@ def status(service: ServiceDep, mission_id: MissionId) -> Status:
     responses={204: {"description": "It has ended, and every event has been sent."}},
 )
 def events(
-    service: ServiceDep, mission_id: MissionId, last_event_id: Annotated[int, Header(ge=0, le=LARGEST_INTEGER)] = 0
+    service: ServiceDep, mission_id: Id, last_event_id: Annotated[int, Header(ge=0, le=MAX_INT4)] = 0
 ) -> Response:
     """Server-sent events, each with its `seq` as its id. The stream closes when the mission ends."""
 
@@ -154,43 +154,40 @@ def events(
 
 
 @router.post("/missions/{mission_id}/approve")
-def approve(service: ServiceDep, mission_id: MissionId, given: Approval) -> Status:
+def approve(service: ServiceDep, mission_id: Id, given: Approval) -> Status:
     """With a blocker's `digest`, only what that stood for is approved."""
     service.approve(mission_id, given.task, given.digest, given.plan)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/reject")
-def reject(service: ServiceDep, mission_id: MissionId, given: Rejection) -> Status:
+def reject(service: ServiceDep, mission_id: Id, given: Rejection) -> Status:
     service.reject(mission_id, given.task, given.reason, given.plan)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/answer")
-def answer(service: ServiceDep, mission_id: MissionId, given: Answer) -> Status:
+def answer(service: ServiceDep, mission_id: Id, given: Answer) -> Status:
     service.answer(mission_id, given.task, given.text, given.question)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/retry")
-def retry(service: ServiceDep, mission_id: MissionId, given: Retry | None = None) -> Status:
+def retry(service: ServiceDep, mission_id: Id, given: Retry | None = None) -> Status:
     given = given or Retry()
     service.retry(mission_id, given.redo, given.budget, given.revision)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/cancel")
-def cancel(service: ServiceDep, mission_id: MissionId) -> Status:
+def cancel(service: ServiceDep, mission_id: Id) -> Status:
     service.cancel(mission_id)
     return service.read.status(mission_id)
 
 
 @router.get("/missions/{mission_id}/tasks/{task}/log", response_class=Response)
 def log(
-    service: ServiceDep,
-    mission_id: MissionId,
-    task: str,
-    attempt: Annotated[int | None, Query(ge=1, le=LARGEST_INTEGER)] = None,
+    service: ServiceDep, mission_id: Id, task: str, attempt: Annotated[int | None, Query(ge=1, le=MAX_INT4)] = None
 ) -> Response:
     """What its attempts, or one of them, have printed so far."""
     printed = b"".join(piece or b"" for _, piece in service.read.logs(mission_id, task, attempt))
@@ -199,10 +196,7 @@ def log(
 
 @router.get("/missions/{mission_id}/artifacts/{sha256}", response_class=Response)
 def artifact(
-    service: ServiceDep,
-    mission_id: MissionId,
-    sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")],
-    name: QueryText = "",
+    service: ServiceDep, mission_id: Id, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], name: Text = ""
 ) -> Response:
     """Any bytes that the mission holds, verified or not. `name` is what a browser saves them as."""
     blob = service.read.find_artifact(mission_id, sha256)
@@ -210,7 +204,7 @@ def artifact(
 
 
 @router.get("/missions/{mission_id}/result", response_class=Response)
-def result(service: ServiceDep, mission_id: MissionId) -> Response:
+def result(service: ServiceDep, mission_id: Id) -> Response:
     """A verified mission's deliverables, as a zip file."""
     files = service.read.view(mission_id, deliverable_files)
     ended = service.read.view(mission_id, lambda state: state.mission.ended_at or state.now)
@@ -225,7 +219,7 @@ def result(service: ServiceDep, mission_id: MissionId) -> Response:
 
 
 @router.get("/missions/{mission_id}/report", response_class=Response)
-def report(service: ServiceDep, mission_id: MissionId) -> Response:
+def report(service: ServiceDep, mission_id: Id) -> Response:
     """The page that `mission report` writes."""
     return _download(iter([render.report(service, mission_id).encode()]), f"mission-{mission_id}.html")
 

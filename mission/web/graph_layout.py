@@ -1,4 +1,4 @@
-"""Laying a task graph out from left to right, with each task one layer past the last of its needs."""
+"""Lays a task graph out from left to right, with each task one layer past the last of its needs."""
 
 from collections.abc import Mapping
 from graphlib import TopologicalSorter

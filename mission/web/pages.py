@@ -10,7 +10,7 @@ from mission.domain.rows import MissionStatus
 from mission.rules.state import State
 from mission.service.dashboard import Search
 from mission.web import render
-from mission.web.api import MissionId, QueryText, ServiceDep
+from mission.web.api import Id, ServiceDep, Text
 from mission.web.previews import Previews
 
 MISSIONS_PER_PAGE = 25
@@ -22,9 +22,7 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def missions(
-    service: ServiceDep, q: QueryText = "", status: Literal[MissionStatus, ""] = "", before: QueryText = ""
-) -> Response:
+def missions(service: ServiceDep, q: Text = "", status: Literal[MissionStatus, ""] = "", before: Text = "") -> Response:
     rows = service.read.missions(MISSIONS_PER_PAGE + 1, q, status, before)
     data = {"inbox": service.dashboard.inbox(), "missions": rows[:MISSIONS_PER_PAGE], "before": before}
     return HTMLResponse(render.page("missions", data, search=Search(q, status), more=rows[MISSIONS_PER_PAGE:]))
@@ -33,9 +31,9 @@ def missions(
 @router.get("/missions/{mission_id}")
 def mission(
     service: ServiceDep,
-    mission_id: MissionId,
-    q: QueryText = "",
-    status: QueryText = "",
+    mission_id: Id,
+    q: Text = "",
+    status: Text = "",
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
     seen: IfNoneMatch = "",
 ) -> Response:
@@ -46,7 +44,7 @@ def mission(
 
 
 @router.get("/missions/{mission_id}/tasks/{name}")
-def task(service: ServiceDep, mission_id: MissionId, name: str, seen: IfNoneMatch = "") -> Response:
+def task(service: ServiceDep, mission_id: Id, name: str, seen: IfNoneMatch = "") -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
     html = render.page("task", service.dashboard.task(mission_id, name), previews=Previews(service.read.store))

@@ -13,26 +13,18 @@ from mission.service import Service
 
 MOST_FILES = 1000
 REMEDY = "send the mission file as the body, or as the part `mission` beside parts named `files` or `executables`"
+FILE = {"type": "string", "format": "binary"}
+FILES = {"type": "array", "items": FILE}
+PARTS = {
+    "mission": FILE | {"description": "The mission file."},
+    "files": FILES | {"description": "What it names, each with its relative path as its filename."},
+    "executables": FILES | {"description": "The same, with the run bit."},
+}
 SCHEMA = {
     "required": True,
     "content": {
         "application/json": {"schema": {"type": "object", "description": "A mission that names no files."}},
-        "multipart/form-data": {
-            "schema": {
-                "type": "object",
-                "required": ["mission"],
-                "properties": {
-                    "mission": {"type": "string", "format": "binary", "description": "The mission file."},
-                    **{
-                        name: {"type": "array", "items": {"type": "string", "format": "binary"}, "description": about}
-                        for name, about in {
-                            "files": "What it names, each with its relative path as its filename.",
-                            "executables": "The same, with the run bit.",
-                        }.items()
-                    },
-                },
-            }
-        },
+        "multipart/form-data": {"schema": {"type": "object", "required": ["mission"], "properties": PARTS}},
     },
 }
 

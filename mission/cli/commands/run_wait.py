@@ -30,7 +30,7 @@ def validate(
     from mission.llm import gateway
 
     settings = Settings.load()
-    with submission.read(file, settings.home) as given:
+    with submission.Intake(settings.home).read(file) as given:
         specification = given.request.specification
         if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
             gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])

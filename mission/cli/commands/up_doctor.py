@@ -10,22 +10,21 @@ import typer
 from mission.cli.options import Json, connect, duration
 from mission.cli.terminal import Word, local_time, say, show, table, warn
 from mission.errors import MissionError, Refused, Unavailable, exit_code
+from mission.local.home import Home
 
 
 def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it running and return.")] = False) -> None:
     """Start the local stack with its dashboard, and keep it until `mission down` or Ctrl-C."""
     from mission.config.settings import Settings
     from mission.local import control
-    from mission.local.home import Home
 
     settings = Settings.load()
     if settings.database_url:
         raise Refused("MISSION_DATABASE_URL names your own servers; start each role by itself, or unset it")
-    home = Home(settings.home)
     stack = control.start(settings, apply_settings=True, pin=True)
     if stack.warning:
         warn(stack.warning)
-    show(f"the local stack is up, with its data and logs in {home.root}")
+    show(f"the local stack is up, with its data and logs in {settings.home}")
     if stack.dashboard:
         show(f"its dashboard is at {stack.dashboard}")
     if detach:
@@ -37,24 +36,23 @@ def up(detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave it run
         down()
     else:
         if not stack.was_stopped():
-            raise Unavailable(f"the local stack has died; see {home.log('supervisor')}")
+            raise Unavailable(f"the local stack has died; see {Home(settings.home).log('supervisor')}")
 
 
 def down() -> None:
     """Stop the local stack. Unfinished missions go on when it next starts."""
     from mission.config.settings import Settings
     from mission.local import control
-    from mission.local.home import Home
 
     say("the local stack has stopped" if control.stop(Home(Settings.load().home)) else "the local stack is not running")
 
 
 def doctor() -> None:
     """Check this machine and the settings, and name the remedy for each fault."""
-    from mission.service import diagnosis
+    from mission.service.doctor import checks
 
     worst = 0
-    for name, check in diagnosis.checks().items():
+    for name, check in checks():
         try:
             show(Word("ok     "), f"{name}: {check()}")
         except MissionError as error:

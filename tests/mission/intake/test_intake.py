@@ -56,7 +56,7 @@ def read(tmp_path, content, name="mission.yaml"):
     (tmp_path / "data/a b.csv").write_text("x")
     content = json.dumps(content, indent=1) if isinstance(content, dict) else content
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    with submission.read(tmp_path / name, tmp_path / "home") as given:
+    with submission.Intake(tmp_path / "home").read(tmp_path / name) as given:
         return canonical([given.request, given.plan])
 
 

@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 
 def pids(project):
-    hold = control.ask(project.home, {"do": "look"})
+    hold = control.inspect(project.home)
     return hold.pids if hold else {}
 
 

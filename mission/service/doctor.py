@@ -1,7 +1,6 @@
 """The checks behind `mission doctor`. None of them starts a server."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 
 from mission.broker import Broker
 from mission.config.operator_file import Config
@@ -19,25 +18,24 @@ SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces
   Ubuntu 24.04 and later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
   other hosts: sudo sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 where it exists
   a container: security_opt of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"""
+NOT_INSTALLED = "not installed; the first command will fetch it from conda-forge"
 
 
-def checks() -> dict[str, Callable[[], str]]:
-    """Return the checks by name. Each returns what it found, or raises a MissionError with the remedy."""
+def checks() -> Iterator[tuple[str, Callable[[], str]]]:
+    """Yield each check with its name. A check returns what it found, or raises a MissionError with the remedy."""
     settings = Settings.load()
     home = Home(settings.home)
-    found: dict[str, Callable[[], str]] = {"config": lambda: _config(settings), "sandbox": lambda: _sandbox(settings)}
+    yield "config", lambda: _config(settings)
+    yield "sandbox", lambda: _sandbox(settings)
     if name := settings.model:
-        found["model"] = partial(_model, name)
+        yield "model", lambda: _model(name)
     if settings.database_url:
-        found |= {"postgres": lambda: _ledger(settings), "redis": lambda: _broker(settings)}
+        yield "postgres", lambda: _ledger(settings)
+        yield "redis", lambda: _broker(settings)
     else:
-        later = "not installed; the first command will fetch it from conda-forge"
-        found |= {
-            "postgres": lambda: str(programs.find("postgres", home.postgres_major()) or later),
-            "redis": lambda: str(programs.find("redis-server") or later),
-            "stack": lambda: _stack(home),
-        }
-    return found
+        yield "postgres", lambda: str(programs.find("postgres", home.postgres_major()) or NOT_INSTALLED)
+        yield "redis", lambda: str(programs.find("redis-server") or NOT_INSTALLED)
+        yield "stack", lambda: _stack(home)
 
 
 def _config(settings: Settings) -> str:
@@ -51,7 +49,7 @@ def _model(name: str) -> str:
 
 
 def _sandbox(settings: Settings) -> str:
-    found = role_processes.answer("doctor", settings)
+    found = role_processes.run_once("doctor", settings.environment)
     if found["sandbox"]:
         Home(settings.home).require_room()
         raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")
@@ -75,6 +73,6 @@ def _broker(settings: Settings) -> str:
 
 def _stack(home: Home) -> str:
     home.require_room()
-    stack = control.ask(home, {"do": "look"})
+    stack = control.inspect(home)
     running = ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()) if stack else "not running"
     return f"{home.root}; {running}"
