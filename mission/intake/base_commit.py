@@ -23,25 +23,23 @@ def pin(
     # pathlib raises an error where no user has the name after `~`.
     location = (folder / os.path.expanduser(repository.path)).resolve()  # noqa: PTH111
     if confined and not location.is_relative_to(folder.resolve()):
-        raise _invalid("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
-    git = Git.users(location)
+        raise _fault("path", f"`{repository.path}` leaves the server's working folder", "name a repository inside it")
+    git = Git.with_user_config(location)
     try:
         git_folder = Path(git.line("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
         top = git_folder if _is_bare(git) else Path(git.line("rev-parse", "--show-toplevel")).resolve()
         if top != location:
-            raise _invalid("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
+            raise _fault("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
         commit, branch = _resolve(git, repository)
         paths = _list_files(git, commit)
         with pack.open("wb") as file:
             objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
             # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
-            git("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", given=objects, to=file)
+            git("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", stdin=objects, stdout=file)
         blob = describe(pack)
-        name, email = (git.line("config", "--get", f"user.{key}", fine=(0, 1)) for key in ("name", "email"))
+        name, email = (git.line("config", "--get", f"user.{key}", ok_codes=(0, 1)) for key in ("name", "email"))
     except GitError as error:
-        raise _invalid(
-            "path", f"git can't read {location}: {error}", "name the top folder of a git repository"
-        ) from None
+        raise _fault("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
     inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
     return BaseCommit(
         commit=commit,
@@ -54,7 +52,7 @@ def pin(
     )
 
 
-def _invalid(key: str, problem: str, remedy: str) -> Invalid:
+def _fault(key: str, problem: str, remedy: str) -> Invalid:
     return Invalid([Fault(("repository", key), problem, remedy)])
 
 
@@ -67,11 +65,12 @@ def _resolve(git: Git, repository: Repository) -> tuple[str, str | None]:
     if (commit := git.commit_at(ref)) is None:
         names = git.line("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags").split()
         otherwise = f"it has {', '.join(names[:8])}" if names else "make a first commit"
-        raise _invalid("ref", f"the repository has no commit `{ref}`", suggestion(ref, names, otherwise))
-    name = git.line("rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", ref, fine=(0, 1))
+        raise _fault("ref", f"the repository has no commit `{ref}`", suggestion(ref, names, otherwise))
+    flags = ("--verify", "--quiet", "--symbolic-full-name", "--end-of-options")
+    name = git.line("rev-parse", *flags, ref, ok_codes=(0, 1))
     branch = name if name.startswith("refs/heads/") else None
     if repository.apply == "merge" and branch is None:
-        raise _invalid("ref", f"`{ref}` is not one local branch, so nothing can be merged into it", "name a branch")
+        raise _fault("ref", f"`{ref}` is not one local branch, so nothing can be merged into it", "name a branch")
     return commit, branch
 
 
@@ -82,16 +81,14 @@ def _list_files(git: Git, commit: str) -> set[str]:
         header, _, path = entry.partition("\t")
         mode, _, oid, length = header.split()
         if mode == SUBMODULE:
-            raise _invalid("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
+            raise _fault("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
         if path.rpartition("/")[2] == ".gitattributes" and _uses_lfs(git("cat-file", "blob", oid)):
-            raise _invalid(
-                "path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it"
-            )
+            raise _fault("path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it")
         paths.add(path)
         size += int(length)
     if len(paths) > MOST_FILES or size > MOST_BYTES:
         problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
-        raise _invalid("path", problem, "use a smaller repository")
+        raise _fault("path", problem, "use a smaller repository")
     return paths
 
 
@@ -101,7 +98,7 @@ def _uses_lfs(attributes: bytes) -> bool:
 
 def uncommitted_paths(base: BaseCommit, seen: Collection[Path]) -> list[str]:
     """List what is uncommitted in the checkout, except the files that the mission brings along itself."""
-    git = Git.users(Path(base.location))
+    git = Git.with_user_config(Path(base.location))
     if _is_bare(git):
         return []
     found = (entry[3:] for entry in git.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))

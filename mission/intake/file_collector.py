@@ -47,11 +47,9 @@ class FileCollector:
     def real_paths(self, files: Files) -> frozenset[Path]:
         return frozenset((self.folder / path).resolve() for path in files)
 
-    def _walk(self, path: str, fixtures: frozenset[Path], parents: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
+    def _walk(self, path: str, fixtures: frozenset[Path], above: tuple[Path, ...]) -> Iterator[tuple[str, Path]]:
         real = (self.folder / path).resolve()
-        if parents and (
-            real in fixtures or real in self.excluded or real in parents or _is_ignored(self.folder / path)
-        ):
+        if above and (real in fixtures or real in self.excluded or real in above or _is_ignored(self.folder / path)):
             return
         if not real.is_relative_to(self.folder):
             raise UnusablePath(f"`{path}` is a link that leaves the mission's folder", "copy the file in")
@@ -59,7 +57,7 @@ class FileCollector:
             raise UnusablePath(f"the name {path!a} is not UTF-8", "rename the file")
         if real.is_dir():
             for child in sorted(real.iterdir()):
-                yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*parents, real))
+                yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*above, real))
         elif not real.exists():
             raise UnusablePath(f"`{path}` does not exist", self._suggest(path))
         elif not real.is_file():

@@ -72,9 +72,8 @@ class Home:
             for folder in (self.root / "logs", self.sockets):
                 folder.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise Refused(
-                f"can't make {error.filename}: {error.strerror}; set MISSION_HOME to a folder of yours"
-            ) from None
+            remedy = "set MISSION_HOME to a folder of yours"
+            raise Refused(f"can't make {error.filename}: {error.strerror}; {remedy}") from None
         self.require_private()
 
     def require_room(self) -> None:

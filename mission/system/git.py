@@ -1,4 +1,4 @@
-"""Running git. No hook or file monitor is ever run, and nothing that the caller's shell says of a repository counts."""
+"""Runs git. No hook or file monitor is ever run, and nothing that the caller's shell says of a repository counts."""
 
 import os
 import subprocess
@@ -10,12 +10,12 @@ from mission.errors import MissionError
 
 # The modes of a tree's entries. A diff gives the last to the side that lacks the file.
 LINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
-LONGEST_SECONDS = 600
+TIMEOUT_SECONDS = 600
 OPTIONS = ("--no-replace-objects", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 
 
 class GitError(MissionError):
-    """Git's own words for why it failed."""
+    """Git failed. The message is git's own."""
 
 
 class Git:
@@ -24,68 +24,67 @@ class Git:
         self.environment = {**environment, "LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 
     @classmethod
-    def users(cls, folder: Path) -> "Git":
-        """In someone's own repository, with their settings."""
+    def with_user_config(cls, folder: Path) -> "Git":
+        """Run in a user's own repository, with their settings."""
         ordinary = (name for name in os.environ if not name.startswith("GIT_") or name.startswith("GIT_CONFIG"))
         return cls(folder, {name: os.environ[name] for name in ordinary})
 
     @classmethod
-    def own(cls, git_folder: Path, work: Path) -> "Git":
-        """With a git folder that Mission made, and no one's settings."""
+    def isolated(cls, git_folder: Path, work: Path) -> "Git":
+        """Run with a git folder that Mission made, and no one's settings."""
         places = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(work), "PATH": os.environ.get("PATH", os.defpath)}
         return cls(work, places | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null"})
 
     def __call__(
         self,
         *arguments: str | Path,
-        given: bytes | IO[bytes] = b"",
-        to: IO[bytes] | None = None,
-        fine: tuple[int, ...] = (0,),
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        ok_codes: tuple[int, ...] = (0,),
     ) -> bytes:
         try:
             done = subprocess.run(
                 ["git", "-C", self.folder, *OPTIONS, *arguments],
                 env=self.environment,
-                input=given if isinstance(given, bytes) else None,
-                stdin=None if isinstance(given, bytes) else given,
-                stdout=to or subprocess.PIPE,
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
+                stdout=stdout or subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                timeout=LONGEST_SECONDS,
+                timeout=TIMEOUT_SECONDS,
                 # A signal to the caller's group must not stop it half way through a checkout.
                 start_new_session=True,
             )
         except FileNotFoundError:
             raise GitError("git is not installed here; install git 2.32 or later") from None
         except subprocess.TimeoutExpired:
-            raise GitError(f"git {arguments[0]} did not end in {LONGEST_SECONDS} s") from None
-        if done.returncode not in fine:
+            raise GitError(f"git {arguments[0]} did not end in {TIMEOUT_SECONDS} s") from None
+        if done.returncode not in ok_codes:
             raise GitError(done.stderr.decode(errors="replace").strip().removeprefix("fatal: "))
         return done.stdout or b""
 
-    def line(self, *arguments: str | Path, given: bytes = b"", fine: tuple[int, ...] = (0,)) -> str:
-        return os.fsdecode(self(*arguments, given=given, fine=fine)).removesuffix("\n")
+    def line(self, *arguments: str | Path, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self(*arguments, stdin=stdin, ok_codes=ok_codes)).removesuffix("\n")
 
-    def fields(self, *arguments: str | Path, fine: tuple[int, ...] = (0,)) -> list[str]:
-        """What a command that was given `-z` prints."""
-        return os.fsdecode(self(*arguments, fine=fine)).split("\0")[:-1]
+    def fields(self, *arguments: str | Path, ok_codes: tuple[int, ...] = (0,)) -> list[str]:
+        """Split the output of a command that has the flag `-z`."""
+        return os.fsdecode(self(*arguments, ok_codes=ok_codes)).split("\0")[:-1]
 
     def commit_at(self, ref: str) -> str | None:
-        return (
-            self.line("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", fine=(0, 1)) or None
-        )
+        revision = f"{ref}^{{commit}}"
+        return self.line("rev-parse", "--verify", "--quiet", "--end-of-options", revision, ok_codes=(0, 1)) or None
 
     def commit(self, tree: str, parents: list[str], message: str, author: tuple[str, str], at_seconds: int) -> str:
-        facts = {"NAME": author[0], "EMAIL": author[1], "DATE": f"@{at_seconds} +0000"}
-        who = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
+        identity = {"NAME": author[0], "EMAIL": author[1], "DATE": f"@{at_seconds} +0000"}
+        who = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
         options = [word for parent in parents for word in ("-p", parent)]
-        return Git(self.folder, self.environment | who).line("commit-tree", *options, tree, given=message.encode())
+        return Git(self.folder, self.environment | who).line("commit-tree", *options, tree, stdin=message.encode())
 
-    def has(self, ref: str, commit: str) -> bool:
-        """Whether a ref is at that commit, or has gone on from it."""
+    def contains(self, ref: str, commit: str) -> bool:
+        """Tell whether a commit is a ref's tip or one of its ancestors."""
         tip = self.commit_at(ref)
-        return bool(tip and self.commit_at(commit) and self.line("merge-base", tip, commit, fine=(0, 1)) == commit)
+        return bool(tip and self.commit_at(commit) and self.line("merge-base", tip, commit, ok_codes=(0, 1)) == commit)
 
 
-def terminated(paths: Iterable[str]) -> bytes:
-    """Paths as `-z --stdin` reads them."""
+def nul_terminated(paths: Iterable[str]) -> bytes:
+    """Encode paths as `-z --stdin` reads them."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)

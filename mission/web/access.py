@@ -31,7 +31,7 @@ SECURITY_HEADERS = {
 }
 
 
-def error_response(request: Request, code: int, message: str, faults: Sequence[str] = ()) -> Response:
+def error_reply(request: Request, code: int, message: str, faults: Sequence[str] = ()) -> Response:
     """Report an error as JSON to a program, and as a page to a person."""
     headers = {"www-authenticate": "Bearer"} if code == 401 else {}
     if request.scope["path"].startswith(("/api", "/metrics", "/healthz")):
@@ -70,19 +70,17 @@ class AccessMiddleware:
 
         request = Request(scope, receive_limited)
         oversized = int(request.headers.get("content-length", 0)) > largest
-        response = error_response(request, 413, too_large) if oversized else self._intercept(request)
+        response = error_reply(request, 413, too_large) if oversized else self._intercept(request)
         await (response or self._app)(scope, receive_limited, send_with_headers)
 
     def _intercept(self, request: Request) -> Response | None:
         """Return the response that refuses a request or signs it in, or None to let it through."""
         host, origin, path = request.headers.get("host", ""), request.headers.get("origin"), request.scope["path"]
         if _hostname(host) not in self._hosts:
-            return error_response(
-                request, 400, "this server doesn't go by that name; start it with `--allow-host NAME`"
-            )
+            return error_reply(request, 400, "this server doesn't go by that name; start it with `--allow-host NAME`")
         reads = request.method in ("GET", "HEAD")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
-            return error_response(request, 403, "requests from another origin are refused")
+            return error_reply(request, 403, "requests from another origin are refused")
         if reads and path in PUBLIC_PATHS:
             return None
         if reads and "token" in request.query_params and not path.startswith(("/api", "/metrics")):
@@ -91,17 +89,15 @@ class AccessMiddleware:
         if scheme.lower() == "bearer" and _secrets_match(given.strip(), self._token):
             return None
         if not _secrets_match(request.cookies.get(self._cookie_name, ""), self._cookie):
-            return error_response(request, 401, "this needs the token that `mission web` or `mission up` printed")
+            return error_reply(request, 401, "this needs the token that `mission web` or `mission up` printed")
         # A browser names the origin of every POST, so one without can't be shown to come from these pages.
-        return (
-            None
-            if reads or origin
-            else error_response(request, 403, "with the cookie, an action needs an Origin header")
-        )
+        if reads or origin:
+            return None
+        return error_reply(request, 403, "with the cookie, an action needs an Origin header")
 
     def _sign_in(self, request: Request, given: str, path: str) -> Response:
         if not _secrets_match(given.strip(), self._token):
-            return error_response(request, 401, "that is not the token")
+            return error_reply(request, 401, "that is not the token")
         # Two slashes would name another host.
         response = RedirectResponse("/" + path.lstrip("/\\"), 303)
         secure = "https" in (request.scope["scheme"], request.headers.get("x-forwarded-proto"))

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
 from mission.service import Service
 from mission.web import api, pages, render
-from mission.web.access import AccessMiddleware, error_response
+from mission.web.access import AccessMiddleware, error_reply
 
 # Each may hold two connections to Postgres.
 THREADS = 8
@@ -52,7 +52,7 @@ def application(service: Service, flower: str | None) -> FastAPI:
 
 def _handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = error_response(request, error.status_code, error.detail)
+        response = error_reply(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, RequestValidationError | Invalid):
@@ -62,9 +62,9 @@ def _handle_error(request: Request, error: Exception) -> Response:
             faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
             if isinstance(error.body, bytes):
                 faults = ["send JSON, with the header `Content-Type: application/json`"]
-        return error_response(request, 422, "\n".join(faults), faults)
+        return error_reply(request, 422, "\n".join(faults), faults)
     code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
-    return error_response(request, code, str(error))
+    return error_reply(request, code, str(error))
 
 
 def serve(service: Service, listener: socket.socket, token: str, hosts: Collection[str], flower: str | None) -> None:

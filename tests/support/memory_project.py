@@ -25,7 +25,7 @@ class MemoryClient:
 
     def submit(self, source):
         mission = MemoryMission()
-        with submission.read(source, self.home) as given, mission.change() as state:
+        with submission.Intake(self.home).read(source) as given, mission.change() as state:
             self.store.put(given.paths(given.request.blobs))
             operator_commands.create(state, given.request, given.plan, None, OPERATOR)
         self.missions[mission.id] = mission
@@ -50,7 +50,7 @@ class MemoryClient:
     def replan(self, mission_id, source):
         with (
             self.missions[mission_id].change() as state,
-            submission.read(source, self.home, state.request, rules=state.rules) as given,
+            submission.Intake(self.home, stored=state.request, rules=state.rules).read(source) as given,
         ):
             self.store.put(given.paths())
             return operator_commands.replan(state, given.plan, state.mission.revision + 1, OPERATOR)

@@ -35,14 +35,14 @@ def apply(mission: MissionContext, at: Revision) -> str:
         change.branch(mission.request, mission.id),
     )
     assert repository
-    git, ref, commit = Git.users(Path(base.location)), f"refs/heads/{branch}", commit_of(mission, at)
+    git, ref, commit = Git.with_user_config(Path(base.location)), f"refs/heads/{branch}", commit_of(mission, at)
     if not Path(base.location).is_dir() or not git.commit_at(base.commit):
         raise NeedsOperator(
             f"{base.location} is gone, or no longer has the commit {base.commit}. Put it back, {AGAIN}."
         )
     merges, tip = repository.apply == "merge", git.commit_at(ref)
     checkout = _checkout(git, ref) if merges else None
-    if not git.has(ref, commit):
+    if not git.contains(ref, commit):
         if merges and tip != base.commit:
             raise NeedsOperator(
                 f"`{branch}` has moved to {tip or 'nothing'}, and the change was verified on {base.commit}. It is not"
@@ -50,8 +50,8 @@ def apply(mission: MissionContext, at: Revision) -> str:
             )
         if tip and not merges:
             raise NeedsOperator(f"The branch `{branch}` is already there, at {tip}. Rename or delete it, {AGAIN}.")
-        pack = at.git("pack-objects", "--revs", "--stdout", "--quiet", given=f"{commit}\n^{base.commit}\n".encode())
-        git("unpack-objects", "-q", given=pack)
+        pack = at.git("pack-objects", "--revs", "--stdout", "--quiet", stdin=f"{commit}\n^{base.commit}\n".encode())
+        git("unpack-objects", "-q", stdin=pack)
         if checkout:
             _require_no_clash(checkout, at, commit)
         git("update-ref", "-m", f"mission {mission.id}", ref, commit, tip or "")
@@ -68,7 +68,7 @@ def _checkout(git: Git, ref: str) -> Git | None:
     """Find the folder in which the branch is checked out. Refuse if git is in the middle of something there."""
     for entry in git.line("worktree", "list", "--porcelain").split("\n\n"):
         first, *facts = entry.split("\n")
-        there = Git.users(Path(first.removeprefix("worktree ")))
+        there = Git.with_user_config(Path(first.removeprefix("worktree ")))
         if "bare" in facts or not there.folder.is_dir():
             continue
         own = Path(there.line("rev-parse", "--absolute-git-dir"))
@@ -108,7 +108,7 @@ def _require_no_clash(checkout: Git, at: Revision, commit: str) -> None:
 
 def _fast_forward(checkout: Git, old: str, new: str, *options: str) -> None:
     """Update a checkout's files. Edits to other files stay, staged or not. A second call does nothing."""
-    checkout("update-index", "-q", "--refresh", fine=(0, 1))
+    checkout("update-index", "-q", "--refresh", ok_codes=(0, 1))
     checkout("read-tree", "-m", "-u", *options, old, new)
 
 
@@ -118,12 +118,12 @@ def check_applied(job: VerificationJob, check_job: CheckJob, worker: WorkerConte
     assert base
     with revision.opened(worker.scratch, base, check_job.patches, stop) as at:
         branch, commit = change.branch(mission.request, mission.id), commit_of(mission, at)
-    where, git = f"{commit} on `{branch}` in {base.location}", Git.users(Path(base.location))
+    where, git = f"{commit} on `{branch}` in {base.location}", Git.with_user_config(Path(base.location))
     try:
         reachable = git.commit_at(base.commit)
     except GitError:
         reachable = None
     if not reachable:
         return evidence(None, f"look for {where}")
-    there = git.has(f"refs/heads/{branch}", commit)
+    there = git.contains(f"refs/heads/{branch}", commit)
     return evidence("passed", where) if there else evidence("failed", f"there is no {where}")

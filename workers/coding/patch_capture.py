@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mission.domain.paths import with_parents
-from mission.system.git import terminated
+from mission.system.git import nul_terminated
 from workers.coding.revision import TreeError
 from workers.coding.worktree import Worktree
 
@@ -41,7 +41,8 @@ def write_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[s
     git("update-index", "-q", "--refresh")
     fields = git.fields("diff-files", "--name-status", "-z")
     touched = {path: status for status, path in zip(fields[::2], fields[1::2], strict=True) if own(path)}
-    git("update-index", "--force-remove", "-z", "--stdin", given=terminated(p for p in touched if touched[p] == "D"))
+    deleted = (path for path in touched if touched[path] == "D")
+    git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(deleted))
     others = git.fields("ls-files", "--others", "--exclude-standard", *(f"--exclude={name}" for name in CACHES), "-z")
     present = [*(path for path in touched if touched[path] != "D"), *filter(own, others)]
     if len(present) > MOST_FILES:
@@ -51,7 +52,7 @@ def write_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[s
         raise TreeError(
             f"the files that it changed are too large, such as `{max(sizes, key=sizes.__getitem__)}`; {ADVICE}"
         )
-    git("update-index", "--add", "--replace", "-z", "--stdin", given=terminated(present))
+    git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_terminated(present))
     at.tree = git.line("write-tree")
     # The guard would refuse it too, but by then the secret would be in the ledger for good.
     for edit in at.edits(worktree.start) if secrets else ():

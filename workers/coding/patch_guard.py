@@ -78,7 +78,7 @@ def _size(at: Revision, edits: list[Edit]) -> list[str]:
 
     def total(blobs: Iterator[str]) -> int:
         asked = "".join(f"{blob}\n" for blob in blobs).encode()
-        sizes = at.git("cat-file", "--batch-check=%(objectsize)", given=asked).splitlines()
+        sizes = at.git("cat-file", "--batch-check=%(objectsize)", stdin=asked).splitlines()
         return sum(int(size) for size in sizes if size.isdigit())
 
     growth = total(edit.blob for edit in edits) - total(edit.old_blob for edit in edits)

@@ -81,7 +81,7 @@ class Revision:
 
     def write_patch(self, since: str, target: Path) -> None:
         with target.open("wb") as file:
-            self.git("diff-tree", "-p", "-M", "--binary", "--full-index", since, self.tree, to=file)
+            self.git("diff-tree", "-p", "-M", "--binary", "--full-index", since, self.tree, stdout=file)
 
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob) if blob.strip("0") else b""
@@ -102,7 +102,7 @@ class Revision:
 
 def create(git_folder: Path, work: Path, commit: str) -> Git:
     """Make an empty repository, in which `commit` will have no history."""
-    git = Git.own(git_folder, work)
+    git = Git.isolated(git_folder, work)
     git(
         "init",
         "--quiet",
@@ -136,4 +136,4 @@ def opened(
 
 def _unpack(scratch: Scratch, base: BaseCommit, folder: Path) -> None:
     with scratch.fetch(base.pack).open("rb") as pack:
-        create(folder / "git", folder, base.commit)("index-pack", "--stdin", given=pack)
+        create(folder / "git", folder, base.commit)("index-pack", "--stdin", stdin=pack)

@@ -15,7 +15,7 @@ from mission.domain.paths import with_parents, without_slash
 from mission.domain.plans import BaseCommit
 from mission.domain.records import Files
 from mission.domain.values import digest
-from mission.system.git import terminated
+from mission.system.git import nul_terminated
 from workers.coding import revision
 from workers.coding.revision import Revision, TreeError
 from workers.context import WorkerContext
@@ -80,7 +80,7 @@ def _check_out(at: Revision, work: Path) -> str:
     """Check the tree out, with a `.git` of one commit for the work to look at. The runtime never reads that back."""
     git, base, tree = at.git, at.base, at.tree
     if base.private:
-        git("update-index", "--force-remove", "-z", "--stdin", given=terminated(base.private))
+        git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
         tree = git.line("write-tree")
     git("checkout-index", "--all", "--force", "--index")
     commit = base.commit if tree == at.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
@@ -88,9 +88,9 @@ def _check_out(at: Revision, work: Path) -> str:
     shown("config", "user.name", base.author[0])
     shown("config", "user.email", base.author[1])
     # It was made by its path on the host, and has to work by its path in the sandbox.
-    shown("config", "--unset", "core.worktree", fine=(0, 5))
+    shown("config", "--unset", "core.worktree", ok_codes=(0, 5))
     objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
-    git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", given=objects)
+    git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", stdin=objects)
     shown("update-ref", "HEAD", commit)
     (work / ".git/index").write_bytes(Path(git.line("rev-parse", "--git-path", "index")).read_bytes())
     return tree
@@ -162,4 +162,4 @@ def _set_up(
         for path in kept:
             (made / "work" / path).parent.mkdir(parents=True, exist_ok=True)
             (folder.work / path).rename(made / "work" / path)
-        (made / "products").write_bytes(terminated(kept))
+        (made / "products").write_bytes(nul_terminated(kept))

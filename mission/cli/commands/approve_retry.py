@@ -10,9 +10,7 @@ from mission.cli.options import Budget, File, Id, TaskId, budget_changes, connec
 from mission.cli.summary import print_blocker
 from mission.cli.terminal import Word, say, show, table
 
-WaitingTask = Annotated[
-    str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")
-]
+Waiting = Annotated[str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")]
 Plan = Annotated[bool, typer.Option("--plan", help="The proposed plan, in place of a task.")]
 
 MOST_LISTED = 200
@@ -51,7 +49,7 @@ def retry(
 
 def approve(
     mission_id: Id,
-    task: WaitingTask = None,
+    task: Waiting = None,
     digest: Annotated[str | None, typer.Option(metavar="HASH", help="Approve only what `status` showed.")] = None,
     plan: Plan = False,
 ) -> None:
@@ -67,7 +65,7 @@ def approve(
 
 def reject(
     mission_id: Id,
-    task: WaitingTask = None,
+    task: Waiting = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded, and told to a task that tries again.")] = "",
     plan: Plan = False,
 ) -> None:

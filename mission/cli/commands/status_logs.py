@@ -15,20 +15,7 @@ from mission.cli.terminal import Word, local_time, say, show, table, warn
 from mission.domain.text import one_line, safe
 
 # Fields that are long or mean nothing to a reader. `--json` has them.
-OMITTED_FIELDS = {
-    "seq",
-    "type",
-    "at",
-    "hash",
-    "task",
-    "token",
-    "queue",
-    "consumed",
-    "request",
-    "tasks",
-    "evidence",
-    "report",
-}
+OMITTED = {"seq", "type", "at", "hash", "task", "token", "queue", "consumed", "request", "tasks", "evidence", "report"}
 
 
 def status(mission_id: Id, as_json: Json = False) -> None:
@@ -64,7 +51,7 @@ def events(mission_id: Id, as_json: Json = False) -> None:
         details = (
             f"{name}={one_line(str(value), 60)}"
             for name, value in fields.items()
-            if name not in OMITTED_FIELDS and not isinstance(value, dict)
+            if name not in OMITTED and not isinstance(value, dict)
         )
         at = local_time(datetime.fromisoformat(event["at"]))
         show("  ".join(filter(None, [f"{event['seq']:>4}", at, event["type"], event.get("task"), *details])))
@@ -117,8 +104,7 @@ def result(
 
 
 def diff(
-    mission_id: Id,
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Only this task's last patch.")] = None,
+    mission_id: Id, task: Annotated[str | None, typer.Option(metavar="ID", help="Only this task's last patch.")] = None
 ) -> None:
     """Print a mission's change to its repository, as a patch."""
     from mission.views import results
