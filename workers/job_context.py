@@ -2,17 +2,20 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import IO
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 from mission.domain.http_requests import Response
 from mission.domain.jobs import CitableSource, MissionContext, Patches
 from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, ModelCallFailed
-from workers.coding import revision
+from workers.coding.revision import Revision, opened
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 from workers.output_log import Log
+from workers.sandbox.interface import Sandbox
+from workers.scratch import Folder
 
 
 class BaseJobContext:
@@ -41,15 +44,24 @@ class BaseJobContext:
         finally:
             self._limited = False
 
-    def open_file(self, path: str) -> IO[bytes] | None:
-        return self._open(path, self.files, self.patches)
+    def revision(self, patches: Patches | None = None, work: Path | None = None) -> AbstractContextManager[Revision]:
+        """Open the repository's base commit with some patches applied, by default the job's own."""
+        base = self.mission.request.base
+        assert base
+        return opened(self.worker.scratch, base, self.patches if patches is None else patches, self.stop, work)
 
-    def _open(self, path: str, files: Files, patches: Patches) -> IO[bytes] | None:
-        if blob := files.get(path):
+    def run_sandboxed(self, command: str, folder: Folder, sandbox: Sandbox | None = None, **options: Any) -> int:
+        """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
+        options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
+        return (sandbox or self.worker.sandbox).run(command, folder, stop=self.stop, **options)
+
+    def open_file(self, path: str, as_given: bool = False) -> IO[bytes] | None:
+        """With `as_given`, only the mission's inputs and the unpatched repository count."""
+        if blob := (self.mission.request.inputs if as_given else self.files).get(path):
             return self.worker.scratch.fetch(blob).open("rb")
         if (base := self.mission.request.base) is None or path in base.private:
             return None
-        with revision.opened(self.worker.scratch, base, patches, self.stop) as at:
+        with self.revision({} if as_given else None) as at:
             return None if (data := at.read_file(path)) is None else io.BytesIO(data)
 
     def http_get(self, url: str, follow: bool = True) -> Response:

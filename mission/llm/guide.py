@@ -4,15 +4,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mission.domain.check_kinds import CHECK_KINDS
-from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.fleet import Contract, Member, pools
+from mission.domain.kinds import Kind
 from mission.domain.mission_file import Task
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, BUILT_IN_KINDS, TASK_KINDS
-from mission.domain.task_kinds.task_kind import TaskKind
 from mission.errors import Fault
 
 
-def _listed(kinds: Mapping[str, type[CheckKind[Any] | TaskKind[Any]]]) -> str:
+def _listed(kinds: Mapping[str, type[Kind[Any]]]) -> str:
     return "\n".join(f'- "{key}": {kind.guide}' for key, kind in kinds.items() if kind.guide)
 
 

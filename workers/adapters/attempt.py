@@ -107,17 +107,14 @@ def _run(context: AttemptContext) -> Report:
 
 
 def _combine(context: AttemptContext) -> Report:
-    job, base = context.job, context.mission.request.base
-    assert base and job.patch
-    with revision.opened(context.worker.scratch, base, job.patches, context.stop) as at:
+    with context.revision() as at:
         at.write_patch(at.base_tree, file := context.spare_path())
-    context.outputs[job.patch] = context.stage(file)
+    context.outputs[context.job.patch or ""] = context.stage(file)
     return Report()
 
 
 def _apply(context: AttemptContext) -> Report:
-    assert context.mission.request.base
-    with revision.opened(context.worker.scratch, context.mission.request.base, context.patches, context.stop) as at:
+    with context.revision() as at:
         print(applying.apply(context.mission, at), file=context.output.as_text())
     return Report()
 

@@ -57,16 +57,8 @@ class AttemptContext(BaseJobContext):
             # Without this, what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }
-        return (agent or self.worker).sandbox.run(
-            command,
-            folder,
-            private=self.mission.private,
-            stop=self.stop,
-            seconds=self.seconds,
-            stdout=self.log,
-            environment=environment,
-            network=network,
-        )
+        sandbox = agent.sandbox if agent else None
+        return self.run_sandboxed(command, folder, sandbox, environment=environment, network=network)
 
     def call_plugin(self, name: str) -> None:
         job, folder = self.job, self._folder(sandboxed=False)
@@ -97,13 +89,9 @@ class AttemptContext(BaseJobContext):
     def _folder(self, sandboxed: bool) -> Folder:
         """Lay out the attempt's folder when it is first needed."""
         if self._workspace is None:
-            job = self.job
-            self._workspace = self.cleanup.enter_context(
-                worktree.checked_out(
-                    self.worker, self.mission, job.files, job.patches, self.stop, sandboxed, job.task.outputs
-                )
-            )
-            for path in job.task.outputs:
+            declared = self.job.task.outputs
+            self._workspace = self.cleanup.enter_context(worktree.checked_out(self, sandboxed, fresh=declared))
+            for path in declared:
                 (self._workspace[0].work / path).parent.mkdir(parents=True, exist_ok=True)
         return self._workspace[0]
 

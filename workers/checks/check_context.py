@@ -5,16 +5,16 @@ import posixpath
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import IO
+from typing import IO, Any
 
 from mission.domain.check_kinds.check_kind import LARGEST_TEXT_BYTES, evidence
 from mission.domain.contexts import COULD_NOT_START, CommandResult
-from mission.domain.jobs import CheckJob, VerificationJob
+from mission.domain.jobs import CheckJob, Patches, VerificationJob
 from mission.domain.paths import escapes
-from mission.domain.records import Evidence, Report
+from mission.domain.records import Evidence, Files, Report
 from mission.plugins import Subject
 from workers.adapters.attempt import run_attempt
 from workers.coding import worktree
@@ -31,21 +31,22 @@ LONGEST_POLL_SECONDS = 2
 
 
 class VerifierContext(BaseJobContext):
-    def __init__(
-        self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal, cleanup: ExitStack
-    ) -> None:
-        super().__init__(worker, Log(worker.masked), stop, cleanup)
-        self.job, self.check_job = job, check_job
+    def __init__(self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> None:
+        super().__init__(worker, Log(worker.masked), stop, ExitStack())
+        self.job, self.check_job, self.required = job, check_job, check_job.required
         self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
-        self.files, self.patches, self.file = check_job.files, check_job.patches, check_job.required.file
-        self.seconds = check_job.required.check.seconds
+        self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
+        self.seconds = self.required.check.seconds
+
+    def with_files(self, files: Files, patches: Patches) -> "VerifierContext":
+        """Make a fresh context for the same check on other files."""
+        return VerifierContext(self.job, replace(self.check_job, files=files, patches=patches), self.worker, self.stop)
 
     def open_sealed_file(self) -> IO[bytes] | None:
         return self.worker.scratch.fetch(blob).open("rb") if (blob := self.check_job.sealed_file) else None
 
     def _folder(self, sandboxed: bool) -> Folder:
-        laid_out = worktree.checked_out(self.worker, self.mission, self.files, self.patches, self.stop, sandboxed)
-        return self.cleanup.enter_context(laid_out)[0]
+        return self.cleanup.enter_context(worktree.checked_out(self, sandboxed))[0]
 
     @cached_property
     def _folder_and_deadline(self) -> tuple[Folder, float]:
@@ -54,22 +55,17 @@ class VerifierContext(BaseJobContext):
 
     def run_command(self, command: str, stdin: bytes | None = None, capture_bytes: int = 0) -> CommandResult:
         (folder, deadline), stdout, stderr = self._folder_and_deadline, bytearray(), Log(self.worker.masked)
-        with ExitStack() as stack:
-            source = None
-            if stdin is not None:
-                source = stack.enter_context(tempfile.TemporaryFile(dir=self.worker.scratch.root))
-                source.write(stdin)
+        options: dict[str, Any] = {"seconds": deadline - time.monotonic()}
+        if capture_bytes:
+            options |= {
+                "stdout": lambda data: stdout.extend(data[: capture_bytes - len(stdout)]),
+                "stderr": stderr.write,
+            }
+        with nullcontext() if stdin is None else tempfile.TemporaryFile(dir=self.worker.scratch.root) as source:
+            if source:
+                source.write(stdin or b"")
                 source.seek(0)
-            code = self.worker.sandbox.run(
-                command,
-                folder,
-                private=self.mission.private,
-                stop=self.stop,
-                seconds=deadline - time.monotonic(),
-                stdin=source,
-                stdout=(lambda data: stdout.extend(data[: capture_bytes - len(stdout)])) if capture_bytes else self.log,
-                stderr=stderr.write if capture_bytes else None,
-            )
+            code = self.run_sandboxed(command, folder, stdin=source, **options)
         return CommandResult(code, bytes(stdout), stderr.finish())
 
     def command_failed(self, exit_code: int) -> Evidence:
@@ -93,7 +89,7 @@ class VerifierContext(BaseJobContext):
     def call_plugin(self, name: str) -> Evidence:
         if name not in self.worker.plugins.checks:
             return evidence("error", f"the verifier has no check `{name}`; add its file to MISSION_PLUGINS there")
-        work, params = self._folder(sandboxed=False).work, copy.deepcopy(self.check_job.required.check.params)
+        work, params = self._folder(sandboxed=False).work, copy.deepcopy(self.required.check.params)
         subject = Subject(work, params, work / self.file if self.file else None)
         try:
             answer = loader.call(self.worker.plugins.checks[name], subject, self.output, self.stop, self.seconds)
@@ -122,7 +118,7 @@ class VerifierContext(BaseJobContext):
         if not (name and name.isprintable()) or escapes(posixpath.normpath(name)):
             return None
         # The patches are left out, or a task could write the words that it then quotes.
-        if (file := self._open(name, self.mission.request.inputs, {})) is None:
+        if (file := self.open_file(name, as_given=True)) is None:
             return None
         with file:
             return page_text.text(file.read(LARGEST_TEXT_BYTES), page_text.type_of(name))

@@ -10,6 +10,7 @@ from mission.domain.paths import within
 from mission.domain.plans import Request, RequiredCheck
 from mission.domain.records import Blob, Evidence, Files
 from mission.rules.verification import required_checks, visibility
+from workers.checks.check_context import VerifierContext
 from workers.checks.verification import run_check
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
@@ -47,6 +48,5 @@ def _run_on_empty_output(job: VerificationJob, required: RequiredCheck, worker: 
             files[each.file] = EMPTY
     if quick or check.kind.live:
         required = replace(required, check=check.model_copy(update={"timeout": min(check.seconds, QUICK_SECONDS)}))
-    return run_check(
-        job, visibility.check_job_on(request, required, files, {}), worker, StopSignal(), without_work=True
-    )
+    check_job = visibility.check_job_on(request, required, files, {})
+    return run_check(VerifierContext(job, check_job, worker, StopSignal()), without_work=True)

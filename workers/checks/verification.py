@@ -1,13 +1,12 @@
 """Runs the checks for one verdict, and returns their evidence. A check that can't be run is an error, never a pass."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 
 from mission.artifacts import CorruptArtifact
 from mission.domain import change
 from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.jobs import CheckJob, VerificationJob
+from mission.domain.jobs import VerificationJob
 from mission.domain.records import Evidence
 from mission.domain.values import format_duration
 from mission.llm.gateway import ModelCallFailed, ProviderDown
@@ -23,41 +22,34 @@ MOST_OUTPUT_BYTES = 16_000
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
     """Run the checks stage by stage. Raises ProviderDown if a check's model is, as there can be no verdict yet."""
+    contexts, tree = [VerifierContext(job, each, worker, stop) for each in job.check_jobs], None
     try:
         for blob in job.outputs.values():
             # The whole is read from the store again, so a mission never ends verified on bytes that are gone.
             worker.scratch.fetch(blob) if job.step else worker.scratch.confirm(blob)
-        tree = _tree(job, worker, stop)
+        if contexts and job.mission.request.base:
+            with contexts[0].revision() as at:
+                tree = at.tree
     except (CorruptArtifact, OSError, GitError, revision.TreeError) as error:
         return [Evidence(kind="check", label="stored bytes", result="error", output=readable(str(error)))]
     found: list[Evidence] = []
     try:
-        for stage in sorted({each.required.order for each in job.check_jobs}):
+        for stage in sorted({each.required.order for each in contexts}):
             if not any(item.against for item in found):
-                found.extend(run_check(job, c, worker, stop) for c in job.check_jobs if c.required.order == stage)
+                found.extend(run_check(each) for each in contexts if each.required.order == stage)
     except ProviderDown as error:
         error.usage = [item.usage for item in found if item.usage]
         raise
     return [item.model_copy(update={"tree": tree}) for item in found] if tree else found
 
 
-def _tree(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> str | None:
-    if not (job.check_jobs and (base := job.mission.request.base)):
-        return None
-    with revision.opened(worker.scratch, base, job.check_jobs[0].patches, stop) as at:
-        return at.tree
-
-
-def run_check(
-    job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal, without_work: bool = False
-) -> Evidence:
+def run_check(context: VerifierContext, without_work: bool = False) -> Evidence:
     """Run one check. Its key, label and kind come from the required check, whatever its code returns."""
-    required, kind, cleanup = check_job.required, check_job.required.check.kind, ExitStack()
-    context = VerifierContext(job, check_job, worker, stop, cleanup)
+    required, kind = context.required, context.required.check.kind
     try:
-        with cleanup:
+        with context.cleanup:
             if required.built_in:
-                found = BUILT_IN_CHECKS[required.built_in](job, check_job, worker, stop)
+                found = BUILT_IN_CHECKS[required.built_in](context)
             else:
                 found = kind.run_without_work(context) if without_work else kind.run(context)
     except TimedOut:
@@ -72,25 +64,25 @@ def run_check(
     if required.inverted and result in ("passed", "failed"):
         result = "passed" if result == "failed" else "failed"
     printed = readable(context.output.finish(), most=MOST_OUTPUT_BYTES)
-    why = readable(found.output, worker.masked, MOST_OUTPUT_BYTES if required.built_in else 4000)
+    why = readable(found.output, context.worker.masked, MOST_OUTPUT_BYTES if required.built_in else 4000)
     labelled = required.evidence(result, f"{printed}\n{why}".strip())
     facts = {"changed": found.changed or None, "observation": found.observation, "usage": found.usage}
     return labelled.model_copy(update=facts) if any(facts.values()) else labelled
 
 
-def _check_effect(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
+def _check_effect(context: VerifierContext) -> Evidence:
     """Look for something that fails at the base. All else has passed on the changed tree, so the change mended it."""
-    specification = job.mission.request.specification
+    job, specification = context.job, context.mission.request.specification
     assert specification.repository
     if must_pass := specification.repository.must_pass:
-        base, patched = tester.run_on_both(worker, job.mission, check_job, stop)
+        base, patched = tester.run_on_both(context)
         if mended := suite_results.mended(base, patched, must_pass):
             return evidence("passed", f"failed at the base: {', '.join(mended[:20])}")
     failed = []
     for name in specification.unconfirmed_changes:
         own = (each for each in job.check_jobs if each.required.deliverable == name)
         unpatched = (replace(each, files=change.without_patches(each.files), patches={}) for each in own)
-        at_base = (run_check(job, each, worker, stop) for each in unpatched)
+        at_base = (run_check(VerifierContext(job, each, context.worker, context.stop)) for each in unpatched)
         if (first := next((item for item in at_base if item.result == "failed"), None)) is None:
             return evidence(None, f"no test of `must_pass`, and no check of `{name}`, fails at the base")
         failed.append("a hidden check" if first.hidden else first.label)
@@ -98,7 +90,7 @@ def _check_effect(job: VerificationJob, check_job: CheckJob, worker: WorkerConte
 
 
 # The code of each check that `rules.coding` adds, by its `built_in` name.
-BUILT_IN_CHECKS: dict[str, Callable[[VerificationJob, CheckJob, WorkerContext, StopSignal], Evidence]] = {
+BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "guard": patch_guard.check_patch,
     "tests": tester.check_tests,
     "shown": _check_effect,

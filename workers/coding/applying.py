@@ -5,14 +5,12 @@ from pathlib import Path
 
 from mission.domain import change
 from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.jobs import CheckJob, MissionContext, VerificationJob
+from mission.domain.jobs import MissionContext
 from mission.domain.paths import with_parents
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, Git, GitError
-from workers.coding import revision
 from workers.coding.revision import Revision
-from workers.context import WorkerContext
-from workers.interrupt import StopSignal
+from workers.job_context import BaseJobContext
 
 UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 AGAIN = "and then answer this with any word"
@@ -112,12 +110,11 @@ def _fast_forward(checkout: Git, old: str, new: str, *options: str) -> None:
     checkout("read-tree", "-m", "-u", *options, old, new)
 
 
-def check_applied(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
+def check_applied(context: BaseJobContext) -> Evidence:
     """Look for the commit in the repository. A verifier that can't reach it leaves that to the operator."""
-    mission, base = job.mission, job.mission.request.base
-    assert base
-    with revision.opened(worker.scratch, base, check_job.patches, stop) as at:
-        branch, commit = change.branch(mission.request, mission.id), commit_of(mission, at)
+    mission = context.mission
+    with context.revision() as at:
+        base, branch, commit = at.base, change.branch(mission.request, mission.id), commit_of(mission, at)
     where, git = f"{commit} on `{branch}` in {base.location}", Git.with_user_config(Path(base.location))
     try:
         reachable = git.commit_at(base.commit)

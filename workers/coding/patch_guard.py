@@ -7,17 +7,15 @@ from functools import cache
 from itertools import dropwhile, islice
 
 from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.paths import globs
-from mission.domain.plans import Patch
+from mission.domain.plans import Patch, Step
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK, SUBMODULE
-from workers.coding import revision, worktree
+from workers.checks.check_context import VerifierContext
+from workers.coding import worktree
 from workers.coding.patch_capture import MOST_BYTES, MOST_FILES
 from workers.coding.protection import Protection
 from workers.coding.revision import Edit, Revision
-from workers.context import WorkerContext
-from workers.interrupt import StopSignal
 
 MOST_NAMED = 20
 # Those with a telling prefix. The guessers, which go by entropy or a nearby word, would refuse honest patches.
@@ -29,40 +27,38 @@ DETECTORS = (
 WINDOW, STRIDE = 2000, 1500
 
 
-def check_patch(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
-    step, base, files = job.step, job.mission.request.base, check_job.files
-    assert step and step.patch and base
+def check_patch(context: VerifierContext) -> Evidence:
+    step, files = context.job.step, context.files
+    assert step and step.patch
     if files[step.patch].size > MOST_BYTES:
         return evidence("failed", f"the patch is over {MOST_BYTES // 2**20} MB")
-    own = {Patch(step.id, step.patch): files[step.patch]}
-    with revision.opened(worker.scratch, base, {patch: files[patch.path] for patch in step.patches}, stop) as upstream:
+    with context.revision({patch: files[patch.path] for patch in step.patches}) as upstream:
         before = upstream.tree
         if not step.combines:
-            upstream.apply(worker.scratch, own)
-            return _judge(worker, job, upstream, before, stop)
-    with revision.opened(worker.scratch, base, own, stop) as combined:
+            upstream.apply(context.worker.scratch, {Patch(step.id, step.patch): files[step.patch]})
+            return _judge(context, step, upstream, before)
+    with context.revision() as combined:
         if combined.tree != before:
             return evidence("failed", "this is not what the tasks' own patches add up to")
-        return _judge(worker, job, combined, combined.base_tree, stop)
+        return _judge(context, step, combined, combined.base_tree)
 
 
-def _judge(worker: WorkerContext, job: VerificationJob, at: Revision, before: str, stop: StopSignal) -> Evidence:
-    step, edits = job.step, at.edits(before)
-    assert step
+def _judge(context: VerifierContext, step: Step, at: Revision, before: str) -> Evidence:
+    edits = at.edits(before)
     # A task with checks of its own, such as a formatter, may rightly find nothing to do.
     if not edits and not any(check.kind.counts for check in step.task.checks):
         return evidence("failed", "the patch is empty: no file was changed, or only ignored ones")
     if len(edits) > MOST_FILES:
         return evidence("failed", f"it changes over {MOST_FILES:,} files")
-    with worktree.setup_products(worker, job.mission, stop) as made:
-        protection, scope = Protection(job.mission.request, at, before, made), globs(step.task.edits or ["./"])
+    with worktree.setup_products(context) as made:
+        protection, scope = Protection(context.mission.request, at, before, made), globs(step.task.edits or ["./"])
 
         def faults(edit: Edit) -> Iterator[str]:
             for path in sorted(edit.paths):
                 if not scope.match_file(path):
                     yield f"`{path}` is outside `edits` ({', '.join(step.task.edits)})"
             yield from protection.faults(edit)
-            yield from _contents(at, edit, worker.known_secrets)
+            yield from _contents(at, edit, context.worker.known_secrets)
 
         found = _size(at, edits) or list(islice((fault for edit in edits for fault in faults(edit)), MOST_NAMED))
     if found:

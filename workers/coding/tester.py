@@ -7,16 +7,16 @@ from xml.etree.ElementTree import ParseError
 
 from mission.domain import change
 from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.jobs import CheckJob, MissionContext, Patches, VerificationJob
+from mission.domain.jobs import Patches
 from mission.domain.mission_file import Tests
-from mission.domain.records import Evidence, Files
+from mission.domain.records import Evidence
 from mission.domain.values import digest, format_duration
 from workers.adapters import outputs
-from workers.coding import revision, suite_results, worktree
+from workers.checks.check_context import VerifierContext
+from workers.coding import suite_results, worktree
 from workers.coding.suite_results import SuiteResults
-from workers.context import WorkerContext
-from workers.interrupt import StopSignal, TimedOut
-from workers.output_log import Log, readable
+from workers.interrupt import TimedOut
+from workers.output_log import readable
 from workers.sandbox.host_view import mount_hint
 
 MOST_RUNS_KEPT = 64
@@ -26,10 +26,10 @@ LARGEST_REPORT_BYTES = 128 * 2**20
 ENVIRONMENT = {"PYTEST_ADDOPTS": "--continue-on-collection-errors"}
 
 
-def check_tests(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
-    repository = job.mission.request.specification.repository
+def check_tests(context: VerifierContext) -> Evidence:
+    job, repository = context.job, context.mission.request.specification.repository
     assert repository and job.step
-    base, patched = run_on_both(worker, job.mission, check_job, stop)
+    base, patched = run_on_both(context)
     if patched.fault:
         also = " It does that at the base too; mend `tests`." if base.fault == patched.fault else ""
         return evidence("error" if also else "failed", f"{patched.printed}\nThe suite {patched.fault}.{also}")
@@ -45,50 +45,29 @@ def check_tests(job: VerificationJob, check_job: CheckJob, worker: WorkerContext
     return evidence("passed", f"{patched.passed.total()} pass and {patched.failed.total()} fail; at the base {then}")
 
 
-def run_on_both(
-    worker: WorkerContext, mission: MissionContext, check_job: CheckJob, stop: StopSignal
-) -> tuple[SuiteResults, SuiteResults]:
+def run_on_both(context: VerifierContext) -> tuple[SuiteResults, SuiteResults]:
     """Run the suite at the base and on the patched tree."""
-    files = change.without_patches(check_job.files)
-    return _results(worker, mission, files, {}, stop), _results(worker, mission, files, check_job.patches, stop)
+    return _results(context, {}), _results(context, context.patches)
 
 
-def _results(
-    worker: WorkerContext, mission: MissionContext, files: Files, patches: Patches, stop: StopSignal
-) -> SuiteResults:
-    base, repository = mission.request.base, mission.request.specification.repository
-    assert base and repository and repository.tests
-    with revision.opened(worker.scratch, base, patches, stop) as at:
-        # By revision, so that `mission retry` gives a flaky suite another run.
-        key = digest([mission.id, mission.revision, at.tree, files])
-    build = partial(_run, worker, mission, repository.tests, files, patches, stop)
-    with worker.scratch.kept("suites", key, build, stop, MOST_RUNS_KEPT) as kept:
+def _results(context: VerifierContext, patches: Patches) -> SuiteResults:
+    mission, repository = context.mission, context.mission.request.specification.repository
+    assert repository and repository.tests
+    files = {path: blob for path, blob in context.files.items() if path != repository.tests.junit}
+    with context.revision(patches) as at:
+        # The revision is in the key, so that `mission retry` gives a flaky suite another run.
+        key = digest([mission.id, mission.revision, at.tree, change.without_patches(files)])
+    build = partial(_run, context.with_files(files, patches), repository.tests)
+    with context.worker.scratch.kept("suites", key, build, context.stop, MOST_RUNS_KEPT) as kept:
         return SuiteResults.model_validate_json((kept / "results").read_bytes())
 
 
-def _run(
-    worker: WorkerContext,
-    mission: MissionContext,
-    tests: Tests,
-    files: Files,
-    patches: Patches,
-    stop: StopSignal,
-    kept: Path,
-) -> None:
-    log, code = Log(worker.masked), 0
-    files = {path: blob for path, blob in files.items() if path != tests.junit}
-    with worktree.checked_out(worker, mission, files, patches, stop, fresh=[tests.junit]) as (folder, _):
+def _run(context: VerifierContext, tests: Tests, kept: Path) -> None:
+    log, code = context.output, 0
+    with worktree.checked_out(context, fresh=[tests.junit]) as (folder, _):
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)
         try:
-            code = worker.sandbox.run(
-                tests.run,
-                folder,
-                private=mission.private,
-                stop=stop,
-                seconds=tests.timeout,
-                stdout=log.write,
-                environment=ENVIRONMENT,
-            )
+            code = context.run_sandboxed(tests.run, folder, seconds=tests.timeout, environment=ENVIRONMENT)
             found = _read(folder.work, tests.junit, code)
         except TimedOut:
             found = SuiteResults(exit_code=code, fault=f"timed out after {format_duration(tests.timeout)}")

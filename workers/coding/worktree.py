@@ -10,16 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from mission.domain import change
-from mission.domain.jobs import MissionContext, Patches
 from mission.domain.paths import with_parents, without_slash
-from mission.domain.plans import BaseCommit
-from mission.domain.records import Files
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
 from workers.coding import revision
 from workers.coding.revision import Revision, TreeError
-from workers.context import WorkerContext
-from workers.interrupt import StopSignal, TimedOut
+from workers.interrupt import TimedOut
+from workers.job_context import BaseJobContext
 from workers.output_log import Log, readable
 from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder, remove
@@ -46,33 +43,26 @@ class Worktree:
 
 @contextmanager
 def checked_out(
-    worker: WorkerContext,
-    mission: MissionContext,
-    files: Files,
-    patches: Patches,
-    stop: StopSignal,
-    sandboxed: bool = True,
-    fresh: Collection[str] = (),
+    context: BaseJobContext, sandboxed: bool = True, fresh: Collection[str] = ()
 ) -> Iterator[tuple[Folder, Worktree | None]]:
     """Lay out a job's folder. Nothing is at the paths in `fresh`, so whatever is there afterwards is the work's."""
-    if (base := mission.request.base) is None:
-        with worker.scratch.folder(files, sandboxed) as folder:
+    scratch, repository = context.worker.scratch, context.mission.request.specification.repository
+    if repository is None:
+        with scratch.folder(context.files, sandboxed) as folder:
             yield folder, None
         return
-    with (
-        worker.scratch.folder({}, sandboxed) as folder,
-        revision.opened(worker.scratch, base, patches, stop, folder.work) as at,
-    ):
-        with setup_products(worker, mission, stop) as made:
+    files = change.without_patches(context.files)
+    with scratch.folder({}, sandboxed) as folder, context.revision(work=folder.work) as at:
+        with setup_products(context) as made:
             foreign = set(products(made))
             if made and subprocess.run(["cp", "-a", "--reflink=auto", f"{made}/work/.", folder.work]).returncode:
                 raise TreeError("what `setup` made could not be copied; is the disk full?")
         start = _check_out(at, folder.work)
-        foreign.update(_clear(folder.work, path) for path in [*change.without_patches(files), *fresh])
-        if tests := mission.request.specification.repository and mission.request.specification.repository.tests:
+        foreign.update(_clear(folder.work, path) for path in [*files, *fresh])
+        if repository.tests:
             # An agent that runs the suite leaves its report behind.
-            foreign.add(without_slash(tests.junit))
-        worker.scratch.lay(folder, change.without_patches(files), sandboxed)
+            foreign.add(without_slash(repository.tests.junit))
+        scratch.lay(folder, files, sandboxed)
         yield folder, Worktree(at, start, foreign)
 
 
@@ -108,17 +98,14 @@ def _clear(work: Path, path: str) -> str:
 
 
 @contextmanager
-def setup_products(worker: WorkerContext, mission: MissionContext, stop: StopSignal) -> Iterator[Path | None]:
+def setup_products(context: BaseJobContext) -> Iterator[Path | None]:
     """Yield the folder that holds what `setup` made. A verifier runs it for itself, and trusts no worker's copy."""
-    base, repository = mission.request.base, mission.request.specification.repository
+    base, repository = context.mission.request.base, context.mission.request.specification.repository
     if not (base and repository and repository.setup):
         yield None
         return
-    key, build = (
-        digest([base.commit, base.private, repository.setup]),
-        partial(_set_up, worker, mission, base, repository.setup, stop),
-    )
-    with worker.scratch.kept("setups", key, build, stop, MOST_SETUPS_KEPT) as made:
+    key, build = digest([base.commit, base.private, repository.setup]), partial(_set_up, context, repository.setup)
+    with context.worker.scratch.kept("setups", key, build, context.stop, MOST_SETUPS_KEPT) as made:
         yield made
 
 
@@ -126,24 +113,19 @@ def products(made: Path | None) -> list[str]:
     return os.fsdecode((made / "products").read_bytes()).split("\0")[:-1] if made else []
 
 
-def _set_up(
-    worker: WorkerContext, mission: MissionContext, base: BaseCommit, command: str, stop: StopSignal, made: Path
-) -> None:
-    online = worker.sets_up_online(mission)
+def _set_up(context: BaseJobContext, command: str, made: Path) -> None:
+    worker, online = context.worker, context.worker.sets_up_online(context.mission)
     environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
     passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
     log = Log([*passwords, *worker.masked])
-    with (
-        worker.scratch.folder({}, True) as folder,
-        revision.opened(worker.scratch, base, {}, stop, folder.work) as at,
-    ):
+    sandbox = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ()))
+    with worker.scratch.folder({}, True) as folder, context.revision({}, folder.work) as at:
         _check_out(at, folder.work)
         try:
-            code = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ())).run(
+            code = context.run_sandboxed(
                 command,
                 folder,
-                private=mission.private,
-                stop=stop,
+                sandbox,
                 seconds=SETUP_SECONDS,
                 stdout=log.write,
                 environment=environment,

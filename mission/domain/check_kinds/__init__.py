@@ -1,9 +1,9 @@
 """The kinds of check, one in each module. docs/contributing.md shows how to add one."""
 
-from pkgutil import resolve_name
 from typing import Any
 
 from mission.domain.check_kinds.check_kind import CheckKind
+from mission.domain.kinds import load
 
 # Each is `module:Class`. Messages and the guide for models list them in this order.
 REGISTERED = (
@@ -21,6 +21,4 @@ REGISTERED = (
     "confirm:Confirm",
 )
 
-CHECK_KINDS: dict[str, type[CheckKind[Any]]] = {
-    kind.key: kind for kind in (resolve_name(f"{__name__}.{name}") for name in REGISTERED)
-}
+CHECK_KINDS: dict[str, type[CheckKind[Any]]] = load(__name__, REGISTERED)

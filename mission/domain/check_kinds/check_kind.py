@@ -3,16 +3,16 @@
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mission.domain.contexts import CheckContext
+from mission.domain.kinds import Kind, V
 from mission.domain.records import Evidence, EvidenceKind, Result
+from mission.domain.values import canonical
 from mission.errors import Fault, Place
 
 if TYPE_CHECKING:
     from mission.domain.mission_file import Check, Specification, Task
-
-V = TypeVar("V")
 
 LARGEST_TEXT_BYTES = 256 * 2**20
 
@@ -34,16 +34,9 @@ class Placement:
     task: "Task | None" = None
 
 
-class CheckKind(Generic[V]):
-    """A kind of check. An instance wraps one check, and `value` is what the file has under the kind's key."""
+class CheckKind(Kind[V]):
+    """A kind of check. A subclass sets `key` and `shape`, implements `run`, and overrides any trait that differs."""
 
-    key: ClassVar[str] = ""
-    # The pydantic type of the value.
-    shape: ClassVar[Any]
-    # What a model that writes checks is told of it. Without this, the model is not told.
-    guide: ClassVar[str] = ""
-    # Which of the keys `file` and `with` it takes.
-    options: ClassVar[tuple[str, ...]] = ()
     default_seconds: ClassVar[float] = 600
     evidence_kind: ClassVar[EvidenceKind] = "check"
 
@@ -68,24 +61,11 @@ class CheckKind(Generic[V]):
         return given
 
     @property
-    def label(self) -> str:
-        """Its name in every view."""
-        return f"{self.key}: {self.value.strip()}" if isinstance(self.value, str) else self.key
-
-    @property
     def instructions(self) -> str:
-        """What the agent or model that has to pass it is told."""
-        return " ".join(filter(None, [self.label, self.detail, self.check.file and f"(on {self.check.file})"]))
-
-    @property
-    def detail(self) -> str:
-        """What `instructions` need beside the label."""
-        return ""
-
-    @property
-    def urls(self) -> list[str]:
-        """The URLs that it requests."""
-        return []
+        """What the agent or model that has to pass it is told. It has the data that the label leaves out."""
+        data = self.value if isinstance(self.value, dict) else self.check.params
+        parts = [self.label, canonical(data) if data else None, self.check.file and f"(on {self.check.file})"]
+        return " ".join(filter(None, parts))
 
     @property
     def question(self) -> str | None:

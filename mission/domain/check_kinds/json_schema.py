@@ -6,7 +6,7 @@ from typing import Any
 
 from mission.domain.check_kinds.check_kind import Placement, TextCheck
 from mission.domain.contexts import CheckContext
-from mission.domain.values import Data, canonical
+from mission.domain.values import Data
 from mission.errors import Fault
 
 MOST_PROBLEMS = 10
@@ -18,10 +18,6 @@ class JsonSchema(TextCheck[dict[str, Any]]):
     key = "json_schema"
     shape = Data
     guide = "a schema."
-
-    @property
-    def detail(self) -> str:
-        return canonical(self.value) if self.value else ""
 
     def faults(self, where: Placement) -> Iterator[Fault]:
         # Every command loads every kind, and this library is slow to import.

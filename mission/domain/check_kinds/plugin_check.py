@@ -1,7 +1,7 @@
 from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.contexts import CheckContext
 from mission.domain.records import Evidence
-from mission.domain.values import Text, canonical
+from mission.domain.values import Text
 
 
 class PluginCheck(CheckKind[str]):
@@ -11,10 +11,6 @@ class PluginCheck(CheckKind[str]):
     shape = Text
     options = ("file", "with")
     sees_effects = True
-
-    @property
-    def detail(self) -> str:
-        return canonical(self.check.params) if self.check.params else ""
 
     def run(self, context: CheckContext) -> Evidence:
         return context.call_plugin(self.value)

@@ -1,8 +1,8 @@
 """The kinds of task, one in each module. docs/contributing.md shows how to add one."""
 
-from pkgutil import resolve_name
 from typing import Any
 
+from mission.domain.kinds import load
 from mission.domain.task_kinds.task_kind import TaskKind
 
 # Each is `module:Class`. Messages and the guide for models list them in this order.
@@ -16,9 +16,7 @@ REGISTERED = (
     "plugin_task:PluginTask",
 )
 
-TASK_KINDS: dict[str, type[TaskKind[Any]]] = {
-    kind.key: kind for kind in (resolve_name(f"{__name__}.{name}") for name in REGISTERED)
-}
+TASK_KINDS: dict[str, type[TaskKind[Any]]] = load(__name__, REGISTERED)
 # The kinds that a worker offers under their own key. A plugin is offered under its own name.
 BUILT_IN_KINDS = {key: kind for key, kind in TASK_KINDS.items() if kind.requires != "plugin"}
 

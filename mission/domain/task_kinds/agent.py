@@ -14,10 +14,7 @@ class Agent(TaskKind[str]):
     default_attempts = 3
     requires = "agent"
     inspects = ("project", "repository")
-
-    @property
-    def prompt(self) -> str:
-        return self.value
+    prompted = True
 
     def run(self, context: TaskContext) -> Report:
         return Report(exit_code=context.run_agent())

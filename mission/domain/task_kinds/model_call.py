@@ -17,10 +17,7 @@ class ModelCall(TaskKind[str]):
     default_attempts = 3
     requires = "model"
     has_one_output = True
-
-    @property
-    def prompt(self) -> str:
-        return self.value
+    prompted = True
 
     def run(self, context: TaskContext) -> Report:
         (output,) = self.task.outputs

@@ -1,29 +1,21 @@
 """The base class of every kind of task."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from mission.domain.contexts import TaskContext
+from mission.domain.kinds import Kind, V
 from mission.domain.records import Report
-from mission.domain.values import Level
+from mission.domain.values import Level, canonical
 from mission.errors import Fault, Place
 
 if TYPE_CHECKING:
     from mission.domain.mission_file import Target, Task
 
-V = TypeVar("V")
 
+class TaskKind(Kind[V]):
+    """A kind of task. A subclass sets `key` and `shape`, implements `run`, and overrides any trait that differs."""
 
-class TaskKind(Generic[V]):
-    """A kind of task. An instance wraps one task, and `value` is what the file has under the kind's key."""
-
-    key: ClassVar[str]
-    # The pydantic type of the value.
-    shape: ClassVar[Any]
-    # What a model that plans is told of it.
-    guide: ClassVar[str]
-    # Which of the keys `with`, `network`, `accept` and `edits` it takes.
-    options: ClassVar[tuple[str, ...]] = ()
     # The least authority that it takes.
     authority: ClassVar[Level] = "analyze"
     default_attempts: ClassVar[int] = 1
@@ -34,6 +26,8 @@ class TaskKind(Generic[V]):
     inspects: ClassVar[tuple["Target", ...]] = ()
     # Whether its report has an observation, which the tasks that need it may cite by its value.
     observes: ClassVar[bool] = False
+    # Whether its value is a prompt for an agent or a model, so that its job carries a briefing.
+    prompted: ClassVar[bool] = False
     # Whether it may run in a batch: it is often short, and nothing is paid for running it again.
     batchable: ClassVar[bool] = False
 
@@ -47,22 +41,12 @@ class TaskKind(Generic[V]):
 
     @property
     def label(self) -> str:
-        """What it does, in every view and in a request for approval."""
-        return f"{self.key}: {self.value}".strip()
+        # The operator approves a task by its label, so that has to show all of the value.
+        return f"{self.key}: {self.value if isinstance(self.value, str) else canonical(self.value)}".strip()
 
     @property
     def least_authority(self) -> Level:
         return self.authority
-
-    @property
-    def prompt(self) -> str | None:
-        """What an agent or a model is asked to do. With a prompt, the job carries a briefing."""
-        return None
-
-    @property
-    def urls(self) -> list[str]:
-        """The URLs that it requests."""
-        return []
 
     @property
     def has_one_output(self) -> bool:

@@ -47,7 +47,7 @@ def briefing(specification: Specification, step: Step, told: str) -> str:
         "The symptom, a check that fails now": specification.symptom.kind.instructions if specification.symptom else "",
         "Deliverables": _listed(_deliverable(specification, name) for name in served),
     }
-    prompt = step.task.kind.prompt or ""
+    prompt = step.task.kind.value
     if step.task.kind.requires == "model":
         # The task goes last, as a small model answers whatever it has read last.
         rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": prompt}

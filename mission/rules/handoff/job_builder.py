@@ -29,7 +29,7 @@ def job(state: State, attempt: AttemptRow) -> Job:
         mission=_mission_context(state),
         patches={patch: attempt.consumed[patch.path] for patch in step.patches},
         patch=step.patch,
-        briefing=briefing(request.specification, step, told) if kind.prompt else "",
+        briefing=briefing(request.specification, step, told) if kind.prompted else "",
         merging=approval.change_to_approve(state, step),
         sources=_sources(state, step),
         idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",

@@ -1,14 +1,13 @@
 """What each event does to the rows."""
 
 from datetime import timedelta
-from functools import singledispatch
 
 from mission.domain import events as e
 from mission.domain import urls
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning
 from mission.domain.records import Blocker, Evaluation, Result
-from mission.domain.rows import AttemptKind, AttemptRow, TaskRow
+from mission.domain.rows import AttemptKind, AttemptRow
 from mission.domain.values import digest, rank
 from mission.rules import batching, budget
 from mission.rules.lifecycle import growth, planning, transitions
@@ -17,7 +16,7 @@ from mission.rules.verification import evaluation, required_checks, verdict, vis
 
 
 def apply(state: State, event: e.Event) -> None:
-    _effect(event, state)
+    _effect(state, event)
     mission = state.mission
     if state.is_open:
         held = mission.planning.pending_failure and mission.planning.proposal
@@ -25,13 +24,116 @@ def apply(state: State, event: e.Event) -> None:
         mission.status = "blocked" if stuck else "running"
 
 
-@singledispatch
-def _effect(event: e.Event, state: State) -> None:
-    raise TypeError(f"{event.type} has no effect")
+def _effect(state: State, event: e.Event) -> None:
+    # The events of every task come first, as the cases are tried in turn.
+    match event:
+        case e.TaskClaimed():
+            _claimed(state, event)
+        case e.TaskStarted():
+            # A worker's two events touch its attempt alone, so that its database role needs no more.
+            attempt = state.attempt(event.token)
+            attempt.status, attempt.worker, attempt.started_at = "running", event.worker, state.now
+        case e.TaskReported():
+            attempt = state.attempt(event.token)
+            attempt.status, attempt.report = "reported", event.report
+            attempt.lease_until, attempt.sent_at = None, state.now
+        case e.TaskVerified():
+            _verified(state, event)
+        case e.Created():
+            _created(state, event)
+        case e.PlanCommitted():
+            _plan_committed(state, event)
+        case e.TasksAdded():
+            growth.grow(state, event)
+        case e.PlanProposed():
+            _plan_proposed(state, event)
+        case e.PlanApproved():
+            planning.update(state, approved=True)
+        case e.PlanRejected():
+            planning.update(state, proposal=None)
+            planning.give_up(state, f"the operator rejected the proposed plan: {event.reason}".removesuffix(": "))
+        case e.ConsultationRequested():
+            state.mission.consulting = event.token
+            planning.update(state, unranked=0)
+            if state.mission.status == "created":
+                state.mission.blocker = None
+            _add_verifier_attempt(state, event.token, event.adviser)
+            # A call to a model is slow, so it must not count as a fresh report and share a verifier's batch.
+            state.attempt(event.token).fence_verifiers()
+        case e.Consulted():
+            attempt = state.attempt(event.token)
+            attempt.verifier = event.verifier
+            transitions.end_attempt(state, attempt, "consulted")
+            budget.charge(state, [event.usage])
+            if attempt.kind == "decider":
+                transitions.reorder(state, event.order)
+            else:
+                planning.take_answer(state, event)
+        case e.Deferred():
+            # Some calls getting through doesn't end an outage that stops the rest, so the waits go on growing.
+            since = state.mission.outage_since
+            budget.charge(state, event.usage)
+            state.mission.outage_since = since
+            transitions.defer(state, state.attempt(event.token), event.outage)
+        case e.TaskKept():
+            transitions.finish(state, state.task(event.task))
+        case e.TaskBlocked():
+            transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
+        case e.TaskUnblocked():
+            transitions.set_status(state, state.task(event.task), "ready")
+        case e.TaskReleased():
+            transitions.end_attempt(state, state.attempt(event.token), "released")
+            task = state.task(event.task)
+            task.pool = None
+            if event.cut:
+                batching.set_apart(state.mission, task)
+            transitions.set_status(state, task, "ready")
+        case e.TaskLost():
+            transitions.end_attempt(state, state.attempt(event.token), "lost")
+            task = state.task(event.task)
+            task.losses += 1
+            if task.losses >= state.rules.most_losses:
+                transitions.fail(state, task, "losses")
+            else:
+                transitions.set_status(state, task, "ready")
+        case e.TaskAsked():
+            transitions.end_attempt(state, state.attempt(event.token), "asked")
+            question = Blocker(missing="information", name=event.question)
+            transitions.set_status(state, state.task(event.task), "blocked", question)
+        case e.Answered():
+            task = state.task(event.task)
+            assert task.blocker
+            task.notes = [*task.notes, (task.blocker.name, event.text)]
+            transitions.set_status(state, task, "ready")
+        case e.ConfirmationAsked():
+            attempt = state.attempt(event.token)
+            attempt.status, attempt.evidence, attempt.lease_until = "held", event.evidence, None
+            if event.task is None:
+                state.mission.blocker = event.blocker
+            else:
+                transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
+        case e.Approved(task=str(name)) if not (task := state.task(name)).token:
+            task.approved, task.in_doubt = event.digest, False
+            transitions.set_status(state, task, "ready")
+        case e.Rejected(task=str(name)) if not (task := state.task(name)).token:
+            transitions.fail(state, task, "rejected")
+        case e.Approved():
+            _confirm(state, event.task, "passed", f"confirmed by {event.by}")
+        case e.Rejected():
+            _confirm(state, event.task, "failed", f"rejected by {event.by}: {event.reason}".removesuffix(": "))
+        case e.EvaluationRequested():
+            state.mission.token = event.token
+            _add_verifier_attempt(state, event.token, "evaluation")
+        case e.Evaluated():
+            _evaluated(state, event)
+        case e.Cancelled():
+            _stop(state)
+            planning.end_mission(state, Evaluation(outcome="cancelled", deliverables=evaluation.delivered(state)))
+        case _:
+            raise TypeError(f"{event.type} has no effect")
 
 
-@_effect.register
-def _created(event: e.Created, state: State) -> None:
+def _created(state: State, event: e.Created) -> None:
     state.stored_request = event.request
     mission = state.mission
     mission.key, mission.objective, mission.created_at = event.key, event.request.specification.objective, state.now
@@ -51,8 +153,7 @@ def _set_budget(state: State, limits: Budget) -> None:
     mission.deadline = mission.created_at + timedelta(seconds=limits.time) if limits.time else None
 
 
-@_effect.register
-def _plan_committed(event: e.PlanCommitted, state: State) -> None:
+def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     mission = state.mission
     _stop(state)
     _set_budget(state, event.budget or mission.budget)
@@ -68,13 +169,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
     growth.add_steps(state, state.rules.compile(mission.id, state.request, dict(event.tasks)), set(event.redo))
 
 
-@_effect.register
-def _tasks_added(event: e.TasksAdded, state: State) -> None:
-    growth.grow(state, event)
-
-
-@_effect.register
-def _plan_proposed(event: e.PlanProposed, state: State) -> None:
+def _plan_proposed(state: State, event: e.PlanProposed) -> None:
     mission = state.mission
     if mission.consulting:
         transitions.end_attempt(state, state.attempt(mission.consulting), "fenced")
@@ -86,66 +181,7 @@ def _plan_proposed(event: e.PlanProposed, state: State) -> None:
         mission.blocker = None
 
 
-@_effect.register
-def _plan_approved(event: e.PlanApproved, state: State) -> None:
-    planning.update(state, approved=True)
-
-
-@_effect.register
-def _plan_rejected(event: e.PlanRejected, state: State) -> None:
-    planning.update(state, proposal=None)
-    planning.give_up(state, f"the operator rejected the proposed plan: {event.reason}".removesuffix(": "))
-
-
-@_effect.register
-def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
-    state.mission.consulting = event.token
-    planning.update(state, unranked=0)
-    if state.mission.status == "created":
-        state.mission.blocker = None
-    _add_verifier_attempt(state, event.token, event.adviser)
-    # A call to a model is slow, so it must not count as a fresh report, which would share a verifier's batch.
-    state.attempt(event.token).fence_verifiers()
-
-
-@_effect.register
-def _consulted(event: e.Consulted, state: State) -> None:
-    attempt = state.attempt(event.token)
-    attempt.verifier = event.verifier
-    transitions.end_attempt(state, attempt, "consulted")
-    budget.charge(state, [event.usage])
-    if attempt.kind == "decider":
-        transitions.reorder(state, event.order)
-    else:
-        planning.take_answer(state, event)
-
-
-@_effect.register
-def _deferred(event: e.Deferred, state: State) -> None:
-    # Some calls getting through doesn't end an outage that stops the rest, so the waits go on growing.
-    since = state.mission.outage_since
-    budget.charge(state, event.usage)
-    state.mission.outage_since = since
-    transitions.defer(state, state.attempt(event.token), event.outage)
-
-
-@_effect.register
-def _kept(event: e.TaskKept, state: State) -> None:
-    transitions.finish(state, state.task(event.task))
-
-
-@_effect.register
-def _blocked(event: e.TaskBlocked, state: State) -> None:
-    transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
-
-
-@_effect.register
-def _unblocked(event: e.TaskUnblocked, state: State) -> None:
-    transitions.set_status(state, state.task(event.task), "ready")
-
-
-@_effect.register
-def _claimed(event: e.TaskClaimed, state: State) -> None:
+def _claimed(state: State, event: e.TaskClaimed) -> None:
     task, step = state.task(event.task), state.step(event.task)
     transitions.set_status(state, task, "claimed")
     task.token, task.pool, task.attempts, task.not_before = event.token, event.pool, event.attempt, None
@@ -172,56 +208,6 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
     )
 
 
-@_effect.register
-def _released(event: e.TaskReleased, state: State) -> None:
-    transitions.end_attempt(state, state.attempt(event.token), "released")
-    task = state.task(event.task)
-    task.pool = None
-    if event.cut:
-        batching.set_apart(state.mission, task)
-    transitions.set_status(state, task, "ready")
-
-
-# A worker's two events touch its attempt alone, so that its database role needs no more.
-@_effect.register
-def _started(event: e.TaskStarted, state: State) -> None:
-    attempt = state.attempt(event.token)
-    attempt.status, attempt.worker, attempt.started_at = "running", event.worker, state.now
-
-
-@_effect.register
-def _reported(event: e.TaskReported, state: State) -> None:
-    attempt = state.attempt(event.token)
-    attempt.status, attempt.report, attempt.lease_until, attempt.sent_at = "reported", event.report, None, state.now
-
-
-@_effect.register
-def _lost(event: e.TaskLost, state: State) -> None:
-    transitions.end_attempt(state, state.attempt(event.token), "lost")
-    task = state.task(event.task)
-    task.losses += 1
-    if task.losses >= state.rules.most_losses:
-        transitions.fail(state, task, "losses")
-    else:
-        transitions.set_status(state, task, "ready")
-
-
-@_effect.register
-def _asked(event: e.TaskAsked, state: State) -> None:
-    transitions.end_attempt(state, state.attempt(event.token), "asked")
-    transitions.set_status(
-        state, state.task(event.task), "blocked", Blocker(missing="information", name=event.question)
-    )
-
-
-@_effect.register
-def _answered(event: e.Answered, state: State) -> None:
-    task = state.task(event.task)
-    assert task.blocker
-    task.notes = [*task.notes, (task.blocker.name, event.text)]
-    transitions.set_status(state, task, "ready")
-
-
 def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
     """Count this attempt's failures at hidden checks, and say whether one has had its last."""
     failed = {item.key for item in attempt.evidence if item.hidden and item.against}
@@ -235,8 +221,7 @@ def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
     return any(mission.hidden_failures[key] >= mission.budget.hidden for key in keys)
 
 
-@_effect.register
-def _verified(event: e.TaskVerified, state: State) -> None:
+def _verified(state: State, event: e.TaskVerified) -> None:
     attempt, task, step = state.attempt(event.token), state.task(event.task), state.step(event.task)
     assert attempt.report
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
@@ -267,18 +252,9 @@ def _verified(event: e.TaskVerified, state: State) -> None:
         transitions.back_off(state, task)
 
 
-@_effect.register
-def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
-    attempt = state.attempt(event.token)
-    attempt.status, attempt.evidence, attempt.lease_until = "held", event.evidence, None
-    if event.task is None:
-        state.mission.blocker = event.blocker
-    else:
-        transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
-
-
-def _confirm(state: State, task: TaskRow | None, result: Result, words: str) -> None:
+def _confirm(state: State, name: str | None, result: Result, words: str) -> None:
     """Add the operator's answer to the evidence, and send the attempt back to a verifier for its verdict."""
+    task = state.task(name) if name else None
     attempt = state.attempt((task or state.mission).token or "")
     said = verdict.unmet_checks(state, attempt, attempt.evidence)[0].evidence(result, words, by_operator=True)
     said = said.model_copy(update={"tree": next((item.tree for item in attempt.evidence if item.tree), None)})
@@ -289,31 +265,6 @@ def _confirm(state: State, task: TaskRow | None, result: Result, words: str) -> 
         transitions.set_status(state, task, "claimed")
     else:
         state.mission.blocker = None
-
-
-@_effect.register
-def _approved(event: e.Approved, state: State) -> None:
-    task = state.task(event.task) if event.task else None
-    if task is None or task.token:
-        _confirm(state, task, "passed", f"confirmed by {event.by}")
-    else:
-        task.approved, task.in_doubt = event.digest, False
-        transitions.set_status(state, task, "ready")
-
-
-@_effect.register
-def _rejected(event: e.Rejected, state: State) -> None:
-    task = state.task(event.task) if event.task else None
-    if task is None or task.token:
-        _confirm(state, task, "failed", f"rejected by {event.by}: {event.reason}".removesuffix(": "))
-    else:
-        transitions.fail(state, task, "rejected")
-
-
-@_effect.register
-def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
-    state.mission.token = event.token
-    _add_verifier_attempt(state, event.token, "evaluation")
 
 
 def _add_verifier_attempt(state: State, token: str, kind: AttemptKind) -> None:
@@ -328,8 +279,7 @@ def _add_verifier_attempt(state: State, token: str, kind: AttemptKind) -> None:
     )
 
 
-@_effect.register
-def _evaluated(event: e.Evaluated, state: State) -> None:
+def _evaluated(state: State, event: e.Evaluated) -> None:
     verified = event.evaluation.outcome == "verified"
     if event.token:
         attempt = state.attempt(event.token)
@@ -339,12 +289,6 @@ def _evaluated(event: e.Evaluated, state: State) -> None:
     else:
         _stop(state)
     planning.end_revision(state, event.evaluation)
-
-
-@_effect.register
-def _cancelled(event: e.Cancelled, state: State) -> None:
-    _stop(state)
-    planning.end_mission(state, Evaluation(outcome="cancelled", deliverables=evaluation.delivered(state)))
 
 
 def _stop(state: State) -> None:

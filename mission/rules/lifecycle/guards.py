@@ -3,8 +3,6 @@
 A guard holds the invariants itself. It takes policy, which a later release may tighten, from `state.rules`.
 """
 
-from functools import singledispatch
-
 from mission.domain import events as e
 from mission.domain.records import Blocker, Evaluation, Evidence, Missing
 from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
@@ -31,8 +29,7 @@ def guard(state: State, event: e.Event) -> None:
     )
     if not isinstance(event, e.Created | e.PlanCommitted | e.PlanProposed):
         require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
-    if not isinstance(event, e.Cancelled):
-        _guard(event, state)
+    _guard(state, event)
 
 
 def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
@@ -91,52 +88,82 @@ def _keeps_confirmations(attempt: AttemptRow, evidence: list[Evidence]) -> None:
     require(said == [item for item in attempt.evidence if item.kind == "confirmation"], "only the operator confirms")
 
 
-@singledispatch
-def _guard(event: e.Event, state: State) -> None:
-    raise TypeError(f"{event.type} has no guard")
+def _guard(state: State, event: e.Event) -> None:
+    # The events of every task come first, as the cases are tried in turn.
+    match event:
+        case e.TaskClaimed():
+            _claimed(state, event)
+        case e.TaskReleased() | e.TaskStarted():
+            _attempt(state, event.token, event.task, "claimed")
+        case e.TaskReported():
+            _attempt(state, event.token, event.task, "running")
+        case e.TaskVerified():
+            attempt = _attempt(state, event.token, event.task, "reported")
+            _keeps_confirmations(attempt, event.evidence)
+            follows = event.passed == verdict.passes(state, attempt, event.evidence)
+            require(follows, "the verdict does not follow its evidence")
+        case e.Created():
+            require(event.rules in state.rule_sets, "it has the rules of a newer release; upgrade Mission")
+            state.rule_sets[event.rules].admit(event.request, None)
+        case e.PlanProposed():
+            state.rules.admit(state.request, dict(event.proposal.tasks))
+        case e.PlanApproved():
+            require(waiting_plan(state).digest == event.digest, _stale_view(state))
+        case e.PlanRejected():
+            waiting_plan(state)
+        case e.ConsultationRequested():
+            lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
+            require(lacked_a_model or planning.adviser_due(state) == event.adviser, "there is nothing to ask a model")
+        case e.Consulted():
+            require(event.token == state.mission.consulting, "no model is being asked this")
+            ready = {task.id for task in state.tasks(event.order) if task.status == "ready"}
+            require(len(ready) == len(event.order), "only ready tasks can be ordered, each once")
+        case e.Deferred():
+            _attempt(state, event.token, event.task, "reported")
+        case e.PlanCommitted():
+            _plan_committed(state, event)
+        case e.TasksAdded():
+            _tasks_added(state, event)
+        case e.TaskKept():
+            task = known_task(state, event.task, "ready")
+            same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(
+                state, state.step(task.id)
+            )
+            require(same, f"`{task.id}` has not passed with this definition and these bytes")
+        case e.TaskBlocked():
+            task = known_task(state, event.task)
+            require(task.status == "ready" or task.on_fleet, f"`{task.id}` is not waiting to be claimed")
+        case e.TaskUnblocked():
+            require(known_task(state, event.task).on_fleet, f"`{event.task}` is not waiting for the fleet")
+        case e.TaskLost():
+            _attempt(state, event.token, event.task, "running")
+            require(event.lease_until <= state.now, "the lease has not run out")
+        case e.TaskAsked():
+            report = _attempt(state, event.token, event.task, "reported").report
+            require(report and report.question == event.question, "the attempt did not ask this")
+        case e.ConfirmationAsked():
+            attempt = _attempt(state, event.token, event.task, "reported")
+            require(not attempt.is_consultation, "a model's advice is not confirmed")
+            _keeps_confirmations(attempt, event.evidence)
+            due = approval.next_confirmation(state, attempt, event.evidence)
+            require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
+        case e.Approved():
+            require(waiting_on(state, event.task, "approval").digest == event.digest, _stale_view(state))
+        case e.Rejected():
+            waiting_on(state, event.task, "approval")
+        case e.Answered():
+            waiting_on(state, event.task, "information")
+        case e.EvaluationRequested():
+            require(evaluation.is_due(state), "the whole is not due to be judged")
+        case e.Evaluated():
+            _evaluated(state, event)
+        case e.Cancelled():
+            pass
+        case _:
+            raise TypeError(f"{event.type} has no guard")
 
 
-@_guard.register
-def _created(event: e.Created, state: State) -> None:
-    require(event.rules in state.rule_sets, "it has the rules of a newer release; upgrade Mission")
-    state.rule_sets[event.rules].admit(event.request, None)
-
-
-@_guard.register
-def _plan_proposed(event: e.PlanProposed, state: State) -> None:
-    state.rules.admit(state.request, dict(event.proposal.tasks))
-
-
-@_guard.register
-def _plan_approved(event: e.PlanApproved, state: State) -> None:
-    require(waiting_plan(state).digest == event.digest, _stale_view(state))
-
-
-@_guard.register
-def _plan_rejected(event: e.PlanRejected, state: State) -> None:
-    waiting_plan(state)
-
-
-@_guard.register
-def _consultation_requested(event: e.ConsultationRequested, state: State) -> None:
-    lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
-    require(lacked_a_model or planning.adviser_due(state) == event.adviser, "there is nothing to ask a model")
-
-
-@_guard.register
-def _consulted(event: e.Consulted, state: State) -> None:
-    require(event.token == state.mission.consulting, "no model is being asked this")
-    ready = {task.id for task in state.tasks(event.order) if task.status == "ready"}
-    require(len(ready) == len(event.order), "only ready tasks can be ordered, each once")
-
-
-@_guard.register
-def _deferred(event: e.Deferred, state: State) -> None:
-    _attempt(state, event.token, event.task, "reported")
-
-
-@_guard.register
-def _plan_committed(event: e.PlanCommitted, state: State) -> None:
+def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     plan, waiting = dict(event.tasks), state.mission.planning
     require_next_revision(state, event.revision)
     state.rules.admit(state.request, plan)
@@ -148,8 +175,7 @@ def _plan_committed(event: e.PlanCommitted, state: State) -> None:
             raise Refused(f"there is no task `{name}`; {suggestion(name, plan, '`mission status` lists them')}")
 
 
-@_guard.register
-def _tasks_added(event: e.TasksAdded, state: State) -> None:
+def _tasks_added(state: State, event: e.TasksAdded) -> None:
     mission, names = state.mission, [name for name, _ in event.tasks]
     require(state.is_open and event.revision == mission.revision, f"revision {event.revision} is not running")
     require(mission.unfinished and not mission.planning.pending_failure, "the revision has no work left to add to")
@@ -173,26 +199,7 @@ def _tasks_added(event: e.TasksAdded, state: State) -> None:
             require(canonical(same) == canonical(state.step(name)), f"it would change `{name}`, which is not pending")
 
 
-@_guard.register
-def _kept(event: e.TaskKept, state: State) -> None:
-    task = known_task(state, event.task, "ready")
-    same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(state, state.step(task.id))
-    require(same, f"`{task.id}` has not passed with this definition and these bytes")
-
-
-@_guard.register
-def _blocked(event: e.TaskBlocked, state: State) -> None:
-    task = known_task(state, event.task)
-    require(task.status == "ready" or task.on_fleet, f"`{task.id}` is not waiting to be claimed")
-
-
-@_guard.register
-def _unblocked(event: e.TaskUnblocked, state: State) -> None:
-    require(known_task(state, event.task).on_fleet, f"`{event.task}` is not waiting for the fleet")
-
-
-@_guard.register
-def _claimed(event: e.TaskClaimed, state: State) -> None:
+def _claimed(state: State, event: e.TaskClaimed) -> None:
     mission, task, step = state.mission, known_task(state, event.task, "ready"), state.step(event.task)
     require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
     require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
@@ -209,67 +216,7 @@ def _claimed(event: e.TaskClaimed, state: State) -> None:
         require(task.approved == approval.task_digest(state, task, event.authority), f"`{task.id}` is not approved")
 
 
-@_guard.register(e.TaskReleased)
-@_guard.register(e.TaskStarted)
-def _unstarted(event: e.AttemptEvent, state: State) -> None:
-    _attempt(state, event.token, event.task, "claimed")
-
-
-@_guard.register
-def _reported(event: e.TaskReported, state: State) -> None:
-    _attempt(state, event.token, event.task, "running")
-
-
-@_guard.register
-def _lost(event: e.TaskLost, state: State) -> None:
-    _attempt(state, event.token, event.task, "running")
-    require(event.lease_until <= state.now, "the lease has not run out")
-
-
-@_guard.register
-def _asked(event: e.TaskAsked, state: State) -> None:
-    report = _attempt(state, event.token, event.task, "reported").report
-    require(report and report.question == event.question, "the attempt did not ask this")
-
-
-@_guard.register
-def _verified(event: e.TaskVerified, state: State) -> None:
-    attempt = _attempt(state, event.token, event.task, "reported")
-    _keeps_confirmations(attempt, event.evidence)
-    require(event.passed == verdict.passes(state, attempt, event.evidence), "the verdict does not follow its evidence")
-
-
-@_guard.register
-def _confirmation_asked(event: e.ConfirmationAsked, state: State) -> None:
-    attempt = _attempt(state, event.token, event.task, "reported")
-    require(not attempt.is_consultation, "a model's advice is not confirmed")
-    _keeps_confirmations(attempt, event.evidence)
-    due = approval.next_confirmation(state, attempt, event.evidence)
-    require(due and due.digest == event.blocker.digest, "no confirmation of these bytes is due")
-
-
-@_guard.register
-def _approved(event: e.Approved, state: State) -> None:
-    require(waiting_on(state, event.task, "approval").digest == event.digest, _stale_view(state))
-
-
-@_guard.register
-def _rejected(event: e.Rejected, state: State) -> None:
-    waiting_on(state, event.task, "approval")
-
-
-@_guard.register
-def _answered(event: e.Answered, state: State) -> None:
-    waiting_on(state, event.task, "information")
-
-
-@_guard.register
-def _evaluation_requested(event: e.EvaluationRequested, state: State) -> None:
-    require(evaluation.is_due(state), "the whole is not due to be judged")
-
-
-@_guard.register
-def _evaluated(event: e.Evaluated, state: State) -> None:
+def _evaluated(state: State, event: e.Evaluated) -> None:
     due: Evaluation | None
     if event.token:
         require(event.token == state.mission.token, "this attempt is not the evaluation")
