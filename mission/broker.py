@@ -1,4 +1,4 @@
-"""Messages. Each is a hint that holds only ids, so one that can't be sent is left for the scheduler to send again."""
+"""Sends Celery messages. Each holds only ids, so one that can't be sent is left for the scheduler to send again."""
 
 import logging
 import uuid
@@ -24,18 +24,18 @@ log = logging.getLogger(__name__)
 
 
 class Message(NamedTuple):
-    """The same for attempts that travel together."""
+    """Where an attempt is sent next. Attempts with an equal `Message` share one."""
 
     queue: str
     key: str = ""
-    as_a_batch: bool = False
+    batched: bool = False
 
     @classmethod
     def of(cls, attempt: AttemptRow | InFlightAttempt) -> "Message":
         if attempt.status == "claimed":
             return cls(attempt.queue or "", attempt.batch or attempt.token, attempt.batch is not None)
         if attempt.verifier_epoch:
-            # What a verifier has had once goes to the next alone.
+            # Only a fresh report, whose epoch is 0, may share a verifier's batch.
             return cls(VERIFY_QUEUE, attempt.token)
         return cls(FRESH_QUEUE)
 
@@ -78,20 +78,17 @@ class Broker:
         )
 
     def send(self, attempts: Iterable[tuple[str, AttemptRow | InFlightAttempt]]) -> None:
-        """Each comes with its mission's id."""
+        """Send attempts, each given with its mission's id. Stop at the first failure."""
         messages: dict[Message, dict[str, list[str]]] = {}
         for mission_id, attempt in attempts:
             messages.setdefault(Message.of(attempt), {}).setdefault(mission_id, []).append(attempt.token)
-        for (queue, _, as_a_batch), tokens in messages.items():
-            if queue in (VERIFY_QUEUE, FRESH_QUEUE):
-                sent = self._send(VERIFY, queue, [tokens] if queue == VERIFY_QUEUE else [])
-            else:
-                sent = self._send(EXECUTE, queue, [tokens, as_a_batch])
-            if not sent:
+        for (queue, _, batched), tokens in messages.items():
+            to_verifiers = {VERIFY_QUEUE: (VERIFY, [tokens]), FRESH_QUEUE: (VERIFY, [])}
+            if not self._send(queue, *to_verifiers.get(queue, (EXECUTE, [tokens, batched]))):
                 return
 
     def deliver(self, *states: State) -> None:
-        """Tell the fleet of what a committed transaction made due, and log its events."""
+        """Send the messages that a committed transaction made due, and log its events, one line for each type."""
         self.send(
             (state.mission.id, attempt)
             for state in states
@@ -109,17 +106,17 @@ class Broker:
 
     def request_dispatch(self) -> None:
         """Have the coordinator run now, and not at its next tick."""
-        self._send(ADVANCE, ADVANCE_QUEUE, [])
+        self._send(ADVANCE_QUEUE, ADVANCE, [])
 
     def wake_verifier(self) -> None:
         """Have a verifier look for fresh reports."""
-        self._send(VERIFY, FRESH_QUEUE, [])
+        self._send(FRESH_QUEUE, VERIFY, [])
 
-    def _send(self, name: str, queue: str, arguments: list[Any]) -> bool:
+    def _send(self, queue: str, name: str, arguments: list[Any]) -> bool:
         try:
             with self.app.producer_pool.acquire(block=True) as producer:
-                # One that names nothing and is still waiting will be taken after this commit, and so does for both.
-                if not arguments and _length(producer, queue):
+                # A wake-up that is still queued will be taken after this commit, so a second would add nothing.
+                if not arguments and _queue_length(producer, queue):
                     return True
                 # Version 2 of Celery's protocol. `send_task` would spend as long again on routing and a result.
                 own = str(uuid.uuid4())
@@ -134,7 +131,7 @@ class Broker:
     def depth(self, queue: str) -> int:
         try:
             with self.app.producer_pool.acquire(block=True) as producer:
-                return _length(producer, queue)
+                return _queue_length(producer, queue)
         except FAULTS as error:
             raise Unavailable(f"can't reach the broker: {error}; check MISSION_BROKER_URL") from error
 
@@ -142,6 +139,6 @@ class Broker:
         self.app.close()
 
 
-def _length(producer: Any, queue: str) -> int:
-    """With one step of priority, Kombu keeps a queue in one Redis list of the same name."""
+def _queue_length(producer: Any, queue: str) -> int:
+    """Ask Redis directly. With one step of priority, Kombu keeps a queue in one list of the same name."""
     return int(producer.channel.client.llen(queue))

@@ -1,6 +1,7 @@
-"""What a model is asked when it plans a mission or orders its ready tasks. It is shown no hidden check or fixture."""
+"""Asks a model to plan a mission, or to order its ready tasks. The model is shown no hidden check or fixture."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from mission.artifacts import Store
@@ -42,54 +43,48 @@ class Advice(NamedTuple):
     plan: dict[str, PlannedTask] | None = None
 
 
-def consult(asked: Consultation, gateway: Gateway | None, members: list[Member], store: Store, who: str) -> Advice:
-    """Raises Down only for a plan. Without an order, the tasks simply go in the plan's."""
-
-    def consulted(**facts: Any) -> Consulted:
-        return Consulted(token=asked.token, verifier=who, **facts)
-
+def consult(job: Consultation, gateway: Gateway | None, members: list[Member], store: Store, who: str) -> Advice:
+    """Make one call to the model. Only planning raises ProviderDown, since tasks can always go in the plan's order."""
+    consulted = partial(Consulted, token=job.token, verifier=who)
     if gateway is None:
         return Advice(consulted(result="no_model", problem=NO_MODEL))
-    deciding = asked.adviser == "decider"
+    deciding = job.adviser == "decider"
+    system, seconds = (DECIDER, DECIDING_SECONDS) if deciding else (PLANNER, PLANNING_SECONDS)
+    prompt = _decider_prompt(job) if deciding else _planner_prompt(job, members, store)
     try:
-        if deciding:
-            reply = gateway.call(DECIDER, _ready(asked), DECIDING_SECONDS, asked.mission.priced, as_json=True)
-        else:
-            reply = gateway.call(
-                PLANNER, _brief(asked, members, store), PLANNING_SECONDS, asked.mission.priced, as_json=True
-            )
+        reply = gateway.call(system, prompt, seconds, job.mission.priced, as_json=True)
     except ProviderDown as error:
         if not deciding:
             raise
         return Advice(consulted(result="failed", problem=str(error)))
     except ModelCallFailed as error:
         return Advice(consulted(result="refused" if error.usage else "failed", problem=str(error), usage=error.usage))
-    said = {"reply": reply.text[:KEPT_CHARACTERS], "usage": reply.usage}
+    said: dict[str, Any] = {"reply": reply.text[:KEPT_CHARACTERS], "usage": reply.usage}
     try:
         if deciding:
-            return Advice(consulted(result="answered", order=_order(reply, asked), **said))
-        return Advice(consulted(result="answered", **said), _plan(reply, asked, members))
+            return Advice(consulted(result="answered", order=_parse_order(reply, job), **said))
+        return Advice(consulted(result="answered", **said), _parse_plan(reply, job, members))
     except (ValueError, Invalid) as error:
         return Advice(consulted(result="refused", problem=str(error)[:KEPT_CHARACTERS], **said))
 
 
-def _ready(asked: Consultation) -> str:
-    tasks = (f"- {name}: {planned.task.label[:200]}" for name, planned in asked.plan.items())
-    return titled({"The objective": asked.mission.request.specification.objective, "Ready tasks": "\n".join(tasks)})
+def _decider_prompt(job: Consultation) -> str:
+    tasks = (f"- {name}: {planned.task.label[:200]}" for name, planned in job.plan.items())
+    return titled({"The objective": job.mission.request.specification.objective, "Ready tasks": "\n".join(tasks)})
 
 
-def _order(reply: Reply, asked: Consultation) -> list[str]:
-    """Those that it leaves out follow those that it names."""
+def _parse_order(reply: Reply, job: Consultation) -> list[str]:
+    """Return the tasks that the reply names, and then those that it leaves out."""
     named = reply.parsed().get("order")
     if not isinstance(named, list):
         raise ValueError("the reply has no `order`")
-    return list(dict.fromkeys([*(name for name in named if isinstance(name, str) and name in asked.plan), *asked.plan]))
+    return list(dict.fromkeys([*(name for name in named if isinstance(name, str) and name in job.plan), *job.plan]))
 
 
-def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
-    request, pending_failure = asked.mission.request, asked.pending_failure
-    failures = [f"## {name}\n{told}" for name, told in list(asked.failures.items())[:MOST_FAILURES_SHOWN]]
-    for item in pending_failure.evidence if pending_failure else ():
+def _planner_prompt(job: Consultation, members: list[Member], store: Store) -> str:
+    request, failure = job.mission.request, job.pending_failure
+    failures = [f"## {name}\n{told}" for name, told in list(job.failures.items())[:MOST_FAILURES_SHOWN]]
+    for item in failure.evidence if failure else ():
         if item.against:
             failures.append("A hidden check failed." if item.hidden else f"## {item.label}\n{item.output}")
     return titled(
@@ -98,33 +93,35 @@ def _brief(asked: Consultation, members: list[Member], store: Store) -> str:
             "The authority that no task may exceed": request.specification.ceiling,
             "The inputs": input_previews.describe(request.inputs, store),
             "What the workers can do": guide.fleet(members),
-            "The last plan": canonical({name: p.task.visible for name, p in asked.plan.items()}) if asked.plan else "",
-            "Its files, which you may name again and can't change": input_previews.describe(_stored(asked.plan), store),
-            "Its tasks that are done": ", ".join(name for name in asked.done if name in asked.plan),
-            "How it failed": "\n".join([pending_failure.reason, *failures]) if pending_failure else "",
-            "Your last draft, which was refused": asked.faults,
+            "The last plan": canonical({name: p.task.visible for name, p in job.plan.items()}) if job.plan else "",
+            "Its files, which you may name again and can't change": input_previews.describe(
+                _plan_files(job.plan), store
+            ),
+            "Its tasks that are done": ", ".join(name for name in job.done if name in job.plan),
+            "How it failed": "\n".join([failure.reason, *failures]) if failure else "",
+            "Your last draft, which was refused": job.faults,
         }
     )
 
 
-def _stored(plan: Mapping[str, PlannedTask]) -> Files:
+def _plan_files(plan: Mapping[str, PlannedTask]) -> Files:
     return {path: blob for planned in plan.values() for path, blob in planned.files.items()}
 
 
-def _plan(reply: Reply, asked: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
-    """Only `tasks` is read. Its `files` can be those of the last plan alone, as no one is here to send others."""
+def _parse_plan(reply: Reply, job: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
+    """Read the reply's `tasks`. They may name only the last plan's `files`, as no one is here to send others."""
     mission, faults, _ = parsing.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
     if mission is None or faults:
         raise Invalid(faults)
-    known, plan = _stored(asked.plan), {}
+    known, plan = _plan_files(job.plan), {}
     for name, task in mission.tasks.items():
-        own = known | (asked.plan[name].files if name in asked.plan else {})
+        own = known | (job.plan[name].files if name in job.plan else {})
         found = [under(own, without_slash(path)) for path in task.files]
         if not all(found):
             faults.append(Fault(("tasks", name, "files"), "there is no such file", "write the script inside `run`"))
         plan[name] = PlannedTask(task=task, files={path: blob for files in found for path, blob in files.items()})
     # A kind of work that the last plan had may lack its worker only for the moment.
-    before = [(planned.task.adapter, planned.task.requires) for planned in asked.plan.values()]
+    before = [(planned.task.adapter, planned.task.requires) for planned in job.plan.values()]
     new = {name: task for name, task in mission.tasks.items() if (task.adapter, task.requires) not in before}
     if faults := [*faults, *guide.beyond(members, new)]:
         raise Invalid(faults)

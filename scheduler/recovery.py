@@ -1,95 +1,96 @@
-"""What only the passing of time shows: leases that ran out, messages that were lost, pools that came or went."""
+"""Repairs what no event announces: leases that ran out, messages that were lost, and pools that came or went."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from typing import TypeVar
 
 from mission.broker import Broker, Message
 from mission.domain.fleet import Policy, policy
-from mission.domain.records import Blocker, Demand
+from mission.domain.records import Blocker
 from mission.errors import Unavailable
-from mission.ledger import membership, scheduling, unit_of_work
+from mission.ledger import membership, scheduling
 from mission.ledger.connection import Ledger
 from mission.ledger.scheduling import InFlightAttempt
+from mission.ledger.unit_of_work import UnitOfWork
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
 from scheduler.routing import Capacity, routes
 
+K = TypeVar("K")
+
 log = logging.getLogger(__name__)
 
 
-def recover(ledger: Ledger, broker: Broker, patience_seconds: float, trust_leases: bool) -> bool:
-    """Whether there may be anything to dispatch."""
-    with ledger.transaction(snapshot=True) as connection:
-        members, running = membership.members(connection), scheduling.any_running(connection)
-        moving = scheduling.in_flight_attempts(connection)
-        capacity = Capacity(members, scheduling.slots_in_use(connection) if moving else [])
-        blocked = scheduling.blocked_demands(connection)
-        overdue = scheduling.overdue_missions(connection)
-        unplanned = scheduling.missions_awaiting_model(connection) if capacity.has_model else []
+def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: bool) -> bool:
+    """Make one pass over all live work, and return whether there may be anything to dispatch."""
+    with ledger.transaction(snapshot=True) as session:
+        members, running = membership.members(session), scheduling.any_running(session)
+        in_flight = scheduling.in_flight_attempts(session)
+        capacity = Capacity(members, scheduling.slots_in_use(session) if in_flight else [])
+        blocked = scheduling.blocked_demands(session)
+        overdue = scheduling.overdue_missions(session)
+        unplanned = scheduling.missions_awaiting_model(session) if capacity.has_model else []
     if (rules := policy(members)) is None:
         return False
 
+    change = partial(_change, ledger, broker)
     for mission_id in overdue:
-        _change(ledger, broker, mission_id, settle)
+        change(mission_id, settle)
     for mission_id in unplanned:
-        _change(ledger, broker, mission_id, scheduler_commands.model_arrived)
+        change(mission_id, scheduler_commands.model_arrived)
     if not trust_leases:
-        moving = [each for each in moving if not each.lease_until]
-    expired = [each for each in moving if each.status == "running" and not each.leased]
-    _take_back(ledger, broker, expired, scheduler_commands.reclaim)
-    stranded = set(_stranded(moving, capacity, rules, patience_seconds))
-    stranded |= {each for each in moving if each.status == "claimed" and each.lapsed}
-    _take_back(ledger, broker, stranded, scheduler_commands.release)
+        in_flight = [each for each in in_flight if not each.lease_until]
+    lost = [each for each in in_flight if each.status == "running" and not each.leased]
+    released = set(_misrouted(in_flight, capacity, rules, grace_seconds))
+    released |= {each for each in in_flight if each.status == "claimed" and each.lapsed}
+    for command, attempts in (scheduler_commands.reclaim, lost), (scheduler_commands.release, released):
+        for mission_id, own in _group(attempts, lambda each: each.mission_id).items():
+            tokens = [each.token for each in own]
+            change(mission_id, partial(command, tokens=tokens), tokens)
     for demand, before in blocked.items():
-        found = routes(demand, capacity, rules)
-        if found != before:
-            running = True
-            _review_blocker(ledger, broker, demand, found if isinstance(found, Blocker) else None)
-    _resend(ledger, broker, [each for each in moving if each not in stranded], patience_seconds)
+        if (found := routes(demand, capacity, rules)) != before:
+            running, blocker = True, found if isinstance(found, Blocker) else None
+            with ledger.transaction() as session:
+                waiting = scheduling.blocked_tasks(session, demand)
+            for owner, names in waiting:
+                change(owner, partial(scheduler_commands.wait_for_fleet, names=names, demand=demand, blocker=blocker))
+    _resend(ledger, broker, [each for each in in_flight if each not in released], grace_seconds)
     return running
 
 
-def _change(ledger: Ledger, broker: Broker, mission_id: str, rule: Callable[[State], None]) -> None:
-    with unit_of_work.change_mission(ledger, mission_id) as state:
-        rule(state)
-    broker.deliver(state)
-
-
-def _take_back(
-    ledger: Ledger, broker: Broker, attempts: Iterable[InFlightAttempt], rule: Callable[[State, Collection[str]], None]
+def _change(
+    ledger: Ledger, broker: Broker, mission_id: str, command: Callable[[State], None], tokens: Collection[str] = ()
 ) -> None:
-    tokens: dict[str, list[str]] = {}
+    """Run a command on one mission, with these of its attempts locked."""
+    with ledger.transaction() as session:
+        for state, _ in (unit := UnitOfWork(session)).lock_attempts({mission_id: tokens}, with_work=True):
+            command(state)
+        unit.flush()
+    broker.deliver(*unit.states.values())
+
+
+def _group(attempts: Iterable[InFlightAttempt], key: Callable[[InFlightAttempt], K]) -> dict[K, list[InFlightAttempt]]:
+    groups: dict[K, list[InFlightAttempt]] = {}
     for attempt in attempts:
-        tokens.setdefault(attempt.mission_id, []).append(attempt.token)
-    for mission_id, own in tokens.items():
-        with ledger.transaction() as connection:
-            unit = unit_of_work.UnitOfWork(connection)
-            for state, _ in unit.lock_attempts({mission_id: own}, with_work=True):
-                rule(state, own)
-            unit.flush()
-        broker.deliver(*unit.states.values())
+        groups.setdefault(key(attempt), []).append(attempt)
+    return groups
 
 
-def _stranded(
-    moving: list[InFlightAttempt], capacity: Capacity, rules: Policy, patience_seconds: float
+def _misrouted(
+    in_flight: list[InFlightAttempt], capacity: Capacity, rules: Policy, grace_seconds: float
 ) -> Iterator[InFlightAttempt]:
-    """Claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
-    messages: dict[str, list[InFlightAttempt]] = {}
-    for attempt in moving:
-        if attempt.status == "claimed" and not attempt.lease_until:
-            messages.setdefault(attempt.batch or attempt.token, []).append(attempt)
-    for together in messages.values():
-        attempt = together[0]
-        if attempt.demand is None:
+    """Yield the claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
+    queued = (each for each in in_flight if each.status == "claimed" and not each.lease_until)
+    for message, together in _group(queued, Message.of).items():
+        if (demand := together[0].demand) is None:
             continue
-        found = routes(attempt.demand, capacity, rules)
+        found = routes(demand, capacity, rules)
         pools = {} if isinstance(found, Blocker) else {pool.queue: pool for pool, _ in found}
-        own = pools.pop(attempt.queue or "", None)
-        if own is None:
+        if (own := pools.pop(message.queue, None)) is None:
             yield from together
-        elif attempt.sent_seconds_ago > patience_seconds and capacity.free(own) < 0:
+        elif together[0].sent_seconds_ago > grace_seconds and capacity.free(own) < 0:
             other = next((pool for pool in pools.values() if capacity.free(pool) > 0), None)
             if other:
                 capacity.add(own, -1)
@@ -97,33 +98,18 @@ def _stranded(
                 yield from together
 
 
-def _review_blocker(ledger: Ledger, broker: Broker, demand: Demand, blocker: Blocker | None) -> None:
-    with ledger.transaction() as connection:
-        waiting = scheduling.blocked_tasks(connection, demand)
-    for mission_id, names in waiting:
-        _change(
-            ledger,
-            broker,
-            mission_id,
-            partial(scheduler_commands.wait_for_fleet, names=names, demand=demand, blocker=blocker),
-        )
-
-
-def _resend(ledger: Ledger, broker: Broker, moving: list[InFlightAttempt], patience_seconds: float) -> None:
-    """Send only as many as a queue is short of, so a deep backlog is never taken for lost messages."""
-    waiting: dict[str, dict[Message, list[InFlightAttempt]]] = {}
-    for attempt in moving:
-        if attempt.status != "running" and not attempt.leased:
-            message = Message.of(attempt)
-            waiting.setdefault(message.queue, {}).setdefault(message, []).append(attempt)
-    for queue, messages in waiting.items():
-        late = [together for together in messages.values() if together[0].sent_seconds_ago > patience_seconds]
+def _resend(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], grace_seconds: float) -> None:
+    """Send again only as many messages as a queue is short of, so that a deep backlog is never taken for loss."""
+    waiting = (each for each in in_flight if each.status != "running" and not each.leased)
+    for queue, attempts in _group(waiting, lambda each: Message.of(each).queue).items():
+        messages = _group(attempts, Message.of).values()
+        late = [together for together in messages if together[0].sent_seconds_ago > grace_seconds]
         try:
             missing = late and late[: max(len(messages) - broker.depth(queue), 0)]
         except Unavailable as error:
             log.warning("%s", error)
             return
         if lost := [attempt for together in missing for attempt in together]:
-            with ledger.transaction() as connection:
-                mine = scheduling.mark_sent(connection, [attempt.token for attempt in lost], patience_seconds)
-            broker.send((attempt.mission_id, attempt) for attempt in lost if attempt.token in mine)
+            with ledger.transaction() as session:
+                ours = scheduling.mark_sent(session, [attempt.token for attempt in lost], grace_seconds)
+            broker.send((attempt.mission_id, attempt) for attempt in lost if attempt.token in ours)

@@ -1,4 +1,4 @@
-"""Which pools may run a task. Only declared contracts count, never a word in the task's text."""
+"""Decides which pools may run a task. Only declared contracts count, never a word in the task's text."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,13 +9,15 @@ from mission.domain.records import Blocker, Demand
 from mission.domain.values import Level, highest, rank
 
 Route = tuple[Contract, Level]
+# By pool and adapter.
+Scores = Mapping[tuple[str, str], float]
 
 
 def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] | Blocker:
-    """Each pool that can run it, with the authority that it would have there, or else the exact thing missing."""
+    """List the pools that can meet a demand, each with the authority that it has there, or else say what is missing."""
     offering = [pool for pool in capacity.pools if demand.adapter in pool.adapters]
     if rank(demand.authority) > rank(rules.authority):
-        return _beyond(demand.authority, "policy", rules.authority)
+        return _over_limit(demand.authority, "policy", rules.authority)
     if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
         return Blocker(missing="capability", name=f"repository {demand.repository}", detail=demand.repository)
     if not offering and (capacity.pools or not demand.requires):
@@ -35,20 +37,20 @@ def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] |
     found = [(pool, highest(demand.authority, pool.adapters[demand.adapter].authority)) for pool in capable]
     least = min((level for _, level in found), key=rank)
     if rank(least) > rank(demand.ceiling):
-        return _beyond(least, "mission", demand.ceiling)
+        return _over_limit(least, "mission", demand.ceiling)
     if rank(least) > rank(rules.authority):
-        return _beyond(least, "policy", rules.authority)
+        return _over_limit(least, "policy", rules.authority)
     limit = min(rank(demand.ceiling), rank(rules.authority))
     allowed = [(pool, level) for pool, level in found if rank(level) <= min(limit, rank(pool.authority))]
-    return allowed or _beyond(least, "pool", highest(*(pool.authority for pool in capable)))
+    return allowed or _over_limit(least, "pool", highest(*(pool.authority for pool in capable)))
 
 
-def _beyond(level: Level, limit: Literal["mission", "policy", "pool"], ceiling: Level) -> Blocker:
+def _over_limit(level: Level, limit: Literal["mission", "policy", "pool"], ceiling: Level) -> Blocker:
     return Blocker(missing="authority", name=level, detail=f"the {limit} allows `{ceiling}` at most", limit=limit)
 
 
 class Capacity:
-    """The slots of the pools that are present, and how many are spoken for."""
+    """The slots of the pools that are present, and how many of them are in use."""
 
     def __init__(self, members: list[Member], load: Iterable[tuple[str, str, int]]) -> None:
         self._slots: Counter[str] = Counter()
@@ -60,26 +62,22 @@ class Capacity:
                 self._slots[pool.queue] += member.slots
                 if member.limit:
                     self._limits[pool.pool] = min(member.limit, self._limits.get(pool.pool, member.limit))
-        self.pools = pools(members)
+        self.pools, self.total_slots = pools(members), self._slots.total()
         self.has_model = any(member.present and member.role == "verifier" and member.model for member in members)
         for name, queue, count in load:
             self._by_pool[name] += count
             self._by_queue[queue] += count
 
-    @property
-    def slots(self) -> int:
-        return self._slots.total()
-
     def free(self, pool: Contract, margin: bool = False) -> int:
-        """With `margin`, a little more than is free, so that a worker finds its next task already queued."""
+        """Count a pool's free slots. `margin` adds a few, so that a worker finds its next task queued."""
         slots = self._slots[pool.queue]
         room = slots + (margin and slots and max(1, slots // 4)) - self._by_queue[pool.queue]
         return min(room, self._limits[pool.pool] - self._by_pool[pool.pool]) if pool.pool in self._limits else room
 
-    def choose(self, options: list[Route], scores: Mapping[str, float]) -> Route | None:
-        """The best-scored pool that has a free slot. Queueing is only for a task with nowhere else to go."""
-        roomy = [route for route in options if self.free(route[0], margin=len(options) == 1) > 0]
-        return max(roomy, key=lambda route: (scores.get(route[0].pool, 0), self.free(route[0])), default=None)
+    def choose(self, options: list[Route], adapter: str, scores: Scores) -> Route | None:
+        """Pick the best-scored pool that has a free slot. A task is queued only if it has one pool to go to."""
+        usable = [route for route in options if self.free(route[0], margin=len(options) == 1) > 0]
+        return max(usable, key=lambda each: (scores.get((each[0].pool, adapter), 0), self.free(each[0])), default=None)
 
     def add(self, pool: Contract, count: int = 1) -> None:
         self._by_queue[pool.queue] += count

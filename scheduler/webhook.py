@@ -1,4 +1,4 @@
-"""Telling the operator's webhook that a mission has blocked or ended, in the Standard Webhooks format."""
+"""Tells the operator's webhook that a mission has blocked or ended, in the Standard Webhooks format."""
 
 import base64
 import hmac
@@ -16,8 +16,8 @@ from mission.ledger.tables import Notices
 from mission.views.status import list_blockers
 
 TIMEOUT_SECONDS = 10
-LOOK_SECONDS = 1
-TIDY_SECONDS = 60
+POLL_SECONDS = 1
+CLEANUP_SECONDS = 60
 MOST_BLOCKERS = 20
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class Sender:
         self._client, self._faults = httpx2.Client(timeout=TIMEOUT_SECONDS), httpx2.HTTPError
 
     def send_next(self) -> bool:
-        """Whether one was due."""
+        """Send the next notice that is due, and return whether there was one."""
         with self._ledger.transaction() as connection:
             if (notice := outbox.lease_next(connection, 2 * TIMEOUT_SECONDS)) is None:
                 return False
@@ -54,7 +54,7 @@ class Sender:
         return json.dumps({"type": kind, "timestamp": notice.at.isoformat(), "data": data | {"blockers": told}})
 
     def _post(self, name: str, body: str) -> str | None:
-        """What went wrong, without the URL, which may itself be a secret."""
+        """Post a signed body. Return what went wrong, without the URL, which may itself be a secret."""
         now = str(int(time.time()))
         signature = base64.b64encode(hmac.digest(self._key, f"{name}.{now}.{body}".encode(), "sha256")).decode()
         headers = {"webhook-id": name, "webhook-timestamp": now, "webhook-signature": f"v1,{signature}"}
@@ -74,15 +74,15 @@ def _key(secret: str) -> bytes:
 
 
 def start(ledger: Ledger, sender: Sender | None) -> None:
-    """In a thread of its own, so that a slow receiver holds up no tick."""
-    threading.Thread(target=_attend, args=(ledger, sender), name="webhook", daemon=True).start()
+    """Send notices from a thread of its own, so that a slow receiver holds up no tick."""
+    threading.Thread(target=_send_forever, args=(ledger, sender), name="webhook", daemon=True).start()
 
 
-def _attend(ledger: Ledger, sender: Sender | None) -> NoReturn:
+def _send_forever(ledger: Ledger, sender: Sender | None) -> NoReturn:
     while sender is None:
         with suppress(MissionError), ledger.transaction() as connection:
             outbox.delete_untried(connection)
-        time.sleep(TIDY_SECONDS)
+        time.sleep(CLEANUP_SECONDS)
     while True:
         try:
             if sender.send_next():
@@ -92,4 +92,4 @@ def _attend(ledger: Ledger, sender: Sender | None) -> NoReturn:
         except Exception:
             # Every later notice depends on this thread.
             log.exception("the webhook failed")
-        time.sleep(LOOK_SECONDS)
+        time.sleep(POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""`python -P -m tasks ROLE OPTIONS`, as `mission` starts a role. OPTIONS is one JSON object. Not for users."""
+"""Starts a role for `mission`, which runs `python -P -m tasks ROLE OPTIONS` with one JSON object. Not for users."""
 
 import json
 import os
@@ -21,9 +21,9 @@ def start(role: str, options: dict[str, Any]) -> None:
     # Each role loads only what it uses.
     settings = Settings.load()
     if role == "flower":
-        from tasks.flower import flower
+        from tasks.flower import run_flower
 
-        return flower(settings, **options)
+        return run_flower(settings, **options)
     if role in ("doctor", "probe"):
         from tasks import diagnostics
 
@@ -33,21 +33,21 @@ def start(role: str, options: dict[str, Any]) -> None:
     from tasks.runtime import Runtime
 
     flags = Pool.from_flags(options.get("pool", "default"), options.get("flags", {}))
-    joins = role == "worker" and not (settings.database_url or settings.broker_url)
-    if joins:
+    on_local_stack = role == "worker" and not (settings.database_url or settings.broker_url)
+    if on_local_stack:
         # The hold keeps the local stack from going idle under it.
         _hold, home = control.start(settings, apply_settings=False), Home(settings.home)
         urls = {"database_url": home.database_url("mission_worker"), "broker_url": home.broker_url}
         settings = settings.model_copy(update=urls)
-    runtime = Runtime(role, settings, local=joins or "local" in options)
+    runtime = Runtime(role, settings, local=on_local_stack or "local" in options)
     if role == "scheduler":
-        from tasks.beat import scheduler
+        from tasks.beat import run_scheduler
 
-        return scheduler(runtime)
+        return run_scheduler(runtime)
 
-    from tasks.consumers import verifier, worker
+    from tasks.consumers import run_verifier, run_worker
 
-    return worker(runtime, options["pool"], flags) if role == "worker" else verifier(runtime, flags)
+    return run_worker(runtime, options["pool"], flags) if role == "worker" else run_verifier(runtime, flags)
 
 
 def main() -> int:

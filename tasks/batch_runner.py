@@ -1,90 +1,123 @@
-"""Working through one message's attempts in turn, under their leases.
+"""Runs one message's attempts one after another, while a second thread looks after their leases.
 
-Attempts that are expected to be short share a brief lease and one commit. If one turns slow, another thread records
-what is finished and hands back what is not begun, and from then on keeps the slow one's lease like any other.
+A batch shares a short lease and one commit. If an attempt in it turns slow, that thread commits what is finished and
+hands back what has not started. It then renews the slow attempt's lease, as it does for any that runs alone.
 """
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
 from mission.errors import MissionError
-from mission.rules.lifecycle.attempt_commands import brief_lease_seconds
-from tasks.lease_renewal import keep
+from mission.ledger import leases, live_logs
+from mission.ledger.unit_of_work import Tokens
+from mission.rules import batching
 from tasks.runtime import Runtime, retry_while_unavailable
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 
 R = TypeVar("R")
 
-SLOW_SECONDS = 0.25
-LOOK_SECONDS = 0.05
+POLL_SECONDS = 0.05
+LIVE_LOG_SECONDS = 0.5
+# However long the lease, a cancel is noticed within this.
+LONGEST_RENEWAL_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Turn(Generic[R]):
+class BatchItem(Generic[R]):
     token: str
     work: Callable[[StopSignal], R]
-    # 0 for a worker, and a verifier's own number after.
-    take: int = 0
+    # 0 for a worker.
+    verifier_epoch: int = 0
     output: Log | None = None
 
 
-# It is given the finished results by token, the token of the one that goes on, and those of the ones handed back.
-Record = Callable[[dict[str, R], str | None, list[str]], None]
+@dataclass(frozen=True)
+class BatchResult(Generic[R]):
+    """What has become of a batch's attempts, by token. Only a batch that is cut short has more than `finished`."""
+
+    finished: Mapping[str, R]
+    running: str | None = None
+    unstarted: Collection[str] = ()
+
+    def select(self, tokens: Tokens) -> Tokens:
+        """Return those of the tokens that this result names."""
+        named = {*self.finished, self.running, *self.unstarted}
+        found = {mission_id: [token for token in own if token in named] for mission_id, own in tokens.items()}
+        return {mission_id: own for mission_id, own in found.items() if own}
 
 
 class BatchRunner(Generic[R]):
-    def __init__(self, runtime: Runtime, turns: Iterable[Turn[R]], record: Record[R], brief: bool) -> None:
-        self._runtime, self._record, self._brief = runtime, record, brief
-        self._waiting = deque(turns)
-        self._first = self._waiting[0]
-        self._results: dict[str, R] = {}
-        self._current: Turn[R] | None = None
+    def __init__(self, runtime: Runtime, items: Iterable[BatchItem[R]], commit: Callable[[BatchResult[R]], None]):
+        self._runtime, self._commit = runtime, commit
+        self._waiting = deque(items)
+        self._finished: dict[str, R] = {}
+        self._current: BatchItem[R] | None = None
         self._began = self._current_began = time.monotonic()
-        self._stop, self._over, self._lock = StopSignal(), threading.Event(), threading.Lock()
+        self._stop, self._ended, self._lock = StopSignal(), threading.Event(), threading.Lock()
 
-    def run(self) -> None:
-        threading.Thread(target=self._watch, name="lease", daemon=True).start()
+    def run(self, batched: bool) -> None:
+        """Do the work and commit its results. Unless `batched`, there is one item, which has a full lease."""
+        alone = None if batched else self._waiting[0]
+        threading.Thread(target=self._hold_leases, args=[alone], name="lease", daemon=True).start()
         try:
-            while turn := self._next():
-                result = turn.work(self._stop)
+            while item := self._next():
+                result = item.work(self._stop)
                 with self._lock:
-                    self._results[turn.token], self._current = result, None
-            retry_while_unavailable(lambda: self._record(self._results, None, []))
+                    self._finished[item.token], self._current = result, None
+            retry_while_unavailable(partial(self._commit, BatchResult(self._finished)))
         finally:
-            self._over.set()
+            self._ended.set()
 
-    def _next(self) -> Turn[R] | None:
+    def _next(self) -> BatchItem[R] | None:
         with self._lock:
             self._current, self._current_began = self._waiting.popleft() if self._waiting else None, time.monotonic()
             return self._current
 
-    def _watch(self) -> None:
+    def _hold_leases(self, alone: BatchItem[R] | None) -> None:
         try:
-            turn = self._until_slow() if self._brief else self._first
+            if item := alone or self._cut_short_when_slow():
+                self._renew_until_ended(item)
         except MissionError as error:
             log.warning("a batch is left to the scheduler: %s", error)
             self._stop.set()
-            return
-        if turn:
-            keep(self._runtime, turn.token, turn.take, turn.output, self._stop, self._over)
 
-    def _until_slow(self) -> Turn[R] | None:
-        longest_seconds = brief_lease_seconds(self._runtime.lease_seconds) / 3
-        while not self._over.wait(LOOK_SECONDS):
+    def _cut_short_when_slow(self) -> BatchItem[R] | None:
+        """Return the item that is still running, or None if the whole batch ended in time."""
+        deadline = self._began + batching.lease_seconds(self._runtime.lease_seconds) / 3
+        while not self._ended.wait(POLL_SECONDS):
             with self._lock:
-                now, current = time.monotonic(), self._current
-                if current and (now > self._current_began + SLOW_SECONDS or now > self._began + longest_seconds):
-                    results, rest = self._results, [turn.token for turn in self._waiting]
-                    self._results, self._waiting = {}, deque()
-                    retry_while_unavailable(partial(self._record, results, current.token, rest))
-                    return current
+                if self._current and time.monotonic() > min(self._current_began + batching.SLOW_SECONDS, deadline):
+                    result = BatchResult(self._finished, self._current.token, [item.token for item in self._waiting])
+                    self._finished, self._waiting = {}, deque()
+                    retry_while_unavailable(partial(self._commit, result))
+                    return self._current
         return None
+
+    def _renew_until_ended(self, item: BatchItem[R]) -> None:
+        """Renew an item's lease and store its live log. If the attempt is no longer ours, stop its work."""
+        renewal_seconds = min(self._runtime.lease_seconds / 4, LONGEST_RENEWAL_SECONDS)
+        renewed, sent = time.monotonic(), 0
+        while not self._ended.wait(min(LIVE_LOG_SECONDS, renewal_seconds)):
+            printed = item.output.since(sent) if item.output else b""
+            if not printed and time.monotonic() - renewed < renewal_seconds:
+                continue
+            try:
+                with self._runtime.ledger.transaction() as session:
+                    if not leases.renew(session, item.token, item.verifier_epoch, self._runtime.lease_seconds):
+                        self._stop.set()
+                        return
+                    if printed:
+                        live_logs.append(session, item.token, sent, printed)
+                renewed, sent = time.monotonic(), sent + len(printed)
+            except MissionError as error:
+                # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
+                log.warning("can't renew a lease: %s", error)

@@ -9,13 +9,13 @@ from celery import beat
 from mission.domain.fleet import Member
 from scheduler import webhook
 from scheduler.coordinator import TICK_SECONDS, Coordinator
-from tasks.heartbeat import Presence
+from tasks.heartbeat import Heartbeat
 from tasks.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
 
-def scheduler(runtime: Runtime) -> None:
+def run_scheduler(runtime: Runtime) -> None:
     coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
 
     sender = None
@@ -23,13 +23,13 @@ def scheduler(runtime: Runtime) -> None:
         sender = webhook.Sender(runtime.ledger, hook.url, runtime.config.read([hook.secret])[hook.secret])
     webhook.start(runtime.ledger, sender)
 
-    class InProcess(beat.Scheduler):
+    class InProcessScheduler(beat.Scheduler):
         """Keeps no schedule file, and runs each tick itself: ticks can't pile up in a queue, nor wait on a broker."""
 
         producer: Any = None
 
         def adjust(self, n: float, drift: float = 0) -> float:
-            """Beat would wake 10 ms early, and spin until the tick is due."""
+            """Leave the wait as it is. Beat would wake 10 ms early, and spin until the tick is due."""
             return n
 
         def apply_entry(self, entry: Any, producer: Any = None) -> None:
@@ -41,8 +41,8 @@ def scheduler(runtime: Runtime) -> None:
 
     app = runtime.broker.app
     app.conf.beat_schedule = {"advance": {"task": "mission.advance", "schedule": TICK_SECONDS}}
-    service = beat.Service(app, max_interval=1, scheduler_cls=InProcess)
+    service = beat.Service(app, max_interval=1, scheduler_cls=InProcessScheduler)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: service.stop())
-    with Presence(runtime, Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)).kept():
+    with Heartbeat(runtime, Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)).running():
         service.start()

@@ -1,10 +1,11 @@
-"""Fitting out a worker or a verifier from the operator's settings."""
+"""Builds a worker's or a verifier's context from the operator's settings."""
 
 import logging
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,15 +22,15 @@ from workers.output_log import Log, readable
 from workers.plugins.loader import Plugins
 from workers.sandbox.bubblewrap import Bubblewrap
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import NoSandbox, Sandbox
-from workers.scratch import Folder, Scratch
+from workers.sandbox.interface import NoSandbox
+from workers.scratch import Scratch
 
-TRIAL_SECONDS = 30
+SELF_TEST_SECONDS = 30
 
 log = logging.getLogger(__name__)
 
 
-def equip(
+def build_context(
     settings: Settings,
     config: Config,
     store: artifacts.Store,
@@ -54,61 +55,53 @@ def equip(
         raise Refused(
             f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
         ) from None
-    sandbox = Bubblewrap(bwrap, HostView.of(mounts, _private(settings, config)), scratch, config.limits)
+    sandbox = Bubblewrap(bwrap, HostView.of(mounts, _private_paths(settings, config)), scratch, config.limits)
     return WorkerContext(
         scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts)
     )
 
 
-def with_agent(context: WorkerContext, config: Config, name: str) -> WorkerContext:
+def load_agent(context: WorkerContext, config: Config, name: str) -> agents.InstalledAgent:
+    """Find an agent. For a preset, run `--version` to show that it works in the sandbox."""
     table = config.agent(name)
     agent = agents.find(name, table, context.sandbox, config.read(table.secrets))
-    if table.preset:
-        output = Log()
-        command = shlex.join([*agent.words, "--version"])
-        with context.scratch.folder({}, sandboxed=True) as folder:
+    if not table.preset:
+        return agent
+    command, output = shlex.join([*agent.argv, "--version"]), Log()
+    try:
+        code = _self_test(context, command, output, agent)
+    except TimedOut:
+        raise Refused(f"the agent `{name}` can't be run: `{command}` hangs in the sandbox") from None
+    printed = readable(output.finish())
+    if code:
+        remedy = f"add what it lacks to `mounts` under [agents.{name}]"
+        raise Refused(f"the agent `{name}` can't be run in the sandbox; {remedy}. It printed:\n{printed}")
+    versions = re.findall(r"\d+\.\d+[\w.+-]*", printed.rpartition("\n")[2])
+    return replace(agent, version=versions[0] if versions else None)
+
+
+def find_sandbox_fault(context: WorkerContext) -> str | None:
+    """Run a command, and return why it failed, if it did."""
+    output = Log()
+    try:
+        return readable(output.finish()) if _self_test(context, "true", output) else None
+    except (NoSandbox, TimedOut) as error:
+        return readable(output.finish()) or str(error) or "it hangs"
+
+
+def _self_test(context: WorkerContext, command: str, output: Log, agent: agents.InstalledAgent | None = None) -> int:
+    """Run a command that belongs to no mission, and return its exit code."""
+    with context.scratch.folder({}, sandboxed=True) as folder:
+        if agent:
             agent.write_files(folder, "")
-            try:
-                code = _trial(agent.sandbox, command, folder, output, agent.preset.environment)
-            except TimedOut:
-                raise Refused(f"the agent `{name}` can't be run: `{command}` hangs in the sandbox") from None
-        printed = readable(output.finish())
-        if code:
-            remedy = f"add what it lacks to `mounts` under [agents.{name}]"
-            raise Refused(f"the agent `{name}` can't be run in the sandbox; {remedy}. It printed:\n{printed}")
-        versions = re.findall(r"\d+\.\d+[\w.+-]*", printed.rpartition("\n")[2])
-        agent = replace(agent, version=versions[0] if versions else None)
-    return replace(context, agent=agent)
+        run = partial((agent or context).sandbox.run, environment=agent.preset.environment if agent else {})
+        return run(command, folder, private=(), stop=StopSignal(), seconds=SELF_TEST_SECONDS, stdout=output.write)
 
 
-def _trial(sandbox: Sandbox, command: str, folder: Folder, output: Log, environment: Mapping[str, str] = {}) -> int:
-    """The exit code of a command that belongs to no mission."""
-    return sandbox.run(
-        command,
-        folder,
-        private=(),
-        stop=StopSignal(),
-        seconds=TRIAL_SECONDS,
-        stdout=output.write,
-        environment=environment,
-    )
-
-
-def _private(settings: Settings, config: Config) -> list[Path]:
-    """What no sandbox may see, wherever it lies."""
+def _private_paths(settings: Settings, config: Config) -> list[Path]:
+    """List what no sandbox may see, wherever it lies."""
     hosts = connection.hosts(settings.database_url or "")
     broker = urlsplit(settings.broker_url or "")
     sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
     files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]
     return [settings.home, *(Path(path) for path in sockets if path.startswith("/")), *filter(None, files)]
-
-
-def sandbox_fault(context: WorkerContext) -> str | None:
-    """Why commands can't run here, found by running one."""
-    output = Log()
-    try:
-        with context.scratch.folder({}, sandboxed=True) as folder:
-            code = _trial(context.sandbox, "true", folder, output)
-    except (NoSandbox, TimedOut) as error:
-        return readable(output.finish()) or str(error) or "it hangs"
-    return readable(output.finish()) if code else None

@@ -14,7 +14,7 @@ MOST_WORKERS = 1_000
 FORGET_WORKER_SECONDS = 3600
 
 
-def flower(settings: Settings, host: str, port: int) -> None:
+def run_flower(settings: Settings, host: str, port: int) -> None:
     if not _is_loopback(host) and not os.environ.get("FLOWER_BASIC_AUTH"):
         raise Refused(f"Flower has no login of its own; to serve it on {host}, set FLOWER_BASIC_AUTH=user:password")
     if settings.database_url and not settings.broker_url:

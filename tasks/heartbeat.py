@@ -1,4 +1,4 @@
-"""Keeping a role's row in the registry alive."""
+"""Tells the ledger, every few seconds, that a role is alive."""
 
 import logging
 import os
@@ -12,40 +12,40 @@ from mission.errors import MissionError, Refused
 from mission.ledger import membership, schema_version
 from tasks.runtime import RETRY_SECONDS, Runtime
 
-LONGEST_SILENCE_SECONDS = 5
+LONGEST_INTERVAL_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
-class Presence:
+class Heartbeat:
     def __init__(self, runtime: Runtime, member: Member) -> None:
         self._runtime, self._member = runtime, member
         self._wake = threading.Event()
         self._ended = False
-        self.refusal: Refused | None = None
+        self._refusal: Refused | None = None
 
     @contextmanager
-    def kept(self) -> Iterator[None]:
-        """In a thread, and not on Celery's timer, which stops while the broker is away."""
+    def running(self) -> Iterator[None]:
+        """Send heartbeats during the block. They have a thread, as Celery's timer stops while the broker is away."""
         self._announce()
-        thread = threading.Thread(target=self._keep, name="presence", daemon=True)
+        thread = threading.Thread(target=self._repeat, name="heartbeat", daemon=True)
         thread.start()
         try:
             yield
         finally:
             self._ended = True
             self.drain()
-            thread.join(LONGEST_SILENCE_SECONDS)
-        if self.refusal:
-            raise self.refusal
+            thread.join(LONGEST_INTERVAL_SECONDS)
+        if self._refusal:
+            raise self._refusal
 
     def drain(self) -> None:
         """Offer no more slots. The pool stays present for two leases, so a restart blocks nothing."""
         self._member = self._member.model_copy(update={"slots": 0})
         self._wake.set()
 
-    def _keep(self) -> None:
-        usual = wait = min(self._runtime.lease_seconds / 3, LONGEST_SILENCE_SECONDS)
+    def _repeat(self) -> None:
+        usual = wait = min(self._runtime.lease_seconds / 3, LONGEST_INTERVAL_SECONDS)
         last = False
         while not last:
             self._wake.wait(wait)
@@ -56,7 +56,7 @@ class Presence:
             except Refused as refusal:
                 # The schema has moved on under this process, which must not write to what it doesn't know.
                 if not last:
-                    self.refusal = refusal
+                    self._refusal = refusal
                     os.kill(os.getpid(), signal.SIGTERM)
                 return
             except MissionError as error:
@@ -65,8 +65,8 @@ class Presence:
 
     def _announce(self) -> None:
         gone = self._ended and self._member.role != "worker"
-        with self._runtime.ledger.transaction() as connection:
-            schema_version.require_current(connection)
-            membership.heartbeat(connection, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
+        with self._runtime.ledger.transaction() as session:
+            schema_version.require_current(session)
+            membership.heartbeat(session, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
             if self._member.role == "scheduler":
-                membership.delete_stale(connection)
+                membership.delete_stale(session)

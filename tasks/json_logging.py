@@ -1,4 +1,4 @@
-"""A role's own log: one JSON object a line, on stderr."""
+"""Writes a role's own log to stderr, one JSON object a line."""
 
 import json
 import logging
@@ -38,7 +38,7 @@ class JsonLines(logging.Formatter):
 
 
 def mask(secrets: Collection[str]) -> None:
-    """A plugin that uses `logging` writes to its role's log."""
+    """Mask these secrets from now on, since a plugin that uses `logging` writes to its role's log."""
     for handler in logging.getLogger().handlers:
         if isinstance(handler.formatter, JsonLines):
             handler.formatter.secrets = secrets

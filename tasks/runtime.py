@@ -35,16 +35,16 @@ class Runtime:
         self.lease_seconds = settings.lease_seconds
         self.ledger = Ledger(database_url, stall_seconds=max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS))
         self.broker = Broker(broker_url)
-        with self.ledger.transaction() as connection:
-            schema_version.require_current(connection)
+        with self.ledger.transaction() as session:
+            schema_version.require_current(session)
 
     def read(self, blob: Blob) -> Iterator[bytes]:
-        """Stored bytes, waiting out an outage at any point on the way."""
+        """Read stored bytes, waiting out an outage at any point on the way."""
         return self.ledger.artifacts.read(blob, retry=retry_while_unavailable)
 
 
 def retry_while_unavailable(step: Callable[[], T]) -> T:
-    """Wait for the ledger to come back. Finished work is worth more than a slot that could do nothing anyway."""
+    """Repeat a step until the ledger is back. Finished work is worth more than a slot that could do nothing anyway."""
     warned = False
     while True:
         try:

@@ -1,98 +1,88 @@
-"""A verifier's Celery task: judge reported attempts or a whole mission."""
+"""A verifier's Celery task: judge reported attempts, evaluate a whole mission, or consult a model."""
 
 import logging
-import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 
+from mission.domain.fleet import plans_wait
 from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
 from mission.errors import MissionError
-from mission.ledger import leases
-from mission.ledger.unit_of_work import Tokens, UnitOfWork, filter_tokens
+from mission.ledger import leases, membership
+from mission.ledger.unit_of_work import Tokens
 from mission.llm.gateway import ProviderDown
 from mission.rules import batching
 from mission.rules.handoff import job_builder
-from mission.rules.lifecycle import attempt_commands
+from mission.rules.lifecycle import attempt_commands, consultations
+from scheduler import advisers
 from scheduler.coordinator import Coordinator
-from tasks.batch_runner import BatchRunner, Turn
-from tasks.consult import consult
-from tasks.runtime import Runtime, retry_while_unavailable
+from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
+from tasks.runtime import Runtime
 from workers.checks.verification import run_checks
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
 
-# For each mission, its tokens with the number of this verifier's take.
-Takes = Mapping[str, Mapping[str, int]]
+JobResult = list[Evidence] | advisers.Advice | ProviderDown
+# For each mission, its tokens with the epoch at which this verifier took them.
+Epochs = Mapping[str, Mapping[str, int]]
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Verifier:
-    def __init__(self, runtime: Runtime, context: WorkerContext, coordinator: Coordinator) -> None:
-        self._runtime, self._context, self._coordinator = runtime, context, coordinator
+    runtime: Runtime
+    context: WorkerContext
+    coordinator: Coordinator
 
     def verify(self, tokens: Tokens | None = None) -> None:
-        """Those named, or else the fresh reports that have gathered since a verifier last looked."""
-        runtime, takes = self._runtime, dict[str, dict[str, int]]()
+        """Take the named attempts, or else a batch of the fresh reports that have gathered."""
+        runtime, epochs, items = self.runtime, dict[str, dict[str, int]](), []
+        seconds = runtime.lease_seconds
         try:
-            # With the lease kept, each goes alone next time. One that can't be read would else stop them all.
-            with runtime.ledger.transaction(durable=False, commit_on_error=True) as connection:
-                brief_seconds = attempt_commands.brief_lease_seconds(runtime.lease_seconds)
-                taken = leases.take_reports(connection, tokens, runtime.lease_seconds, brief_seconds)
-                verifier_jobs = [(attempt, job_builder.verifier_job(state, attempt)) for state, attempt in taken]
-            for state, attempt in taken:
-                takes.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
-            if tokens is None and len(taken) == batching.LARGEST_BATCH:
+            # With the leases kept, each goes alone next time. Otherwise one that can't be read would stop them all.
+            with runtime.ledger.transaction(durable=False, commit_on_error=True) as session:
+                for state, attempt in leases.take_reports(session, tokens, seconds, batching.lease_seconds(seconds)):
+                    epochs.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
+                    work = partial(self._run, job_builder.verifier_job(state, attempt))
+                    items.append(BatchItem(attempt.token, work, attempt.verifier_epoch))
+            if tokens is None and len(items) == batching.LARGEST_BATCH:
                 runtime.broker.wake_verifier()
-            turns = [
-                Turn(each.token, partial(self._examine, verifier_job), each.verifier_epoch)
-                for each, verifier_job in verifier_jobs
-            ]
-            if verifier_jobs and isinstance(asked := verifier_jobs[0][1], Consultation):
-                self._consult(asked)
-            elif turns:
-                BatchRunner(runtime, turns, partial(self._judge, takes), brief=len(turns) > 1).run()
-            time.sleep(batching.pause_seconds([attempt.report for _, attempt in taken]))
+            if items:
+                BatchRunner(runtime, items, partial(self._commit, epochs)).run(batched=len(items) > 1)
         except Stopped:
-            log.info("verification stopped, as it is no longer wanted", extra={"mission": " ".join(takes)})
+            log.info("verification stopped, as it is no longer wanted", extra={"mission": " ".join(epochs)})
         except MissionError as error:
-            log.warning("verification left to the scheduler: %s", error, extra={"mission": " ".join(takes)})
+            log.warning("verification left to the scheduler: %s", error, extra={"mission": " ".join(epochs)})
 
-    def _consult(self, asked: Consultation) -> None:
+    def _run(self, job: VerificationJob | Consultation | None, stop: StopSignal) -> JobResult:
         try:
-            consult(self._runtime, self._context.gateway, asked)
-        except ProviderDown as down:
-            retry_while_unavailable(
-                partial(self._judge, {asked.mission.id: {asked.token: asked.epoch}}, {asked.token: down}, None, [])
-            )
-        else:
-            self._coordinator.advance_if_able()
-
-    def _examine(
-        self, verifier_job: VerificationJob | Consultation | None, stop: StopSignal
-    ) -> list[Evidence] | ProviderDown:
-        try:
-            return run_checks(verifier_job, self._context, stop) if isinstance(verifier_job, VerificationJob) else []
+            if not isinstance(job, Consultation):
+                return run_checks(job, self.context, stop) if job else []
+            with self.runtime.ledger.transaction() as session:
+                members = membership.members(session)
+            # The gateway has its own, shorter limits. This one is only so that a cancel can cut in.
+            with stop.time_limit(2 * advisers.PLANNING_SECONDS):
+                return advisers.consult(job, self.context.gateway, members, self.runtime, self.runtime.name)
         except ProviderDown as down:
             return down
 
-    def _judge(
-        self, takes: Takes, findings: Mapping[str, list[Evidence] | ProviderDown], going_on: str | None, rest: list[str]
-    ) -> None:
-        def rule(unit: UnitOfWork) -> None:
-            held = unit.lock_attempts(filter_tokens(takes, {*findings, going_on, *rest}), with_work=True)
-            steps = [(state, step) for state, _ in held for step in state.step_rows.values()]
+    def _commit(self, epochs: Epochs, result: BatchResult[JobResult]) -> None:
+        with self.coordinator.commit_and_dispatch() as unit:
+            locked = unit.lock_attempts(result.select(epochs), with_work=True)
+            steps = [(state, step) for state, _ in locked for step in state.step_rows.values()]
             unit.prefetch(((state, name) for state, step in steps for name in step.dependents), steps=False)
-            for state, _ in held:
-                for token, take in takes[state.mission.id].items():
-                    if isinstance(found := findings.get(token), ProviderDown):
-                        attempt_commands.defer(state, token, take, found.outage, found.usage)
-                    elif found is not None:
-                        attempt_commands.judge(state, token, take, found, self._runtime.name)
-                    elif token == going_on:
-                        attempt_commands.extend_lease(state, token, take, self._runtime.lease_seconds)
-                    elif token in rest:
-                        attempt_commands.requeue(state, token, take)
-
-        self._coordinator.judge(rule)
+            for state, token in ((state, token) for state, own in locked for token in own):
+                epoch, found = epochs[state.mission.id][token], result.finished.get(token)
+                if isinstance(found, ProviderDown):
+                    attempt_commands.defer(state, token, epoch, found.outage, found.usage)
+                elif isinstance(found, advisers.Advice):
+                    needs_approval = plans_wait(membership.members(unit.session), self.runtime.config.policy)
+                    consultations.conclude(state, epoch, found.event, found.plan, needs_approval)
+                elif found is not None:
+                    attempt_commands.judge(state, token, epoch, found, self.runtime.name)
+                elif token == result.running:
+                    attempt_commands.extend_lease(state, token, epoch, self.runtime.lease_seconds)
+                else:
+                    attempt_commands.requeue(state, token, epoch)

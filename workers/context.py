@@ -6,7 +6,7 @@ from datetime import datetime
 
 from mission.domain.jobs import MissionContext
 from mission.llm.gateway import Gateway
-from workers.adapters.agents import Installed
+from workers.adapters.agents import InstalledAgent
 from workers.plugins.loader import Plugins
 from workers.sandbox.interface import Sandbox
 from workers.scratch import Scratch
@@ -23,7 +23,7 @@ class WorkerContext:
     local: bool = False
     setup_network: bool | None = None
     allowed_hosts: tuple[str, ...] = ()
-    agent: Installed | None = None
+    agent: InstalledAgent | None = None
     gateway: Gateway | None = None
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None

@@ -27,26 +27,26 @@ class Stopped(Interrupted):
 
 class StopSignal:
     def __init__(self) -> None:
-        self.wanted = False
+        self.requested = False
         self._armed = False
         self._lock = threading.Lock()
 
     def set(self) -> None:
         """Ask the work to stop. Any thread may call this."""
         with self._lock:
-            self.wanted = True
+            self.requested = True
             if self._armed:
                 signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
 
     @contextmanager
-    def after(self, seconds: float) -> Iterator[None]:
+    def time_limit(self, seconds: float) -> Iterator[None]:
         """Raise TimedOut or Stopped in the main thread's block, and again at its end if the block swallowed it."""
         raised: list[Interrupted] = []
 
         def interrupt(*_: object) -> None:
             if len(raised) >= MOST_IGNORED:
                 os._exit(os.EX_SOFTWARE)
-            raised.append(Stopped() if self.wanted else TimedOut())
+            raised.append(Stopped() if self.requested else TimedOut())
             raise raised[-1]
 
         before = signal.signal(signal.SIGALRM, interrupt)
@@ -55,7 +55,7 @@ class StopSignal:
         try:
             with self._lock:
                 self._armed = True
-                signal.setitimer(signal.ITIMER_REAL, 0.001 if self.wanted else seconds, 1)
+                signal.setitimer(signal.ITIMER_REAL, 0.001 if self.requested else seconds, 1)
             yield
         finally:
             try:

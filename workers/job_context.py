@@ -39,7 +39,7 @@ class BaseJobContext:
             return
         self._limited = True
         try:
-            with self.stop.after(self.seconds + grace_seconds):
+            with self.stop.time_limit(self.seconds + grace_seconds):
                 yield
         finally:
             self._limited = False

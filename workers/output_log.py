@@ -12,13 +12,13 @@ MASK = b"***"
 def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000) -> str:
     """Return masked text that any JSON column can hold, cut in the middle if it is over `most` bytes."""
     data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
-    data = masked(data, secrets)
+    data = mask_secrets(data, secrets)
     if len(data) > most:
         data = data[: most // 4] + b"\n[...]\n" + data[-most * 3 // 4 :]
     return data.decode(errors="backslashreplace").strip()
 
 
-def masked(data: bytes, secrets: Collection[str]) -> bytes:
+def mask_secrets(data: bytes, secrets: Collection[str]) -> bytes:
     for secret in _longest_first(secrets):
         data = data.replace(secret, MASK)
     return data

@@ -69,7 +69,7 @@ class Scratch:
             artifacts.save(self._store, blob, path)
         return path
 
-    def confirm(self, blob: Blob) -> None:
+    def check_stored(self, blob: Blob) -> None:
         """Raise CorruptArtifact unless the store itself, whatever is cached, still has these bytes."""
         deque(self._store.read(blob), maxlen=0)
 
@@ -95,7 +95,7 @@ class Scratch:
                 folder.root.mkdir(0o700)
                 for name in ("home", "tmp", "work") if sandboxed else ("work",):
                     (folder.root / name).mkdir()
-            self.lay(folder, files, sandboxed)
+            self.add_files(folder, files, sandboxed)
             yield folder
         finally:
             # Making and removing folders costs more than a short plugin does. No command has been in a spare one.
@@ -104,7 +104,7 @@ class Scratch:
             else:
                 remove(folder.root)
 
-    def lay(self, folder: Folder, files: Files, sandboxed: bool) -> None:
+    def add_files(self, folder: Folder, files: Files, sandboxed: bool) -> None:
         """Copy stored files into a folder. For a sandbox, a large one gets a placeholder and is mounted over it."""
         large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]
         mounted = set(sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED])
@@ -118,7 +118,7 @@ class Scratch:
                 shutil.copy(self.fetch(blob), target)
 
     @contextmanager
-    def kept(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
+    def cached(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
         """Yield a read-only folder, which one slot builds for all. Only the `most` last used of a kind are kept."""
         entry = self.root / kind / key
         while True:
@@ -137,7 +137,7 @@ class Scratch:
                         (entry / "partial").mkdir()
                         build(entry / "partial")
                         (entry / "partial").rename(entry / "whole")
-            elif stop.wanted:
+            elif stop.requested:
                 raise Stopped
             else:
                 time.sleep(POLL_SECONDS)

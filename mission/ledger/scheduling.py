@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
     batchable: bool
     priority: int
     position: int
-    turn: FairnessKey
+    fairness: FairnessKey
 
 
 class InFlightAttempt(NamedTuple):

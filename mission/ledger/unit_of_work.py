@@ -126,11 +126,6 @@ def _notice(state: State) -> dict[str, Any]:
     return news | {"at": state.now, "due": state.now, "tries": 0}
 
 
-def filter_tokens(tokens: Tokens, wanted: Collection[str | None]) -> Tokens:
-    found = {mission_id: [token for token in own if token in wanted] for mission_id, own in tokens.items()}
-    return {mission_id: own for mission_id, own in found.items() if own}
-
-
 def reserve_mission(session: LedgerSession, mission_id: str, key: str | None) -> str:
     """Make an empty mission, and return its id, or that of the mission which already has the key."""
     made: str | None = session.exec(RESERVE, params=dict(MissionRow(id=mission_id, key=key))).scalar()

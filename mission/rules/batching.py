@@ -1,56 +1,54 @@
-"""Which tasks may travel together. A wrong guess costs a moment and never an attempt: see `tasks/batch_runner.py`."""
+"""Decides which tasks share a message, a lease and a commit, and how many.
 
-from collections.abc import Sequence
+`scheduler/slot_assignment.py` fills a batch, and `tasks/batch_runner.py` runs it. A wrong guess costs a moment and
+never an attempt. The audit depends on `may_repeat` alone, so all the numbers here may be retuned.
+"""
 
 from mission.domain.mission_file import Specification
 from mission.domain.plans import Step
-from mission.domain.records import Report
+from mission.domain.records import Demand
 from mission.domain.rows import MissionRow, TaskRow
 from mission.domain.values import Level, rank
 
+# A mission's tasks are batched while they pass within the first. One that runs past the second cuts its batch short.
 SHORT_SECONDS = 0.1
+SLOW_SECONDS = 0.25
+# A mission's batch size is the number of its tasks that fit in this.
 BATCH_SECONDS = 0.2
+# A batch that several missions share may be expected to take this many times as long.
+MOST_SHARED_LOAD = 4
 LARGEST_BATCH = 64
-# How many a batch may hold for each short task that has passed.
-GROWTH = 8
-# How many times `BATCH_SECONDS` a batch that several missions share may be expected to take.
-MOST_SHARES = 4
-LONGEST_PAUSE_SECONDS = 0.2
+GROWTH_PER_PASS = 8
+# A process that dies holds up its batch's tasks for this long.
+LONGEST_LEASE_SECONDS = 3
 
 
-def is_harmless(authority: Level) -> bool:
-    """A batch that is cut off runs again with no one asked, so it may hold nothing that changes the world."""
+def may_repeat(authority: Level) -> bool:
+    """Whether work changes nothing outside its folder. A batch that is cut off runs again with no one asked."""
     return rank(authority) < rank("create")
 
 
-def may_join(specification: Specification, step: Step) -> bool:
-    """Nor anything that is paid for by the call, or that starts by laying out a repository."""
-    task = step.task
-    plain = task.kind.batchable and not step.inserted
-    return plain and not (task.approval or specification.repository) and is_harmless(task.least_authority)
+def is_batchable(specification: Specification, step: Step, demand: Demand) -> bool:
+    """Whether a task can be short and is free to repeat. A review, an approval or a repository rules that out."""
+    slow = step.inserted or demand.reviewed or step.task.approval or specification.repository
+    return step.task.kind.batchable and not slow and may_repeat(step.task.least_authority)
 
 
-def learn(mission: MissionRow, seconds: float, passed: bool) -> None:
-    """Batches grow while a mission's tasks pass quickly, and end with the first that is slow."""
+def resize(mission: MissionRow, seconds: float, passed: bool) -> None:
+    """Adjust a mission's batch size after a verdict. It grows with each quick pass, and is 0 after a slow task."""
     if not 0 <= seconds < SHORT_SECONDS:
         mission.batch_size = 0
     elif passed:
-        mission.batch_size = min(mission.batch_size + GROWTH, LARGEST_BATCH)
+        grown = min(mission.batch_size + GROWTH_PER_PASS, LARGEST_BATCH)
         # A task that is slower than the rest holds the size down for a while, and one odd one not for long.
         fitting = int(BATCH_SECONDS / max(seconds, 0.001))
-        mission.batch_size = min(mission.batch_size, max(fitting, mission.batch_size * 3 // 4 - GROWTH))
+        mission.batch_size = min(grown, max(fitting, grown * 3 // 4 - GROWTH_PER_PASS))
 
 
-def set_apart(mission: MissionRow, task: TaskRow) -> None:
-    """Its batch overran or died. Going alone from now on, it can't be held up, or hold others up, a second time."""
-    mission.batch_size = 0
-    task.batchable = False
+def exclude(mission: MissionRow, task: TaskRow) -> None:
+    """Make a task run alone after its batch overran or died, so that this can't happen to it twice."""
+    mission.batch_size, task.batchable = 0, False
 
 
-def pause_seconds(reports: Sequence[Report | None]) -> float:
-    """How long a verifier lets more reports gather, once it has met several of long tasks at a time.
-
-    Judging ten together costs little more than judging one, and the wait is small beside the tasks' own time.
-    """
-    shortest = min((report.seconds if report else 0 for report in reports), default=0)
-    return min(shortest / 5, LONGEST_PAUSE_SECONDS) if len(reports) > 1 and shortest > SHORT_SECONDS else 0
+def lease_seconds(full_lease_seconds: float) -> float:
+    return min(full_lease_seconds, LONGEST_LEASE_SECONDS)

@@ -20,7 +20,7 @@ from mission.rules.lifecycle import attempt_commands, consultations, scheduler_c
 from mission.rules.lifecycle.journal import settle
 from scheduler import advisers
 from scheduler.routing import Capacity, routes
-from tasks.context_builder import equip
+from tasks.context_builder import build_context
 from workers.adapters.attempt import refusal, run_attempt
 from workers.checks.verification import run_checks
 from workers.interrupt import StopSignal
@@ -62,7 +62,7 @@ class InlineRoles:
         self.policy, self.gateway = Policy(), None
 
     def _context(self):
-        return equip(Settings.model_construct(home=self.home), Config(), self.store, local=True)
+        return build_context(Settings.model_construct(home=self.home), Config(), self.store, local=True)
 
     # Each has its own scratch folder, as the real roles do.
     worker_context, verifier_context = cached_property(_context), cached_property(_context)

@@ -14,18 +14,18 @@ from workers.scratch import Folder
 
 
 @dataclass(frozen=True)
-class Installed:
+class InstalledAgent:
     name: str
     table: Agent
     # With the program by its full path, which holds in the sandbox too.
-    words: list[str]
+    argv: list[str]
     sandbox: Sandbox
     secrets: Mapping[str, str]
     version: str | None = None
 
     @property
     def preset(self) -> Preset:
-        return PRESETS.get(self.table.preset or "") or Preset(self.words[0], "", prompt=self.table.prompt or "stdin")
+        return PRESETS.get(self.table.preset or "") or Preset(self.argv[0], "", prompt=self.table.prompt or "stdin")
 
     def environment(self, folder: Folder) -> dict[str, str]:
         prompt = str(self.sandbox.path_of(folder) / "prompt")
@@ -35,9 +35,9 @@ class Installed:
         """Return the shell command. Its input always ends, as some agents wait for that even when given a prompt."""
         file = shlex.quote(str(self.sandbox.path_of(folder) / "prompt"))
         model = ["--model", self.table.model] if self.table.preset and self.table.model else []
-        words = [*self.words, *shlex.split(self.preset.flags), *model, *self.table.args]
+        argv = [*self.argv, *shlex.split(self.preset.flags), *model, *self.table.args]
         prompt = {"stdin": f"< {file}", "argument": f'"$(< {file})"', "file": file}[self.preset.prompt]
-        return f"{shlex.join(words)} {self.preset.prompt_flag} {prompt}"
+        return f"{shlex.join(argv)} {self.preset.prompt_flag} {prompt}"
 
     def write_files(self, folder: Folder, briefing: str) -> None:
         """Write the prompt, and the preset's settings in the home folder."""
@@ -47,7 +47,7 @@ class Installed:
             (folder.root / path).write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def find(name: str, table: Agent, sandbox: Sandbox, secrets: Mapping[str, str]) -> Installed:
+def find(name: str, table: Agent, sandbox: Sandbox, secrets: Mapping[str, str]) -> InstalledAgent:
     """Locate the agent's program, and give it a sandbox that shows the program."""
     program, *rest = table.command or [PRESETS[table.preset or ""].program]
     for mount in table.mounts:
@@ -64,7 +64,7 @@ def find(name: str, table: Agent, sandbox: Sandbox, secrets: Mapping[str, str]) 
     node = shutil.which("node") if "node_modules" in called.parts else None
     extra = [Path(node).resolve()] if node and not shutil.which("node", path=sandbox.view.search_path) else []
     mounts = [*table.mounts, *extra]
-    return Installed(name, table, [str(called), *rest], sandbox.with_mounts(mounts, _needed_by(called)), secrets)
+    return InstalledAgent(name, table, [str(called), *rest], sandbox.with_mounts(mounts, _needed_by(called)), secrets)
 
 
 def _needed_by(program: Path) -> Iterator[Path]:

@@ -21,13 +21,13 @@ from workers.coding import applying, revision
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
-from workers.plugins.loader import Raised
+from workers.plugins.loader import PluginError
 from workers.sandbox.host_view import mount_hint
 from workers.sandbox.interface import NoSandbox
 from workers.sandbox.limits import OverLimit
 
 # The errors that fail an attempt with their own message.
-FAILURES = (Raised, BadOutput, NoSandbox, OverLimit, CorruptArtifact, revision.TreeError, GitError)
+FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, revision.TreeError, GitError)
 
 
 def refusal(job: Job, pool: Contract) -> str | None:

@@ -64,7 +64,7 @@ def _require_kind(path: str, status: os.stat_result, wanted: int) -> None:
         raise BadOutput(f"`{path}` is {found}, not {'a folder' if wanted == stat.S_IFDIR else 'a plain file'}{hint}")
 
 
-def question(path: Path) -> bytes:
+def read_question(path: Path) -> bytes:
     """Read the task's question for the operator, if it left a plain file at that path."""
     with suppress(OSError):
         if stat.S_ISREG(path.lstat().st_mode):

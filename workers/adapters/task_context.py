@@ -18,7 +18,7 @@ from workers.coding import patch_capture, revision, worktree
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 from workers.job_context import BaseJobContext
-from workers.output_log import Log, masked
+from workers.output_log import Log, mask_secrets
 from workers.plugins import loader
 from workers.scratch import Folder
 
@@ -73,7 +73,7 @@ class AttemptContext(BaseJobContext):
         self.outputs[path] = self.stage(file)
 
     def mask(self, data: bytes) -> bytes:
-        return masked(data, self.worker.masked)
+        return mask_secrets(data, self.worker.masked)
 
     def http_send(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None) -> Response:
         from workers.http import transport
@@ -97,7 +97,7 @@ class AttemptContext(BaseJobContext):
 
     def question(self) -> bytes:
         """Return what the work has asked the operator, if anything."""
-        return outputs.question(self._workspace[0].root / "blocked") if self._workspace else b""
+        return outputs.read_question(self._workspace[0].root / "blocked") if self._workspace else b""
 
     def collect_outputs(self, failed: bool) -> None:
         """Take the declared outputs and the patch from the attempt's folder, if it had one."""

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from mission.domain.records import Usage
-from workers.adapters.agents import Installed
+from workers.adapters.agents import InstalledAgent
 from workers.output_log import readable
 
 Facts = dict[str, Any]
 SCALES = {"": 1, "k": 1000, "M": 10**6}
 
 
-def read(agent: Installed, printed: bytes) -> tuple[Usage, str | None]:
+def read(agent: InstalledAgent, printed: bytes) -> tuple[Usage, str | None]:
     """Return the agent's usage and its last message."""
     known = Usage(agent=agent.name, version=agent.version, model=agent.table.model)
     # An agent's format may change, or be forged by the code that it runs.

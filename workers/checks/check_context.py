@@ -93,7 +93,7 @@ class VerifierContext(BaseJobContext):
         subject = Subject(work, params, work / self.file if self.file else None)
         try:
             answer = loader.call(self.worker.plugins.checks[name], subject, self.output, self.stop, self.seconds)
-        except loader.Raised:
+        except loader.PluginError:
             # Its traceback, which ends with the reason, is in the log.
             return evidence("failed")
         return evidence("passed") if answer is True else evidence("failed", f"it returned {answer!r}, not True")

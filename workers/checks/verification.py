@@ -26,7 +26,7 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
     try:
         for blob in job.outputs.values():
             # The whole is read from the store again, so a mission never ends verified on bytes that are gone.
-            worker.scratch.fetch(blob) if job.step else worker.scratch.confirm(blob)
+            worker.scratch.fetch(blob) if job.step else worker.scratch.check_stored(blob)
         if contexts and job.mission.request.base:
             with contexts[0].revision() as at:
                 tree = at.tree

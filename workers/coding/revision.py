@@ -122,7 +122,7 @@ def opened(
 ) -> Iterator[Revision]:
     """Open the base commit with the patches applied. `work` is where it may then be checked out."""
     with (
-        scratch.kept("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
+        scratch.cached("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
         scratch.folder({}, sandboxed=False) as own,
     ):
         git = create(own.root / "git", work or own.work, base.commit)

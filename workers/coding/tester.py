@@ -58,7 +58,7 @@ def _results(context: VerifierContext, patches: Patches) -> SuiteResults:
         # The revision is in the key, so that `mission retry` gives a flaky suite another run.
         key = digest([mission.id, mission.revision, at.tree, change.without_patches(files)])
     build = partial(_run, context.with_files(files, patches), repository.tests)
-    with context.worker.scratch.kept("suites", key, build, context.stop, MOST_RUNS_KEPT) as kept:
+    with context.worker.scratch.cached("suites", key, build, context.stop, MOST_RUNS_KEPT) as kept:
         return SuiteResults.model_validate_json((kept / "results").read_bytes())
 
 

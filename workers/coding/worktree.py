@@ -62,7 +62,7 @@ def checked_out(
         if repository.tests:
             # An agent that runs the suite leaves its report behind.
             foreign.add(without_slash(repository.tests.junit))
-        scratch.lay(folder, files, sandboxed)
+        scratch.add_files(folder, files, sandboxed)
         yield folder, Worktree(at, start, foreign)
 
 
@@ -105,7 +105,7 @@ def setup_products(context: BaseJobContext) -> Iterator[Path | None]:
         yield None
         return
     key, build = digest([base.commit, base.private, repository.setup]), partial(_set_up, context, repository.setup)
-    with context.worker.scratch.kept("setups", key, build, context.stop, MOST_SETUPS_KEPT) as made:
+    with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as made:
         yield made
 
 

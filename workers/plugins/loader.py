@@ -15,12 +15,12 @@ from mission.errors import Refused
 from mission.plugins import LABELS, Subject, Work, invoke
 from workers.interrupt import Interrupted, StopSignal
 from workers.output_log import Log
-from workers.plugins.output_capture import captured
+from workers.plugins.output_capture import capture_output
 
 Function = Callable[[Any], object]
 
 
-class Raised(Exception):
+class PluginError(Exception):
     """A plugin raised an exception. The message is its traceback's last line."""
 
 
@@ -70,11 +70,11 @@ def call(function: Function, argument: Work | Subject, log: Log, stop: StopSigna
     """Run a plugin with its printing in the log. No process that it started outlives it."""
     stream = log.as_text()
     try:
-        with captured(log), redirect_stdout(stream), redirect_stderr(stream), stop.after(seconds):
+        with capture_output(log), redirect_stdout(stream), redirect_stderr(stream), stop.time_limit(seconds):
             return invoke(function, argument)
     except Interrupted:
         raise
     except BaseException as error:
         own_frames = error.__traceback__.tb_next if error.__traceback__ else None
         traceback.print_exception(type(error), error, own_frames, file=stream)
-        raise Raised("".join(traceback.format_exception_only(error)).strip()) from None
+        raise PluginError("".join(traceback.format_exception_only(error)).strip()) from None

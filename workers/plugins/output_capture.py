@@ -51,7 +51,7 @@ def _pipe_of(pid: int) -> _OutputPipe:
 
 
 @contextmanager
-def captured(log: Log) -> Iterator[None]:
+def capture_output(log: Log) -> Iterator[None]:
     """Redirect file descriptors 1 and 2 to the log, and afterwards kill the processes that the block started."""
     pipe = _pipe_of(os.getpid())
     pipe.redirect_to(log)

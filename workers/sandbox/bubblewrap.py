@@ -70,7 +70,7 @@ class Bubblewrap:
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
                 key = str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.view.etc)))
-                etc = held.enter_context(self.scratch.kept("etc", key, self._copy_etc, stop, most=4))
+                etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, stop, most=4))
                 options += self._mount_options(folder, private, etc)
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
@@ -134,7 +134,7 @@ class Bubblewrap:
             for descriptor in sinks:
                 selector.register(descriptor, selectors.EVENT_READ)
             while selector.get_map():
-                if stop.wanted:
+                if stop.requested:
                     raise Stopped
                 if time.monotonic() > deadline:
                     raise TimedOut

@@ -11,13 +11,7 @@ from mission.rules.lifecycle.journal import record, settle
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, verdict
 
-LONGEST_BRIEF_LEASE_SECONDS = 3
 MOST_VERIFIERS = 5
-
-
-def brief_lease_seconds(lease_seconds: float) -> float:
-    """For a batch, so that one whose process dies holds its tasks up only this long."""
-    return min(lease_seconds, LONGEST_BRIEF_LEASE_SECONDS)
 
 
 def start(state: State, tokens: Collection[str], worker: str, lease_seconds: float) -> list[AttemptRow]:

@@ -86,7 +86,7 @@ def _effect(state: State, event: e.Event) -> None:
             task = state.task(event.task)
             task.pool = None
             if event.cut:
-                batching.set_apart(state.mission, task)
+                batching.exclude(state.mission, task)
             transitions.set_status(state, task, "ready")
         case e.TaskLost():
             transitions.end_attempt(state, state.attempt(event.token), "lost")
@@ -226,7 +226,7 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     assert attempt.report
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
-    batching.learn(state.mission, attempt.report.seconds, event.passed)
+    batching.resize(state.mission, attempt.report.seconds, event.passed)
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
         task.failed_token = None

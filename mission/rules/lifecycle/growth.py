@@ -45,7 +45,7 @@ def add_steps(state: State, steps: dict[str, Step], redo: Collection[str] = (), 
             unmet=sum(name in steps or state.task(name).status != "done" for name in step.after),
             priority=step.task.priority,
             demand=demands.setdefault(demand, demand),
-            batchable=not demand.reviewed and batching.may_join(specification, step),
+            batchable=batching.is_batchable(specification, step, demand),
             **({name: getattr(before, name) for name in CARRIED} if before else {}),
         )
         if step.id in redo or (before and before.revision != mission.revision - 1):

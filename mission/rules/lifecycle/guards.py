@@ -211,7 +211,7 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
         event.consumed == visibility.consumed(state, step),
         f"`{task.id}` would consume other bytes than its needs made",
     )
-    require(event.batch is None or batching.is_harmless(event.authority), "it has an effect, and so has to go alone")
+    require(event.batch is None or batching.may_repeat(event.authority), "it has an effect, and so has to go alone")
     if approval.is_required(state, task, event.policy_asks):
         require(task.approved == approval.task_digest(state, task, event.authority), f"`{task.id}` is not approved")
 

@@ -9,7 +9,7 @@ from mission.errors import Refused
 from tests.support.missions import first_failure, simple
 from tests.support.repositories import ADDS, FIX, change, init_repository
 from workers.adapters import transcript
-from workers.adapters.agents import Installed
+from workers.adapters.agents import InstalledAgent
 
 # It waits for the end of its input, as some real ones do, and then runs the lines of its prompt that start with `$ `.
 SCRIPT = """#!/bin/bash
@@ -151,7 +151,7 @@ STEP = {"cost": 0.25, "tokens": {"input": 4, "output": 1, "reasoning": 0, "cache
     ],
 )
 def test_usage_is_read_where_an_agent_gives_it_and_nonsense_is_passed_over(preset, lines, expected):
-    agent = Installed(
+    agent = InstalledAgent(
         "a", Agent(preset=preset, command="a", network=True) if preset else Agent(command="a"), ["a"], None, {}
     )
     printed = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in ["a warning", *lines])
