@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from mission.domain.records import Demand
 from mission.domain.rows import Row
@@ -15,27 +16,17 @@ from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Missions
 
 T = TypeVar("T")
+# A function of `hot_path` that builds a statement, with its table and columns.
+_Statement = tuple[Callable[[str, Sequence[str], set[str]], str], str, tuple[str, ...]]
 
 ROWS_AT_ONCE = 2000
 # Nearly every change to a task moves some of these. Writing them all makes for few kinds of statement to prepare.
 COUNTERS = {"status", "ready", "active", "waiting", "failed", "unfinished", "attempts", "served_at", "batch_size"}
+AS_TEXT: dict[type, Callable[[Any], str]] = {datetime: format_timestamp, Demand: format_demand}
 DOCUMENTS = {
     table.name: {column.name for column in table.c if isinstance(column.type, Document)}
     for table in Base.metadata.tables.values()
 }
-
-
-class Change(NamedTuple):
-    # The row's key, as `hot_path.update_rows` spells it.
-    key: str
-    row: Row
-    columns: set[str]
-
-
-class _Statement(NamedTuple):
-    build: Callable[[str, Sequence[str], set[str]], str]
-    table: str
-    columns: tuple[str, ...]
 
 
 class BulkWriter:
@@ -52,16 +43,16 @@ class BulkWriter:
         name = table.__table__.name
         for some in _batched(rows):
             given = [_encode(name, values) | {"mission_id": mission_id} for mission_id, values in some]
-            self._add(_Statement(hot_path.insert_rows, name, ("mission_id", *some[0][1])), len(some), _json(given))
+            self._add((hot_path.insert_rows, name, ("mission_id", *some[0][1])), len(some), _json(given))
 
-    def update(self, table: type[Base], changes: Sequence[Change]) -> None:
-        """Write only columns that have changed, so that a database role needs rights to no others."""
-        name, columns = table.__table__.name, {column for change in changes for column in change.columns}
+    def update(self, table: type[Base], changes: Sequence[tuple[str, Row, set[str]]]) -> None:
+        """Write rows, each given with its key and its changed columns. A database role needs rights to no others."""
+        name, columns = table.__table__.name, {column for *_, changed in changes for column in changed}
         if table is Missions and columns & COUNTERS:
             columns |= COUNTERS
         for some in _batched(changes):
             given = {key: _encode(name, {each: row.__dict__[each] for each in columns}) for key, row, _ in some}
-            self._add(_Statement(hot_path.update_rows, name, tuple(sorted(columns))), len(some), _json(given), [*given])
+            self._add((hot_path.update_rows, name, tuple(sorted(columns))), len(some), _json(given), [*given])
 
     def flush(self) -> None:
         """Write what has been collected, in no set order."""
@@ -100,8 +91,4 @@ def _document(value: object) -> str:
 
 
 def _json(rows: object) -> str:
-    return json.dumps(rows, default=_text, check_circular=False)
-
-
-def _text(value: Any) -> str:
-    return format_demand(value) if type(value) is Demand else format_timestamp(value)
+    return json.dumps(rows, default=lambda value: AS_TEXT[type(value)](value), check_circular=False)

@@ -48,15 +48,15 @@ class Document(TypeDecorator[Any]):
     impl = JSON(none_as_null=True)
     cache_ok = True
 
-    def __init__(self, annotation: Any) -> None:
+    def __init__(self, annotation: Any, nullable: bool) -> None:
         super().__init__()
-        self.annotation = annotation
+        self.annotation, self.nullable = annotation, nullable
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
         return jsonable(value)
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
-        return None if value is None else _adapter(self.annotation).validate_python(value)
+        return None if value is None and self.nullable else _adapter(self.annotation).validate_python(value)
 
 
 # A field of any other type is stored as a `Document`.
@@ -76,7 +76,7 @@ def _column(field: FieldInfo) -> Column[Any]:
     options = get_args(field.annotation) if get_origin(field.annotation) in (Union, UnionType) else [field.annotation]
     (kind,) = (option for option in options if option is not NoneType)
     column_type = BigInteger() if INT64 in field.metadata else COLUMN_TYPES.get(get_origin(kind) or kind)
-    return Column(column_type or Document(kind), nullable=NoneType in options)
+    return Column(column_type or Document(kind, NoneType in options), nullable=NoneType in options)
 
 
 class Base(SQLModel, defer_build=True, registry=registry(metadata=MetaData(schema=SCHEMA))):

@@ -9,10 +9,11 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Engine, create_engine
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger.artifact_store import PostgresStore
-from mission.ledger.sql_session import DriverConnection, LedgerSession
+from mission.ledger.sql_session import Driver, LedgerSession
 
 __all__ = ["Ledger", "LedgerSession", "hosts"]
 
@@ -76,7 +77,7 @@ class Ledger:
         begin = f"BEGIN ISOLATION LEVEL {'REPEATABLE READ READ ONLY' if snapshot else 'READ COMMITTED'}"
         begin += "" if durable else "; SET LOCAL synchronous_commit = off"
         with _translate_errors(), self._own_engine().connect() as connection:
-            session = LedgerSession(connection, begin, self._local_settings, may_tune=not snapshot)
+            session = LedgerSession(connection, begin, may_tune=not snapshot)
             try:
                 yield session
                 session.commit()
@@ -98,13 +99,13 @@ class Ledger:
             self._pid = os.getpid()
         return self._engine
 
-    def _connect(self) -> DriverConnection:
+    def _connect(self, entry: ConnectionPoolEntry) -> Driver:
         # In autocommit mode psycopg sends no BEGIN, which leaves that to the session.
-        driver = DriverConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
-        # A pooler gives itself away by its made-up process id.
-        if driver.execute("SELECT pg_backend_pid()").fetchone() == (driver.info.backend_pid,):
-            driver.is_behind_pooler = False
+        driver = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
+        # A pooler gives itself away by its made-up process id. It carries over no setting or prepared statement.
+        if is_direct := driver.execute("SELECT pg_backend_pid()").fetchone() == (driver.info.backend_pid,):
             driver.execute(self._local_settings.replace("SET LOCAL", "SET"))
+        entry.info["pooler_settings"] = "" if is_direct else self._local_settings
         return driver
 
 

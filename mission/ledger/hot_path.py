@@ -1,7 +1,7 @@
 """The only SQL that is tuned by hand: the statements that run for every task.
 
-Any other query is a SQLModel expression in the module that uses it. A figure here is how many times as much CPU the
-plain SQLModel form took, built once and prepared, with the client's and the server's time added up.
+Any other query is a SQLModel expression in the module that uses it. "Plain: 3x" means that the plain SQLModel form,
+built once and prepared, took three times the CPU, with the client's and the server's added up.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ PLANNER_SETTINGS = """
     SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off
 """
 
-# Reading a unit of work. A row comes as one JSON text, which is quicker to load than its columns are. 3 times.
+# Reading a unit of work. A row comes as one JSON text, which is quick to load. Plain: 3x.
 READ_MISSIONS = "SELECT to_json(m)::text, clock_timestamp() FROM mission.missions m WHERE id = ANY(%s::text[])"
 # All lock in one order, so that no two wait for each other. The clock is read outside the subquery, after any wait
 # for the lock, so a mission's events never go back in time.
@@ -29,11 +29,10 @@ _STEP = (
 # These, and the leases below, give `UnitOfWork.load_rows` a mission's id, an attempt, a task and a step.
 _WITH_WORK = f"a.mission_id, to_json(a)::text, {_TASK}, {_STEP}"
 _LOCKED = "(SELECT * FROM mission.attempts WHERE token = ANY(%s::text[]) FOR NO KEY UPDATE) a"
-# 3 times for one attempt, and 1.8 for 64.
+# Plain: 3x for one attempt, 1.8x for 64.
 LOCK_ATTEMPTS = f"SELECT a.mission_id, to_json(a)::text, NULL, NULL FROM {_LOCKED}"
 LOCK_ATTEMPTS_WITH_WORK = f"SELECT {_WITH_WORK} FROM {_LOCKED}"
-# One lookup for each name. Given `id = ANY(...)`, the planner reads the whole mission and filters it: 20 times for one
-# task of 10,000.
+# One lookup for each name, as `id = ANY(...)` reads the whole mission. Plain: 20x for one task of 10,000.
 READ_WORK = f"""
     SELECT a.mission_id, NULL, CASE WHEN wants_row THEN {_TASK} END, CASE WHEN wants_step THEN {_STEP} END
     FROM json_to_recordset(%s::json) a (mission_id text, revision int, task text, wants_row bool, wants_step bool)
@@ -41,11 +40,10 @@ READ_WORK = f"""
 _NAMED = "(SELECT %s::text AS mission_id, %s::int AS revision, unnest(%s::text[]) AS task) a"
 READ_TASKS = f"SELECT {_TASK} FROM {_NAMED}"
 READ_STEPS = f"SELECT {_STEP} FROM {_NAMED}"
-# Only a driver's cursor can ask for binary results. In hexadecimal, 2.8 times.
+# Read in binary, where SQLAlchemy asks for hexadecimal. Plain: 2.8x.
 READ_CHUNKS = "SELECT data FROM mission.chunks WHERE sha256 = %s AND position >= %s ORDER BY position LIMIT %s"
 
-# Writing a unit of work: one statement for all its tables, whose rows travel as one JSON parameter each. The ORM's
-# flush took 2.6 times for one task, and 2.9 for 64.
+# Writing a unit of work: one statement, with one JSON parameter for each table. Plain: 2.6x for one task, 2.9x for 64.
 
 # For each table, a row's key in the parameter, and how the rows with those keys are found. Tasks are found one by one,
 # as in READ_WORK. They can't move meanwhile, as only the mission's lock lets one be written.
@@ -87,8 +85,7 @@ def _values(columns: Sequence[str], documents: Collection[str]) -> str:
     return ", ".join(f"(r.{name} #>> '{{}}')::json" if name in documents else f"r.{name}" for name in columns)
 
 
-# Taking leases. One statement finds, leases and reads the attempts with their tasks and steps. 3 times for one
-# attempt, and 2.2 for 64.
+# Taking leases. One statement leases attempts and reads their tasks and steps. Plain: 3x for one, 2.2x for 64.
 _LEASE = f"""
     WITH free AS MATERIALIZED (SELECT token FROM {{}} FOR NO KEY UPDATE OF attempts SKIP LOCKED)
     UPDATE mission.attempts a SET {{}} lease_until = clock_timestamp() + make_interval(
@@ -110,20 +107,20 @@ _ROUND_ROBIN = f"""
 """
 LEASE_FRESH_REPORTS = _LEASE.format(_ROUND_ROBIN, _NEXT_EPOCH)
 
-# Dispatch, which follows every verdict. Its lock: 3.7 times.
+# Dispatch, which follows every verdict. Plain, for its lock: 3.7x.
 TRY_LOCK = "SELECT pg_try_advisory_xact_lock(%s, %s)"
-# The documents come as text, so that their parsing can be cached. 4 times.
+# The documents come as text, so that their parsing can be cached. Plain: 4x.
 MEMBERS = """
     SELECT id, role, slots, "limit", contract::text, policy::text, model::text, seen_at, present_until > now()
     FROM mission.members ORDER BY id
 """
-# 2.4 times.
+# Plain: 2.4x.
 SLOTS_IN_USE = """
     SELECT pool, queue, count(DISTINCT coalesce(batch, token)) FROM mission.attempts
     WHERE status IN ('claimed', 'running') GROUP BY pool, queue
 """
-# The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog. Ranking
-# 10,000 ready tasks took 16 times.
+# The recursion steps from one distinct demand to the next, so a mission's cost doesn't grow with its backlog.
+# Plain, with a window function: 16x for 10,000 ready tasks.
 CANDIDATES = f"""
     WITH RECURSIVE able AS (
         SELECT id, active, coalesce(served_at, created_at) AS since, served_at IS NOT NULL AS served, batch_size,

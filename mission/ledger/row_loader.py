@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from sqlalchemy import FromClause
-from sqlmodel import ARRAY, Text, any_, col, literal, literal_column, select
+from sqlalchemy import Executable, FromClause, Select
+from sqlmodel import ARRAY, Text, any_, bindparam, col, literal_column, select
 
 from mission.domain.plans import Request, Step
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
@@ -25,6 +25,19 @@ LONGEST_CACHED_STEP = 4000
 ROWS_AT_ONCE = 1000
 
 
+def _of_mission(rows: FromClause) -> Select[*tuple[Any, ...]]:
+    return select_many(rows).where(rows.c.mission_id == bindparam("mission_id"))
+
+
+REQUEST = select(col(Requests.request)).filter_by(mission_id=bindparam("mission_id"))
+STEPS = select(col(Steps.step)).filter_by(mission_id=bindparam("mission_id"), revision=bindparam("revision"))
+TASKS, ATTEMPTS = _of_mission(Tasks.__table__), _of_mission(Attempts.__table__)
+LIVE_ATTEMPTS = ATTEMPTS.filter_by(ended_at=None)
+_named = select_many(Attempts.__table__).filter_by(token=any_(bindparam("tokens", type_=ARRAY(Text))))
+# `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
+NAMED_ATTEMPTS = _of_mission(_named.offset(literal_column("0")).subquery())
+
+
 class SqlRowLoader:
     """The `RowLoader` of a `State`. It also finds what the rules have changed, by comparing rows with copies.
 
@@ -38,41 +51,35 @@ class SqlRowLoader:
         self.news_as_read = self.mission.news
 
     def request(self) -> Request:
-        cached, mission_id = self._session.driver.requests, self.mission.id
-        if mission_id not in cached:
+        # A request never changes once it is committed.
+        cached: dict[str, Request] = self._session.cache("requests")
+        if self.mission.id not in cached:
             if len(cached) >= MOST_CACHED_REQUESTS:
                 cached.clear()
-            query = select(col(Requests.request)).where(Requests.mission_id == mission_id)
-            cached[mission_id] = self._session.exec(query).one()
-        return cached[mission_id]
+            cached[self.mission.id] = self._session.exec(REQUEST, params={"mission_id": self.mission.id}).one()
+        return cached[self.mission.id]
 
     def steps(self, names: Collection[str] | None) -> list[Step]:
-        if names is not None:
-            return list(map(parse_step, self._by_name(hot_path.READ_STEPS, names)))
-        query = select(col(Steps.step)).filter_by(mission_id=self.mission.id, revision=self.mission.revision)
-        return [step for some in self._session.connection().scalars(query).partitions(ROWS_AT_ONCE) for step in some]
+        if names is None:
+            return [row["step"] for row in self._select(STEPS, revision=self.mission.revision)]
+        return list(map(parse_step, self._by_name(hot_path.READ_STEPS, names)))
 
     def tasks(self, names: Collection[str] | None) -> list[TaskRow]:
         if names is None:
-            return self._select(TaskRow, Tasks.__table__)
+            return [self._track(TaskRow, row) for row in self._select(TASKS)]
         return [self.load(TaskRow, text) for text in self._by_name(hot_path.READ_TASKS, names)]
 
     def attempts(self, tokens: Collection[str] | None) -> list[AttemptRow]:
-        if tokens is None:
-            return self._select(AttemptRow, Attempts.__table__)
-        # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
-        named = select(Attempts).where(Attempts.token == any_(literal(list(tokens), ARRAY(Text))))
-        return self._select(AttemptRow, named.offset(literal_column("0")).subquery())
+        found = self._select(ATTEMPTS) if tokens is None else self._select(NAMED_ATTEMPTS, tokens=list(tokens))
+        return [self._track(AttemptRow, row) for row in found]
 
     def live_attempts(self) -> list[AttemptRow]:
-        return self._select(AttemptRow, Attempts.__table__, col(Attempts.ended_at).is_(None))
+        return [self._track(AttemptRow, row) for row in self._select(LIVE_ATTEMPTS)]
 
-    def _select(self, kind: type[R], table: FromClause, *conditions: Any) -> list[R]:
-        query = select_many(table).where(table.c.mission_id == self.mission.id, *conditions)
-        result = self._session.connection().execute(query)
+    def _select(self, query: Executable, **parameters: object) -> Iterator[dict[str, Any]]:
+        result = self._session.connection().execute(query, parameters | {"mission_id": self.mission.id})
         names = list(result.keys())
-        found = (row for some in result.partitions(ROWS_AT_ONCE) for row in some)
-        return [self._track(kind, dict(zip(names, row, strict=True))) for row in found]
+        return (dict(zip(names, row, strict=True)) for some in result.partitions(ROWS_AT_ONCE) for row in some)
 
     def _by_name(self, statement: str, names: Collection[str]) -> Iterator[str]:
         cursor = self._session.exec_tuned(statement, [self.mission.id, self.mission.revision, list(names)])

@@ -1,6 +1,5 @@
 """The SQLModel session of one transaction, which can also run the hot path's SQL."""
 
-from functools import cached_property
 from typing import Any, cast
 
 import psycopg
@@ -8,29 +7,12 @@ from sqlalchemy import Connection
 from sqlmodel import Session
 from sqlmodel.sql.expression import Select
 
-from mission.domain.plans import Request
 from mission.ledger import hot_path
 
 MOST_CACHED_CURSORS = 100
 MOST_ROWS_OF_A_CACHED_CURSOR = 100
 
-Cursor = psycopg.Cursor[tuple[Any, ...]]
-
-
-class DriverConnection(psycopg.Connection[tuple[Any, ...]]):
-    """A psycopg connection, with what is cached on it between transactions."""
-
-    # A pooler such as PgBouncer carries no setting or prepared statement from one transaction to the next.
-    is_behind_pooler = True
-
-    @cached_property
-    def cursors(self) -> dict[str, Cursor]:
-        return {}
-
-    @cached_property
-    def requests(self) -> dict[str, Request]:
-        """Requests by their missions' ids. A request never changes once it is committed."""
-        return {}
+Driver = psycopg.Connection[tuple[Any, ...]]
 
 
 class LedgerSession(Session):
@@ -39,19 +21,23 @@ class LedgerSession(Session):
     It sends BEGIN itself, when it is first used, so that all of a transaction's settings share one round trip.
     """
 
-    def __init__(self, connection: Connection, begin: str, pooler_settings: str, may_tune: bool) -> None:
+    def __init__(self, connection: Connection, begin_sql: str, may_tune: bool) -> None:
         super().__init__(expire_on_commit=False, execution_options={"synchronize_session": False})
-        self._connection, self._begin_sql, self._pooler_settings = connection, begin, pooler_settings
-        self._may_tune = may_tune
-        self._driver: DriverConnection | None = None
+        self._connection, self._begin_sql, self._may_tune = connection, begin_sql, may_tune
+        self._driver: Driver | None = None
 
     @property
-    def driver(self) -> DriverConnection:
-        return self._driver or self._begin("")
+    def driver(self) -> Driver:
+        """The psycopg connection, inside this transaction."""
+        return self._driver or self._begin()
+
+    def cache(self, name: str) -> dict[str, Any]:
+        """Return a dictionary that lasts as long as the pooled connection does."""
+        return cast(dict[str, Any], self._connection.info.setdefault(name, {}))
 
     def get_bind(self, *_: Any, **__: Any) -> Connection:
         if self._driver is None:
-            self._begin("")
+            self._begin()
         return self._connection
 
     def commit(self) -> None:
@@ -75,23 +61,23 @@ class LedgerSession(Session):
         if self._may_tune:
             self._may_tune = False
             self._driver.execute(hot_path.PLANNER_SETTINGS) if self._driver else self._begin(hot_path.PLANNER_SETTINGS)
-            self.driver.prepare_threshold = None if self.driver.is_behind_pooler else 0
+            self.driver.prepare_threshold = None if self._connection.info["pooler_settings"] else 0
 
-    def exec_tuned(self, statement: str, parameters: Any = None, cache_cursor: bool = True) -> Cursor:
+    def exec_tuned(self, statement: str, parameters: Any = None, cache_cursor: bool = True) -> psycopg.Cursor[Any]:
         """Run a statement of `hot_path`. A cursor that has run it before takes a third less time over it."""
         self.tune()
-        cursors = self.driver.cursors
-        cursor = (cursors.pop(statement, None) or self.driver.cursor()).execute(statement, parameters)
+        driver, cursors = self.driver, self.cache("cursors")
+        cursor: psycopg.Cursor[Any] = (cursors.pop(statement, None) or driver.cursor()).execute(statement, parameters)
         # A cursor holds on to its parameters and rows.
         if cache_cursor and cursor.rowcount < MOST_ROWS_OF_A_CACHED_CURSOR and len(cursors) < MOST_CACHED_CURSORS:
             cursors[statement] = cursor
         return cursor
 
-    def _begin(self, settings: str, retry: bool = True) -> DriverConnection:
-        driver = cast(DriverConnection, self._connection.connection.driver_connection)
+    def _begin(self, settings: str = "", retry: bool = True) -> Driver:
+        driver = cast(Driver, self._connection.connection.driver_connection)
         driver.prepare_threshold = None
         try:
-            driver.execute(f"{self._begin_sql}; {self._pooler_settings * driver.is_behind_pooler}; {settings}")
+            driver.execute(f"{self._begin_sql}; {self._connection.info['pooler_settings']}; {settings}")
         except psycopg.OperationalError:
             if not retry:
                 raise

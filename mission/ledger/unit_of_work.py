@@ -12,7 +12,7 @@ from mission.domain.events import Created
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.errors import Unknown
 from mission.ledger import hot_path
-from mission.ledger.bulk_writer import BulkWriter, Change
+from mission.ledger.bulk_writer import BulkWriter
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.ledger.row_loader import SqlRowLoader, parse_step
 from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
@@ -98,13 +98,13 @@ class UnitOfWork:
         created = ((owner, s) for owner, s in states if s.entries and s.entries[0].type == Created.type)
         writer.insert(Requests, ((owner, {"request": s.request}) for owner, s in created))
         writer.insert(Steps, ((owner, step) for owner, s in states for step in _step_rows(s, s.new_steps)))
-        writer.update(Missions, [Change(o, *each) for o, s, rows in opened for each in rows.changed({o: s.mission})])
+        writer.update(Missions, [(o, *each) for o, s, rows in opened for each in rows.changed({o: s.mission})])
         tasks = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.task_rows)]
-        writer.update(Tasks, [Change(f"{owner} {row.id}", row, columns) for owner, row, columns in tasks])
+        writer.update(Tasks, [(f"{owner} {row.id}", row, columns) for owner, row, columns in tasks])
         writer.insert(Tasks, ((owner, row.__dict__) for owner, s, rows in opened for row in rows.added(s.task_rows)))
         older = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.attempt_rows)]
         newer = [(owner, row) for owner, s, rows in opened for row in rows.added(s.attempt_rows)]
-        writer.update(Attempts, [Change(row.token, row, columns) for _, row, columns in older])
+        writer.update(Attempts, [(row.token, row, columns) for _, row, columns in older])
         if {(owner, row.task) for owner, row in newer if row.task} & {(owner, row.task) for owner, row, _ in older}:
             # A task's old attempt has to have ended before its next one can exist.
             writer.flush()

@@ -2,9 +2,7 @@
 
 import secrets
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 from mission.errors import MissionError
 from mission.ledger import maintenance, membership, privileges, queries, schema_version
@@ -14,7 +12,6 @@ from mission.local.control import Launch
 from mission.local.home import Home
 from mission.local.servers import Postgres, Redis, accepts_connections
 from mission.system import web_address
-from mission.system.linux import die_with_parent
 from mission.system.role_processes import command as role_command
 
 ROLES = ("worker", "verifier", "scheduler")
@@ -42,9 +39,7 @@ class Stack:
             if name not in self._servers or not self._servers[name].alive:
                 self._servers[name] = server(self._home)
         if not self._migrated:
-            # In a process of its own, which takes the memory of Alembic and SQLAlchemy away with it.
-            with ProcessPoolExecutor(1, get_context("fork"), die_with_parent) as executor:
-                executor.submit(_migrate, self._home).result()
+            schema_version.migrate(self._ledger)
             # The socket's folder controls access, and no password is asked for. Having one is what lets a role log in.
             privileges.install(self._ledger, {role: secrets.token_hex() for role in privileges.EVENTS})
             self._migrated = True
@@ -115,10 +110,6 @@ class Stack:
         self.stop_roles()
         self._ledger.close()
         _stop(self._servers, SERVER_STOP_SECONDS)
-
-
-def _migrate(home: Home) -> None:
-    schema_version.migrate(Ledger(home.database_url("postgres")))
 
 
 def _stop(children: dict[str, Child], grace_seconds: float) -> None:
