@@ -15,7 +15,7 @@ from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
 from mission.ledger import connection
 from mission.local import programs
-from workers.adapters import agents
+from workers.agents import installation
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
@@ -61,10 +61,10 @@ def build_context(
     )
 
 
-def load_agent(context: WorkerContext, config: Config, name: str) -> agents.InstalledAgent:
+def load_agent(context: WorkerContext, config: Config, name: str) -> installation.InstalledAgent:
     """Find an agent. For a preset, run `--version` to show that it works in the sandbox."""
     table = config.agent(name)
-    agent = agents.find(name, table, context.sandbox, config.read(table.secrets))
+    agent = installation.find(name, table, context.sandbox, config.read(table.secrets))
     if not table.preset:
         return agent
     command, output = shlex.join([*agent.argv, "--version"]), Log()
@@ -89,7 +89,9 @@ def find_sandbox_fault(context: WorkerContext) -> str | None:
         return readable(output.finish()) or str(error) or "it hangs"
 
 
-def _self_test(context: WorkerContext, command: str, output: Log, agent: agents.InstalledAgent | None = None) -> int:
+def _self_test(
+    context: WorkerContext, command: str, output: Log, agent: installation.InstalledAgent | None = None
+) -> int:
     """Run a command that belongs to no mission, and return its exit code."""
     with context.scratch.folder({}, sandboxed=True) as folder:
         if agent:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from mission.domain.jobs import MissionContext
 from mission.llm.gateway import Gateway
-from workers.adapters.agents import InstalledAgent
+from workers.agents.installation import InstalledAgent
 from workers.plugins.loader import Plugins
 from workers.sandbox.interface import Sandbox
 from workers.scratch import Scratch

@@ -1,19 +1,21 @@
 """The part of `mission.domain.contexts` that checks and tasks share."""
 
+import copy
 import io
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from mission.domain.http_requests import Response
 from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.plans import Step
 from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, ModelCallFailed
-from workers.coding.revision import Revision, opened
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 from workers.output_log import Log
+from workers.revision import Revision, opened
 from workers.sandbox.interface import Sandbox
 from workers.scratch import Folder
 
@@ -24,10 +26,18 @@ class BaseJobContext:
     patches: Patches
     sources: Sequence[CitableSource]
     seconds: float
+    # For a check on one attempt, the step that it belongs to.
+    step: Step | None = None
 
     def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
         self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup
         self._limited = False
+
+    def with_files(self, files: Files, patches: Patches) -> Self:
+        """Copy the context, with other files and an empty log."""
+        other = copy.copy(self)
+        other.files, other.patches, other.output = files, patches, Log(self.worker.masked)
+        return other
 
     def log(self, data: bytes) -> None:
         self.output.write(data)

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, TypeVar
 
+from mission.domain.values import canonical
+
 V = TypeVar("V")
 
 
@@ -21,8 +23,8 @@ class Kind(Generic[V]):
 
     @property
     def label(self) -> str:
-        """Its name in every view, and in a request for approval."""
-        return f"{self.key}: {self.value.strip()}" if isinstance(self.value, str) else self.key
+        """Its name in every view. The operator approves a task by its label, so that has to show all it does."""
+        return f"{self.key}: {self.value.strip() if isinstance(self.value, str) else canonical(self.value)}"
 
     @property
     def urls(self) -> list[str]:

@@ -85,6 +85,41 @@ def test_the_models_and_intents_pages_examples_are_valid(project):
         project.cli("validate", project.file(text, {"notes.txt": ""}))
 
 
+def test_a_new_kind_is_one_file_and_one_line(isolated, tmp_path):
+    """The contributing page's steps are followed in a copy of the source, which the real command then runs."""
+    copy = tmp_path / "copy"
+    for package in ("mission", "tests/support"):
+        shutil.copytree(ROOT / package, copy / package)
+    for code in blocks("docs/contributing.md", "python"):
+        if path := re.match(r"# (\S+\.py)\n", code):
+            (copy / path[1]).parent.mkdir(parents=True, exist_ok=True)
+            (copy / path[1]).write_text(code)
+    for kinds, line in zip(("check_kinds", "task_kinds"), blocks("docs/contributing.md", "text"), strict=True):
+        registry = copy / "mission/domain" / kinds / "__init__.py"
+        registry.write_text(registry.read_text().replace("REGISTERED = (\n", f"REGISTERED = (\n{line}"))
+    isolated.env["PYTHONPATH"] = str(copy)
+
+    def mission_command(*arguments):
+        return subprocess.run(
+            [MISSION, *arguments], cwd=isolated.folder, env=isolated.env, capture_output=True, text=True
+        )
+
+    asked = {
+        "both": {"file": "both", "checks": [{"min_lines": 3}]},
+        "long": {"file": "long", "checks": {"min_lines": 9}},
+    }
+    tasks = {"both": {"concat": ["a", "b"], "outputs": "both"}, "long": {"concat": "a", "outputs": "long"}}
+    isolated.file(
+        {"objective": "o", "inputs": ["a", "b"], "deliverables": asked, "tasks": tasks}, {"a": "1\n2\n", "b": "3\n"}
+    )
+    done = mission_command("run", "mission.yaml")
+    assert done.returncode == 1, done.stderr
+    assert "both: verified" in done.stdout and "it has 2 lines, and needs 9" in done.stdout
+    shutil.copy(ROOT / "tests/conftest.py", copy / "tests")
+    pytest = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'inner'}", "tests/mission/domain"]
+    assert "1 passed" in subprocess.run(pytest, cwd=copy, env=isolated.env, capture_output=True, text=True).stdout
+
+
 def test_every_public_name_is_documented():
     keys = [
         field.alias or name

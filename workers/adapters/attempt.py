@@ -14,13 +14,14 @@ from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, SYMPTOM_AD
 from mission.domain.values import format_duration, highest, rank
 from mission.llm.gateway import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
-from workers.adapters import transcript
-from workers.adapters.outputs import BadOutput
+from workers import revision
 from workers.adapters.task_context import AttemptContext
-from workers.coding import applying, revision
+from workers.agents import transcript
+from workers.coding import applying
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
+from workers.outputs import BadOutput
 from workers.plugins.loader import PluginError
 from workers.sandbox.host_view import mount_hint
 from workers.sandbox.interface import NoSandbox

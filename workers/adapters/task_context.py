@@ -13,8 +13,8 @@ from mission.domain.http_requests import Response
 from mission.domain.jobs import Job
 from mission.domain.records import Blob, Files
 from mission.plugins import Work
-from workers.adapters import outputs
-from workers.coding import patch_capture, revision, worktree
+from workers import outputs, revision
+from workers.coding import patch_capture, worktree
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 from workers.job_context import BaseJobContext

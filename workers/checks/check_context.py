@@ -12,9 +12,9 @@ from typing import IO, Any
 
 from mission.domain.check_kinds.check_kind import LARGEST_TEXT_BYTES, evidence
 from mission.domain.contexts import COULD_NOT_START, CommandResult
-from mission.domain.jobs import CheckJob, Patches, VerificationJob
+from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.paths import escapes
-from mission.domain.records import Evidence, Files, Report
+from mission.domain.records import Evidence, Report
 from mission.plugins import Subject
 from workers.adapters.attempt import run_attempt
 from workers.coding import worktree
@@ -33,17 +33,13 @@ LONGEST_POLL_SECONDS = 2
 class VerifierContext(BaseJobContext):
     def __init__(self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> None:
         super().__init__(worker, Log(worker.masked), stop, ExitStack())
-        self.job, self.check_job, self.required = job, check_job, check_job.required
+        self.job, self.step, self.required, self._sealed = job, job.step, check_job.required, check_job.sealed_file
         self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
         self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
         self.seconds = self.required.check.seconds
 
-    def with_files(self, files: Files, patches: Patches) -> "VerifierContext":
-        """Make a fresh context for the same check on other files."""
-        return VerifierContext(self.job, replace(self.check_job, files=files, patches=patches), self.worker, self.stop)
-
     def open_sealed_file(self) -> IO[bytes] | None:
-        return self.worker.scratch.fetch(blob).open("rb") if (blob := self.check_job.sealed_file) else None
+        return self.worker.scratch.fetch(self._sealed).open("rb") if self._sealed else None
 
     def _folder(self, sandboxed: bool) -> Folder:
         return self.cleanup.enter_context(worktree.checked_out(self, sandboxed))[0]

@@ -11,8 +11,9 @@ from mission.domain.records import Evidence
 from mission.domain.values import format_duration
 from mission.llm.gateway import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
+from workers import revision
 from workers.checks.check_context import VerifierContext
-from workers.coding import applying, patch_guard, revision, suite_results, tester
+from workers.coding import applying, patch_guard, suite_results, tester
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import readable

@@ -9,8 +9,8 @@ from mission.domain.jobs import MissionContext
 from mission.domain.paths import with_parents
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, Git, GitError
-from workers.coding.revision import Revision
 from workers.job_context import BaseJobContext
+from workers.revision import Revision
 
 UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 AGAIN = "and then answer this with any word"

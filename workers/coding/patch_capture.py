@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mission.domain.paths import with_parents
 from mission.system.git import nul_terminated
-from workers.coding.revision import TreeError
 from workers.coding.worktree import Worktree
+from workers.revision import TreeError
 
 CACHES = (
     *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),

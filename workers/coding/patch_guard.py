@@ -11,11 +11,11 @@ from mission.domain.paths import globs
 from mission.domain.plans import Patch, Step
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK, SUBMODULE
-from workers.checks.check_context import VerifierContext
 from workers.coding import worktree
 from workers.coding.patch_capture import MOST_BYTES, MOST_FILES
 from workers.coding.protection import Protection
-from workers.coding.revision import Edit, Revision
+from workers.job_context import BaseJobContext
+from workers.revision import Edit, Revision
 
 MOST_NAMED = 20
 # Those with a telling prefix. The guessers, which go by entropy or a nearby word, would refuse honest patches.
@@ -27,8 +27,8 @@ DETECTORS = (
 WINDOW, STRIDE = 2000, 1500
 
 
-def check_patch(context: VerifierContext) -> Evidence:
-    step, files = context.job.step, context.files
+def check_patch(context: BaseJobContext) -> Evidence:
+    step, files = context.step, context.files
     assert step and step.patch
     if files[step.patch].size > MOST_BYTES:
         return evidence("failed", f"the patch is over {MOST_BYTES // 2**20} MB")
@@ -43,7 +43,7 @@ def check_patch(context: VerifierContext) -> Evidence:
         return _judge(context, step, combined, combined.base_tree)
 
 
-def _judge(context: VerifierContext, step: Step, at: Revision, before: str) -> Evidence:
+def _judge(context: BaseJobContext, step: Step, at: Revision, before: str) -> Evidence:
     edits = at.edits(before)
     # A task with checks of its own, such as a formatter, may rightly find nothing to do.
     if not edits and not any(check.kind.counts for check in step.task.checks):

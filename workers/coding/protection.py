@@ -15,7 +15,7 @@ from mission.domain.paths import globs, with_parents
 from mission.domain.plans import Request
 from mission.system.git import ABSENT, LINK
 from workers.coding import worktree
-from workers.coding.revision import Edit, Revision
+from workers.revision import Edit, Revision
 
 # At any depth and in any letter case, since the branch may be checked out where case doesn't count.
 BUILT_IN = {

@@ -11,11 +11,11 @@ from mission.domain.jobs import Patches
 from mission.domain.mission_file import Tests
 from mission.domain.records import Evidence
 from mission.domain.values import digest, format_duration
-from workers.adapters import outputs
-from workers.checks.check_context import VerifierContext
+from workers import outputs
 from workers.coding import suite_results, worktree
 from workers.coding.suite_results import SuiteResults
 from workers.interrupt import TimedOut
+from workers.job_context import BaseJobContext
 from workers.output_log import readable
 from workers.sandbox.host_view import mount_hint
 
@@ -26,15 +26,15 @@ LARGEST_REPORT_BYTES = 128 * 2**20
 ENVIRONMENT = {"PYTEST_ADDOPTS": "--continue-on-collection-errors"}
 
 
-def check_tests(context: VerifierContext) -> Evidence:
-    job, repository = context.job, context.mission.request.specification.repository
-    assert repository and job.step
+def check_tests(context: BaseJobContext) -> Evidence:
+    step, repository = context.step, context.mission.request.specification.repository
+    assert repository and step
     base, patched = run_on_both(context)
     if patched.fault:
         also = " It does that at the base too; mend `tests`." if base.fault == patched.fault else ""
         return evidence("error" if also else "failed", f"{patched.printed}\nThe suite {patched.fault}.{also}")
     faults = list(suite_results.regressions(base, patched))
-    if job.step.complete:
+    if step.complete:
         faults += suite_results.unmet_requirements(base, patched, repository.must_pass)
     if patched.exit_code and not patched.failed and patched.exit_code != (0 if base.failed else base.exit_code):
         faults.append(f"the suite exited with code {patched.exit_code}, though its report has no failure")
@@ -45,12 +45,12 @@ def check_tests(context: VerifierContext) -> Evidence:
     return evidence("passed", f"{patched.passed.total()} pass and {patched.failed.total()} fail; at the base {then}")
 
 
-def run_on_both(context: VerifierContext) -> tuple[SuiteResults, SuiteResults]:
+def run_on_both(context: BaseJobContext) -> tuple[SuiteResults, SuiteResults]:
     """Run the suite at the base and on the patched tree."""
     return _results(context, {}), _results(context, context.patches)
 
 
-def _results(context: VerifierContext, patches: Patches) -> SuiteResults:
+def _results(context: BaseJobContext, patches: Patches) -> SuiteResults:
     mission, repository = context.mission, context.mission.request.specification.repository
     assert repository and repository.tests
     files = {path: blob for path, blob in context.files.items() if path != repository.tests.junit}
@@ -62,7 +62,7 @@ def _results(context: VerifierContext, patches: Patches) -> SuiteResults:
         return SuiteResults.model_validate_json((kept / "results").read_bytes())
 
 
-def _run(context: VerifierContext, tests: Tests, kept: Path) -> None:
+def _run(context: BaseJobContext, tests: Tests, kept: Path) -> None:
     log, code = context.output, 0
     with worktree.checked_out(context, fresh=[tests.junit]) as (folder, _):
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)

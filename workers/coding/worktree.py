@@ -13,11 +13,11 @@ from mission.domain import change
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
-from workers.coding import revision
-from workers.coding.revision import Revision, TreeError
+from workers import revision
 from workers.interrupt import TimedOut
 from workers.job_context import BaseJobContext
 from workers.output_log import Log, readable
+from workers.revision import Revision, TreeError
 from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder, remove
 

@@ -61,6 +61,11 @@ class CheckKind(Kind[V]):
         return given
 
     @property
+    def label(self) -> str:
+        # `true` says nothing, and free-form data such as a schema is too long.
+        return self.key if isinstance(self.value, bool | dict) else super().label
+
+    @property
     def instructions(self) -> str:
         """What the agent or model that has to pass it is told. It has the data that the label leaves out."""
         data = self.value if isinstance(self.value, dict) else self.check.params

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from mission.domain.contexts import TaskContext
 from mission.domain.kinds import Kind, V
 from mission.domain.records import Report
-from mission.domain.values import Level, canonical
+from mission.domain.values import Level
 from mission.errors import Fault, Place
 
 if TYPE_CHECKING:
@@ -38,11 +38,6 @@ class TaskKind(Kind[V]):
     def adapter(self) -> str:
         """The name under which a pool offers it."""
         return self.key
-
-    @property
-    def label(self) -> str:
-        # The operator approves a task by its label, so that has to show all of the value.
-        return f"{self.key}: {self.value if isinstance(self.value, str) else canonical(self.value)}".strip()
 
     @property
     def least_authority(self) -> Level:

@@ -8,8 +8,8 @@ from mission.config.operator_file import Agent, Config
 from mission.errors import Refused
 from tests.support.missions import first_failure, simple
 from tests.support.repositories import ADDS, FIX, change, init_repository
-from workers.adapters import transcript
-from workers.adapters.agents import InstalledAgent
+from workers.agents import transcript
+from workers.agents.installation import InstalledAgent
 
 # It waits for the end of its input, as some real ones do, and then runs the lines of its prompt that start with `$ `.
 SCRIPT = """#!/bin/bash

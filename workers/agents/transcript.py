@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from mission.domain.records import Usage
-from workers.adapters.agents import InstalledAgent
+from workers.agents.installation import InstalledAgent
 from workers.output_log import readable
 
 Facts = dict[str, Any]

@@ -1,0 +1,1 @@
+"""Finds the operator's command-line agents, and reads what they print."""
