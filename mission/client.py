@@ -1,12 +1,12 @@
 """The Python client."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from mission.intake.submission import MissionInput
-from mission.service import Actor, Service
+from mission.service import Actor, BudgetChanges, Service
 from mission.views.status import Status
 
 
@@ -51,21 +51,13 @@ class Client:
         self._service.cancel(mission_id)
 
     def replan(
-        self,
-        mission_id: str,
-        plan: MissionInput,
-        revision: int | None = None,
-        budget: Mapping[str, object] | None = None,
+        self, mission_id: str, plan: MissionInput, revision: int | None = None, budget: BudgetChanges = None
     ) -> dict[str, str]:
         """Commit new `tasks` as `revision`, and return what becomes of each task."""
         return self._service.replan(mission_id, plan, revision, budget)
 
     def retry(
-        self,
-        mission_id: str,
-        redo: Sequence[str] = (),
-        budget: Mapping[str, object] | None = None,
-        revision: int | None = None,
+        self, mission_id: str, redo: Sequence[str] = (), budget: BudgetChanges = None, revision: int | None = None
     ) -> dict[str, str]:
         """Commit the same plan as a new revision. What is done is kept, unless it is in `redo`."""
         return self._service.retry(mission_id, [redo] if isinstance(redo, str) else redo, budget, revision)

@@ -46,8 +46,8 @@ class Stack:
 
     def start_roles(self, launch: Launch) -> None:
         self.stop_roles()
-        with self._ledger.transaction() as connection:
-            maintenance.reset_fleet(connection)
+        with self._ledger.transaction() as session:
+            maintenance.reset_fleet(session)
         try:
             # With work to resume the scheduler comes last, or it would block that work for want of a worker.
             for group in (ROLES[:-1], ROLES[-1:]) if self.busy() else (ROLES,):
@@ -84,16 +84,16 @@ class Stack:
         self.dashboard = web_address.link(web_address.LOOPBACK, port, None if given else token)
 
     def _registered(self, role: str) -> bool:
-        with self._ledger.transaction() as connection:
-            return any(member.role == role for member in membership.members(connection))
+        with self._ledger.transaction() as session:
+            return any(member.role == role for member in membership.members(session))
 
     def busy(self) -> bool:
-        with self._ledger.transaction() as connection:
-            return queries.any_active(connection)
+        with self._ledger.transaction() as session:
+            return queries.any_active(session)
 
     def unfinished(self) -> bool:
-        with self._ledger.transaction() as connection:
-            return queries.any_unfinished(connection)
+        with self._ledger.transaction() as session:
+            return queries.any_unfinished(session)
 
     def restart_dead(self) -> None:
         self.start_servers()

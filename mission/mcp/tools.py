@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable
+from itertools import chain
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
@@ -109,14 +110,13 @@ def _status(state: State) -> ToolResult:
 
 
 def _redact_hidden(answer: ToolResult) -> ToolResult:
-    holders = [(answer, "checks"), *((each, "checks") for each in answer["deliverables"].values())]
-    for holder, key in [*holders, *((task, "evidence") for task in answer.get("tasks", {}).values())]:
-        holder[key] = [
-            Evidence(kind="check", label="a hidden check", result=item["result"], hidden=True).model_dump(mode="json")
-            if item["hidden"]
-            else item
-            for item in holder[key]
-        ]
+    """Blank all but the result of each hidden check."""
+    lists = [each["checks"] for each in (answer, *answer["deliverables"].values())]
+    for item in chain(*lists, *(task["evidence"] for task in answer.get("tasks", {}).values())):
+        if item["hidden"]:
+            blank = Evidence(kind="check", label="a hidden check", result=item["result"], hidden=True)
+            item.clear()
+            item.update(blank.model_dump(mode="json"))
     return answer
 
 

@@ -12,9 +12,9 @@ from mission.rules.replay import AuditFailure, compare
 
 def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[Audited, list[StoredEvent]]:
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
-    with ledger.transaction(snapshot=True) as connection:
-        entries = list(queries.entries(connection, mission_id))
-        unit = unit_of_work.UnitOfWork(connection)
+    with ledger.transaction(snapshot=True) as session:
+        entries = list(queries.entries(session, mission_id))
+        unit = unit_of_work.UnitOfWork(session)
         try:
             unit.read([mission_id])
             mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]

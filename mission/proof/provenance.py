@@ -13,7 +13,7 @@ from mission.rules.state import State
 from mission.views.status import AUTHORS, build_status, latest_judged_attempt
 
 
-def trace(connection: LedgerSession, state: State, name: str) -> Iterator[str]:
+def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
     status, mission_id = build_status(state), state.mission.id
     if name not in status.deliverables:
         remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
@@ -27,7 +27,7 @@ def trace(connection: LedgerSession, state: State, name: str) -> Iterator[str]:
         step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
         yield f"task {task}: {status.tasks[task].status}"
         yield f"  {step.task.label}"
-        yield from map(_attempt, queries.started_attempts(connection, mission_id, task))
+        yield from map(_attempt, queries.started_attempts(session, mission_id, task))
         if judged and judged.report:
             own = (item for item in judged.evidence if item.key and not item.deliverable)
             yield from (f"  {item.result}: {item.label}" for item in own)

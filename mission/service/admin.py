@@ -15,8 +15,8 @@ class Admin:
 
     def check_ledger(self) -> str:
         """Return the schema's revision. Raises unless the ledger answers and has this release's schema."""
-        with self._backend.ledger().transaction() as connection:
-            schema_version.require_current(connection)
+        with self._backend.ledger().transaction() as session:
+            schema_version.require_current(session)
         return schema_version.REVISION
 
     def migrate(self) -> bool:
@@ -30,8 +30,8 @@ class Admin:
 
     def prune(self, age: timedelta, dry_run: bool) -> tuple[int, int, int]:
         """Delete old missions and unused artifacts. Return how many of each, and the artifacts' bytes."""
-        with self._backend.ledger().transaction() as connection:
-            return maintenance.prune(connection, age, dry_run)
+        with self._backend.ledger().transaction() as session:
+            return maintenance.prune(session, age, dry_run)
 
     def metrics(self) -> bytes:
         # Only the web server needs Prometheus's client, which is slow to import.

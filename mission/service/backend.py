@@ -48,8 +48,8 @@ class Backend:
                     log.warning("%s", self._stack.warning)
                 self._last_warning = self._stack.warning
             if not self._schema_checked:
-                with self._ledger.transaction() as connection:
-                    schema_version.require_current(connection)
+                with self._ledger.transaction() as session:
+                    schema_version.require_current(session)
                 self._schema_checked = True
         return self._ledger
 
@@ -68,8 +68,8 @@ class Backend:
     @contextmanager
     def snapshot(self, id_prefix: str) -> Iterator[tuple[LedgerSession, State]]:
         """Open one mission in a read-only transaction."""
-        with self.ledger().transaction(snapshot=True) as connection:
-            yield connection, unit_of_work.read_state(connection, queries.resolve(connection, id_prefix))
+        with self.ledger().transaction(snapshot=True) as session:
+            yield session, unit_of_work.read_state(session, queries.resolve(session, id_prefix))
 
     def notify_fleet(self, state: State) -> None:
         """Send the messages that a committed change made due."""

@@ -55,25 +55,25 @@ class Dashboard:
     def inbox(self) -> list[tuple[MissionRow, list[BlockerView]]]:
         """List the missions that wait for something, each with its first few blockers."""
         found = []
-        with self._backend.ledger().transaction(snapshot=True) as connection:
-            for mission_id in listings.waiting_missions(connection, MOST_WAITING):
-                state = unit_of_work.read_state(connection, mission_id)
-                tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, 3))
+        with self._backend.ledger().transaction(snapshot=True) as session:
+            for mission_id in listings.waiting_missions(session, MOST_WAITING):
+                state = unit_of_work.read_state(session, mission_id)
+                tasks = state.tasks(listings.blocked_task_ids(session, state.mission, 3))
                 found.append((state.mission, list_blockers(state.mission, tasks)))
         return found
 
     def mission(self, mission_id: str, search: Search, limit: int) -> PageData:
         """Read a mission's page, with up to `limit` of the tasks that `search` finds."""
-        with self._backend.snapshot(mission_id) as (connection, state):
+        with self._backend.snapshot(mission_id) as (session, state):
             row = state.mission
-            groups = listings.task_counts_by_group(connection, row)
+            groups = listings.task_counts_by_group(session, row)
             counts = sum(map(Counter, groups.values()), Counter[str]())
-            listed = listings.tasks(connection, row, search.text, search.status, (search.page - 1) * limit, limit + 1)
+            listed = listings.tasks(session, row, search.text, search.status, (search.page - 1) * limit, limit + 1)
             if drawn := counts.total() <= MOST_DRAWN:
                 status = build_status(state)
             else:
-                failed = (each.id for each in listings.tasks(connection, row, "", "failed", 0, MOST_WAITING))
-                status = build_status(state, [*listings.blocked_task_ids(connection, row, MOST_WAITING), *failed])
+                failed = (each.id for each in listings.tasks(session, row, "", "failed", 0, MOST_WAITING))
+                status = build_status(state, [*listings.blocked_task_ids(session, row, MOST_WAITING), *failed])
             largest = sorted(groups, key=lambda group: -sum(groups[group].values()))[:MOST_GROUPS]
             return {
                 "mission": row,
@@ -89,14 +89,14 @@ class Dashboard:
                 "search": search,
                 "listed": listed[:limit],
                 "more": len(listed) > limit,
-                **_timeline(listings.latest_attempts(connection, row.id, MOST_TIMED)[::-1], state.now),
-                "revisions": _revisions(listings.revision_events(connection, row.id)),
+                **_timeline(listings.latest_attempts(session, row.id, MOST_TIMED)[::-1], state.now),
+                "revisions": _revisions(listings.revision_events(session, row.id)),
             }
 
     def task(self, mission_id: str, name: str) -> PageData:
         store = self._backend.ledger().artifacts
-        with self._backend.snapshot(mission_id) as (connection, state):
-            attempts = queries.started_attempts(connection, state.mission.id, name)
+        with self._backend.snapshot(mission_id) as (session, state):
+            attempts = queries.started_attempts(session, state.mission.id, name)
             # A task that a replan has dropped keeps its attempts.
             planned = state.tasks([name]) if attempts else [known_task(state, name)]
             status, step = build_status(state, [name]), state.step(name) if planned else None
@@ -104,7 +104,7 @@ class Dashboard:
             logs = {}
             for each in shown:
                 stored = each.report and each.report.log
-                whole = b"".join(store.read(stored)) if stored else live_logs.read(connection, each.token, 0)
+                whole = b"".join(store.read(stored)) if stored else live_logs.read(session, each.token, 0)
                 logs[each.token] = whole[-LOG_TAIL_BYTES:].decode(errors="replace"), len(whole) > LOG_TAIL_BYTES
             neighbours = [*step.after[:MOST_NEIGHBOURS], *step.dependents[:MOST_NEIGHBOURS]] if step else []
             blockers = [each for each in status.blockers if each.task == name]

@@ -58,9 +58,9 @@ def _sandbox(settings: Settings) -> str:
 
 
 def _ledger(settings: Settings) -> str:
-    with Ledger(settings.database_url or "").transaction() as connection:
-        schema_version.require_current(connection)
-        present = {member.role for member in membership.members(connection) if member.present}
+    with Ledger(settings.database_url or "").transaction() as session:
+        schema_version.require_current(session)
+        present = {member.role for member in membership.members(session) if member.present}
     absent = [f"`mission {role}`" for role in ("scheduler", "verifier", "worker") if role not in present]
     warning = f"; no work will finish until you start {', '.join(absent)}" if absent else ""
     return f"schema {schema_version.REVISION}{warning}"

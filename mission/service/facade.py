@@ -54,15 +54,15 @@ class Service:
             weak_checks.require_failable_checks(given, self.settings)
             ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
             request = given.request
-            with ledger.transaction() as connection:
-                if (owner := unit_of_work.reserve_mission(connection, mission_id, key)) != mission_id:
-                    _require_same_mission(connection, owner, given)
+            with ledger.transaction() as session:
+                if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
+                    _require_same_mission(session, owner, given)
                     return owner
                 # An MCP client is yet to say whether its plan calls a model.
                 tasks = [] if request.author == "mcp" else given.tasks
-                _require_prices(connection, request.specification, tasks, request.specification.budget)
-                ledger.artifacts.put(connection, {mission_id: given.paths(request.blobs)})
-                with unit_of_work.lock_state(connection, mission_id) as state:
+                _require_prices(session, request.specification, tasks, request.specification.budget)
+                ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
+                with unit_of_work.lock_state(session, mission_id) as state:
                     operator_commands.create(state, request, given.plan, key, self.actor.name, usage)
             self._backend.notify_fleet(state)
         return mission_id
@@ -91,10 +91,10 @@ class Service:
         author = self.actor.trust.author or "model"
         with (
             self._read_plan(mission_id, {"tasks": tasks}) as (seen, given),
-            self._locked(seen.mission.id, given.paths()) as (connection, state),
+            self._locked(seen.mission.id, given.paths()) as (session, state),
         ):
-            policy_asks = plans_wait(membership.members(connection), Config.load(self.settings.config).policy)
-            _require_prices(connection, seen.request.specification, given.tasks, state.mission.budget)
+            policy_asks = plans_wait(membership.members(session), Config.load(self.settings.config).policy)
+            _require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self.actor.name, policy_asks)
 
@@ -149,10 +149,10 @@ class Service:
     ) -> Iterator[tuple[LedgerSession, State]]:
         """Lock a mission, commit the caller's changes and notify the fleet. A new plan's files are stored first."""
         ledger = self._backend.ledger(for_work=plan_files is not None)
-        with ledger.transaction() as connection:
-            ledger.artifacts.put(connection, {mission_id: plan_files or {}})
-            with unit_of_work.lock_state(connection, mission_id) as state:
-                yield connection, state
+        with ledger.transaction() as session:
+            ledger.artifacts.put(session, {mission_id: plan_files or {}})
+            with unit_of_work.lock_state(session, mission_id) as state:
+                yield session, state
         self._backend.notify_fleet(state)
 
     def _revise(
@@ -167,20 +167,20 @@ class Service:
     ) -> dict[str, str]:
         """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
         revision = seen.mission.revision + 1 if revision is None else revision
-        with self._locked(seen.mission.id, plan_files) as (connection, state):
+        with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
-            _require_prices(connection, state.request.specification, tasks, limits or state.mission.budget)
+            _require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
             return operator_commands.replan(state, plan, revision, self.actor.name, redo, limits, author)
 
 
-def _require_same_mission(connection: LedgerSession, mission_id: str, given: Submission) -> None:
-    first = [entry.event() for entry in queries.event_page(connection, mission_id, 0, most=2)]
+def _require_same_mission(session: LedgerSession, mission_id: str, given: Submission) -> None:
+    first = [entry.event() for entry in queries.event_page(session, mission_id, 0, most=2)]
     if not operator_commands.is_same_submission(first[0], first[-1], given.request, given.plan):
         raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")
 
 
 def _require_prices(
-    connection: LedgerSession, specification: Specification, tasks: list[Task] | None, budget: Budget
+    session: LedgerSession, specification: Specification, tasks: list[Task] | None, budget: Budget
 ) -> None:
     if budget.usd is not None and gateway.is_needed(specification, tasks):
-        gateway.require_prices(budget, (member.model for member in membership.members(connection) if member.present))
+        gateway.require_prices(budget, (member.model for member in membership.members(session) if member.present))

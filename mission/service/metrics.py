@@ -25,12 +25,12 @@ def render(ledger: Ledger) -> bytes:
 
 
 def _collect(ledger: Ledger) -> Iterator[Metric]:
-    with ledger.transaction(snapshot=True) as connection:
-        attempts = Counter(aggregates.attempt_counts(connection))
-        missions = Counter(aggregates.mission_counts(connection))
-        backlog, unsent = aggregates.task_counts(connection), aggregates.unsent_notices(connection)
-        histograms = {span: aggregates.histogram(connection, span) for span in HISTOGRAMS}
-        present = [member for member in membership.members(connection) if member.present]
+    with ledger.transaction(snapshot=True) as session:
+        attempts = Counter(aggregates.attempt_counts(session))
+        missions = Counter(aggregates.mission_counts(session))
+        backlog, unsent = aggregates.task_counts(session), aggregates.unsent_notices(session)
+        histograms = {span: aggregates.histogram(session, span) for span in HISTOGRAMS}
+        present = [member for member in membership.members(session) if member.present]
     backlog |= {status: attempts[status] for status in ("claimed", "running", "reported")}
     yield _gauge("backlog_tasks", "Tasks of open missions that are yet to be judged.", "state", backlog)
     states = {state: missions[state] for state in ("created", "running", "blocked", *get_args(Outcome))}

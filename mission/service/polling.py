@@ -50,17 +50,17 @@ def wait(backend: Backend, mission_id: str, timeout: float | None, observer: Obs
     def poll() -> Status | None:
         nonlocal blocked_since
         ledger, now = backend.ledger(), time.monotonic()
-        with ledger.transaction(snapshot=True) as connection:
-            state = unit_of_work.read_state(connection, mission_id)
+        with ledger.transaction(snapshot=True) as session:
+            state = unit_of_work.read_state(session, mission_id)
             mission, finished = state.mission, False
             if observer and mission.seq > observer.last_seq:
-                finished = observer.update(mission, list(queries.entries(connection, mission_id, observer.last_seq)))
+                finished = observer.update(mission, list(queries.entries(session, mission_id, observer.last_seq)))
             stuck = mission.status == "blocked" or (mission.status == "created" and not mission.consulting)
             blocked_since = (blocked_since or now) if stuck else None
             if blocked_since and not finished:
                 within_grace = now < min(blocked_since + FLEET_GRACE_SECONDS, deadline)
                 lacks_a_model = mission.blocker and mission.blocker.on_fleet
-                finished = not (within_grace and (lacks_a_model or queries.waits_for_fleet(connection, mission_id)))
+                finished = not (within_grace and (lacks_a_model or queries.waits_for_fleet(session, mission_id)))
             return build_status(state) if finished or mission.outcome else None
 
     while (status := _retry_while_unavailable(backend, poll, deadline)) is None:
@@ -79,12 +79,12 @@ def logs(
     closed: set[str] = set()
 
     def poll() -> tuple[list[tuple[AttemptRow, bytes]], bool]:
-        with backend.snapshot(mission_id) as (connection, state):
-            attempts = queries.started_attempts(connection, mission_id, task)
+        with backend.snapshot(mission_id) as (session, state):
+            attempts = queries.started_attempts(session, mission_id, task)
             # A task that a replan has dropped keeps its logs.
             planned = state.tasks([task]) if attempts else [known_task(state, task)]
             wanted = [each for each in attempts if number in (None, each.number) and each.token not in closed]
-            live = [(each, live_logs.read(connection, each.token, sent.get(each.token, 0))) for each in wanted]
+            live = [(each, live_logs.read(session, each.token, sent.get(each.token, 0))) for each in wanted]
             active = any(row.status not in ("done", "failed", "cancelled") and not row.cause for row in planned)
             return live, active and state.mission.status == "running"
 

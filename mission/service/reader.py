@@ -43,8 +43,8 @@ class Reader:
 
     def resolve(self, id_prefix: str, for_work: bool = False) -> str:
         """Return a mission's whole id. `for_work` also gives the local stack this process's settings."""
-        with self._backend.ledger(for_work).transaction() as connection:
-            return queries.resolve(connection, id_prefix)
+        with self._backend.ledger(for_work).transaction() as session:
+            return queries.resolve(session, id_prefix)
 
     def view(self, mission_id: str, build: Callable[[State], T]) -> T:
         """Call `build` on a snapshot of the mission, and return its result."""
@@ -69,8 +69,8 @@ class Reader:
             yield from page
 
     def event_page(self, whole_id: str, after: int) -> list[dict[str, Any]]:
-        with self._backend.ledger().transaction() as connection:
-            page = queries.event_page(connection, whole_id, after)
+        with self._backend.ledger().transaction() as session:
+            page = queries.event_page(session, whole_id, after)
         return [
             {"seq": e.seq, "type": e.type, "at": e.at.astimezone(UTC).isoformat(), **json.loads(e.body), "hash": e.hash}
             for e in page
@@ -78,17 +78,17 @@ class Reader:
 
     def missions(self, limit: int, text: str = "", status: str = "", before: str = "") -> list[MissionRow]:
         """List missions, newest first. `text` is part of an objective, or the start of an id."""
-        with self._backend.ledger().transaction() as connection:
-            return listings.missions(connection, limit, text.strip(), status, before)
+        with self._backend.ledger().transaction() as session:
+            return listings.missions(session, limit, text.strip(), status, before)
 
     def fleet(self, for_work: bool = False) -> Fleet:
-        with self._backend.ledger(for_work).transaction(snapshot=True) as connection:
-            running = scheduling.running_by_worker(connection)
-            return Fleet(membership.members(connection), running, membership.scores(connection))
+        with self._backend.ledger(for_work).transaction(snapshot=True) as session:
+            running = scheduling.running_by_worker(session)
+            return Fleet(membership.members(session), running, membership.scores(session))
 
     def find_artifact(self, whole_id: str, sha256: str) -> Blob:
-        with self._backend.ledger().transaction() as connection:
-            if (blob := listings.find_artifact(connection, whole_id, sha256)) is None:
+        with self._backend.ledger().transaction() as session:
+            if (blob := listings.find_artifact(session, whole_id, sha256)) is None:
                 raise Unknown(f"mission {whole_id} holds no artifact {sha256}")
         return blob
 
@@ -114,5 +114,5 @@ class Reader:
         return audited
 
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:
-        with self._backend.snapshot(mission_id) as (connection, state):
-            return list(provenance.trace(connection, state, deliverable))
+        with self._backend.snapshot(mission_id) as (session, state):
+            return list(provenance.trace(session, state, deliverable))

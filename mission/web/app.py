@@ -55,13 +55,12 @@ def _handle_error(request: Request, error: Exception) -> Response:
         response = error_reply(request, error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
-    if isinstance(error, RequestValidationError | Invalid):
-        if isinstance(error, Invalid):
-            faults = list(map(str, error.faults))
-        else:
-            faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
-            if isinstance(error.body, bytes):
-                faults = ["send JSON, with the header `Content-Type: application/json`"]
+    if isinstance(error, Invalid):
+        return error_reply(request, 422, str(error), list(map(str, error.faults)))
+    if isinstance(error, RequestValidationError):
+        faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+        if isinstance(error.body, bytes):
+            faults = ["send JSON, with the header `Content-Type: application/json`"]
         return error_reply(request, 422, "\n".join(faults), faults)
     code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
     return error_reply(request, code, str(error))
