@@ -1,6 +1,7 @@
 """The data that each of the dashboard's pages shows, read from one snapshot of the ledger."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -135,7 +136,7 @@ def _files_to_confirm(state: State, blockers: list[BlockerView]) -> dict[str | N
     return found
 
 
-def _timeline(attempts: list[AttemptRow], now: datetime) -> PageData:
+def _timeline(attempts: Sequence[AttemptRow], now: datetime) -> PageData:
     began = min((each.claimed_at for each in attempts), default=now)
     span = max((each.ended_at or now for each in attempts), default=now) - began or timedelta(seconds=1)
     bars = []

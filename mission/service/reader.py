@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -28,7 +28,7 @@ T = TypeVar("T")
 class Fleet(NamedTuple):
     members: list[Member]
     # How many tasks each worker is running.
-    running: dict[str, int]
+    running: dict[str | None, int]
     # By pool and adapter.
     scores: dict[tuple[str, str], float]
 
@@ -76,7 +76,7 @@ class Reader:
             for e in page
         ]
 
-    def missions(self, limit: int, text: str = "", status: str = "", before: str = "") -> list[MissionRow]:
+    def missions(self, limit: int, text: str = "", status: str = "", before: str = "") -> Sequence[MissionRow]:
         """List missions, newest first. `text` is part of an objective, or the start of an id."""
         with self._backend.ledger().transaction() as session:
             return listings.missions(session, limit, text.strip(), status, before)

@@ -43,6 +43,6 @@ def _init_repository(folder: str) -> None:
 
 def schema() -> None:
     """Print the mission file's JSON Schema, for an editor."""
-    from mission.intake.json_schema import editor_schema
+    from mission.intake.editor_schema import editor_schema
 
     print(json.dumps(editor_schema(), indent=2))
