@@ -8,13 +8,14 @@
 
 import os
 import signal
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from mission.local import control
 from mission.local.home import Home
 from tests.support.fleet import Fleet
+from tests.support.forking import preload_model_libraries
 from tests.support.memory_project import MemoryProject
 from tests.support.paths import PLUGINS
 from tests.support.postgres import PostgresServer, copy_cluster, make_cluster
@@ -26,6 +27,17 @@ from tests.support.web import WebClient
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Many container images set this, and every process under test would then compile an edited module again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Put the slow tests first, and a shared stack's tests on few pytest-xdist workers, as each starts its own."""
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+    for item in items:
+        if "model" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("model"))
+        elif "shared_settings" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("mission" if item.nodeid.startswith("tests/mission/") else "rest"))
 
 
 @pytest.fixture
@@ -42,16 +54,31 @@ def empty_cluster(tmp_path_factory):
     return home
 
 
-def _stack_settings(tmp_path_factory, empty_cluster):
-    """The variables of one local stack, which starts when a test first needs it."""
-    home = Home(tmp_path_factory.mktemp("stack"))
-    copy_cluster(empty_cluster, home)
-    yield {"MISSION_HOME": home.root, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
-    control.stop(home)
+@contextmanager
+def stack_settings(folder, empty_cluster):
+    """Yield the variables of a local stack in `folder`, and stop that stack afterwards."""
+    copy_cluster(empty_cluster, home := Home(folder))
+    try:
+        yield {"MISSION_HOME": folder, "MISSION_PLUGINS": PLUGINS, "MISSION_LEASE_SECONDS": 10}
+    finally:
+        control.stop(home)
 
 
-shared_settings = pytest.fixture(_stack_settings, scope="session", name="shared_settings")
-model_settings = pytest.fixture(_stack_settings, scope="session", name="model_settings")
+@pytest.fixture(scope="session")
+def shared_settings(tmp_path_factory, empty_cluster):
+    """The real executable starts this stack, so most tests run on roles that were started as a user's are."""
+    with stack_settings(tmp_path_factory.mktemp("stack"), empty_cluster) as settings:
+        starter = Project(tmp_path_factory.mktemp("starter"), **settings)
+        starter.forks = False
+        starter.cli("list")
+        yield settings
+
+
+@pytest.fixture(scope="session")
+def model_settings(tmp_path_factory, empty_cluster, model_server):
+    with stack_settings(tmp_path_factory.mktemp("stack"), empty_cluster) as settings:
+        ModelProject(tmp_path_factory.mktemp("starter"), model_server, **settings).cli("list")
+        yield settings
 
 
 @pytest.fixture
@@ -70,6 +97,7 @@ def web(tmp_path_factory, shared_settings):
 
 @pytest.fixture(scope="session")
 def model_server(tmp_path_factory):
+    preload_model_libraries()
     with ScriptedModel(tmp_path_factory.mktemp("empty home")) as server:
         yield server
 
@@ -96,18 +124,19 @@ def service():
 
 @pytest.fixture
 def first_use(tmp_path):
-    """A project whose MISSION_HOME doesn't exist yet, at a path too long for a socket."""
+    """A project whose MISSION_HOME doesn't exist yet, at a path too long for a socket. It runs the real executable."""
     home = Home(tmp_path / ("a long, long home " * 6).strip())
     with closing(Project(tmp_path / "a project", MISSION_HOME=home.root)) as project:
-        project.home = home
+        project.home, project.forks = home, False
         yield project
     control.stop(home)
 
 
 @pytest.fixture
 def isolated(first_use, empty_cluster):
-    """As `first_use`, with initdb already done. Its local stack isn't running yet."""
+    """As `first_use`, with initdb already done and with commands forked. Its local stack isn't running yet."""
     copy_cluster(empty_cluster, first_use.home)
+    first_use.forks = True
     return first_use
 
 

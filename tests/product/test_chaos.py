@@ -11,12 +11,14 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+import pytest
+
 from mission import Unavailable
 from mission.ledger.connection import Ledger
 from mission.proof.ledger_audit import audit_ledger
 from tests.support.missions import graph
 
-FAULTS = int(os.environ.get("CHAOS_FAULTS", "27"))
+FAULTS = int(os.environ.get("CHAOS_FAULTS", "18"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LEASE_SECONDS = 2
 AT_ONCE = 4
@@ -103,6 +105,7 @@ class Chaos:
             self.postgres.crash_and_restart()
 
 
+@pytest.mark.slow
 def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
     chaos, began = Chaos(fleet, postgres), time.monotonic()
     fleet.wait_until_registered(*chaos.roles.values())

@@ -42,6 +42,7 @@ def connects(url):
         return True
 
 
+@pytest.mark.slow
 def test_composes_own_commands_and_passwords_run_a_mission(fleet):
     compose = [optional_program("docker-compose"), "--profile", "cli", "config", "--format", "json"]
     for name in ("docker-compose.yml", "Dockerfile", "Makefile"):
@@ -155,6 +156,7 @@ def test_flower_is_on_loopback_and_capped_and_shows_workers_queues_and_tasks(fle
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can join network namespaces with veth pairs")
+@pytest.mark.slow
 def test_workers_on_separate_networks_share_no_folder_and_one_that_is_cut_off_changes_nothing(
     fleet, postgres, tmp_path_factory
 ):

@@ -250,6 +250,7 @@ def test_a_command_has_part_of_etc_and_can_change_none_of_it(project):
 
 
 def test_nothing_turns_verification_off(project):
+    project.forks = False
     from mission.config.operator_file import Config
     from mission.config.settings import Settings
     from mission.domain.fleet import Policy

@@ -37,6 +37,7 @@ def installed(folder):
     return place / "bin"
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(first_use, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
     first_use.write({"invoice.yaml": re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1], "sign_in.py": SIGN_IN})

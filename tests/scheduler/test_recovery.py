@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 import psutil
+import pytest
 
 from mission.domain.records import Evidence
 from mission.ledger import leases, unit_of_work
@@ -25,6 +26,7 @@ def calls(folder):
     return len((folder / "calls").read_text().split()) if (folder / "calls").exists() else 0
 
 
+@pytest.mark.slow
 def test_a_task_that_runs_ten_leases_and_is_delivered_again_runs_once(fleet, tmp_path):
     fleet.start_all(MISSION_LEASE_SECONDS=1.5)
     mission_id = fleet.submit(simple(**gated(tmp_path, uses="write")))
@@ -159,6 +161,7 @@ def test_a_frozen_worker_loses_its_task_and_changes_nothing_when_it_thaws(fleet)
 
 
 def test_a_lost_attempt_that_changes_things_runs_again_unasked_only_if_idempotent(fleet):
+    fleet.forks = False
     fleet.write({"lax.toml": '[policy]\napproval_from = "never"'})
     lax = {"MISSION_CONFIG": fleet.folder / "lax.toml"}
     _, _, worker = fleet.start_all(**lax)

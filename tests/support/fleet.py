@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from unittest import mock
 
 import psutil
@@ -95,25 +95,17 @@ class Fleet(Project):
         words = [name, *map(str, arguments)]
         if prefix or not self.forks:
             return self.launch_program(name, [*prefix, MISSION, *words], env)
-        log = self._new_log(name)
-        process = ForkedProcess(*role_command(*words), cwd=log.parent, env=env, stdout=log, stderr=log)
-        self.roles.append(RoleProcess(process, log))
-        return self.roles[-1]
+        return self._keep(name, partial(ForkedProcess, *role_command(*words), env=env))
 
     def launch_program(self, name, command, env=None):
         """Start any program, to be killed with the fleet."""
-        log = self._new_log(name)
-        with log.open("ab") as output:
-            process = subprocess.Popen(
-                command, env=env or self.env, cwd=log.parent, stdout=output, stderr=output, preexec_fn=die_with_parent
-            )
-        self.roles.append(RoleProcess(process, log))
-        return self.roles[-1]
+        return self._keep(name, partial(subprocess.Popen, command, env=env or self.env, preexec_fn=die_with_parent))
 
-    def _new_log(self, name):
+    def _keep(self, name, start):
         log = self.folder.parent / f"{name}-{len(self.roles)}.log"
-        log.write_bytes(b"")
-        return log
+        with log.open("wb") as output:
+            self.roles.append(RoleProcess(start(cwd=log.parent, stdout=output.fileno(), stderr=output.fileno()), log))
+        return self.roles[-1]
 
     def wait_until_registered(self, *roles):
         def known(role):

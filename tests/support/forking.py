@@ -13,25 +13,30 @@ import runpy
 import signal
 import subprocess
 import sys
-import tempfile
 import traceback
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
 
 from mission.system.linux import die_with_parent
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.support.preload"])
+PRELOAD = "tests.support.preload"
+CONTEXT.set_forkserver_preload([PRELOAD])
 PYTHON_MODULE = [sys.executable, "-P", "-m"]
 GC_THRESHOLD = gc.get_threshold()
 
 
 class ForkedProcess:
-    """The part of `subprocess.Popen` that the tests use. `stdout` and `stderr` are paths, and stdin is empty."""
+    """The part of `subprocess.Popen` that the tests use. A stream is `PIPE`, `DEVNULL` or a descriptor."""
 
-    def __init__(self, module, arguments, *, cwd, env, stdout, stderr):
+    def __init__(self, module, arguments, *, cwd, env, stdin=subprocess.DEVNULL, stdout, stderr, errors=None):
         self.args = [module, *map(str, arguments)]
-        self._process = CONTEXT.Process(target=_enter, args=(self.args, cwd, env, stdout, stderr))
+        own_ends, child_ends = zip(*map(_connect, (stdin, stdout, stderr), "wrr", [errors] * 3), strict=True)
+        self.stdin, self.stdout, self.stderr = own_ends
+        self._process = CONTEXT.Process(target=_enter, args=(self.args, cwd, env, child_ends))
         self._process.start()
+        for end in child_ends:
+            end.close()
         self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
 
     def poll(self):
@@ -39,24 +44,50 @@ class ForkedProcess:
 
     returncode = property(poll)
 
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
+
     def wait(self, timeout=None):
         self._process.join(timeout)
         if self.returncode is None:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
 
+    def communicate(self, text="", timeout=None):
+        """Send `text`, wait for the process to end, and return what it printed. Kill it if the time runs out."""
+        with ThreadPoolExecutor() as threads:
+            printed = [threads.submit(_read_all, stream) for stream in (self.stdout, self.stderr)]
+            if self.stdin:
+                with self.stdin:
+                    self.stdin.write(text)
+            try:
+                self.wait(timeout)
+            finally:
+                self.kill()
+        return tuple(each.result() for each in printed)
 
-def run(module, arguments, *, cwd, env, timeout):
-    """Do what `subprocess.run` does when it captures text."""
-    with tempfile.TemporaryDirectory() as folder:
-        stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
-        process = ForkedProcess(module, arguments, cwd=cwd, env=env, stdout=stdout, stderr=stderr)
-        try:
-            process.wait(timeout)
-        finally:
-            process.kill()
-        printed = (path.read_text(errors="surrogateescape") for path in (stdout, stderr))
-        return subprocess.CompletedProcess(process.args, process.returncode, *printed)
+
+def _connect(stream, own_mode, errors):
+    """Return the test's end of a stream, if it is a pipe, and the child's. A Connection can be sent to the server."""
+    if stream == subprocess.PIPE:
+        reader, writer = os.pipe()
+        own, childs = (reader, writer) if own_mode == "r" else (writer, reader)
+        return os.fdopen(own, own_mode, errors=errors), Connection(childs)
+    return None, Connection(os.open(os.devnull, os.O_RDWR) if stream == subprocess.DEVNULL else os.dup(stream))
+
+
+def _read_all(stream):
+    if stream:
+        with stream:
+            return stream.read()
+    return None
+
+
+def preload_model_libraries():
+    """Have the server import these too, unless it has started. They take seconds, and only tests of models use them."""
+    libraries = ["genai_prices.data", "pydantic_ai.direct", "pydantic_ai.models.anthropic", "pydantic_ai.models.openai"]
+    CONTEXT.set_forkserver_preload([*libraries, "openai.resources.chat", PRELOAD])
 
 
 class ForkingPopen(subprocess.Popen):
@@ -76,13 +107,12 @@ class ForkingPopen(subprocess.Popen):
         super().__init__(args, env=env, preexec_fn=in_place_of_exec if forks else preexec_fn, **options)
 
 
-def _enter(argv, cwd, env, stdout, stderr):
+def _enter(argv, cwd, env, streams):
     die_with_parent()
     os.chdir(cwd)
-    appending = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-    for number, (path, flags) in enumerate([(os.devnull, os.O_RDONLY), (stdout, appending), (stderr, appending)]):
-        os.dup2(opened := os.open(path, flags, 0o600), number)
-        os.close(opened)
+    for number, stream in enumerate(streams):
+        with stream:
+            os.dup2(stream.fileno(), number)
     subprocess.Popen = ForkingPopen
     _run_module(argv, env)
 

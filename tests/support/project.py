@@ -6,7 +6,8 @@ import subprocess
 from unittest import mock
 
 from mission import Client
-from tests.support import forking
+from mission.system.linux import die_with_parent
+from tests.support.forking import ForkedProcess
 from tests.support.paths import MISSION
 from tests.support.waiting import TIMEOUT_SECONDS, eventually
 
@@ -14,7 +15,7 @@ from tests.support.waiting import TIMEOUT_SECONDS, eventually
 class Project:
     """A user's folder and shell."""
 
-    # False runs each command and role by the real executable, which costs a second or two each time.
+    # A test sets this to False to run each command and role by the real executable, which takes seconds each time.
     forks = True
 
     def __init__(self, folder, **variables):
@@ -72,20 +73,23 @@ class Project:
 
     def cli(self, *arguments, code=0, **variables):
         """Run a `mission` command to its end, and require its exit code unless `code` is None."""
-        where = {"cwd": self.folder, "env": self.env | variables}
-        if self.forks:
-            done = forking.run("mission", arguments, timeout=TIMEOUT_SECONDS, **where)
-        else:
-            streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "errors": "surrogateescape"}
-            done = subprocess.run([MISSION, *map(str, arguments)], timeout=TIMEOUT_SECONDS, **streams, **where)
+        process = self.spawn(*arguments, env=self.env | variables, errors="surrogateescape")
+        try:
+            printed = process.communicate(timeout=TIMEOUT_SECONDS)
+        finally:
+            process.kill()
+        done = subprocess.CompletedProcess(arguments, process.returncode, *printed)
         assert code in (None, done.returncode), f"exit code {done.returncode}\n{done.stdout}\n{done.stderr}"
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     def spawn(self, *arguments, **options):
-        """Start a command by the real executable. `options` are those of `subprocess.Popen`."""
-        defaults = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([MISSION, *map(str, arguments)], cwd=self.folder, env=self.env, **defaults | options)
+        """Start a `mission` command. `options` may name its `env`, and its streams as `subprocess.Popen` takes them."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {"cwd": self.folder, "env": self.env, **streams, **options}
+        if self.forks:
+            return ForkedProcess("mission", arguments, **options)
+        return subprocess.Popen([MISSION, *map(str, arguments)], text=True, preexec_fn=die_with_parent, **options)
 
 
 class ModelProject(Project):

@@ -2,7 +2,6 @@
 
 import httpx2
 
-from mission.system.linux import die_with_parent
 from tests.support.waiting import TIMEOUT_SECONDS
 
 
@@ -10,7 +9,7 @@ class WebClient(httpx2.Client):
     """`mission web`, and a client that has its token."""
 
     def __init__(self, project):
-        self.project, self.process = project, project.spawn("web", "--port", 0, preexec_fn=die_with_parent)
+        self.project, self.process = project, project.spawn("web", "--port", 0)
         self.link = self.process.stdout.readline().split()[-1]
         self.url, _, self.token = self.link.partition("/?token=")
         super().__init__(base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=TIMEOUT_SECONDS)

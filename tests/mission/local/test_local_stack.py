@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from mission.local import control
 from tests.support.missions import simple
@@ -22,6 +23,7 @@ def pids(project):
     return hold.pids if hold else {}
 
 
+@pytest.mark.slow
 def test_two_first_commands_share_one_stack_beside_the_users_own_modules(first_use):
     trap = "raise SystemExit('the wrong module was imported')"
     first_use.write(dict.fromkeys(["tasks.py", "workers.py", "scheduler.py", "celeryconfig.py"], trap))
@@ -44,6 +46,7 @@ def test_two_first_commands_share_one_stack_beside_the_users_own_modules(first_u
     assert "not running" in first_use.cli("down").stderr
 
 
+@pytest.mark.slow
 def test_it_resumes_after_a_kill_and_after_losing_any_one_process(isolated):
     mark = unique_sleep_argument()
     isolated.env["MISSION_LEASE_SECONDS"] = "3"
@@ -66,6 +69,7 @@ def test_it_resumes_after_a_kill_and_after_losing_any_one_process(isolated):
     isolated.cli("audit", mission_id)
 
 
+@pytest.mark.slow
 def test_other_settings_restart_idle_roles_and_are_refused_by_busy_ones(isolated):
     isolated.file(simple(uses="write", **{"with": {"file": "out.txt"}}))
     blocked = json.loads(isolated.cli("run", "mission.yaml", "--json", code=3).stdout)
@@ -82,6 +86,7 @@ def test_other_settings_restart_idle_roles_and_are_refused_by_busy_ones(isolated
     assert pids(isolated)["worker"] == worker
 
 
+@pytest.mark.slow
 def test_a_command_that_only_reads_keeps_the_last_policy_and_a_worker_can_join(isolated):
     isolated.write({"strict.toml": '[policy]\nauthority = "observe"'})
     isolated.file(simple(requires="gpu"))
@@ -92,7 +97,9 @@ def test_a_command_that_only_reads_keeps_the_last_policy_and_a_worker_can_join(i
 
     lifted = isolated.cli("wait", blocked["id"], code=3)
     assert "no longer uses" in lifted.stderr
-    worker = isolated.spawn(*re.search(r"to go on: mission (worker .*)", lifted.stdout)[1].split(), stderr=None)
+    worker = isolated.spawn(
+        *re.search(r"to go on: mission (worker .*)", lifted.stdout)[1].split(), stderr=subprocess.DEVNULL
+    )
     try:
         assert isolated.wait_for_outcome(blocked["id"]).outcome == "verified"
     finally:
@@ -100,6 +107,7 @@ def test_a_command_that_only_reads_keeps_the_last_policy_and_a_worker_can_join(i
     assert worker.wait() == 0
 
 
+@pytest.mark.slow
 def test_it_exits_when_idle_unless_up_started_it(isolated):
     isolated.env["MISSION_IDLE_SECONDS"] = "1"
     isolated.file(simple("sleep 4; echo ok > out.txt"))

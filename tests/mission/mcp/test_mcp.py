@@ -7,7 +7,6 @@ from functools import partial
 import jsonschema
 import pytest
 from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
 
 from tests.support.missions import first_failure, simple
 from tests.support.paths import MISSION
@@ -42,6 +41,9 @@ class Agent:
 
 @contextmanager
 def connected(project):
+    # The SDK takes seconds to import, which every pytest-xdist worker would spend while it collects.
+    from mcp import Client, StdioServerParameters
+
     server = StdioServerParameters(command=MISSION, args=["mcp"], cwd=project.folder, env=project.env)
     with ExitStack() as stack:
         portal = stack.enter_context(start_blocking_portal())

@@ -23,7 +23,7 @@ expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
 def browser():
     program = optional_program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-gpu"])
 
 
 @pytest.fixture

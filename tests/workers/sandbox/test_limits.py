@@ -54,6 +54,7 @@ def test_a_full_disk_is_one_plain_message(project):
     assert project.output(mission_id).startswith("ok")
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(first_use):
     """Random bytes, which Postgres can't compress. The second time there is room for a table's, and not the log's."""
     first_use.write({"waits.yaml": simple(approval=True), "large": random.Random(0).randbytes(40 * 2**20)})

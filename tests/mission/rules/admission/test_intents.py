@@ -34,8 +34,8 @@ def all_in_one(last):
 
 @pytest.mark.parametrize("shape", [each, all_in_one])
 @pytest.mark.parametrize("last", ["echo 'Looks fine overall' > secrets", "true"])
-def test_an_audit_that_answers_two_of_three_names_the_third(project, shape, last):
-    status = project.run(audit(shape(last)), {"app.py": ""})
+def test_an_audit_that_answers_two_of_three_names_the_third(memory, shape, last):
+    status = memory.run(audit(shape(last)), {"app.py": ""})
     assert status.outcome == "objective_failed" and status.reason.endswith("the deliverable `secrets` did not pass")
     assert [name for name, each in status.deliverables.items() if each.status == "failed"] == ["secrets"]
 
@@ -71,9 +71,9 @@ REFUSED = [
 
 
 @pytest.mark.parametrize(("mission", "why"), REFUSED)
-def test_what_an_intent_refuses(project, mission, why):
+def test_what_an_intent_refuses(memory, mission, why):
     with pytest.raises(Invalid) as refusal:
-        project.submit(mission, {"app.py": ""})
+        memory.submit(mission, {"app.py": ""})
     assert why in str(refusal.value)
 
 
