@@ -194,6 +194,8 @@ def _tasks_added(state: State, event: e.TasksAdded) -> None:
             require(not unable, f"`{name}` needs a task that has failed")
             own = range(len(step.task.checks) if state.request.fixtures else 0)
             require(set(own) <= set(step.blind), f"the checks of `{name}` would see the fixtures")
+            fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
+            require(fixtures.isdisjoint(blob.sha256 for blob in step.files.values()), f"`{name}` would get a fixture")
         elif state.task(name).status != "pending":
             same = step.model_copy(update={"dependents": state.step(name).dependents})
             require(canonical(same) == canonical(state.step(name)), f"it would change `{name}`, which is not pending")
