@@ -10,6 +10,8 @@ from mission.rules.replay import compare, replay
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
 
+TICK = timedelta(microseconds=1)
+
 
 class MemoryMission:
     """Stands in for the ledger: `change` is a transaction, and `audit` replays all that was committed.
@@ -19,12 +21,12 @@ class MemoryMission:
             operator_commands.create(state, request, plan, None, "test")
         mission.audit()
 
-    Its clock moves by a millisecond with each transaction, and otherwise only by `pass_time`.
+    Its clock moves by TICK with each transaction, and otherwise only by `pass_time`.
     """
 
-    def __init__(self):
-        self.row = MissionRow(id=secrets.token_hex(8))
-        self.id, self.now, self.history = self.row.id, datetime.now(UTC), []
+    def __init__(self, mission_id=None, now=None):
+        self.row = MissionRow(id=mission_id or secrets.token_hex(8))
+        self.id, self.now, self.history = self.row.id, now or datetime.now(UTC), []
         self._request, self._steps, self._tasks, self._attempts = None, {}, {}, {}
 
     def pass_time(self, seconds):
@@ -35,9 +37,9 @@ class MemoryMission:
         return State(self.row.model_copy(), self.now, RULE_SETS, self)
 
     @contextmanager
-    def change(self):
-        """Yield a State, and store what the block did to it unless the block raises."""
-        self.pass_time(0.001)
+    def change(self, role="operator"):
+        """Yield a State, and store what the block did to it unless the block raises. Only a ledger checks `role`."""
+        self.now += TICK
         yield (state := self.read())
         self.row, self._request = state.mission, self._request or state.request
         self._tasks |= state.task_rows
@@ -49,7 +51,7 @@ class MemoryMission:
     def take_report(self, token):
         """Take an attempt as a verifier does, whether or not another has it. Return None if it awaits no verifier."""
         attempt = self._attempts[token]
-        if attempt.status != "reported" or (attempt.not_before and attempt.not_before > self.now):
+        if attempt.status != "reported":
             return None
         attempt.verifier_epoch += 1
         return attempt.verifier_epoch

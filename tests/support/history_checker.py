@@ -1,0 +1,90 @@
+"""Holds a history to the promises, judging by its events alone and with none of the product's rules."""
+
+from mission.domain import events as e
+
+REVIEW, APPLY = "combined-review", "apply"
+
+
+class HistoryChecker:
+    """Give `observe` each event in turn. `done` is then the set of tasks that the events show to be done."""
+
+    def __init__(self):
+        self.plan, self.done, self.closing = {}, set(), []
+        self.passed, self.started, self.live, self.approved = set(), set(), set(), set()
+        self.consulting = self.previous = None
+
+    def observe(self, event):
+        match event:
+            case e.Created():
+                if repository := event.request.specification.repository:
+                    self.closing = [REVIEW] if repository.apply == "patch" else [REVIEW, APPLY]
+            case e.PlanCommitted():
+                self._commit(event)
+            case e.TasksAdded():
+                self.plan |= {name: planned.task for name, planned in event.tasks}
+                for name in event.needed_by:
+                    needs = [*self.plan[name].needs, *dict(event.tasks)]
+                    self.plan[name] = self.plan[name].model_copy(update={"needs": needs})
+            case e.ConsultationRequested():
+                self.consulting = event.token
+            case e.Consulted():
+                assert event.token == self.consulting
+                self.consulting = None
+            case e.PlanProposed():
+                self.consulting = None
+            case e.Approved():
+                self.approved.add(event.task)
+            case e.TaskClaimed():
+                self._claim(event)
+            case e.TaskStarted():
+                self._start(event)
+            case e.TaskVerified() | e.TaskLost() | e.TaskReleased() | e.TaskAsked():
+                assert event.token in self.live
+                self.live.remove(event.token)
+                if isinstance(event, e.TaskVerified) and event.passed:
+                    self._pass(event)
+            case e.TaskKept():
+                assert (event.task, event.token) in self.passed and self.needs(event.task) <= self.done
+                self.done.add(event.task)
+            case e.Evaluated() if event.evaluation.outcome == "verified":
+                assert self.done == {*self.plan, *self.closing}
+                assert not any(item.result in ("failed", "error") for item in event.evaluation.evidence)
+        self.previous = event
+
+    def needs(self, name):
+        return set(self.plan) if name == REVIEW else {REVIEW} if name == APPLY else set(self.plan[name].needs)
+
+    def reopen(self, names):
+        """Take done tasks back. Only a failed review does that, to tasks that edit and to all that follow them."""
+        assert isinstance(self.previous, e.TaskVerified) and self.previous.task == REVIEW and not self.previous.passed
+        self.done -= names
+        assert all(self.plan[name].edits or self.needs(name) & names for name in names)
+        assert not any(self.needs(name) & names for name in self.done)
+
+    def _commit(self, event):
+        plan = {name: planned.task for name, planned in event.tasks}
+        gated = {name for name, task in plan.items() if task.approval}
+        ungated = [name for name, task in self.plan.items() if task.approval and name not in gated]
+        assert event.author == "person" or not ungated or isinstance(self.previous, e.PlanApproved)
+        self.plan, self.done, self.live, self.approved, self.consulting = plan, set(), set(), set(), None
+
+    def _claim(self, event):
+        assert self.needs(event.task) <= self.done and event.task not in self.done and not self.consulting
+        assert event.batch is None or event.authority in ("observe", "analyze", "propose")
+        gated = event.authority == "modify" or (event.task in self.plan and self.plan[event.task].approval)
+        assert not gated or event.task in self.approved
+        self.live.add(event.token)
+
+    def _start(self, event):
+        assert self.needs(event.task) <= self.done
+        assert event.token not in self.started and event.token in self.live
+        self.started.add(event.token)
+        if (task := self.plan.get(event.task)) and task.authority == "modify" and not task.idempotent:
+            self.approved.discard(event.task)
+
+    def _pass(self, event):
+        assert event.token in self.started and event.task not in self.done
+        assert event.task != "last" or sum(item.result == "passed" for item in event.evidence) >= 2
+        assert not any(item.result in ("failed", "error") for item in event.evidence)
+        self.passed.add((event.task, event.token))
+        self.done.add(event.task)
