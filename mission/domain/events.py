@@ -240,7 +240,8 @@ class StoredEvent(NamedTuple):
     def event(self) -> Event:
         """Read the payload, upgraded to today's version."""
         kind, payload = types()[self.type], json.loads(self.body)
-        for version in range(self.version, kind.version):
+        # What is no object can't be upgraded, and validation refuses it.
+        for version in range(self.version, kind.version) if isinstance(payload, dict) else ():
             payload = UPGRADES[self.type, version](payload)
         return kind.model_validate(payload)
 

@@ -13,7 +13,7 @@ REGISTERED = (
     "json_schema:JsonSchema",
     "sections:Sections",
     "citations:Citations",
-    "cases:Cases",
+    "cases:CasesCheck",
     "http_probe:HttpProbe",
     "reproducible:Reproducible",
     "review:Review",

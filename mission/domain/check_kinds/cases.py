@@ -14,16 +14,16 @@ SPARE_OUTPUT_BYTES = 2**20
 REMEDY = 'give it a line such as {"input": "2 3", "output": "5"} for each case, in UTF-8'
 
 
-class CaseRun(FileModel):
+class Cases(FileModel):
     run: Text
     file: RelativePath
 
 
-class Cases(CheckKind[CaseRun]):
+class CasesCheck(CheckKind[Cases]):
     """`cases: {run, file}` gives the command each case's input, and passes if it prints each case's output."""
 
     key = "cases"
-    shape = CaseRun
+    shape = Cases
 
     @property
     def label(self) -> str:

@@ -4,6 +4,7 @@ A guard holds the invariants itself. It takes policy, which a later release may 
 """
 
 from mission.domain import events as e
+from mission.domain import urls
 from mission.domain.records import Blocker, Evaluation, Evidence, Missing
 from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
@@ -196,6 +197,9 @@ def _tasks_added(state: State, event: e.TasksAdded) -> None:
             require(set(own) <= set(step.blind), f"the checks of `{name}` would see the fixtures")
             fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
             require(fixtures.isdisjoint(blob.sha256 for blob in step.files.values()), f"`{name}` would get a fixture")
+            # A retry commits the grown plan as its author's, and a person's hosts may be private ones.
+            named = urls.endpoints(step.task.urls) <= set(mission.planning.hosts)
+            require(named, f"`{name}` names a host that no person has")
         elif state.task(name).status != "pending":
             same = step.model_copy(update={"dependents": state.step(name).dependents})
             require(canonical(same) == canonical(state.step(name)), f"it would change `{name}`, which is not pending")

@@ -33,7 +33,7 @@ def claim(
     if not may_claim(state) or not state.tasks([name]):
         return
     task, step = state.task(name), state.step(name)
-    if not task.is_due(state.now) or task.demand != demand:
+    if not task.is_due(state.now) or task.demand != demand or (batch and not task.batchable):
         return
     merging = approval.change_to_approve(state, step)
     policy_asks = policy.asks(authority, merging) or pool.asks(authority, merging)
