@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: bool) -> bool:
     """Make one pass over all live work, and return whether there may be anything to dispatch."""
     with ledger.transaction(snapshot=True) as session:
+        session.tune()
         members, running = membership.members(session), scheduling.any_running(session)
         in_flight = scheduling.in_flight_attempts(session)
         capacity = Capacity(members, scheduling.slots_in_use(session) if in_flight else [])

@@ -12,7 +12,7 @@ from typing import NoReturn
 from mission.errors import MissionError, Refused
 from mission.ledger import listings, outbox, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.ledger.tables import Notices
+from mission.ledger.outbox import Notice
 from mission.views.status import list_blockers
 
 TIMEOUT_SECONDS = 10
@@ -42,7 +42,7 @@ class Sender:
             (outbox.retry_later if problem else outbox.delete)(connection, notice)
         return True
 
-    def _body(self, notice: Notices) -> str:
+    def _body(self, notice: Notice) -> str:
         with self._ledger.transaction(snapshot=True) as connection:
             state = unit_of_work.read_state(connection, notice.mission_id)
             tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, MOST_BLOCKERS))

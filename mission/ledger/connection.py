@@ -77,7 +77,7 @@ class Ledger:
         begin = f"BEGIN ISOLATION LEVEL {'REPEATABLE READ READ ONLY' if snapshot else 'READ COMMITTED'}"
         begin += "" if durable else "; SET LOCAL synchronous_commit = off"
         with _translate_errors(), self._own_engine().connect() as connection:
-            session = LedgerSession(connection, begin, may_tune=not snapshot)
+            session = LedgerSession(connection, begin, snapshot)
             try:
                 yield session
                 session.commit()

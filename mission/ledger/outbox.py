@@ -14,8 +14,10 @@ LONGEST_WAIT_SECONDS = 600
 # A notice that no scheduler has tried in this time shows that none has a webhook.
 UNTRIED_LIFETIME = timedelta(minutes=1)
 
+Notice = Notices
 
-def lease_next(session: LedgerSession, lease_seconds: float) -> Notices | None:
+
+def lease_next(session: LedgerSession, lease_seconds: float) -> Notice | None:
     """Take the notice that is due first. It comes due again after `lease_seconds`, in case its sender dies."""
     due = select(Notices.mission_id, Notices.seq).where(Notices.due <= func.now()).order_by(col(Notices.due))
     first = due.limit(1).with_for_update(skip_locked=True).correlate(None).scalar_subquery()
@@ -23,12 +25,12 @@ def lease_next(session: LedgerSession, lease_seconds: float) -> Notices | None:
     return session.scalar(leased.values(tries=Notices.tries + 1, due=func.now() + timedelta(seconds=lease_seconds)))
 
 
-def retry_later(session: LedgerSession, notice: Notices) -> None:
+def retry_later(session: LedgerSession, notice: Notice) -> None:
     wait = timedelta(seconds=min(FIRST_WAIT_SECONDS * 2 ** min(notice.tries - 1, 20), LONGEST_WAIT_SECONDS))
     session.exec(update(Notices).where(_is(notice)).values(due=func.now() + wait))
 
 
-def delete(session: LedgerSession, notice: Notices) -> None:
+def delete(session: LedgerSession, notice: Notice) -> None:
     session.exec(sqlmodel.delete(Notices).where(_is(notice)))
 
 
@@ -37,5 +39,5 @@ def delete_untried(session: LedgerSession) -> None:
     session.exec(sqlmodel.delete(Notices).where(untried))
 
 
-def _is(notice: Notices) -> ColumnElement[bool]:
+def _is(notice: Notice) -> ColumnElement[bool]:
     return and_(Notices.mission_id == notice.mission_id, Notices.seq == notice.seq)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlmodel import and_, col, exists, func, literal, select, update
+from sqlalchemy import ColumnElement
+from sqlmodel import and_, col, exists, func, literal_column, select, update
 
 from mission.domain.records import Blocker, Demand
 from mission.ledger import hot_path
@@ -55,13 +56,18 @@ class InFlightAttempt(NamedTuple):
         return self.lease_until is not None and not self.leased
 
 
+def _has_status(table: type[Missions | Tasks | Attempts], *statuses: str) -> ColumnElement[bool]:
+    """Compare with literals. A tuned statement is planned before its parameters could match a partial index."""
+    return col(table.status).in_([literal_column(f"'{status}'") for status in statuses])
+
+
 IN_FLIGHT = ("claimed", "running", "reported")
-IS_IN_FLIGHT = col(Attempts.status).in_(IN_FLIGHT)
+IS_IN_FLIGHT = _has_status(Attempts, *IN_FLIGHT)
 
 # Every tick runs these, so they are built once.
-ANY_RUNNING = select(exists().where(col(Missions.status) == "running"))
+ANY_RUNNING = select(exists().where(_has_status(Missions, "running")))
 OVERDUE = select(Missions.id).where(col(Missions.outcome).is_(None), col(Missions.deadline) <= func.now())
-UNPLANNED = select(Missions.id, col(Missions.blocker)).where(Missions.status == "created")
+UNPLANNED = select(Missions.id, col(Missions.blocker)).where(_has_status(Missions, "created"))
 IN_FLIGHT_ATTEMPTS = (
     select_many(
         *(Attempts.mission_id, Attempts.token, Attempts.status, Attempts.queue),
@@ -130,9 +136,8 @@ def blocked_tasks(session: LedgerSession, demand: Demand) -> Sequence[tuple[str,
 
 
 def ready_tasks(session: LedgerSession, mission_id: str, demand: Demand) -> Sequence[str]:
-    # Dispatch plans a statement before it knows the parameters, so only a literal lets it use the partial index.
-    ready = select(Tasks.id).where(col(Tasks.status) == literal("ready", literal_execute=True))
-    return session.exec(ready.where(Tasks.mission_id == mission_id, Tasks.demand == demand)).all()
+    ready = select(Tasks.id).where(_has_status(Tasks, "ready"))
+    return session.exec(ready.filter_by(mission_id=mission_id, demand=demand)).all()
 
 
 def overdue_missions(session: LedgerSession) -> Sequence[str]:

@@ -21,9 +21,10 @@ class LedgerSession(Session):
     It sends BEGIN itself, when it is first used, so that all of a transaction's settings share one round trip.
     """
 
-    def __init__(self, connection: Connection, begin_sql: str, may_tune: bool) -> None:
+    def __init__(self, connection: Connection, begin_sql: str, snapshot: bool) -> None:
         super().__init__(expire_on_commit=False, execution_options={"synchronize_session": False})
-        self._connection, self._begin_sql, self._may_tune = connection, begin_sql, may_tune
+        self._connection, self._begin_sql, self._is_snapshot = connection, begin_sql, snapshot
+        self._is_tuned = False
         self._driver: Driver | None = None
 
     @property
@@ -54,18 +55,17 @@ class LedgerSession(Session):
         self._driver = None
 
     def tune(self) -> None:
-        """Prepare the rest of this transaction's statements, and plan them with the hot path's settings.
-
-        A snapshot is never tuned, as pages and metrics may need to scan a table.
-        """
-        if self._may_tune:
-            self._may_tune = False
+        """Prepare the rest of this transaction's statements, and plan them with the hot path's settings."""
+        if not self._is_tuned:
+            self._is_tuned = True
             self._driver.execute(hot_path.PLANNER_SETTINGS) if self._driver else self._begin(hot_path.PLANNER_SETTINGS)
             self.driver.prepare_threshold = None if self._connection.info["pooler_settings"] else 0
 
     def exec_tuned(self, statement: str, parameters: Any = None, cache_cursor: bool = True) -> psycopg.Cursor[Any]:
         """Run a statement of `hot_path`. A cursor that has run it before takes a third less time over it."""
-        self.tune()
+        # Pages and metrics read a mission from a snapshot too, and may then need to scan a table.
+        if not self._is_snapshot:
+            self.tune()
         driver, cursors = self.driver, self.cache("cursors")
         cursor: psycopg.Cursor[Any] = (cursors.pop(statement, None) or driver.cursor()).execute(statement, parameters)
         # A cursor holds on to its parameters and rows.

@@ -67,6 +67,8 @@ def test_only_a_transaction_on_the_hot_path_avoids_table_scans(ledger):
     with ledger.transaction(snapshot=True) as session:
         unit_of_work.UnitOfWork(session).read(["absent"])
         assert scans_tables(session)
+        session.tune()
+        assert not scans_tables(session)
 
 
 def test_pooled_connections_that_the_server_dropped_are_replaced(ledger, fleet):
