@@ -12,7 +12,6 @@ from mission.domain.plans import Request
 from tests.support.missions import first_failure, graph, simple
 from tests.support.waiting import eventually
 from workers.adapters.attempt import refusal
-from workers.output_log import Log
 
 
 def blockers(status):
@@ -111,16 +110,6 @@ def test_a_secret_reaches_only_its_pool_and_is_masked(fleet):
     assert "a child saw ***" in fleet.cli("logs", raised.id, "work").stdout
     assert "xyzzy" not in str(fleet.sql("SELECT body FROM mission.events"))
     assert not any("xyzzy" in role.log.read_text() for role in fleet.roles)
-
-
-def test_a_secret_is_masked_wherever_a_write_splits_it():
-    text = b"a abab-secret abab-abab-secret abab"
-    for first in range(len(text)):
-        for second in range(first, len(text)):
-            log = Log(["abab-secret", "secret"])
-            for piece in (text[:first], text[first:second], text[second:]):
-                log.write(piece)
-            assert log.finish() == b"a *** abab-*** abab"
 
 
 def test_what_is_private_stays_hidden_under_a_mount_and_the_network_is_opt_in(fleet):

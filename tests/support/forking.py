@@ -113,8 +113,15 @@ def _enter(argv, cwd, env, streams):
     for number, stream in enumerate(streams):
         with stream:
             os.dup2(stream.fileno(), number)
-    subprocess.Popen = ForkingPopen
+    subprocess.Popen, os.execv = ForkingPopen, _execv
     _run_module(argv, env)
+
+
+def _execv(_program, args):
+    """Become a role as `mission worker` and its like do, without starting the interpreter again."""
+    assert args[: len(PYTHON_MODULE)] == PYTHON_MODULE, args
+    _forget_parent(())
+    _run_module(args[len(PYTHON_MODULE) :], dict(os.environ))
 
 
 def _forget_parent(kept_descriptors):

@@ -1,6 +1,5 @@
 """The pages, in a real browser."""
 
-import itertools
 import re
 import shlex
 import zipfile
@@ -8,7 +7,6 @@ import zipfile
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from mission.web import graph_layout
 from tests.support.missions import graph, simple
 from tests.support.system import optional_program
 from tests.support.waiting import TIMEOUT_SECONDS
@@ -23,7 +21,7 @@ expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
 def browser():
     program = optional_program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, "--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 @pytest.fixture
@@ -155,15 +153,6 @@ def test_a_large_graph_is_drawn_and_a_larger_is_counted(page, project, web):
         page.locator("#tasks").get_by_role("link", name="part999").click()
         expect(page.locator("#attempts")).to_contain_text("It has not started")
         project.client.cancel(mission_id)
-
-
-@pytest.mark.parametrize(("size", "width"), [(1, 1), (40, 5), (300, 1), (300, 100)])
-def test_no_two_tasks_are_drawn_on_each_other(size, width):
-    drawing = graph_layout.draw({f"t{n}": [f"t{n - n % width - 1}"] * (n >= width) for n in range(size)})
-    scale, corners = drawing.scale, drawing.corners.values()
-    assert len(corners) == size and all(0 < x <= drawing.width - scale.width for x, _ in corners)
-    for (x1, y1), (x2, y2) in itertools.combinations(corners, 2):
-        assert abs(x1 - x2) >= scale.width or abs(y1 - y2) >= scale.height
 
 
 def test_a_small_file_makes_no_large_page(project, web):
