@@ -15,7 +15,7 @@ from mission.domain.text import titled
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
 from mission.intake import parsing
-from mission.llm import guide, input_previews
+from mission.llm import guide
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply
 
 PLANNING_SECONDS = 600
@@ -91,12 +91,10 @@ def _planner_prompt(job: Consultation, members: list[Member], store: Store) -> s
         {
             "The specification": canonical(request.specification.visible),
             "The authority that no task may exceed": request.specification.ceiling,
-            "The inputs": input_previews.describe(request.inputs, store),
-            "What the workers can do": guide.fleet(members),
+            "The inputs": guide.describe_files(request.inputs, store),
+            "What the workers can do": guide.describe_fleet(members),
             "The last plan": canonical({name: p.task.visible for name, p in job.plan.items()}) if job.plan else "",
-            "Its files, which you may name again and can't change": input_previews.describe(
-                _plan_files(job.plan), store
-            ),
+            "Its files, which you may name again and can't change": guide.describe_files(_plan_files(job.plan), store),
             "Its tasks that are done": ", ".join(name for name in job.done if name in job.plan),
             "How it failed": "\n".join([failure.reason, *failures]) if failure else "",
             "Your last draft, which was refused": job.faults,
@@ -123,6 +121,6 @@ def _parse_plan(reply: Reply, job: Consultation, members: list[Member]) -> dict[
     # A kind of work that the last plan had may lack its worker only for the moment.
     before = [(planned.task.adapter, planned.task.requires) for planned in job.plan.values()]
     new = {name: task for name, task in mission.tasks.items() if (task.adapter, task.requires) not in before}
-    if faults := [*faults, *guide.beyond(members, new)]:
+    if faults := [*faults, *guide.capability_faults(members, new)]:
         raise Invalid(faults)
     return plan

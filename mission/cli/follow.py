@@ -1,19 +1,23 @@
-"""Follows a mission until it ends or blocks. On a terminal, it prompts for approvals and answers."""
-
-from __future__ import annotations
+"""Follows a mission until it ends or blocks, with its progress on stderr. On a terminal, it prompts for decisions."""
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mission.cli import summary
-from mission.cli.terminal import say, show
+from mission.cli.terminal import Word, say, show
+from mission.domain import events as e
+from mission.domain.rows import MissionRow
+from mission.domain.text import one_line
 from mission.errors import Refused, WaitTimeout
+from mission.service import Service
+from mission.views.status import BlockerView, Status
 
 if TYPE_CHECKING:
-    from mission.service import Service
-    from mission.views.status import BlockerView, Status
+    from rich.progress import Progress as Bar
 
 INTERRUPTED = 130
 
@@ -50,8 +54,6 @@ def follow(
 
 
 def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -> Status:
-    from mission.cli.progress import Progress
-
     deadline = None if timeout is None else time.monotonic() + timeout
     # A prompt would outlast any timeout.
     interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and timeout is None
@@ -65,7 +67,7 @@ def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -
                 postponed.append(waiting)
         with progress.live(len(status.tasks)):
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
-            status = service.read.wait(mission_id, left, progress)
+            status = service.read.wait(mission_id, left, progress.update, progress.last_seq)
         askable = interactive and any(_is_question(each) and each not in postponed for each in status.blockers)
         stuck = status.status == "blocked" or (status.status == "created" and status.blockers)
         if status.outcome or (stuck and not askable):
@@ -97,3 +99,93 @@ def _prompt(service: Service, mission_id: str, waiting: BlockerView) -> bool:
     except Refused as error:
         say(f"mission: {error}")
     return True
+
+
+def _describe(event: e.Event) -> tuple[str, str] | None:
+    """Return a word for what happened and the rest of its line, or None for an event that users needn't see."""
+    match event:
+        case e.TaskStarted():
+            return "started", event.task
+        case e.TaskVerified(passed=True):
+            return "done", event.task
+        case e.TaskVerified():
+            fault = next((item for item in event.evidence if item.against), None)
+            why = "" if fault is None else fault.output.replace("\n", "; ") if fault.kind == "receipt" else fault.label
+            return "failed", f"{event.task}: {one_line(why)}"
+        case e.TaskKept():
+            return "kept", event.task
+        case e.TaskLost():
+            return "lost", f"{event.task}: its worker went silent"
+        case e.TaskBlocked():
+            return "blocked", f"{event.task}: {event.blocker.missing} {one_line(event.blocker.name)}"
+        case e.TaskAsked():
+            return "blocked", f"{event.task}: information"
+        case e.ConfirmationAsked():
+            return "blocked", f"{event.task or 'the whole result'}: confirmation"
+        case e.Deferred():
+            return "waiting", f"{event.task or 'the mission'}: {one_line(event.outage.reason, 200)}"
+        case e.ConsultationRequested():
+            return "asking", f"the model, as {event.adviser}"
+        case e.Consulted(result="refused" | "failed"):
+            return "refused", f"the model's answer: {one_line(event.problem, 200)}"
+        case e.PlanProposed():
+            return "blocked", "the plan: approval"
+        case e.PlanCommitted() if event.revision > 1:
+            return "planned", f"revision {event.revision}"
+    return None
+
+
+class Progress:
+    """Prints a line for each event, and on a terminal a progress bar beneath them."""
+
+    def __init__(self, last_seq: int, stop_for_questions: bool) -> None:
+        self.last_seq = last_seq
+        self._stop_for_questions = stop_for_questions
+        self._running: dict[str, None] = {}
+        self._bar: Bar | None = None
+        self._total = 0
+
+    @contextmanager
+    def live(self, total: int) -> Iterator[None]:
+        self._total = total
+        if not sys.stderr.isatty():
+            yield
+            return
+        from rich import progress
+        from rich.console import Console
+
+        columns = (
+            progress.SpinnerColumn(),
+            progress.BarColumn(20),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+        )
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            bar.add_task("", total=total)
+            self._bar = bar
+            try:
+                yield
+            finally:
+                self._bar = None
+
+    def update(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
+        asked = False
+        for entry in entries:
+            event = entry.event()
+            if isinstance(event, e.TaskStarted):
+                self._running[event.task] = None
+            elif isinstance(event, e.PlanCommitted):
+                self._running, self._total = {}, len(event.tasks)
+            elif not isinstance(event, e.TaskReported):
+                self._running.pop(entry.task or "", None)
+            if line := _describe(event):
+                asked |= line[0] == "blocked"
+                if not (self._bar and line[0] == "started"):
+                    say(Word(line[0].ljust(8)), line[1])
+        self.last_seq = mission.seq
+        if self._bar:
+            doing = one_line(", ".join(self._running), 50) if mission.unfinished else "evaluating"
+            done = self._total - mission.unfinished
+            self._bar.update(self._bar.task_ids[0], total=self._total, completed=done, description=doing)
+        return asked and self._stop_for_questions

@@ -11,23 +11,14 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.commands import (
-    approve_retry,
-    ask,
-    audit_report,
-    init_schema,
-    run_wait,
-    status_logs,
-    up_doctor,
-    worker_web,
-)
+from mission.cli.commands import approve_retry, audit_report, init_run, status_logs, up_worker
 from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 # Each public function of these modules is a command. `--help` lists them in this order.
 COMMANDS = [
     function
-    for module in (init_schema, run_wait, ask, status_logs, approve_retry, audit_report, up_doctor, worker_web)
+    for module in (init_run, status_logs, approve_retry, audit_report, up_worker)
     for name, function in vars(module).items()
     if isinstance(function, FunctionType) and function.__module__ == module.__name__ and not name.startswith("_")
 ]

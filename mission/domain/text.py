@@ -14,6 +14,11 @@ def safe(text: str) -> str:
     return UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def storable(text: str) -> str:
+    """Escape lone surrogates, such as those that Python makes of an argument which is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def one_line(text: str, most: int = 100) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 3] + "..."

@@ -1,5 +1,6 @@
 """Resolves a repository's ref to one commit and packs it, so that no worker needs the user's disk."""
 
+import logging
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -14,6 +15,8 @@ from mission.system.git import SUBMODULE, Git, GitError
 MOST_FILES = 500_000
 MOST_BYTES = 4 * 2**30
 DEFAULT_AUTHOR = ("Mission", "mission@localhost")
+
+log = logging.getLogger(__name__)
 
 
 def pin(
@@ -96,10 +99,12 @@ def _uses_lfs(attributes: bytes) -> bool:
     return any(b"filter=lfs" in line.split() for line in attributes.splitlines() if not line.lstrip().startswith(b"#"))
 
 
-def uncommitted_paths(base: BaseCommit, seen: Collection[Path]) -> list[str]:
-    """List what is uncommitted in the checkout, except the files that the mission brings along itself."""
+def warn_of_uncommitted_work(base: BaseCommit, seen: Collection[Path]) -> None:
+    """Warn of what is uncommitted in the checkout, except the files that the mission brings along itself."""
     git = Git.with_user_config(Path(base.location))
     if _is_bare(git):
-        return []
+        return
     found = (entry[3:] for entry in git.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))
-    return [path for path in found if Path(base.location, path) not in seen]
+    if paths := [path for path in found if Path(base.location, path) not in seen]:
+        listed = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+        log.warning("the mission starts from %s and won't see the uncommitted work in %s", base.commit[:12], listed)

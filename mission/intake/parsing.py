@@ -1,10 +1,11 @@
-"""Validates plain data against the mission file's models, with a fault for each value that doesn't fit."""
+"""Validates plain data against the mission file's models, and describes what they accept as JSON Schema."""
 
 import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, cast, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
 
 from mission.domain.mission_file import Budget, Mission
@@ -141,3 +142,24 @@ def _drop_or_rename(data: Any, place: Place, meant: str | None) -> bool:
         holder[meant] = value
         return True
     return False
+
+
+class _ShortFormSchema(GenerateJsonSchema):
+    def list_schema(self, schema: Any) -> JsonSchemaValue:
+        listed = super().list_schema(schema)
+        return {"anyOf": [listed, listed["items"]]}
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        """A key with nothing after it has its default."""
+        return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def editor_schema() -> JsonSchemaValue:
+    """Return the mission file's JSON Schema. It allows the short forms that people type."""
+    return {"$schema": _ShortFormSchema.schema_dialect, **Mission.model_json_schema(schema_generator=_ShortFormSchema)}

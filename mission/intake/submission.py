@@ -1,20 +1,24 @@
 """Reads a mission with the files that it names, and either admits it or reports all of its faults."""
 
+import logging
 import os
+import posixpath
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
 from mission.domain.mission_file import Mission, Specification, Task
-from mission.domain.paths import within
+from mission.domain.paths import escapes, with_parents, within, without_slash
 from mission.domain.plans import PlannedTask, Request
 from mission.domain.records import Author, Blob
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
-from mission.intake import base_commit, document, lint, parsing
+from mission.intake import base_commit, document, parsing
 from mission.intake.file_collector import FileCollector
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
@@ -22,6 +26,10 @@ from mission.rules.rule_set import RuleSet
 MissionInput = str | os.PathLike[str] | Mapping[str, Any] | Mission
 
 MOST_TASKS = 250_000
+MOST_WARNINGS = 10
+PATH_LIKE = r"(?<![\w./$-])[\w./-]{1,200}\.\w{1,8}\b"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -118,9 +126,10 @@ class Intake:
             faults += _differences(request, stored)
         if not (faults or source.faults):
             if request.base and not stored:
-                lint.warn_of_uncommitted_work(request.base, collector)
+                base_commit.warn_of_uncommitted_work(request.base, {*collector.blobs, *collector.excluded})
             if source.path and not specification.repository:
-                lint.warn_of_unlisted_files(mission, request, plan, collector.folder, source.locate)
+                for warning in islice(_unlisted_files(mission, request, plan, collector.folder), MOST_WARNINGS):
+                    log.warning("%s", source.locate(warning))
         return Submission(stored or request, plan if planned else None, collector.sources, source.locate)
 
     def _new_request(self, specification: Specification, collector: FileCollector) -> Request:
@@ -180,3 +189,17 @@ def _differences(request: Request, stored: Request) -> Iterator[Fault]:
         elif key in ("inputs", "fixtures") and (now := getattr(request, key)) != (then := getattr(stored, key)):
             changed = sorted(path for path in now.keys() | then.keys() if now.get(path) != then.get(path))
             yield Fault((key,), f"{', '.join(f'`{path}`' for path in changed[:5])} changed since intake", remedy)
+
+
+def _unlisted_files(mission: Mission, request: Request, plan: dict[str, PlannedTask], folder: Path) -> Iterator[Fault]:
+    """Find files beside the mission that a command seems to name, and that won't be in its folder."""
+    commands = [(("tasks", name), each.task.run, each.files, "its `files`") for name, each in plan.items()]
+    planned = {path: blob for each in plan.values() for path, blob in each.files.items()}
+    checks = [(place, check.run, planned, "`fixtures`") for place, check in mission.placed_checks() if check.run]
+    made = {without_slash(path) for task in mission.tasks.values() for path in task.outputs}
+    given = {*request.inputs, *request.fixtures}
+    for place, command, own, key in (*commands, *checks):
+        for path in dict.fromkeys(map(posixpath.normpath, re.findall(PATH_LIKE, command or ""))):
+            listed = path in own or path in given or made.intersection(with_parents(path))
+            if not listed and not escapes(path) and os.path.isfile(folder / path):  # noqa: PTH113
+                yield Fault((*place, "run"), f"`{path}` won't be in its folder", f"if it is needed, add it to {key}")

@@ -1,13 +1,13 @@
 """Has a model draft a mission file from a request in words. It can't change anything that the person gave."""
 
 import io
+import itertools
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
@@ -17,12 +17,12 @@ from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.mission_file import Budget, Mission
 from mission.domain.records import Usage
-from mission.domain.text import titled
-from mission.domain.values import LEVELS, Level, jsonable, rank
+from mission.domain.text import storable, titled
+from mission.domain.values import LEVELS, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
 from mission.intake.file_collector import FileCollector
-from mission.llm import guide, input_previews
+from mission.llm import guide
 from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply, require_prices
 from mission.rules import versions
 from mission.rules.budget import overspent
@@ -53,49 +53,51 @@ Every folder holds its files. To change it, add a deliverable with no "file", an
 it. You may then add "repository": {"tests": {"run": a command, "junit": its report}, "must_pass": [ids of tests]}."""
 
 
-@dataclass(frozen=True)
 class DraftRequest:
-    """All that the person gave. Paths are relative to `folder`, where the file is to be."""
+    """The arguments of `mission ask`, checked. Paths are relative to `folder`, where the draft will be saved."""
 
-    request: str
-    folder: Path
-    inputs: list[str]
-    repository: str | None
-    authority: Level
-    budget: Budget
-
-    @classmethod
-    def parse(
-        cls, text: str, file: Path, inputs: list[Path], repo: Path | None, authority: str, budget: Mapping[str, object]
-    ) -> Self:
-        """Check the arguments of `mission ask`. `file` is where the draft will be saved."""
+    def __init__(
+        self, settings: Settings, text: str, authority: str, save: Path | None, inputs: list[Path], repo: Path | None
+    ) -> None:
         if not text.strip() or len(text) > LONGEST_REQUEST:
             remedy = "longer material goes in `--input`"
             raise Refused(f"say what you want in 1 to {LONGEST_REQUEST:,} characters; {remedy}")
         if (level := next((each for each in LEVELS if each == authority.strip().lower()), None)) is None:
             raise Refused(f"--authority is one of {', '.join(LEVELS)}")
-        folder = file.absolute().parent
-        named = [os.path.relpath(path, folder) + "/" * path.is_dir() for path in inputs]
-        if outside := [path for path in named if path.startswith("../")]:
+        if not settings.model:
+            raise Refused(NO_MODEL)
+        self.request, self.authority, self.model = storable(text.strip()), level, settings.model
+        self.file = _unused_path(save)
+        self.folder = folder = self.file.absolute().parent
+        self.inputs = [os.path.relpath(path, folder) + "/" * path.is_dir() for path in inputs]
+        if outside := [path for path in self.inputs if path.startswith("../")]:
             raise Refused(f"{outside[0]} is outside {folder}, where the mission file goes; copy it in, or use --save")
+        collector = FileCollector(folder, excluded={settings.home})
+        files = collector.collect(("--input",), self.inputs)
+        if collector.faults:
+            raise Invalid(collector.faults)
         if repo and not (repo / ".git").exists():
             raise Refused(f"{repo} is not the top folder of a git repository")
-        text, limits = text.strip().encode(errors="backslashreplace").decode(), parsing.changed_budget(Budget(), budget)
-        return cls(text, folder, named, os.path.relpath(repo, folder) if repo else None, level, limits or Budget())
+        self.repository = os.path.relpath(repo, folder) if repo else None
+        self.previews = guide.describe_files(files, Local(collector.sources))
+
+
+def _unused_path(save: Path | None) -> Path:
+    if save is None:
+        names = (Path("mission.yaml" if n == 1 else f"mission-{n}.yaml") for n in itertools.count(1))
+        return next(name for name in names if not os.path.lexists(name))
+    if os.path.lexists(save) or not save.parent.is_dir() or save.suffix.lower() == ".json":
+        raise Refused(f"--save takes a new YAML file in a folder that exists, and {save} is not one")
+    return save
 
 
 class Drafter:
-    def __init__(self, asked: DraftRequest, settings: Settings) -> None:
-        """Read the inputs and check the model's settings. The model is not called yet."""
-        if not settings.model:
-            raise Refused(NO_MODEL)
-        collector = FileCollector(asked.folder, excluded={settings.home})
-        files = collector.collect(("--input",), asked.inputs)
-        if collector.faults:
-            raise Invalid(collector.faults)
-        self._asked, self._settings, self.gateway = asked, settings, Gateway(settings.model)
-        require_prices(asked.budget, [self.gateway.model])
-        self._previews = input_previews.describe(files, Local(collector.sources))
+    def __init__(self, asked: DraftRequest, settings: Settings, budget: Mapping[str, object]) -> None:
+        """Check the budget and the model's settings. The model is not called yet."""
+        self._asked, self._settings = asked, settings
+        self._budget = parsing.changed_budget(Budget(), budget) or Budget()
+        self._gateway = Gateway(asked.model)
+        require_prices(self._budget, [self._gateway.model])
         self.usage: list[Usage] = []
 
     def draft(
@@ -105,12 +107,12 @@ class Drafter:
         asked, refused = self._asked, ""
         for number in range(1, MOST_DRAFTS + 1):
             tokens, usd = sum(each.tokens or 0 for each in self.usage), sum(each.usd or 0 for each in self.usage)
-            if key := overspent(asked.budget, tokens, usd):
+            if key := overspent(self._budget, tokens, usd):
                 raise MissionError(f"the drafts have spent the budget; allow more with `--budget {key}=N`")
             sections = {
-                "The inputs": self._previews,
+                "The inputs": asked.previews,
                 "The repository": REPOSITORY if asked.repository else "",
-                "What the workers can do": guide.fleet(members),
+                "What the workers can do": guide.describe_fleet(members),
                 "The most authority that you may give it": asked.authority,
                 "The request": asked.request,
                 "Your last draft, which was refused": refused,
@@ -138,8 +140,8 @@ class Drafter:
         pauses = iter(OUTAGE_PAUSES_SECONDS)
         while True:
             try:
-                priced = self._asked.budget.usd is not None
-                return self.gateway.call(INSTRUCTIONS, prompt, DRAFTING_SECONDS, priced, as_json=True)
+                priced = self._budget.usd is not None
+                return self._gateway.call(INSTRUCTIONS, prompt, DRAFTING_SECONDS, priced, as_json=True)
             except ProviderDown as error:
                 if (pause := next(pauses, None)) is None or error.outage.retry_seconds > LONGEST_PAUSE_SECONDS:
                     raise
@@ -150,7 +152,7 @@ class Drafter:
         asked, drafted = self._asked, {key.lower(): value for key, value in drafted.items()}
         data = {key: drafted[key] for key in DRAFTED_KEYS if drafted.get(key) is not None}
         data = {"tasks": {}, **data, "objective": asked.request, "author": "model", "inputs": asked.inputs}
-        data["budget"] = jsonable(asked.budget)
+        data["budget"] = jsonable(self._budget)
         if asked.repository:
             own = drafted["repository"] if isinstance(drafted.get("repository"), dict) else {}
             data["repository"] = {key: own[key] for key in DRAFTED_REPOSITORY_KEYS if key in own}
@@ -159,7 +161,7 @@ class Drafter:
         if mission:
             if mission.authority is None:
                 data["authority"] = min(mission.ceiling, asked.authority, key=rank)
-            faults += [*self._request_faults(mission), *guide.beyond(members, mission.tasks)]
+            faults += [*self._request_faults(mission), *guide.capability_faults(members, mission.tasks)]
         try:
             with submission.Intake(self._settings.home, folder=asked.folder).read(data) as given:
                 if not faults:

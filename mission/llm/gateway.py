@@ -12,6 +12,7 @@ from mission.config.settings import provider_settings
 from mission.domain.fleet import LanguageModel
 from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.records import Outage, Usage
+from mission.domain.text import storable
 from mission.domain.values import canonical
 from mission.errors import MissionError, Refused, Unavailable
 
@@ -63,7 +64,7 @@ class Reply(NamedTuple):
 
 class Gateway:
     def __init__(self, name: str) -> None:
-        """Refuses a name that can't be used here, without calling it."""
+        """Refuse a name that can't be used here, without calling it."""
         try:
             # These are an optional extra, and slow to load.
             from pydantic_ai.exceptions import UserError
@@ -84,7 +85,7 @@ class Gateway:
 
         if priced and not self.model.priced:
             raise ModelCallFailed(unpriced(self.model))
-        instructions, prompt = (text.encode(errors="backslashreplace").decode() for text in (instructions, prompt))
+        instructions, prompt = storable(instructions), storable(prompt)
         sent_bytes = len(instructions.encode()) + len(prompt.encode())
         if sent_bytes > LARGEST_PROMPT_BYTES:
             raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
@@ -96,15 +97,13 @@ class Gateway:
             raise ModelCallFailed(f"the model gave no reply in {seconds:g}s") from None
         except faults.ModelAPIError as error:
             wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
-            raise ProviderDown(
-                Outage(reason=f"no answer from the model: {_masked(error)}", retry_seconds=wait_seconds)
-            ) from None
+            outage = Outage(reason=f"no answer from the model: {_masked(error)}", retry_seconds=wait_seconds)
+            raise ProviderDown(outage) from None
         except (faults.AgentRunError, faults.UserError) as error:
             raise ModelCallFailed(f"the model's reply can't be used: {_masked(error)}") from None
-        text = (response.text or "").encode(errors="backslashreplace").decode()
-        usage = self._usage(
-            response, hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest(), sent_bytes
-        )
+        text = storable(response.text or "")
+        prompt_sha256 = hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest()
+        usage = self._usage(response, prompt_sha256, sent_bytes)
         if response.finish_reason in ("length", "content_filter", "error"):
             raise ModelCallFailed(f"the model's reply was cut short ({response.finish_reason})", usage)
         if not text.strip():
@@ -162,7 +161,7 @@ def _masked(error: Exception) -> str:
     text = str(error)
     for name, value in provider_settings(os.environ).items():
         text = text.replace(value, "***") if value and name.endswith("_KEY") else text
-    return text[:1000].encode(errors="backslashreplace").decode()
+    return storable(text[:1000])
 
 
 def unpriced(model: LanguageModel) -> str:

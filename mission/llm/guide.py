@@ -1,14 +1,22 @@
-"""The mission file, explained for a model or an MCP client, and what the fleet could do with one."""
+"""What a model or an MCP client is told: the mission file's format, the inputs, and what the fleet can do."""
 
+import codecs
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
+from mission.artifacts import Store
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.fleet import Contract, Member, pools
 from mission.domain.kinds import Kind
 from mission.domain.mission_file import Task
+from mission.domain.records import Files
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, BUILT_IN_KINDS, TASK_KINDS
 from mission.errors import Fault
+
+MOST_NAMED = 200
+MOST_SHOWN = 12
+SHOWN_BYTES = 600
 
 
 def _listed(kinds: Mapping[str, type[Kind[Any]]]) -> str:
@@ -39,8 +47,7 @@ direct needs. Each deliverable's file has to be in the outputs of exactly one ta
 To assess, each deliverable has to come from an inspection: a fetch, an inspect, or a command given the inputs."""
 
 
-def fleet(members: list[Member]) -> str:
-    """Describe what the workers that are present can do."""
+def describe_fleet(members: list[Member]) -> str:
     lines = {
         f"- {', '.join(_adapters(pool))}, up to the authority {pool.authority}"
         + (f', for tasks whose "requires" is among: {", ".join(pool.capabilities)}' if pool.capabilities else "")
@@ -50,14 +57,11 @@ def fleet(members: list[Member]) -> str:
 
 
 def _adapters(pool: Contract) -> list[str]:
-    return [name if name in BUILT_IN_KINDS else f"uses {name}" for name in sorted(pool.adapters) if _plannable(name)]
+    plannable = sorted(name for name in pool.adapters if name in BUILT_IN_KINDS or name not in BUILT_IN_ADAPTERS)
+    return [name if name in BUILT_IN_KINDS else f"uses {name}" for name in plannable]
 
 
-def _plannable(adapter: str) -> bool:
-    return adapter in BUILT_IN_KINDS or adapter not in BUILT_IN_ADAPTERS
-
-
-def beyond(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:
+def capability_faults(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:
     """Find the tasks that no present worker can do. A person may plan for a worker to come, but a model may not."""
     present = pools(members)
     for name, task in tasks.items() if present else ():
@@ -65,3 +69,15 @@ def beyond(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:
         if not any({*task.requires} <= {*pool.capabilities} for pool in able):
             wanted = f"`{task.adapter}`" + (f" with {', '.join(task.requires)}" if task.requires else "")
             yield Fault(("tasks", name), f"no worker can do {wanted}", "use only what the workers can do")
+
+
+def describe_files(files: Files, store: Store) -> str:
+    """Show a model the start of each file, so that it can plan for the files as they are."""
+    lines = []
+    for index, (path, blob) in enumerate(islice(files.items(), MOST_NAMED)):
+        lines.append(f"- {path} ({blob.size:,} bytes)")
+        start = next(store.read(blob), b"")[:SHOWN_BYTES] if index < MOST_SHOWN else b""
+        if start and b"\0" not in start:
+            text = codecs.getincrementaldecoder("utf-8-sig")("replace").decode(start)
+            lines += [f"    {line}" for line in text.splitlines()] + ["    ..."] * (blob.size > SHOWN_BYTES)
+    return "\n".join(lines + [f"- and {len(files) - MOST_NAMED:,} more"] * (len(files) > MOST_NAMED))

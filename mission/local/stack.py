@@ -7,10 +7,9 @@ from functools import partial
 from mission.errors import MissionError
 from mission.ledger import maintenance, membership, privileges, queries, schema_version
 from mission.ledger.connection import Ledger
-from mission.local.child import Child
 from mission.local.control import Launch
 from mission.local.home import Home
-from mission.local.servers import Postgres, Redis, accepts_connections
+from mission.local.servers import Child, Postgres, Redis, accepts_connections
 from mission.system import web_address
 from mission.system.role_processes import command as role_command
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from mission.domain.text import storable
 from mission.intake.submission import Trust
 
 Channel = Literal["local", "web", "mcp"]
@@ -36,8 +37,3 @@ class Actor:
     @property
     def trust(self) -> Trust:
         return TRUST[self.channel]
-
-
-def storable(text: str) -> str:
-    """Escape the lone surrogates that Python makes of an argument which is not UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

@@ -1,8 +1,10 @@
-"""The service, and its operations that create or change a mission."""
+"""The service, and its operations that change the ledger."""
 
+import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 from mission.config.operator_file import Config
@@ -11,17 +13,17 @@ from mission.domain.fleet import plans_wait
 from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.plans import PlannedTask
 from mission.domain.records import Author, Blob, Usage
+from mission.domain.text import storable
 from mission.errors import Refused
 from mission.intake import weak_checks
 from mission.intake.parsing import changed_budget
 from mission.intake.submission import Intake, MissionInput, Submission
-from mission.ledger import membership, queries, unit_of_work
-from mission.ledger.connection import LedgerSession
+from mission.ledger import maintenance, membership, privileges, queries, schema_version, unit_of_work
+from mission.ledger.connection import Ledger, LedgerSession
 from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
-from mission.service.actor import Actor, storable
-from mission.service.admin import Admin
+from mission.service.actor import Actor
 from mission.service.backend import Backend
 from mission.service.dashboard import Dashboard
 from mission.service.reader import Reader
@@ -32,7 +34,7 @@ BudgetChanges = Mapping[str, object] | None
 
 
 class Service:
-    """Acts for one actor. Its own methods change missions; `read`, `dashboard` and `admin` hold the rest.
+    """Acts for one actor. Its own methods change the ledger, and those of `read` and `dashboard` don't.
 
     Wherever a method takes a mission's id, a unique prefix will do.
     """
@@ -41,7 +43,7 @@ class Service:
         self.actor, self.settings = actor, Settings.load()
         # A server's callers must not lift the operator's policy just because the server's own variables don't name it.
         self._backend = backend = Backend(self.settings, inherit_settings=actor.channel != "local")
-        self.read, self.dashboard, self.admin = Reader(backend), Dashboard(backend), Admin(backend)
+        self.read, self.dashboard = Reader(backend), Dashboard(backend)
 
     def close(self) -> None:
         self._backend.close()
@@ -121,6 +123,20 @@ class Service:
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._deciding(mission_id, task, plan=False) as state:
             operator_commands.answer(state, task, storable(text), self.actor.name, question)
+
+    def migrate(self) -> bool:
+        """Upgrade the schema and create the database roles. Return False if this login may not create roles."""
+        if (url := self.settings.database_url) is None:
+            # The local stack does both as it starts.
+            return True
+        schema_version.migrate(ledger := Ledger(url))
+        passwords = {role: os.environ.get(f"MISSION_{role.upper()}_PASSWORD") for role in privileges.EVENTS}
+        return privileges.install(ledger, {role: password for role, password in passwords.items() if password})
+
+    def prune(self, age: timedelta, dry_run: bool) -> tuple[int, int, int]:
+        """Delete old missions and unused artifacts. Return how many of each, and the artifacts' bytes."""
+        with self._backend.ledger().transaction() as session:
+            return maintenance.prune(session, age, dry_run)
 
     def _require_operator(self) -> None:
         if self.actor.trust.author:

@@ -1,7 +1,8 @@
-"""The service's operations that change nothing in the ledger."""
+"""The service's operations that change nothing. Those that wait poll the ledger, and depend on no notification."""
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
@@ -9,20 +10,29 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from mission import artifacts
+from mission.domain.events import StoredEvent
 from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.errors import Refused, Unknown
-from mission.ledger import listings, membership, queries, scheduling
+from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
+from mission.ledger import listings, live_logs, membership, queries, scheduling, schema_version, unit_of_work
 from mission.proof import bundle, ledger_audit, provenance
 from mission.proof.audit import Audited
+from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
-from mission.service import polling
 from mission.service.backend import Backend
 from mission.views import results
 from mission.views.status import Status, build_status
 
 T = TypeVar("T")
+# Takes new events, and returns True to end a wait early.
+Observer = Callable[[MissionRow, list[StoredEvent]], bool]
+
+QUICKEST_POLL_SECONDS = 0.02
+SLOWEST_POLL_SECONDS = 0.25
+# A worker that was started a moment ago gets this long to turn up before its absence is reported.
+FLEET_GRACE_SECONDS = 3
+OUTAGE_SECONDS = 60
 
 
 class Fleet(NamedTuple):
@@ -54,13 +64,69 @@ class Reader:
     def status(self, mission_id: str) -> Status:
         return self.view(mission_id, build_status)
 
-    def wait(self, whole_id: str, timeout: float | None, observer: polling.Observer | None = None) -> Status:
-        return polling.wait(self._backend, whole_id, timeout, observer)
+    def wait(self, whole_id: str, timeout: float | None, observer: Observer | None = None, after: int = 0) -> Status:
+        """Poll until the mission ends or blocks. `observer` is given each event whose `seq` is above `after`."""
+        began = time.monotonic()
+        deadline = began + (float("inf") if timeout is None else timeout)
+        blocked_since: float | None = None
+
+        def poll() -> Status | None:
+            nonlocal after, blocked_since
+            ledger, now = self._backend.ledger(), time.monotonic()
+            with ledger.transaction(snapshot=True) as session:
+                state = unit_of_work.read_state(session, whole_id)
+                mission, finished = state.mission, False
+                if observer and mission.seq > after:
+                    finished = observer(mission, list(queries.entries(session, whole_id, after)))
+                    after = mission.seq
+                stuck = mission.status == "blocked" or (mission.status == "created" and not mission.consulting)
+                blocked_since = (blocked_since or now) if stuck else None
+                if blocked_since and not finished:
+                    within_grace = now < min(blocked_since + FLEET_GRACE_SECONDS, deadline)
+                    lacks_a_model = mission.blocker and mission.blocker.on_fleet
+                    finished = not (within_grace and (lacks_a_model or queries.waits_for_fleet(session, whole_id)))
+                return build_status(state) if finished or mission.outcome else None
+
+        while (status := self._retry_while_unavailable(poll, deadline)) is None:
+            now = time.monotonic()
+            if now >= deadline:
+                raise WaitTimeout(f"mission {whole_id} is still running; wait again with `mission wait {whole_id}`")
+            time.sleep(min(max((now - began) / 30, QUICKEST_POLL_SECONDS), SLOWEST_POLL_SECONDS, deadline - now))
+        return status
 
     def logs(
-        self, mission_id: str, task: str, attempt: int | None, follow: bool = False
+        self, mission_id: str, task: str, number: int | None, follow: bool = False
     ) -> Iterator[tuple[AttemptRow, bytes | None]]:
-        return polling.logs(self._backend, self.resolve(mission_id), task, attempt, follow)
+        """Yield each attempt's log in chunks, and then None once it has no more."""
+        mission_id = self.resolve(mission_id)
+        sent: dict[str, int] = {}
+        closed: set[str] = set()
+
+        def poll() -> tuple[list[tuple[AttemptRow, bytes]], bool]:
+            with self._backend.snapshot(mission_id) as (session, state):
+                attempts = queries.started_attempts(session, mission_id, task)
+                # A task that a replan has dropped keeps its logs.
+                planned = state.tasks([task]) if attempts else [known_task(state, task)]
+                wanted = [each for each in attempts if number in (None, each.number) and each.token not in closed]
+                live = [(each, live_logs.read(session, each.token, sent.get(each.token, 0))) for each in wanted]
+                active = any(row.status not in ("done", "failed", "cancelled") and not row.cause for row in planned)
+                return live, active and state.mission.status == "running"
+
+        while True:
+            live, active = self._retry_while_unavailable(poll, float("inf"))
+            for attempt, printed in live:
+                if attempt.report and attempt.report.log:
+                    printed = b"".join(self.store.read(attempt.report.log))[sent.get(attempt.token, 0) :]
+                sent[attempt.token] = sent.get(attempt.token, 0) + len(printed)
+                yield attempt, printed
+                if attempt.ended_at or not (follow and active):
+                    closed.add(attempt.token)
+                    yield attempt, None
+            if not (follow and active) or (number and closed):
+                break
+            time.sleep(SLOWEST_POLL_SECONDS)
+        if number and not closed:
+            raise Unknown(f"`{task}` has no attempt {number}; leave `--attempt` out to see them all")
 
     def events(self, mission_id: str, after: int = 0) -> Iterator[dict[str, Any]]:
         mission_id = self.resolve(mission_id)
@@ -116,3 +182,26 @@ class Reader:
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:
         with self._backend.snapshot(mission_id) as (session, state):
             return list(provenance.trace(session, state, deliverable))
+
+    def check_ledger(self) -> str:
+        """Return the schema's revision. Raises unless the ledger answers and has this release's schema."""
+        with self._backend.ledger().transaction() as session:
+            schema_version.require_current(session)
+        return schema_version.REVISION
+
+    def metrics(self) -> bytes:
+        # Only the web server needs Prometheus's client, which is slow to import.
+        from mission.service import metrics
+
+        return metrics.render(self._backend.ledger())
+
+    def _retry_while_unavailable(self, read: Callable[[], T], deadline: float) -> T:
+        deadline = min(deadline, time.monotonic() + OUTAGE_SECONDS)
+        while True:
+            self._backend.require_not_stopped()
+            try:
+                return read()
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(SLOWEST_POLL_SECONDS)

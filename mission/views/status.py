@@ -117,7 +117,8 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
             listed = change_checks.of_change(specification, name)
-            evidence = _model_reviews(evidence) + (closing or evidence)
+            # A model reviews a change when its task is judged, and not again on the combined tree.
+            evidence = [item for item in evidence if item.kind == "statement"] + (closing or evidence)
         else:
             listed = required_checks.of_deliverable(specification, name)
         deliverables[name] = DeliverableView(
@@ -159,11 +160,6 @@ def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView
         BlockerView(task=name, remedy=remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
         for name, blocker in found
     ]
-
-
-def _model_reviews(evidence: list[Evidence]) -> list[Evidence]:
-    """Pick out a model's reviews. It reviews a change when its task is judged, and not again on the combined tree."""
-    return [item for item in evidence if item.kind == "statement"]
 
 
 def _symptom_results(state: State) -> list[Evidence]:

@@ -206,8 +206,7 @@ def artifact(
 @router.get("/missions/{mission_id}/result", response_class=Response)
 def result(service: ServiceDep, mission_id: Id) -> Response:
     """A verified mission's deliverables, as a zip file."""
-    files = service.read.view(mission_id, deliverable_files)
-    ended = service.read.view(mission_id, lambda state: state.mission.ended_at or state.now)
+    files, ended = service.read.view(mission_id, lambda s: (deliverable_files(s), s.mission.ended_at or s.now))
     source, spool = service.read.store, tempfile.TemporaryFile()  # noqa: SIM115
     with zipfile.ZipFile(spool, "w") as archive:
         for path, blob in files.items():

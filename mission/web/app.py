@@ -38,14 +38,14 @@ def application(service: Service, flower: str | None) -> FastAPI:
     def health() -> dict[str, str]:
         """Whether the ledger answers. It needs no token."""
         try:
-            service.admin.check_ledger()
+            service.read.check_ledger()
         except MissionError:
             raise Unavailable("the ledger can't be used; `mission doctor` says why") from None
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response, dependencies=api.router.dependencies)
     def prometheus() -> Response:
-        return Response(service.admin.metrics(), media_type=CONTENT_TYPE_LATEST)
+        return Response(service.read.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     return app
 

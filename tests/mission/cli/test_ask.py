@@ -82,6 +82,20 @@ def test_bad_arguments_cost_no_call(asker, model):
     assert model.requests == []
 
 
+def test_of_several_bad_arguments_the_first_is_reported(asker):
+    faults = [
+        (["--authority", "root"], "--authority is one of"),
+        (["--save", "notes.txt"], "--save takes a new YAML file"),
+        (["--input", "note.txt"], "`note.txt` does not exist"),
+        (["--repository", "."], "is not the top folder of a git repository"),
+        (["--budget", "attempts"], "--budget takes KEY=VALUE"),
+    ]
+    for first, (_, message) in enumerate(faults):
+        words = [word for flag, _ in faults[first:] for word in flag]
+        assert message in asker.cli("ask", REQUEST, *words, code=2).stderr
+    assert "no model is set" in asker.cli("ask", REQUEST, "--save", "notes.txt", code=2, MISSION_MODEL="").stderr
+
+
 def test_validate_warns_of_checks_that_pass_on_nothing(project, service):
     service.routes["/"] = "up"
     mission = simple(checks=[{"run": "test -f out.txt"}, {"matches": ".*"}, {"run": "no-such-program"}])

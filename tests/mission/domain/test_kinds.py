@@ -12,7 +12,7 @@ from mission.domain.check_kinds.check_kind import CheckKind, TextCheck
 from mission.domain.mission_file import Check, Task
 from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import LEVELS
-from mission.intake.editor_schema import editor_schema
+from mission.intake.parsing import editor_schema
 from mission.llm import guide
 
 CHECKS, TASKS = check_kinds.CHECK_KINDS, task_kinds.TASK_KINDS

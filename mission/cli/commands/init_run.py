@@ -1,0 +1,146 @@
+"""The commands that write, start and follow a mission: `init`, `schema`, `run`, `submit`, `validate`, `wait`, `ask`."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mission.cli.options import Budget, File, Id, Json, Key, Out, budget_changes, connect, duration
+from mission.cli.terminal import Word, indented, say, show, warn
+from mission.errors import Refused
+
+STARTERS = Path(__file__).parents[2] / "starters"
+KINDS = ("data", "code", "research", "audit")
+
+
+def init(kind: Annotated[str, typer.Argument(metavar="[KIND]", help=f"One of {', '.join(KINDS)}.")] = "data") -> None:
+    """Write a small mission in this folder, to run and then make your own."""
+    if (kind := kind.lower()) not in KINDS:
+        raise Refused(f"there is no starter `{kind}`; choose one of {', '.join(KINDS)}")
+    sources = sorted(path for path in (STARTERS / kind).iterdir() if path.name != "__pycache__")
+    if taken := [path.name for path in sources if Path(path.name).exists() or Path(path.name).is_symlink()]:
+        raise Refused(f"this would overwrite {', '.join(taken)}; run it in an empty folder")
+    if kind == "code" and not shutil.which("git"):
+        raise Refused("this starter makes a repository; install git")
+    for source in sources:
+        (shutil.copytree if source.is_dir() else shutil.copyfile)(source, source.name)
+        show(f"wrote {source.name}")
+    if kind == "code":
+        _init_repository("project")
+    say("run it: mission run mission.yaml --out out")
+
+
+def _init_repository(folder: str) -> None:
+    # The user's own settings could ask for a signature or run hooks.
+    plain = ["env", "-i", "GIT_CONFIG_NOSYSTEM=1", str(shutil.which("git")), "-C", folder]
+    plain += ["-c", "user.name=Mission", "-c", "user.email=mission@localhost"]
+    for words in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-q", "-m", "Start"]):
+        if (done := subprocess.run([*plain, *words], capture_output=True, text=True)).returncode:
+            raise Refused(f"git can't make a repository in {folder}: {done.stderr.strip()}")
+
+
+def schema() -> None:
+    """Print the mission file's JSON Schema, for an editor."""
+    from mission.intake.parsing import editor_schema
+
+    print(json.dumps(editor_schema(), indent=2))
+
+
+def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
+    """Submit a mission, show its progress, and report what was verified."""
+    from mission.cli.follow import follow
+
+    service = connect()
+    raise typer.Exit(follow(service, service.submit(file, key), out, as_json))
+
+
+def submit(file: File, key: Key = None) -> None:
+    """Submit a mission and print its id."""
+    show(connect().submit(file, key))
+
+
+def validate(
+    file: File,
+    probe: Annotated[bool, typer.Option("--probe", help="Warn of checks that pass on an empty output.")] = False,
+) -> None:
+    """Report all of a mission file's faults. Needs no server."""
+    from mission.config.settings import Settings
+    from mission.intake import submission, weak_checks
+    from mission.llm import gateway
+
+    settings = Settings.load()
+    with submission.Intake(settings.home).read(file) as given:
+        specification = given.request.specification
+        if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
+            gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
+        for warning in weak_checks.warnings(given, settings) if probe else ():
+            warn(given.locate(warning))
+        weak_checks.require_failable_checks(given, settings)
+        tasks = "none yet, so it waits for a plan" if given.plan is None else len(given.plan)
+        show(f"{file} is valid (deliverables: {len(specification.deliverables)}, tasks: {tasks})")
+
+
+def wait(
+    mission_id: Id,
+    timeout: Annotated[str | None, typer.Option(metavar="S", help="Give up after this long, with exit code 4.")] = None,
+    out: Out = None,
+    as_json: Json = False,
+) -> None:
+    """Wait until a mission ends or blocks."""
+    from mission.cli.follow import follow
+
+    seconds = None if timeout is None else duration("--timeout", timeout)
+    service = connect()
+    mission_id = service.read.resolve(mission_id, for_work=True)
+    raise typer.Exit(follow(service, mission_id, out, as_json, seconds, new=False))
+
+
+def ask(
+    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What you want, in your own words.")],
+    inputs: Annotated[list[Path] | None, typer.Option("--input", metavar="PATH", help="A file or folder.")] = None,
+    repository: Annotated[Path | None, typer.Option(metavar="DIR", help="A git repository to read or change.")] = None,
+    authority: Annotated[str, typer.Option(metavar="LEVEL", help="The most that the draft may have.")] = "propose",
+    budget: Budget = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="By default a new mission.yaml here.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run it without being asked.")] = False,
+    out: Out = None,
+) -> None:
+    """Have a model draft a mission file, show it, and run it if you agree."""
+    from mission.cli.follow import follow
+    from mission.llm import drafting
+
+    service = connect()
+    asked = drafting.DraftRequest(service.settings, request, authority, save, inputs or [], repository)
+    drafter, file = drafting.Drafter(asked, service.settings, budget_changes(budget)), asked.file
+    members = service.read.fleet(for_work=True).members
+    say(f"asking {asked.model}")
+    mission = drafter.draft(members, _print_refusal, lambda outage: say(Word("waiting"), f": {outage}"))
+    text = drafting.as_yaml(mission, drafter.usage)
+    show(text)
+    try:
+        with file.open("x", encoding="utf-8") as saved:
+            saved.write(text)
+    except OSError as error:
+        raise Refused(f"can't write {file}: {error.strerror}; the draft is above") from None
+    say(f"saved as {file}")
+    if left := drafting.uncovered(mission):
+        warn("no deliverable covers these words:\n", indented("\n".join(left), 2))
+    if not (yes or _confirm_run()):
+        say(f"read it, and then: mission run {file}")
+        return
+    raise typer.Exit(follow(service, service.submit(file, usage=drafter.usage), out, as_json=False))
+
+
+def _print_refusal(heading: str, faults: str) -> None:
+    say(heading, "\n", indented(faults, 2))
+
+
+def _confirm_run() -> bool:
+    if not (sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
+        return False
+    print("run it? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
