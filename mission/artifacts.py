@@ -1,4 +1,4 @@
-"""The one interface to stored bytes, and the check that every reader makes."""
+"""The protocol for reading artifacts, and the hash check that every reader makes."""
 
 import hashlib
 import secrets
@@ -22,8 +22,8 @@ class Store(Protocol):
         """Yield a blob's bytes in pieces. Raise `CorruptArtifact` after the last if they don't match its hash."""
 
 
-class Local:
-    """Files on this machine that are yet to be stored, by their hashes."""
+class LocalStore:
+    """Reads files on this machine that are yet to be stored, by their hashes."""
 
     def __init__(self, sources: Mapping[str, Path]) -> None:
         self._sources = sources
@@ -40,6 +40,7 @@ def describe(path: Path, executable: bool = False) -> Blob:
 
 
 def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Pass the pieces on, and raise `CorruptArtifact` after the last if they don't match the hash and size."""
     running, length = hashlib.sha256(), 0
     for piece in pieces:
         running.update(piece)

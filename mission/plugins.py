@@ -1,4 +1,4 @@
-"""What a plugin's author writes against. The decorators only label a function, so it can still be called directly."""
+"""The API for plugins. The decorators only label a function, so it can still be called directly."""
 
 import asyncio
 import inspect
@@ -47,12 +47,12 @@ def adapter(name: str, *, authority: str, capabilities: Iterable[str] = ()) -> C
     if name in BUILT_IN_ADAPTERS:
         raise ValueError(f"`{name}` is kept for a built-in adapter; choose another name")
     needed = [capabilities] if isinstance(capabilities, str) else capabilities
-    return _labelling(name, Offer(authority=level, capabilities=tuple(sorted({each.lower() for each in needed}))))
+    return _label_decorator(name, Offer(authority=level, capabilities=tuple(sorted({each.lower() for each in needed}))))
 
 
 def check(name: str) -> Callable[[F], F]:
     """Offer a function to checks as `plugin: NAME`. It passes only by returning True."""
-    return _labelling(name, None)
+    return _label_decorator(name, None)
 
 
 def invoke(function: Callable[[Any], object], argument: Work | Subject) -> object:
@@ -60,7 +60,7 @@ def invoke(function: Callable[[Any], object], argument: Work | Subject) -> objec
     return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
-def _labelling(name: str, offer: Offer | None) -> Callable[[F], F]:
+def _label_decorator(name: str, offer: Offer | None) -> Callable[[F], F]:
     if not isinstance(name, str) or not NAME.fullmatch(name):
         raise ValueError(f'a plugin needs a name, as in @check("is_square"); {NAME_REMEDY}')
 

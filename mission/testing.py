@@ -1,4 +1,4 @@
-"""Calling an adapter or a check as the runtime would, in a test and with no server."""
+"""Calls an adapter or a check as the runtime would, in a test and with no server."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -31,7 +31,7 @@ def call_adapter(
     feedback: str = "",
     secrets: Mapping[str, str] = {},
 ) -> Done:
-    """An exception, which would fail the attempt, is passed on."""
+    """Run an adapter in a folder that holds `files`. An exception, which would fail the attempt, is passed on."""
     with _folder(files) as folder:
         blocked = folder.with_name("blocked")
         returned = invoke(function, Work(folder, jsonable(dict(params)), attempt, feedback, "task", blocked, secrets))
@@ -46,7 +46,7 @@ def call_check(
     files: Mapping[str, str | bytes] = {},
     file: str | None = None,
 ) -> bool:
-    """Whether it passes, which an exception doesn't. `file` defaults to the only one of `files`."""
+    """Run a check and return whether it passes. An exception fails it. `file` defaults to the only one of `files`."""
     file = file or (next(iter(files)) if len(files) == 1 else None)
     with _folder(files) as folder:
         try:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mission.artifacts import Local
+from mission.artifacts import LocalStore
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.plans import Request
@@ -18,7 +18,9 @@ from workers.scratch import remove
 
 @contextmanager
 def _context(settings: Settings, sources: Mapping[str, Path]) -> Iterator[WorkerContext]:
-    context = build_context(settings, Config.load(settings.config), Local(sources), local=not settings.database_url)
+    context = build_context(
+        settings, Config.load(settings.config), LocalStore(sources), local=not settings.database_url
+    )
     try:
         yield context
     finally:

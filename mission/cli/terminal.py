@@ -32,6 +32,7 @@ def local_time(at: datetime | None) -> str:
 
 
 def show(*parts: object, to: TextIO | None = None) -> None:
+    """Print a result, on stdout by default."""
     stream = to or sys.stdout
     coloured = stream.isatty() and not os.environ.get("NO_COLOR")
 

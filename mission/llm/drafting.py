@@ -12,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
 
-from mission.artifacts import Local
+from mission.artifacts import LocalStore
 from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.mission_file import Budget, Mission
@@ -79,7 +79,7 @@ class DraftRequest:
         if repo and not (repo / ".git").exists():
             raise Refused(f"{repo} is not the top folder of a git repository")
         self.repository = os.path.relpath(repo, folder) if repo else None
-        self.previews = guide.describe_files(files, Local(collector.sources))
+        self.previews = guide.describe_files(files, LocalStore(collector.sources))
 
 
 def _unused_path(save: Path | None) -> Path:
@@ -177,12 +177,12 @@ class Drafter:
             problem = f"`{mission.authority}` is above the `{given}` that the person gave"
             yield Fault(("authority",), problem, "stay within it; only they can raise it, with `--authority`")
         for name, deliverable in mission.deliverables.items():
-            if not _spans(self._asked.request, deliverable.quote or ""):
+            if not _quote_spans(self._asked.request, deliverable.quote or ""):
                 problem = "these words are not in the request" if deliverable.quote else "`quote` is missing"
                 yield Fault(("deliverables", name, "quote"), problem, "copy the words of the request that ask for it")
 
 
-def _spans(request: str, quote: str) -> list[tuple[int, int]]:
+def _quote_spans(request: str, quote: str) -> list[tuple[int, int]]:
     words = re.findall(r"\w+", quote)
     pattern = r"(?<![a-z0-9])" + r"\W+".join(map(re.escape, words)) + r"(?![a-z0-9])"
     return [found.span() for found in re.finditer(pattern, request, re.IGNORECASE)][:1] if words else []
@@ -191,7 +191,7 @@ def _spans(request: str, quote: str) -> list[tuple[int, int]]:
 def uncovered(mission: Mission) -> list[str]:
     """Return the parts of the request that no deliverable quotes."""
     request, left, at = mission.objective, [], 0
-    covered = sorted(span for each in mission.deliverables.values() for span in _spans(request, each.quote or ""))
+    covered = sorted(span for each in mission.deliverables.values() for span in _quote_spans(request, each.quote or ""))
     for start, end in [*covered, (len(request), len(request))]:
         if re.search(r"\w", stretch := request[at:start]):
             left.append(" ".join(stretch.split()).strip(" ,.;:?!"))

@@ -1,4 +1,4 @@
-"""The one way to a model. It makes a single request, and leaves waiting and trying again to the ledger."""
+"""Calls a language model. It makes a single request, and leaves waiting and trying again to its caller."""
 
 import asyncio
 import hashlib
@@ -84,7 +84,7 @@ class Gateway:
         from pydantic_ai import exceptions as faults
 
         if priced and not self.model.priced:
-            raise ModelCallFailed(unpriced(self.model))
+            raise ModelCallFailed(_unpriced_message(self.model))
         instructions, prompt = storable(instructions), storable(prompt)
         sent_bytes = len(instructions.encode()) + len(prompt.encode())
         if sent_bytes > LARGEST_PROMPT_BYTES:
@@ -164,11 +164,12 @@ def _masked(error: Exception) -> str:
     return storable(text[:1000])
 
 
-def unpriced(model: LanguageModel) -> str:
+def _unpriced_message(model: LanguageModel) -> str:
     return f"`budget.usd` can't be kept, as `{model.name}` has no known price; use `budget.tokens`"
 
 
 def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> bool:
+    """Tell whether a mission will call a model. `tasks` is None if it is yet to be planned."""
     if tasks is None or specification.decider or specification.replan:
         return True
     listed = list(tasks)
@@ -179,4 +180,4 @@ def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> boo
 def require_prices(budget: Budget, models: Iterable[LanguageModel | None]) -> None:
     for model in models if budget.usd is not None else ():
         if model and not model.priced:
-            raise Refused(unpriced(model))
+            raise Refused(_unpriced_message(model))

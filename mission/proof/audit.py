@@ -12,12 +12,12 @@ from mission.rules.state import State
 
 
 @dataclass(frozen=True)
-class Audited:
+class AuditResult:
     state: State
     artifacts: list[Blob]
 
 
-def audit(mission_id: str, entries: Iterable[StoredEvent], store: Store, head: str | None) -> Audited:
+def audit(mission_id: str, entries: Iterable[StoredEvent], store: Store, head: str | None) -> AuditResult:
     state, sizes = replay(mission_id, entries)
     if head is not None and head.strip().lower() != state.mission.head:
         raise AuditFailure(f"the chain's head is {state.mission.head}, not {head}")
@@ -27,4 +27,4 @@ def audit(mission_id: str, entries: Iterable[StoredEvent], store: Store, head: s
             deque(store.read(blob), maxlen=0)
         except CorruptArtifact as error:
             raise AuditFailure(str(error)) from None
-    return Audited(state, blobs)
+    return AuditResult(state, blobs)

@@ -20,7 +20,7 @@ from mission.domain.events import StoredEvent
 from mission.domain.records import Blob
 from mission.domain.values import jsonable
 from mission.errors import Refused
-from mission.proof.audit import Audited, audit
+from mission.proof.audit import AuditResult, audit
 from mission.rules.replay import AuditFailure
 
 FORMAT = 1
@@ -72,7 +72,7 @@ class _ZipStore:
             yield from checked(blob.sha256, blob.size, iter(partial(member.read, CHUNK_BYTES), b""))
 
 
-def audit_bundle(path: Path, head: str | None) -> Audited:
+def audit_bundle(path: Path, head: str | None) -> AuditResult:
     try:
         expected, found = _checksums(path)
     except OSError as error:

@@ -6,11 +6,11 @@ from mission.domain.events import StoredEvent
 from mission.domain.values import canonical
 from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.proof.audit import Audited, audit
+from mission.proof.audit import AuditResult, audit
 from mission.rules.replay import AuditFailure, compare
 
 
-def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[Audited, list[StoredEvent]]:
+def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tuple[AuditResult, list[StoredEvent]]:
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
     with ledger.transaction(snapshot=True) as session:
         entries = list(queries.entries(session, mission_id))

@@ -17,7 +17,7 @@ from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
 from mission.ledger import listings, live_logs, membership, queries, scheduling, schema_version, unit_of_work
 from mission.proof import bundle, ledger_audit, provenance
-from mission.proof.audit import Audited
+from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.service.backend import Backend
@@ -170,10 +170,10 @@ class Reader:
                 raise Refused(f"can't write {Path(out, path)}: {error.strerror}; try `{again}`") from None
         return [Path(out, path) for path in files]
 
-    def audit(self, mission_id: str, head: str | None = None) -> Audited:
+    def audit(self, mission_id: str, head: str | None = None) -> AuditResult:
         return ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id), head)[0]
 
-    def export(self, mission_id: str, target: Path) -> Audited:
+    def export(self, mission_id: str, target: Path) -> AuditResult:
         """Write a mission's bundle, if it passes its audit."""
         audited, entries = ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id))
         bundle.write(target, audited.state.mission.id, entries, audited.artifacts, self.store)

@@ -1,4 +1,4 @@
-"""What to type to clear a blocker."""
+"""Suggests the command that clears a blocker."""
 
 import shlex
 

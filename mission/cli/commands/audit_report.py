@@ -10,10 +10,10 @@ from mission.cli.terminal import Word, show
 from mission.errors import Refused
 
 if TYPE_CHECKING:
-    from mission.proof.audit import Audited
+    from mission.proof.audit import AuditResult
 
 
-def _print_audit(audited: "Audited", checked: str) -> None:
+def _print_audit(audited: "AuditResult", checked: str) -> None:
     mission = audited.state.mission
     show(f"mission {mission.id} is ", Word(mission.outcome or mission.status))
     show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
