@@ -12,10 +12,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.mission_file import Mission, Specification, Task
 from mission.domain.paths import escapes, with_parents, within, without_slash
 from mission.domain.plans import PlannedTask, Request
 from mission.domain.records import Author, Blob
+from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import base_commit, document, parsing
@@ -158,8 +160,9 @@ def _caused_by_dropped(fault: Fault, dropped: list[Place]) -> bool:
         owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
         if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
             return True
-        # Without its URL the whole request is left out, and its task or check then seems to have nothing to do.
-        if "http" in place[1:] and place[: len(fault.place)] == fault.place:
+        # A kind's value is left out whole if part of it is wrong, and its task or check then seems to have no kind.
+        keys = place[2:] if place[0] in ("tasks", "deliverables") else place[1:]
+        if any(key in CHECK_KINDS or key in TASK_KINDS for key in keys) and place[: len(fault.place)] == fault.place:
             return True
         affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
         if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):

@@ -1,6 +1,8 @@
 """Building small missions, and reading their status."""
 
-OTHER_TASK_KINDS = {"uses", "model", "fetch", "inspect", "http"}
+from mission.domain.task_kinds import TASK_KINDS
+
+OTHER_TASK_KINDS = TASK_KINDS.keys() - {"run"}
 # A command that asks a question, and once it is answered outputs its feedback.
 ASKS = """
     grep -q answered "$MISSION_FEEDBACK" || { echo "Which unit?" > "$MISSION_BLOCKED"; exit 1; }

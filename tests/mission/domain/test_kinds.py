@@ -7,6 +7,7 @@ from importlib import import_module
 import pytest
 from pydantic import TypeAdapter
 
+from mission import Invalid
 from mission.domain import check_kinds, task_kinds
 from mission.domain.check_kinds.check_kind import CheckKind, TextCheck
 from mission.domain.mission_file import Check, Task
@@ -14,6 +15,7 @@ from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import LEVELS
 from mission.intake.parsing import editor_schema
 from mission.llm import guide
+from tests.support.missions import simple
 
 CHECKS, TASKS = check_kinds.CHECK_KINDS, task_kinds.TASK_KINDS
 KINDS = [
@@ -66,3 +68,10 @@ def test_a_kind_of_task_runs_with_a_known_authority(kind):
 def test_a_kind_is_in_the_json_schema_and_in_what_a_model_is_told(model, kind):
     assert kind.key in editor_schema()["$defs"][model.__name__]["properties"]
     assert (f'- "{kind.key}": ' in (guide.CHECKS if model is Check else guide.PLAN)) == bool(kind.guide)
+
+
+@pytest.mark.parametrize("value", [{"run": "cat"}, {"run": "cat", "file": {"a": 1}}])
+def test_a_fault_inside_a_kinds_value_is_the_only_one_reported(memory, value):
+    with pytest.raises(Invalid) as refused:
+        memory.submit(simple(checks=[{"contains": "ok"}, {"cases": value}]))
+    assert [fault.place for fault in refused.value.faults] == [("deliverables", "result", "checks", 1, "cases", "file")]
