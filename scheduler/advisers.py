@@ -69,7 +69,7 @@ def consult(job: Consultation, gateway: Gateway | None, members: list[Member], s
 
 
 def _decider_prompt(job: Consultation) -> str:
-    tasks = (f"- {name}: {planned.task.label[:200]}" for name, planned in job.plan.items())
+    tasks = (f"- {name}: {planned.task.kind.label[:200]}" for name, planned in job.plan.items())
     return titled({"The objective": job.mission.request.specification.objective, "Ready tasks": "\n".join(tasks)})
 
 

@@ -12,8 +12,7 @@ from mission.domain.records import Blob, Report
 from mission.errors import MissionError, Refused
 from mission.ledger import leases, live_logs
 from mission.ledger.unit_of_work import Tokens, UnitOfWork
-from mission.rules import batching
-from mission.rules.handoff import job_builder
+from mission.rules import batching, job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
 from tasks.runtime import Runtime

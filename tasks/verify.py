@@ -12,9 +12,8 @@ from mission.errors import MissionError
 from mission.ledger import leases, membership
 from mission.ledger.unit_of_work import Tokens
 from mission.llm.gateway import ProviderDown
-from mission.rules import batching
-from mission.rules.handoff import job_builder
-from mission.rules.lifecycle import attempt_commands, consultations
+from mission.rules import batching, job_builder
+from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers
 from scheduler.coordinator import Coordinator
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
@@ -79,7 +78,7 @@ class Verifier:
                     attempt_commands.defer(state, token, epoch, found.outage, found.usage)
                 elif isinstance(found, advisers.Advice):
                     needs_approval = plans_wait(membership.members(unit.session), self.runtime.config.policy)
-                    consultations.conclude(state, epoch, found.event, found.plan, needs_approval)
+                    attempt_commands.conclude(state, epoch, found.event, found.plan, needs_approval)
                 elif found is not None:
                     attempt_commands.judge(state, token, epoch, found, self.runtime.name)
                 elif token == result.running:

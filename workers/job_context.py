@@ -1,4 +1,4 @@
-"""The part of `mission.domain.contexts` that checks and tasks share."""
+"""An implementation of `JobContext`, which checks and tasks share."""
 
 import copy
 import io
@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, Self
 
-from mission.domain.http_requests import Response
 from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.network import Response
 from mission.domain.plans import Step
 from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, ModelCallFailed

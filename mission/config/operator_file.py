@@ -13,14 +13,13 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 from pydantic_core import ErrorDetails
 
 from mission.config.agent_presets import PRESETS, Delivery
-from mission.domain.fleet import AutoApply, Policy
-from mission.domain.http_requests import Url
+from mission.domain.fleet import AutoApply, Capability, Policy
+from mission.domain.network import Url
 from mission.domain.text import suggestion
 from mission.domain.values import (
     NAME,
     NAME_REMEDY,
     Authority,
-    Capability,
     Count,
     Frozen,
     Many,

@@ -212,10 +212,8 @@ class Cancelled(Event):
     by: str
 
 
-Payload = dict[str, Any]
-
 # How a stored payload, by its type and version, becomes one of the next version. History is never rewritten.
-UPGRADES: dict[tuple[str, int], Callable[[Payload], Payload]] = {
+UPGRADES: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {
     (Created.type, 1): lambda payload: {**payload, "rules": 1},
 }
 
@@ -246,10 +244,8 @@ class StoredEvent(NamedTuple):
         return kind.model_validate(payload)
 
     def chain_hash(self, mission_id: str, previous: str) -> str:
-        header = json.dumps(
-            [previous, mission_id, self.seq, self.type, self.version, format_timestamp(self.at), self.task]
-        )
-        return hashlib.sha256(f"{header}\n{self.body}".encode()).hexdigest()
+        header = [previous, mission_id, self.seq, self.type, self.version, format_timestamp(self.at), self.task]
+        return hashlib.sha256(f"{json.dumps(header)}\n{self.body}".encode()).hexdigest()
 
 
 def chained(mission_id: str, seq: int, previous: str, at: datetime, event: Event) -> StoredEvent:

@@ -4,29 +4,30 @@ from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator
 
 from mission.domain.paths import globs, within
 from mission.domain.records import Changed
-from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, digest, rank
+from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, Text, digest, lowered, rank
 
 VERIFY_QUEUE = "verify"
 # A message on one of these two names nothing, and only tells a verifier to look at the ledger.
 FRESH_QUEUE = "verify.fresh"
 ADVANCE_QUEUE = "advance"
 
+Capability = Annotated[Text, BeforeValidator(lowered)]
+
+
+def _valid_globs(paths: list[str]) -> list[str]:
+    globs(paths)
+    return paths
+
 
 class AutoApply(Frozen):
     """The merges that need no approval."""
 
-    paths: Many[RelativePath]
+    paths: Annotated[Many[RelativePath], AfterValidator(_valid_globs)]
     max_lines: Count
-
-    @field_validator("paths")
-    @classmethod
-    def _are_globs(cls, paths: list[str]) -> list[str]:
-        globs(paths)
-        return paths
 
     def covers(self, changed: Changed) -> bool:
         lines = [count for count in changed.values() if count is not None]
@@ -111,13 +112,12 @@ def policy(members: list[Member]) -> Policy | None:
     if not policies:
         return None
     asking = [each.approval_from for each in policies if each.approval_from != "never"]
+    agreed = all(each.auto_apply == policies[0].auto_apply for each in policies)
     return Policy(
         authority=min((each.authority for each in policies), key=rank),
         approval_from=min(asking, key=rank) if asking else "never",
         approve_plans=any(each.approve_plans for each in policies),
-        auto_apply=policies[0].auto_apply
-        if all(each.auto_apply == policies[0].auto_apply for each in policies)
-        else None,
+        auto_apply=policies[0].auto_apply if agreed else None,
     )
 
 

@@ -1,10 +1,16 @@
-"""What the kinds of check and the kinds of task have in common."""
+"""What the kinds of check and of task have in common. A kind does no I/O: `workers` gives it a context for that."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
+from mission.domain.network import Response
+from mission.domain.records import Files, Usage
 from mission.domain.values import canonical
+
+if TYPE_CHECKING:
+    from mission.domain.jobs import MissionContext
 
 V = TypeVar("V")
 
@@ -30,6 +36,29 @@ class Kind(Generic[V]):
     def urls(self) -> list[str]:
         """The URLs that it requests."""
         return []
+
+
+class JobContext(Protocol):
+    """What both checks and tasks can do. A call that runs past the job's timeout ends the job."""
+
+    mission: "MissionContext"
+    # The stored files that the job may see, by path.
+    files: Files
+
+    def open_file(self, path: str) -> IO[bytes] | None:
+        """Open one of `files`, or a file of the repository. Return None if there is no such file."""
+
+    def log(self, data: bytes) -> None:
+        """Add to the job's log. Secrets are masked."""
+
+    def time_limit(self) -> AbstractContextManager[None]:
+        """Hold a block of Python code to the job's timeout."""
+
+    def http_get(self, url: str, follow: bool = True) -> Response:
+        """Send a GET. Raises Unreachable or RequestRefused."""
+
+    def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
+        """Show the model some files and a prompt. Return its reply and what the call used."""
 
 
 def load(package: str, registered: Iterable[str]) -> dict[str, Any]:

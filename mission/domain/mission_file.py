@@ -10,23 +10,11 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import CheckKind
-from mission.domain.http_requests import Status
+from mission.domain.fleet import Capability
+from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
-from mission.domain.values import (
-    Authority,
-    Capability,
-    Count,
-    Data,
-    FileModel,
-    Level,
-    Many,
-    RelativePath,
-    Seconds,
-    Text,
-    highest,
-    lowered,
-)
+from mission.domain.values import Authority, Count, Data, FileModel, Level, Many, RelativePath, Seconds, Text, lowered
 from mission.errors import Place
 
 Intent = Literal["produce", "explain", "assess", "diagnose", "change"]
@@ -137,10 +125,6 @@ class Task(_TaskKeys):
         return self.kind.adapter
 
     @property
-    def label(self) -> str:
-        return self.kind.label
-
-    @property
     def visible(self) -> "Task":
         """The task without its hidden checks."""
         return self.model_copy(update={"checks": _visible(self.checks)})
@@ -155,8 +139,7 @@ class Task(_TaskKeys):
 
     @property
     def least_authority(self) -> Level:
-        """The least authority that it needs, as far as the file can tell."""
-        return highest(self.kind.least_authority, "propose" if self.edits else "observe", self.authority or "observe")
+        return self.kind.least_authority
 
 
 def _visible(checks: list[Check]) -> list[Check]:
@@ -273,8 +256,7 @@ class Mission(Specification):
         owners: list[tuple[Place, list[Check]]] = [((), self.checks)]
         owners += [(("deliverables", name), deliverable.checks) for name, deliverable in self.deliverables.items()]
         owners += [(("tasks", name), task.checks) for name, task in self.tasks.items()]
-        yield from (
-            ((*owner, "checks", index), check) for owner, checks in owners for index, check in enumerate(checks)
-        )
+        for owner, checks in owners:
+            yield from (((*owner, "checks", index), check) for index, check in enumerate(checks))
         if self.symptom:
             yield ("symptom",), self.symptom

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from mission.domain import urls
 from mission.domain.mission_file import Check, Specification, Task
-from mission.domain.records import Author, Blob, Evaluation, Evidence, EvidenceKind, Files, Result
+from mission.domain.network import endpoints, find_urls
+from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result
 from mission.domain.values import Frozen
 
 
@@ -43,8 +43,8 @@ class Request(Frozen):
     @property
     def named_hosts(self) -> list[str]:
         """Each `host:port` that a person named. In a model's draft, only the objective is the person's own words."""
-        named = {"person": self.specification.urls, "model": urls.mentioned(self.specification.objective)}
-        return sorted(urls.endpoints(named.get(self.author, [])))
+        named = {"person": self.specification.urls, "model": find_urls(self.specification.objective)}
+        return sorted(endpoints(named.get(self.author, [])))
 
 
 class PlannedTask(Frozen):
@@ -87,10 +87,6 @@ class RequiredCheck:
         """Its stage. Work that is known to be wrong costs no call to a model, and no guess at a hidden check."""
         usual = 3 if self.check.hidden else 2 if self.check.kind.calls_model else 1
         return usual if self.stage is None else self.stage
-
-    @property
-    def evidence_kind(self) -> EvidenceKind:
-        return self.check.kind.evidence_kind
 
     @property
     def question(self) -> str | None:

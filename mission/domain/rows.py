@@ -4,7 +4,7 @@ A field is always given a new value and never changed in place: that is how the 
 """
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
@@ -13,20 +13,8 @@ from mission.domain.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
 TaskStatus = Literal["pending", "ready", "blocked", "claimed", "done", "failed", "cancelled"]
-AttemptStatus = Literal[
-    "claimed",
-    "running",
-    "reported",
-    "held",
-    "passed",
-    "failed",
-    "asked",
-    "lost",
-    "released",
-    "fenced",
-    "deferred",
-    "consulted",
-]
+LiveStatus = Literal["claimed", "running", "reported", "held"]
+AttemptStatus = Literal[LiveStatus, "passed", "failed", "asked", "lost", "released", "fenced", "deferred", "consulted"]
 Adviser = Literal["planner", "decider"]
 # An attempt at a task, the evaluation of the whole result, or a consultation of a model.
 AttemptKind = Literal["work", "evaluation", "planner", "decider"]
@@ -35,7 +23,7 @@ Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected"]
 INT64 = "int64"
 Int64 = Annotated[int, INT64]
 
-LIVE: tuple[AttemptStatus, ...] = ("claimed", "running", "reported", "held")
+LIVE: tuple[AttemptStatus, ...] = get_args(LiveStatus)
 
 
 class Row(Value):
@@ -196,9 +184,6 @@ class AttemptRow(Row):
     verifier_epoch: int = 0
     # The epoch when it last waited for the operator or a model. Earlier verifiers don't count as failures.
     epoch_floor: int = 0
-
-    def is_held_at(self, epoch: int) -> bool:
-        return self.status == "reported" and self.verifier_epoch == epoch
 
     def fence_verifiers(self) -> None:
         """Take the say from every verifier that has had it. An epoch is never reused, as a stalled one may wake."""

@@ -130,11 +130,9 @@ def seconds(value: object) -> object:
     """Read a duration such as `1h30m`."""
     if isinstance(value, timedelta):
         return value.total_seconds()
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise ValueError("write a time such as `90s`, `10m`, `1h30m` or `3d`")
-    if not isinstance(value, str):
+    if isinstance(value, int | float) and not isinstance(value, bool):
         return value
-    text = value.lower().replace(" ", "")
+    text = value.lower().replace(" ", "") if isinstance(value, str) else ""
     if re.fullmatch(r"-?\d+(\.\d+)?", text):
         return float(text)
     if not re.fullmatch(r"(\d+(\.\d+)?(ms|[dhms]))+", text):
@@ -171,18 +169,14 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def resolved(value: object) -> object:
+def resolved(value: object, *, depth: int = 0) -> object:
     """Replace each `YamlScalar` in free-form data with its typed value."""
-    return _resolved(value, 0)
-
-
-def _resolved(value: object, depth: int) -> object:
     if depth > DEEPEST_NESTING:
         raise ValueError(f"it nests more than {DEEPEST_NESTING} deep, so flatten it")
     if isinstance(value, dict):
-        return {str(key): _resolved(item, depth + 1) for key, item in value.items()}
+        return {str(key): resolved(item, depth=depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_resolved(item, depth + 1) for item in value]
+        return [resolved(item, depth=depth + 1) for item in value]
     return value.value if isinstance(value, YamlScalar) else value
 
 
@@ -204,7 +198,6 @@ def _path_text(value: object) -> object:
 Text = Annotated[str, Field(min_length=1), AfterValidator(_storable)]
 RelativePath = Annotated[Text, BeforeValidator(_path_text), AfterValidator(_normalized_path)]
 Authority = Annotated[Level, BeforeValidator(lowered)]
-Capability = Annotated[Text, BeforeValidator(lowered)]
 Seconds = Annotated[float, Field(gt=0, le=LONGEST_SECONDS), BeforeValidator(seconds, str | float)]
 Count = Annotated[int, Field(ge=1, le=10**9), BeforeValidator(_bool_as_text)]
 Data = Annotated[dict[str, JsonValue], BeforeValidator(resolved)]

@@ -20,7 +20,7 @@ from mission.domain.mission_file import Specification, Task
 from mission.domain.records import Blob, Evidence
 from mission.errors import MissionError, Refused
 from mission.llm import guide
-from mission.rules.handoff.briefing import feedback
+from mission.rules.job_builder import feedback
 from mission.rules.state import State
 from mission.service import Actor, Service
 from mission.views.status import build_status

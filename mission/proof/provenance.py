@@ -23,10 +23,10 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
     yield f"checks, written by {AUTHORS[status.author]}:"
     yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
     yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
-    for task in graph.reached(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
+    for task in graph.reachable(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
         step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
         yield f"task {task}: {status.tasks[task].status}"
-        yield f"  {step.task.label}"
+        yield f"  {step.task.kind.label}"
         yield from map(_attempt, queries.started_attempts(session, mission_id, task))
         if judged and judged.report:
             own = (item for item in judged.evidence if item.key and not item.deliverable)

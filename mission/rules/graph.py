@@ -65,7 +65,7 @@ def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict
     }
 
 
-def reached(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
+def reachable(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> list[str]:
     """List the starts and all that they lead to, each once and the nearest first."""
     trail = list(starts)
     seen = set(trail)

@@ -27,6 +27,10 @@ class Draft:
         """Each covered deliverable, and the task that makes it."""
         return graph.covers(self.specification, self.tasks)
 
+    def with_needs(self, names: Iterable[str]) -> list[str]:
+        """List the named tasks and all that they need, directly or not."""
+        return graph.reachable(names, lambda name: (need for need in self.tasks[name].needs if need in self.tasks))
+
 
 @dataclass(frozen=True)
 class RuleSet:

@@ -4,8 +4,8 @@ A released version never changes. To tighten a rule, add the next version, as do
 """
 
 from mission.rules import diagnosis
-from mission.rules.admission import check_rules, file_rules, intent_rules, plan_rules, specification_rules, weakening
-from mission.rules.coding import closing_steps, repository_rules
+from mission.rules.admission import check_rules, plan_rules, specification_rules, weakening
+from mission.rules.coding import change_steps, repository_rules
 from mission.rules.rule_set import RuleSet
 
 V1 = RuleSet(
@@ -13,19 +13,19 @@ V1 = RuleSet(
     admission=(
         specification_rules.paths,
         specification_rules.deliverables,
-        intent_rules.of_specification,
+        specification_rules.purpose,
         repository_rules.of_specification,
         plan_rules.coverage,
         plan_rules.each_task,
         plan_rules.producers,
         plan_rules.cycles,
         repository_rules.of_plan,
-        intent_rules.of_plan,
+        specification_rules.inspections,
         check_rules.each_check,
     ),
-    file_admission=(file_rules.overlaps, repository_rules.of_files),
+    file_admission=(plan_rules.file_overlaps, repository_rules.of_files),
     weakening=(weakening.lost_checks, weakening.bypassed_approvals, repository_rules.widened_edits),
-    compilers=(diagnosis.add_symptom_step, closing_steps.add_closing_steps),
+    compilers=(diagnosis.add_symptom_step, change_steps.add_closing_steps),
     most_losses=5,
     most_repeats=3,
     most_drafts=3,

@@ -11,7 +11,7 @@ from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.task_kinds import BUILT_IN_KINDS
 from mission.domain.values import Frozen
 from mission.rules import budget, diagnosis
-from mission.rules.coding import change_checks
+from mission.rules.coding import change_steps
 from mission.rules.diagnosis import SYMPTOM
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
@@ -116,7 +116,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         judged = latest_judged_attempt(state, producer) if producer else None
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
-            listed = change_checks.of_change(specification, name)
+            listed = change_steps.checks_of_change(specification, name)
             # A model reviews a change when its task is judged, and not again on the combined tree.
             evidence = [item for item in evidence if item.kind == "statement"] + (closing or evidence)
         else:

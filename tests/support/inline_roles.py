@@ -15,8 +15,8 @@ from mission.domain.jobs import Consultation
 from mission.domain.records import Blocker, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.llm.gateway import ProviderDown, Reply
-from mission.rules.handoff import job_builder
-from mission.rules.lifecycle import attempt_commands, consultations, scheduler_commands
+from mission.rules import job_builder
+from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from scheduler import advisers
 from scheduler.routing import Capacity, routes
@@ -110,7 +110,7 @@ class InlineRoles:
             try:
                 if isinstance(job, Consultation):
                     advice = advisers.consult(job, self.gateway, MEMBERS, self.store, "verifier")
-                    consultations.conclude(state, epoch, advice.event, advice.plan, self.policy.approve_plans)
+                    attempt_commands.conclude(state, epoch, advice.event, advice.plan, self.policy.approve_plans)
                 else:
                     evidence = run_checks(job, self.verifier_context, StopSignal()) if job else []
                     attempt_commands.judge(state, token, epoch, evidence, "verifier")

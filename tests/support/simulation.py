@@ -18,9 +18,8 @@ from mission.domain.mission_file import Specification, Task
 from mission.domain.plans import BaseCommit, PlannedTask, Request
 from mission.domain.records import Blob, Blocker, Outage, Report, Usage
 from mission.domain.rows import LIVE, MissionRow
-from mission.rules import budget
-from mission.rules.handoff import job_builder
-from mission.rules.lifecycle import attempt_commands, consultations, operator_commands, scheduler_commands
+from mission.rules import budget, job_builder
+from mission.rules.lifecycle import attempt_commands, operator_commands, scheduler_commands
 from mission.rules.lifecycle.effects import apply
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.replay import compare
@@ -340,7 +339,7 @@ class Simulation:
             plan = self.random.choice([self.new_plan(), job.plan or self.new_plan(), {"a": self.new_task("a", [])}])
         usage = USAGE if result in ("answered", "refused") else None
         event = e.Consulted(token=job.token, result=result, order=order, usage=usage, verifier="verifier")
-        consultations.conclude(state, job.epoch, event, plan, policy_asks=self.chance(0.4))
+        attempt_commands.conclude(state, job.epoch, event, plan, policy_asks=self.chance(0.4))
 
     def the_graph_grows(self):
         with self.changing("verifier") as state:

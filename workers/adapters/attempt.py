@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mission.artifacts import CorruptArtifact
 from mission.domain.fleet import Contract
-from mission.domain.http_requests import RequestRefused, Unreachable
 from mission.domain.jobs import Job
+from mission.domain.network import RequestRefused, Unreachable
 from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mission.artifacts import describe
 from mission.domain import change
-from mission.domain.http_requests import Response
 from mission.domain.jobs import Job
+from mission.domain.network import Response
 from mission.domain.records import Blob, Files
 from mission.plugins import Work
 from workers import outputs, revision

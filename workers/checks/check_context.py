@@ -10,8 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import IO, Any
 
-from mission.domain.check_kinds.check_kind import LARGEST_TEXT_BYTES, evidence
-from mission.domain.contexts import COULD_NOT_START, CommandResult
+from mission.domain.check_kinds.check_kind import COULD_NOT_START, LARGEST_TEXT_BYTES, CommandResult, evidence
 from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.paths import escapes
 from mission.domain.records import Evidence, Report

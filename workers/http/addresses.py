@@ -4,7 +4,7 @@ import socket
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
-from mission.domain import urls
+from mission.domain.network import endpoint_of
 
 # These carry an IPv4 address in their last 32 bits, and are routed to it.
 NAT64 = IPv6Network("64:ff9b::/96")
@@ -28,7 +28,7 @@ def resolve(url: str, ascii_host: str, allowed: Collection[str]) -> list[str]:
     found = list(
         dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(ascii_host, None, type=socket.SOCK_STREAM))
     )
-    endpoint = urls.endpoint(url)
+    endpoint = endpoint_of(url)
     host = endpoint.rpartition(":")[0]
     private = [address for address in found if not is_public(ip_address(address))]
     if private and host not in allowed and endpoint not in allowed:

@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 
 import httpx2 as httpx
 
-from mission.domain import urls
-from mission.domain.http_requests import REDIRECTS, RequestRefused, Response, Unreachable
+from mission.domain.network import REDIRECTS, RequestRefused, Response, Unreachable, check_url
 from mission.domain.records import Observation
 from workers.http import addresses
 
@@ -26,7 +25,7 @@ def get(url: str, allowed: Collection[str], follow: bool = True) -> Response:
             seen = answer.observation.model_copy(update={"url": url, "final_url": None if at == url else at})
             return answer._replace(observation=seen)
         try:
-            at = urls.checked(str(httpx.URL(at).join(answer.location)))
+            at = check_url(str(httpx.URL(at).join(answer.location)))
         except (ValueError, httpx.InvalidURL) as error:
             raise RequestRefused(
                 f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}"

@@ -3,8 +3,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from mission.domain.check_kinds.check_kind import CheckKind, Placement, evidence
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, CheckKind, Placement, evidence
 from mission.domain.paths import within
 from mission.domain.records import Evidence
 from mission.domain.values import FileModel, RelativePath, Text

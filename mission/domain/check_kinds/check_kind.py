@@ -1,13 +1,12 @@
-"""The base classes of every kind of check, and the results that a check can give."""
+"""The base classes of every kind of check, the context that a check runs in, and the results that it can give."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
-from mission.domain.contexts import CheckContext
-from mission.domain.kinds import Kind, V
-from mission.domain.records import Evidence, EvidenceKind, Result
+from mission.domain.kinds import JobContext, Kind, V
+from mission.domain.records import Evidence, EvidenceKind, Files, Report, Result
 from mission.domain.values import canonical
 from mission.errors import Fault, Place
 
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
     from mission.domain.mission_file import Check, Specification, Task
 
 LARGEST_TEXT_BYTES = 256 * 2**20
+# The shell's exit codes for a command that it could not find or could not execute.
+COULD_NOT_START = (126, 127)
 
 
 def evidence(result: Result | None, output: str = "", **facts: Any) -> Evidence:
@@ -32,6 +33,46 @@ class Placement:
     on_whole: bool = False
     # The task whose work it checks, if the plan has one.
     task: "Task | None" = None
+
+
+class CommandResult(NamedTuple):
+    exit_code: int
+    # Both are empty unless the output was captured.
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+
+class CheckContext(JobContext, Protocol):
+    """What a verifier gives one check."""
+
+    # The check's `file`, or else the only file of its deliverable or task.
+    file: str | None
+    # The stored outputs that the verdict is about.
+    outputs: Files
+
+    def open_sealed_file(self) -> IO[bytes] | None:
+        """Open the kind's `sealed_file`. Return None if it is not among the fixtures."""
+
+    def run_command(self, command: str, stdin: bytes | None = None, capture_bytes: int = 0) -> CommandResult:
+        """Run a command in the sandbox. It prints to the log, unless up to `capture_bytes` are to be returned."""
+
+    def command_failed(self, exit_code: int) -> Evidence:
+        """Describe an exit code other than 0. A command that could not start is an error, not a failure."""
+
+    def poll(self, attempt: Callable[[], Evidence]) -> Evidence:
+        """Call `attempt` until it does not fail. When the time is up, return its last failure."""
+
+    def call_plugin(self, name: str) -> Evidence:
+        """Call one of the operator's `@check` functions."""
+
+    def rerun_task(self) -> Report:
+        """Run the task again in a fresh folder, with no secrets."""
+
+    def source_names(self) -> list[str]:
+        """List the URLs and inputs that the task may cite."""
+
+    def source_text(self, name: str) -> str | None:
+        """Return a source's visible text, or None if there is no such source. Raises ValueError if it isn't text."""
 
 
 class CheckKind(Kind[V]):

@@ -3,8 +3,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from mission.domain.check_kinds.check_kind import Placement, TextCheck
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck
 from mission.errors import Fault
 
 MOST_FAULTS = 20
@@ -13,9 +12,6 @@ FOOTNOTE = re.compile(r'([^"]*)"(.*)"[\s.]*', re.DOTALL)
 PLAIN_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'', "\u00ad\u200b")
 # Scripts from here on, such as Chinese, put no space between words.
 UNSPACED = "\u0e00"
-
-# A source's text by its name, or None if the task had no such source. It raises ValueError if that isn't text.
-Sources = Callable[[str], str | None]
 
 
 class Citations(TextCheck[bool]):
@@ -36,19 +32,15 @@ class Citations(TextCheck[bool]):
             yield Fault(where.place, "no task consumed sources for the whole", "put it on a deliverable or a task")
 
     def problem(self, text: str, context: CheckContext) -> str | None:
-        return citation_problems(text, context.source_text, context.source_names())
-
-
-def citation_problems(document: str, sources: Sources, named: list[str]) -> str | None:
-    read = cache(lambda name: None if (text := sources(name)) is None else _normalized(text))
-    notes, cited = _footnotes(document)
-    found = [] if notes or cited else [f"it cites nothing; give each claim a footnote, and {FORM}"]
-    defined = {label for label, _ in notes}
-    found += [f"[^{label}] has no footnote; {FORM}" for label in dict.fromkeys(cited) if label not in defined]
-    for label, note in notes:
-        if len(found) < MOST_FAULTS and (fault := _problem(note, read, named)):
-            found.append(f"[^{label}] {fault}")
-    return "\n".join(found[:MOST_FAULTS]) or None
+        read = cache(lambda name: None if (source := context.source_text(name)) is None else _normalized(source))
+        notes, cited = _footnotes(text)
+        found = [] if notes or cited else [f"it cites nothing; give each claim a footnote, and {FORM}"]
+        defined, named = {label for label, _ in notes}, context.source_names()
+        found += [f"[^{label}] has no footnote; {FORM}" for label in dict.fromkeys(cited) if label not in defined]
+        for label, note in notes:
+            if len(found) < MOST_FAULTS and (fault := _problem(note, read, named)):
+                found.append(f"[^{label}] {fault}")
+        return "\n".join(found[:MOST_FAULTS]) or None
 
 
 def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
@@ -70,7 +62,7 @@ def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
     return [(label, " ".join(parts)) for label, parts in notes], cited
 
 
-def _problem(note: str, read: Sources, named: list[str]) -> str | None:
+def _problem(note: str, read: Callable[[str], str | None], named: list[str]) -> str | None:
     if not (parts := FOOTNOTE.fullmatch(note.translate(PLAIN_QUOTES))):
         return f"is not a source and a quote; {FORM}"
     source, quote = parts[1].strip(), _normalized(parts[2].replace('\\"', '"'))

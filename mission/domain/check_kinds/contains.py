@@ -1,5 +1,4 @@
-from mission.domain.check_kinds.check_kind import TextCheck, how_it_starts
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, TextCheck, how_it_starts
 from mission.domain.values import Text
 
 

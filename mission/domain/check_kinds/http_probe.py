@@ -2,9 +2,8 @@ from typing import Any
 
 from pydantic import model_validator
 
-from mission.domain.check_kinds.check_kind import CheckKind, evidence
-from mission.domain.contexts import CheckContext
-from mission.domain.http_requests import REDIRECTS, RequestRefused, Status, Unreachable, Url
+from mission.domain.check_kinds.check_kind import CheckContext, CheckKind, evidence
+from mission.domain.network import REDIRECTS, RequestRefused, Status, Unreachable, Url
 from mission.domain.records import Evidence
 from mission.domain.values import FileModel, Text
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from mission.domain.check_kinds.check_kind import Placement, TextCheck
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck
 from mission.domain.values import Data
 from mission.errors import Fault
 

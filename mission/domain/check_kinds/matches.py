@@ -2,8 +2,7 @@ from collections.abc import Iterator
 
 import re2
 
-from mission.domain.check_kinds.check_kind import Placement, TextCheck, how_it_starts
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck, how_it_starts
 from mission.domain.values import Text
 from mission.errors import Fault
 

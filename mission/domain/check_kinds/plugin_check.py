@@ -1,5 +1,4 @@
-from mission.domain.check_kinds.check_kind import CheckKind
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, CheckKind
 from mission.domain.records import Evidence
 from mission.domain.values import Text
 

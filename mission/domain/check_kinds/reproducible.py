@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from mission.domain.check_kinds.check_kind import CheckKind, Placement, evidence
-from mission.domain.contexts import COULD_NOT_START, CheckContext
+from mission.domain.check_kinds.check_kind import COULD_NOT_START, CheckContext, CheckKind, Placement, evidence
 from mission.domain.paths import under
 from mission.domain.records import Evidence
 from mission.errors import Fault

@@ -2,8 +2,7 @@ import json
 
 from pydantic import StrictBool
 
-from mission.domain.check_kinds.check_kind import CheckKind, evidence
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, CheckKind, evidence
 from mission.domain.paths import under
 from mission.domain.records import Evidence
 from mission.domain.text import titled

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import re2
 from pydantic import Field
 
-from mission.domain.check_kinds.check_kind import TextCheck
-from mission.domain.contexts import CheckContext
+from mission.domain.check_kinds.check_kind import CheckContext, TextCheck
 from mission.domain.values import Many, Text
 
 if TYPE_CHECKING:

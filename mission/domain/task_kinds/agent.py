@@ -1,6 +1,5 @@
-from mission.domain.contexts import TaskContext
 from mission.domain.records import Report
-from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import Text
 
 

@@ -1,7 +1,6 @@
-from mission.domain.contexts import TaskContext
-from mission.domain.http_requests import Url
+from mission.domain.network import Url
 from mission.domain.records import Report
-from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 
 
 class Fetch(TaskKind[str]):

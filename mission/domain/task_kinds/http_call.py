@@ -4,10 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
-from mission.domain.contexts import TaskContext
-from mission.domain.http_requests import Url
+from mission.domain.network import Url
 from mission.domain.records import Report
-from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import FileModel, canonical, resolved
 
 # The transport writes these itself, and a wrong one would send the request somewhere else or cut it short.

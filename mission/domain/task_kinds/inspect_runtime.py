@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from mission.domain.contexts import TaskContext
 from mission.domain.records import Observation, Report
-from mission.domain.task_kinds.task_kind import TaskKind
+from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import jsonable, lowered
 
 

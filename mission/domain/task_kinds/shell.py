@@ -1,7 +1,6 @@
-from mission.domain.contexts import TaskContext
 from mission.domain.records import Report
-from mission.domain.task_kinds.task_kind import TaskKind
-from mission.domain.values import Level, Text
+from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
+from mission.domain.values import Text
 
 
 class Shell(TaskKind[str]):
@@ -14,10 +13,6 @@ class Shell(TaskKind[str]):
     requires = "sandbox"
     inspects = ("project", "repository")
     batchable = True
-
-    @property
-    def least_authority(self) -> Level:
-        return "communicate" if self.task.network else self.authority
 
     @property
     def can_be_rerun(self) -> bool:

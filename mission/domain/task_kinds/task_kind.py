@@ -1,16 +1,46 @@
-"""The base class of every kind of task."""
+"""The base class of every kind of task, and the context that a task runs in."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar, Literal
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
-from mission.domain.contexts import TaskContext
-from mission.domain.kinds import Kind, V
+from mission.domain.kinds import JobContext, Kind, V
+from mission.domain.network import Response
 from mission.domain.records import Report
-from mission.domain.values import Level
+from mission.domain.values import Level, highest
 from mission.errors import Fault, Place
 
 if TYPE_CHECKING:
+    from mission.domain.jobs import Job
     from mission.domain.mission_file import Target, Task
+
+
+class TaskContext(JobContext, Protocol):
+    """What a worker gives one attempt. After a command, an agent or a plugin, outputs are taken from its folder."""
+
+    job: "Job"
+    secrets: Mapping[str, str]
+
+    def run_command(self, command: str, network: bool = False) -> int:
+        """Run a command in the sandbox, and return its exit code."""
+
+    def run_agent(self) -> int:
+        """Run the pool's agent in the sandbox on the job's briefing, and return its exit code."""
+
+    def call_plugin(self, name: str) -> None:
+        """Call one of the operator's `@adapter` functions."""
+
+    def write_output(self, path: str, data: bytes) -> None:
+        """Store bytes as one of the task's outputs."""
+
+    def mask(self, data: bytes) -> bytes:
+        """Replace each secret with `***`."""
+
+    def http_send(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None) -> Response:
+        """Send one request, and follow no redirect. Raises Unreachable or RequestRefused."""
+
+    def runtime_snapshot(self) -> tuple[datetime, dict[str, object]]:
+        """Return the state of the pools, the backlog and the missions, with the time at which it was read."""
 
 
 class TaskKind(Kind[V]):
@@ -41,7 +71,10 @@ class TaskKind(Kind[V]):
 
     @property
     def least_authority(self) -> Level:
-        return self.authority
+        """The least authority that the task needs, as far as the file can tell."""
+        task = self.task
+        own = "communicate" if task.network and "network" in self.options else self.authority
+        return highest(own, "propose" if task.edits else "observe", task.authority or "observe")
 
     @property
     def has_one_output(self) -> bool:

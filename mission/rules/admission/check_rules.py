@@ -15,23 +15,22 @@ def each_check(draft: Draft) -> Iterator[Fault]:
     shared = [*specification.inputs, *specification.fixtures, *(["./"] if specification.repository else [])]
     files = {name: deliverable.file for name, deliverable in specification.deliverables.items() if deliverable.file}
 
-    def listed(
-        owner: Place, checks: list[Check], own: list[str], seen: list[str], task: Task | None
-    ) -> Iterator[Fault]:
+    def judge(owner: Place, checks: list[Check], own: list[str], seen: list[str], task: Task | None) -> Iterator[Fault]:
         for index, check in enumerate(checks):
             where = Placement((*owner, "checks", index), specification, draft.rules_version, not owner, task)
             yield from _check(check, where, own, [*own, *seen, *shared])
 
-    if (symptom := specification.symptom) and len(symptom.kind_keys) == 1 and not _can_be_symptom(symptom):
+    symptom = specification.symptom
+    if symptom and len(symptom.kind_keys) == 1 and (symptom.hidden or not symptom.kind.can_be_symptom):
         able = ", ".join(key for key, kind in CHECK_KINDS.items() if kind.can_be_symptom)
         yield Fault(("symptom",), "this can't be a symptom", f"use one of {able}, and don't hide it")
     elif symptom:
         yield from _check(symptom, Placement(("symptom",), specification, draft.rules_version), [], shared)
-    yield from listed((), specification.checks, list(files.values()), [], None)
+    yield from judge((), specification.checks, list(files.values()), [], None)
     for name, deliverable in specification.deliverables.items():
         own = [deliverable.file] if deliverable.file else []
         read = [files[other] for other in deliverable.reads if other in files]
-        yield from listed(("deliverables", name), deliverable.checks, own, read, tasks.get(draft.makers.get(name, "")))
+        yield from judge(("deliverables", name), deliverable.checks, own, read, tasks.get(draft.makers.get(name, "")))
     hidden = {check.kind.sealed_file for check in specification.all_checks if check.hidden} - {None}
     for name, task in tasks.items():
         for index, check in enumerate(task.checks if hidden else ()):
@@ -40,11 +39,7 @@ def each_check(draft: Draft) -> Iterator[Fault]:
                 yield Fault(("tasks", name, "checks", index, kind.key, "file"), problem, "use another file")
         if task.checks:
             needed = [path for need in task.needs if need in tasks for path in tasks[need].outputs]
-            yield from listed(("tasks", name), task.checks, task.outputs, [*task.files, *needed], task)
-
-
-def _can_be_symptom(check: Check) -> bool:
-    return check.kind.can_be_symptom and not check.hidden
+            yield from judge(("tasks", name), task.checks, task.outputs, [*task.files, *needed], task)
 
 
 def _check(check: Check, where: Placement, own: list[str], seen: list[str]) -> Iterator[Fault]:

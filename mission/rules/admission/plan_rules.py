@@ -1,17 +1,18 @@
-"""Admission rules for a plan's tasks, and for the graph that they form."""
+"""Admission rules for a plan's tasks, the graph that they form, and the files that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from mission.domain.mission_file import READ_ONLY_INTENTS, Task
 from mission.domain.paths import escapes, only_file, with_parents, without_slash
+from mission.domain.plans import Request
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, TASK_KINDS
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, NAME_REMEDY, canonical, rank
 from mission.errors import Fault, Place
 from mission.rules import graph
 from mission.rules.admission.specification_rules import escaping
-from mission.rules.rule_set import Draft
+from mission.rules.rule_set import Draft, Plan
 
 # What routing knows of a task is indexed, and an entry of a Postgres index holds about 2,700 bytes.
 LONGEST_DEMAND = 2000
@@ -98,9 +99,8 @@ def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
         if not NAME.fullmatch(capability):
             yield Fault((*place, "requires", index), f"`{capability}` can't be a capability", NAME_REMEDY)
     if (plugin or task.requires) and len(canonical([plugin, task.requires])) > LONGEST_DEMAND:
-        yield Fault(
-            place, f"`uses` and `requires` come to over {LONGEST_DEMAND} characters", "use fewer or shorter names"
-        )
+        problem = f"`uses` and `requires` come to over {LONGEST_DEMAND} characters"
+        yield Fault(place, problem, "use fewer or shorter names")
     yield from escaping((*place, "files"), task.files)
     yield from escaping((*place, "outputs"), task.outputs)
 
@@ -108,9 +108,13 @@ def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
 class PathOwners:
     """An index of paths. It finds the owner of one that equals, holds or lies inside a given path."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Iterable[str], fixtures: Iterable[str]) -> None:
         self._exact: dict[str, str] = {}
         self._above: dict[str, str] = {}
+        for path in inputs:
+            self.add(path, f"the input `{path}`")
+        for path in fixtures:
+            self.add(path, f"the fixture `{path}`")
 
     def add(self, path: str, owner: str) -> None:
         self._exact.setdefault(without_slash(path), owner)
@@ -118,19 +122,14 @@ class PathOwners:
             self._above.setdefault(folder, owner)
 
     def clash(self, path: str) -> str | None:
-        return self._above.get(without_slash(path)) or next(
-            (self._exact[p] for p in with_parents(path) if p in self._exact), None
-        )
+        holders = (self._exact[each] for each in with_parents(path) if each in self._exact)
+        return self._above.get(without_slash(path)) or next(holders, None)
 
 
 def producers(draft: Draft) -> Iterator[Fault]:
     """Each path has one producer, and no task is given a fixture."""
     specification, tasks = draft.specification, draft.tasks
-    owners = PathOwners()
-    for path in specification.inputs:
-        owners.add(path, f"the input `{path}`")
-    for path in specification.fixtures:
-        owners.add(path, f"the fixture `{path}`")
+    owners = PathOwners(specification.inputs, specification.fixtures)
     sealed = {without_slash(path) for path in specification.fixtures}
     for name, task in tasks.items():
         for index, path in enumerate(task.files):
@@ -162,3 +161,22 @@ def cycles(draft: Draft) -> Iterator[Fault]:
         else:
             remedy = "a deliverable's `reads` closes it, so move that check to the top-level `checks`"
         yield Fault(("tasks", cycle[0], "needs"), f"these form a cycle: {' -> '.join(shown)}", remedy)
+
+
+def file_overlaps(request: Request, plan: Plan) -> Iterator[Fault]:
+    """Once folders are listed: no task is given a fixture or a changed input, and no output lands on a given file."""
+    given = PathOwners(request.inputs, request.fixtures)
+    for name, planned in plan.items():
+        for path, blob in planned.files.items():
+            place = ("tasks", name, "files")
+            if path in request.fixtures:
+                yield Fault(place, f"`{path}` is a fixture, which only checks may see", "take it out of `files`")
+            elif request.inputs.get(path, blob) != blob:
+                problem = f"`{path}` is also an input, and differs from the stored one"
+                yield Fault(place, problem, "inputs never change, so submit a new mission")
+            given.add(path, f"`{path}`, one of the `files` of `{name}`")
+    for name, planned in plan.items():
+        for index, path in enumerate(planned.task.outputs):
+            if owner := given.clash(path):
+                remedy = "move that file away, or list your inputs more narrowly"
+                yield Fault(("tasks", name, "outputs", index), f"`{path}` overlaps {owner}", remedy)

@@ -6,7 +6,6 @@ The reasons go back to the plan's author too, so they say nothing of what a hidd
 from collections.abc import Iterator
 
 from mission.domain.mission_file import Task
-from mission.domain.plans import PlannedTask
 from mission.domain.values import canonical, has_side_effects
 from mission.rules.rule_set import Plan
 
@@ -23,19 +22,13 @@ def lost_checks(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
 
 def bypassed_approvals(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
     """An approval belongs to an id, so the work behind it must not come back under another."""
-    if gate := next((name for name, planned in old.items() if _is_gate(planned.task)), None):
-        for name, planned in new.items():
-            if not (planned.task.approval or _same(planned, old.get(name))):
-                yield f"`{name}` is new or changed, and could get round the approval of `{gate}`"
-
-
-def _is_gate(task: Task) -> bool:
+    tasks = {name: planned.task for name, planned in old.items()}
     # The policy asks for approval by authority, and a new plan could simply leave the stated one out.
-    return task.approval or has_side_effects(task.authority or "observe")
-
-
-def _same(new: PlannedTask, old: PlannedTask | None) -> bool:
-    return old is not None and canonical([new.task, new.files]) == canonical([old.task, old.files])
+    gates = [name for name, task in tasks.items() if task.approval or has_side_effects(task.authority or "observe")]
+    for name, planned in new.items() if gates else ():
+        same = name in old and canonical([planned.task, planned.files]) == canonical([old[name].task, old[name].files])
+        if not (planned.task.approval or same):
+            yield f"`{name}` is new or changed, and could get round the approval of `{gates[0]}`"
 
 
 def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:

@@ -1,16 +1,14 @@
 """Admission and weakening rules for a mission's `repository`, and for the tasks that edit it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 
 from mission.domain import change
-from mission.domain.mission_file import Specification, Task
 from mission.domain.paths import escapes, globs, within
 from mission.domain.plans import Request
 from mission.domain.records import Files
 from mission.domain.values import rank
 from mission.errors import Fault, Place
-from mission.rules import graph
 from mission.rules.rule_set import Draft, Plan
 
 FROM_THE_TOP = "write it from the repository's top, without `..` or a leading `/`"
@@ -23,7 +21,13 @@ def of_plan(draft: Draft) -> Iterator[Fault]:
         for name in editors:
             yield Fault(("tasks", name, "edits"), "there is no repository to edit", "add `repository:` at the top")
         return
-    yield from _reserved(specification, tasks)
+    for name in (change.REVIEW, change.APPLY) if specification.changes else ():
+        if name in tasks:
+            yield Fault(("tasks", name), f"`{name}` is the id of a task that Mission adds", "choose another")
+    for name, task in tasks.items():
+        for index, path in enumerate(task.outputs):
+            if change.is_reserved(path):
+                yield Fault(("tasks", name, "outputs", index), f"`{path}` is kept for patches", "choose another name")
     for name in editors:
         place = ("tasks", name, "edits")
         yield from _globs(place, tasks[name].edits)
@@ -34,14 +38,9 @@ def of_plan(draft: Draft) -> Iterator[Fault]:
             remedy = "add a deliverable with no `file`, and name it in a task's `delivers`"
             yield Fault(place, "no deliverable asks for a change, so its edits would be thrown away", remedy)
     for name in specification.changes:
-        if name in makers and not _follows_an_edit(tasks, makers[name]):
+        if name in makers and not any(tasks[each].edits for each in draft.with_needs([makers[name]])):
             problem = f"`{name}` is a change, and neither this task nor one that it needs has `edits`"
             yield Fault(("tasks", makers[name], "delivers"), problem, "give it `edits`, such as `[src/]`")
-
-
-def _follows_an_edit(tasks: Mapping[str, Task], name: str) -> bool:
-    trail = graph.reached([name], lambda each: (need for need in tasks[each].needs if need in tasks))
-    return any(tasks[each].edits for each in trail)
 
 
 def of_specification(draft: Draft) -> Iterator[Fault]:
@@ -77,16 +76,6 @@ def _globs(place: Place, patterns: list[str]) -> Iterator[Fault]:
                 globs([pattern])
             except ValueError:
                 yield Fault((*place, index), f"`{pattern}` is not a glob", "write one such as `src/**/*.py`")
-
-
-def _reserved(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[Fault]:
-    for name in (change.REVIEW, change.APPLY) if specification.changes else ():
-        if name in tasks:
-            yield Fault(("tasks", name), f"`{name}` is the id of a task that Mission adds", "choose another")
-    for name, task in tasks.items():
-        for index, path in enumerate(task.outputs):
-            if change.is_reserved(path):
-                yield Fault(("tasks", name, "outputs", index), f"`{path}` is kept for patches", "choose another name")
 
 
 def of_files(request: Request, plan: Plan) -> Iterator[Fault]:

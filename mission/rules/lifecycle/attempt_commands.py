@@ -6,8 +6,11 @@ from datetime import timedelta
 from mission.domain import events as e
 from mission.domain.records import Evidence, Outage, Report, Usage
 from mission.domain.rows import AttemptRow
-from mission.rules.lifecycle import consultations
+from mission.errors import Invalid
+from mission.rules import budget
+from mission.rules.lifecycle import operator_commands
 from mission.rules.lifecycle.journal import record, settle
+from mission.rules.rule_set import Plan
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, verdict
 
@@ -53,7 +56,7 @@ def verifier_retries_exhausted(attempt: AttemptRow) -> bool:
 def _held(state: State, token: str, epoch: int) -> AttemptRow | None:
     """Return the attempt if the verifier with this epoch is the one that took it last."""
     attempt = state.attempt(token)
-    return attempt if attempt.is_held_at(epoch) else None
+    return attempt if attempt.status == "reported" and attempt.verifier_epoch == epoch else None
 
 
 def extend_lease(state: State, token: str, epoch: int, lease_seconds: float) -> None:
@@ -86,7 +89,7 @@ def judge(state: State, token: str, epoch: int, findings: list[Evidence], verifi
         defer(state, token, epoch, said.outage)
     elif attempt.is_consultation:
         event = e.Consulted(token=token, result="failed", problem=f"{died} asking the model", verifier=verifier)
-        consultations.conclude(state, epoch, event)
+        conclude(state, epoch, event)
     elif verifier_retries_exhausted(attempt):
         error = Evidence(kind="check", label="verification", result="error", output=f"{died} checking this")
         record(state, _verdict(state, attempt, [error], verifier))
@@ -104,3 +107,20 @@ def _verdict(state: State, attempt: AttemptRow, findings: list[Evidence], verifi
         passed = verdict.passes(state, attempt, evidence)
         return e.TaskVerified(task=task, token=token, passed=passed, evidence=evidence, verifier=verifier)
     return e.Evaluated(evaluation=evaluation.evaluate(state, attempt, evidence), token=token, verifier=verifier)
+
+
+def conclude(state: State, epoch: int, event: e.Consulted, plan: Plan | None = None, policy_asks: bool = False) -> None:
+    """Record a model's answer, and commit or propose its plan, which meets the same gates as a person's."""
+    if not _held(state, event.token, epoch):
+        return
+    if plan is not None:
+        try:
+            plan = operator_commands.adopt_untrusted(state, plan, "model")
+        except Invalid as invalid:
+            plan, event = None, event.model_copy(update={"result": "refused", "problem": str(invalid)})
+    ready = [task.id for task in state.tasks(event.order) if task.status == "ready"]
+    record(state, event.model_copy(update={"order": ready}))
+    # The call itself may have used up what was left of the budget.
+    if plan is not None and not budget.spent(state.mission) and not state.overdue:
+        operator_commands.propose(state, plan, state.mission.revision + 1, "model", event.verifier, policy_asks)
+    settle(state)

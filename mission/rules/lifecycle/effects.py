@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from mission.domain import events as e
-from mission.domain import urls
 from mission.domain.mission_file import Budget
+from mission.domain.network import endpoints
 from mission.domain.plans import Planning
 from mission.domain.records import Blocker, Evaluation, Result
 from mission.domain.rows import AttemptKind, AttemptRow
@@ -16,15 +16,7 @@ from mission.rules.verification import evaluation, required_checks, verdict, vis
 
 
 def apply(state: State, event: e.Event) -> None:
-    _effect(state, event)
     mission = state.mission
-    if state.is_open:
-        held = mission.planning.pending_failure and mission.planning.proposal
-        stuck = held or mission.blocker or (mission.waiting and not mission.ready and not mission.active)
-        mission.status = "blocked" if stuck else "running"
-
-
-def _effect(state: State, event: e.Event) -> None:
     # The events of every task come first, as the cases are tried in turn.
     match event:
         case e.TaskClaimed():
@@ -53,10 +45,10 @@ def _effect(state: State, event: e.Event) -> None:
             planning.update(state, proposal=None)
             planning.give_up(state, f"the operator rejected the proposed plan: {event.reason}".removesuffix(": "))
         case e.ConsultationRequested():
-            state.mission.consulting = event.token
+            mission.consulting = event.token
             planning.update(state, unranked=0)
-            if state.mission.status == "created":
-                state.mission.blocker = None
+            if mission.status == "created":
+                mission.blocker = None
             _add_verifier_attempt(state, event.token, event.adviser)
             # A call to a model is slow, so it must not count as a fresh report and share a verifier's batch.
             state.attempt(event.token).fence_verifiers()
@@ -71,9 +63,9 @@ def _effect(state: State, event: e.Event) -> None:
                 planning.take_answer(state, event)
         case e.Deferred():
             # Some calls getting through doesn't end an outage that stops the rest, so the waits go on growing.
-            since = state.mission.outage_since
+            since = mission.outage_since
             budget.charge(state, event.usage)
-            state.mission.outage_since = since
+            mission.outage_since = since
             transitions.defer(state, state.attempt(event.token), event.outage)
         case e.TaskKept():
             transitions.finish(state, state.task(event.task))
@@ -86,7 +78,7 @@ def _effect(state: State, event: e.Event) -> None:
             task = state.task(event.task)
             task.pool = None
             if event.cut:
-                batching.exclude(state.mission, task)
+                batching.exclude(mission, task)
             transitions.set_status(state, task, "ready")
         case e.TaskLost():
             transitions.end_attempt(state, state.attempt(event.token), "lost")
@@ -109,7 +101,7 @@ def _effect(state: State, event: e.Event) -> None:
             attempt = state.attempt(event.token)
             attempt.status, attempt.evidence, attempt.lease_until = "held", event.evidence, None
             if event.task is None:
-                state.mission.blocker = event.blocker
+                mission.blocker = event.blocker
             else:
                 transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
         case e.Approved(task=str(name)) if not (task := state.task(name)).token:
@@ -122,7 +114,7 @@ def _effect(state: State, event: e.Event) -> None:
         case e.Rejected():
             _confirm(state, event.task, "failed", f"rejected by {event.by}: {event.reason}".removesuffix(": "))
         case e.EvaluationRequested():
-            state.mission.token = event.token
+            mission.token = event.token
             _add_verifier_attempt(state, event.token, "evaluation")
         case e.Evaluated():
             _evaluated(state, event)
@@ -131,6 +123,10 @@ def _effect(state: State, event: e.Event) -> None:
             planning.end_mission(state, Evaluation(outcome="cancelled", deliverables=evaluation.delivered(state)))
         case _:
             raise TypeError(f"{event.type} has no effect")
+    if state.is_open:
+        held = mission.planning.pending_failure and mission.planning.proposal
+        stuck = held or mission.blocker or (mission.waiting and not mission.ready and not mission.active)
+        mission.status = "blocked" if stuck else "running"
 
 
 def _created(state: State, event: e.Created) -> None:
@@ -158,7 +154,7 @@ def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     _stop(state)
     _set_budget(state, event.budget or mission.budget)
     named = (url for _, planned in event.tasks for url in planned.task.urls if event.author == "person")
-    hosts = sorted({*mission.planning.hosts, *urls.endpoints(named)})
+    hosts = sorted({*mission.planning.hosts, *endpoints(named)})
     mission.planning = Planning(author=event.author, hosts=hosts, replans=mission.planning.replans)
     mission.blocker = mission.outage = mission.outage_since = None
     mission.revision, mission.status = event.revision, "running"
@@ -204,18 +200,16 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
         claimed_at=state.now,
         sent_at=state.now,
         consumed=event.consumed,
-        fingerprint=visibility.fingerprint(state, step),
+        fingerprint=visibility.fingerprint(state, task.id),
     )
 
 
 def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
     """Count this attempt's failures at hidden checks, and say whether one has had its last."""
     failed = {item.key for item in attempt.evidence if item.hidden and item.against}
-    keys = {
-        required_checks.hidden_key(required)
-        for required in required_checks.of_attempt(state, attempt)
-        if required.key in failed
-    }
+    # A check is counted by its content, so that renaming a task or reordering checks buys no more guesses.
+    checks = (each for each in required_checks.of_attempt(state, attempt) if each.key in failed)
+    keys = {f"{each.deliverable or ''}:{digest(each.check)[:16]}" for each in checks}
     mission = state.mission
     mission.hidden_failures = mission.hidden_failures | {key: mission.hidden_failures.get(key, 0) + 1 for key in keys}
     return any(mission.hidden_failures[key] >= mission.budget.hidden for key in keys)

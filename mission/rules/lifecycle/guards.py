@@ -4,7 +4,7 @@ A guard holds the invariants itself. It takes policy, which a later release may 
 """
 
 from mission.domain import events as e
-from mission.domain import urls
+from mission.domain.network import endpoints
 from mission.domain.records import Blocker, Evaluation, Evidence, Missing
 from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
@@ -20,17 +20,6 @@ from mission.rules.verification import approval, evaluation, verdict, visibility
 def require(holds: object, otherwise: str) -> None:
     if not holds:
         raise Refused(otherwise)
-
-
-def guard(state: State, event: e.Event) -> None:
-    mission = state.mission
-    require(isinstance(event, e.Created) == (mission.seq == 0), "a mission is created once, by its first event")
-    require(
-        mission.status not in ("completed", "cancelled"), f"mission {mission.id} is {mission.status}, which is final"
-    )
-    if not isinstance(event, e.Created | e.PlanCommitted | e.PlanProposed):
-        require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
-    _guard(state, event)
 
 
 def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
@@ -89,7 +78,14 @@ def _keeps_confirmations(attempt: AttemptRow, evidence: list[Evidence]) -> None:
     require(said == [item for item in attempt.evidence if item.kind == "confirmation"], "only the operator confirms")
 
 
-def _guard(state: State, event: e.Event) -> None:
+def guard(state: State, event: e.Event) -> None:
+    """Raise Refused unless the event may happen now."""
+    mission = state.mission
+    require(isinstance(event, e.Created) == (mission.seq == 0), "a mission is created once, by its first event")
+    final = mission.status in ("completed", "cancelled")
+    require(not final, f"mission {mission.id} is {mission.status}, which is final")
+    if not isinstance(event, e.Created | e.PlanCommitted | e.PlanProposed):
+        require(mission.status != "failed", f"mission {mission.id} has ended; go on with `mission retry` or `replan`")
     # The events of every task come first, as the cases are tried in turn.
     match event:
         case e.TaskClaimed():
@@ -113,10 +109,10 @@ def _guard(state: State, event: e.Event) -> None:
         case e.PlanRejected():
             waiting_plan(state)
         case e.ConsultationRequested():
-            lacked_a_model = event.adviser == "planner" and state.mission.blocker == planning.NO_MODEL
+            lacked_a_model = event.adviser == "planner" and mission.blocker == planning.NO_MODEL
             require(lacked_a_model or planning.adviser_due(state) == event.adviser, "there is nothing to ask a model")
         case e.Consulted():
-            require(event.token == state.mission.consulting, "no model is being asked this")
+            require(event.token == mission.consulting, "no model is being asked this")
             ready = {task.id for task in state.tasks(event.order) if task.status == "ready"}
             require(len(ready) == len(event.order), "only ready tasks can be ordered, each once")
         case e.Deferred():
@@ -127,9 +123,7 @@ def _guard(state: State, event: e.Event) -> None:
             _tasks_added(state, event)
         case e.TaskKept():
             task = known_task(state, event.task, "ready")
-            same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(
-                state, state.step(task.id)
-            )
+            same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(state, task.id)
             require(same, f"`{task.id}` has not passed with this definition and these bytes")
         case e.TaskBlocked():
             task = known_task(state, event.task)
@@ -198,7 +192,7 @@ def _tasks_added(state: State, event: e.TasksAdded) -> None:
             fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
             require(fixtures.isdisjoint(blob.sha256 for blob in step.files.values()), f"`{name}` would get a fixture")
             # A retry commits the grown plan as its author's, and a person's hosts may be private ones.
-            named = urls.endpoints(step.task.urls) <= set(mission.planning.hosts)
+            named = endpoints(step.task.urls) <= set(mission.planning.hosts)
             require(named, f"`{name}` names a host that no person has")
         elif state.task(name).status != "pending":
             same = step.model_copy(update={"dependents": state.step(name).dependents})
@@ -213,10 +207,8 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
     require(not mission.attempts_spent, "the attempts are spent")
     ceiling = state.request.specification.ceiling
     require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
-    require(
-        event.consumed == visibility.consumed(state, step),
-        f"`{task.id}` would consume other bytes than its needs made",
-    )
+    same = event.consumed == visibility.consumed(state, step)
+    require(same, f"`{task.id}` would consume other bytes than its needs made")
     require(event.batch is None or batching.may_repeat(event.authority), "it has an effect, and so has to go alone")
     if approval.is_required(state, task, event.policy_asks):
         require(task.approved == approval.task_digest(state, task, event.authority), f"`{task.id}` is not approved")

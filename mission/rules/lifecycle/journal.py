@@ -24,7 +24,7 @@ def settle(state: State) -> None:
     while state.is_open and state.reusable:
         names, state.reusable = state.reusable, []
         for task, step in zip(state.tasks(names), state.steps(names), strict=True):
-            if task.passed_token and task.fingerprint == visibility.fingerprint(state, step):
+            if task.passed_token and task.fingerprint == visibility.fingerprint(state, step.id):
                 record(state, e.TaskKept(task=task.id, token=task.passed_token))
     mission = state.mission
     if mission.outcome:

@@ -1,6 +1,6 @@
 """The commands that the operator can give. One that can't be met is refused, with the remedy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 
 from mission.domain import events as e
@@ -13,18 +13,14 @@ from mission.errors import Fault, Invalid, Refused
 from mission.rules import budget as budgets
 from mission.rules.lifecycle.guards import guard, require_next_revision, waiting_on, waiting_plan, weakening_reasons
 from mission.rules.lifecycle.journal import record, settle
+from mission.rules.rule_set import Plan
 from mission.rules.state import State
 
 POLICY_ASKS = "the policy has every such plan approved"
 
 
 def create(
-    state: State,
-    request: Request,
-    plan: Mapping[str, PlannedTask] | None,
-    key: str | None,
-    by: str,
-    usage: Sequence[Usage] = (),
+    state: State, request: Request, plan: Plan | None, key: str | None, by: str, usage: Sequence[Usage] = ()
 ) -> None:
     # A new mission has no rows to look for.
     state.loader = None
@@ -34,7 +30,7 @@ def create(
     settle(state)
 
 
-def adopt_untrusted(state: State, plan: Mapping[str, PlannedTask], author: Author) -> dict[str, PlannedTask]:
+def adopt_untrusted(state: State, plan: Plan, author: Author) -> dict[str, PlannedTask]:
     """Complete a plan from a model or an MCP client with the hidden checks that it was not shown. Raises Invalid."""
     before = state.plan()
     seeing = {
@@ -52,14 +48,13 @@ def adopt_untrusted(state: State, plan: Mapping[str, PlannedTask], author: Autho
         own, earlier = planned.task.checks, before[name].task.checks if name in before else []
         checks = [*own, *(check for check in earlier if check.hidden and check not in own)]
         blind = [index for index, check in enumerate(checks) if guarded and canonical(check) not in seeing]
-        whole[name] = PlannedTask(
-            task=planned.task.model_copy(update={"checks": checks}), files=planned.files, blind=blind
-        )
+        task = planned.task.model_copy(update={"checks": checks})
+        whole[name] = PlannedTask(task=task, files=planned.files, blind=blind)
     state.rules.admit(state.request, whole)
     return whole
 
 
-def _require_known_files(state: State, before: Mapping[str, PlannedTask], plan: Mapping[str, PlannedTask]) -> None:
+def _require_known_files(state: State, before: Plan, plan: Plan) -> None:
     """Refuse new files, which could be a fixture by another path, or the mission file with its hidden checks."""
     request = state.request
     checks = [*request.specification.all_checks, *(check for each in before.values() for check in each.task.checks)]
@@ -70,9 +65,7 @@ def _require_known_files(state: State, before: Mapping[str, PlannedTask], plan: 
             raise Invalid([Fault(("tasks", name, "files"), problem, remedy) for name in new])
 
 
-def propose(
-    state: State, plan: Mapping[str, PlannedTask], revision: int, author: Author, by: str, policy_asks: bool
-) -> None:
+def propose(state: State, plan: Plan, revision: int, author: Author, by: str, policy_asks: bool) -> None:
     """Commit an adopted plan, or leave it for the operator."""
     require_next_revision(state, revision)
     reasons = [*weakening_reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
@@ -109,7 +102,7 @@ def _require_budget(state: State, budget: Budget) -> None:
 
 def replan(
     state: State,
-    plan: Mapping[str, PlannedTask],
+    plan: Plan,
     revision: int,
     by: str,
     redo: Sequence[str] = (),
@@ -117,11 +110,9 @@ def replan(
     author: Author = "person",
 ) -> dict[str, str]:
     """Commit a revision, and say what becomes of each task."""
-    event = e.PlanCommitted(
-        revision=revision, tasks=list(plan.items()), redo=list(redo), budget=budget, author=author, by=by
-    )
+    mission, tasks = state.mission, list(plan.items())
+    event = e.PlanCommitted(revision=revision, tasks=tasks, redo=list(redo), budget=budget, author=author, by=by)
     guard(state, event)
-    mission = state.mission
     _require_budget(state, budget or mission.budget)
     before, done = state.plan(), {task.id for task in state.all_tasks() if task.status == "done"}
     record(state, event)
@@ -143,9 +134,7 @@ def replan(
     return {task.id: change(task) for task in state.all_tasks()} | {n: "dropped" for n in before if n not in plan}
 
 
-def is_same_submission(
-    created: e.Event, second: e.Event, request: Request, plan: Mapping[str, PlannedTask] | None
-) -> bool:
+def is_same_submission(created: e.Event, second: e.Event, request: Request, plan: Plan | None) -> bool:
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
     assert isinstance(created, e.Created)
     first = created.request.model_copy(update={"origin": request.origin, "base": request.base})

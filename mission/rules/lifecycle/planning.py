@@ -1,14 +1,15 @@
 """What happens between revisions: when a model is asked for a plan, and how long a failure is held back for one."""
 
 from mission.domain.events import Consulted
-from mission.domain.records import Blocker, Evaluation
-from mission.domain.rows import Adviser, MissionRow
+from mission.domain.records import Blocker, Evaluation, Outcome
+from mission.domain.rows import Adviser, MissionRow, MissionStatus
 from mission.domain.values import canonical, digest
 from mission.rules import budget
 from mission.rules.state import State
 from mission.rules.verification.approval import file_lines
 
 NO_MODEL = Blocker(missing="adapter", name="model", detail="the mission has no `tasks`, and no model is set", plan=True)
+FINAL_STATUSES: dict[Outcome, MissionStatus] = {"verified": "completed", "cancelled": "cancelled"}
 
 
 def update(state: State, **changes: object) -> None:
@@ -84,9 +85,7 @@ def end_mission(state: State, evaluation: Evaluation, remark: str = "") -> None:
     if remark:
         evaluation = evaluation.model_copy(update={"reason": f"{evaluation.reason}; {remark}"})
     mission.evaluation, mission.outcome, mission.ended_at = evaluation, evaluation.outcome, state.now
-    mission.status = (
-        "completed" if mission.outcome == "verified" else "cancelled" if mission.outcome == "cancelled" else "failed"
-    )
+    mission.status = FINAL_STATUSES.get(evaluation.outcome, "failed")
     mission.blocker = mission.outage = mission.outage_since = None
     update(state, pending_failure=None, proposal=None, approved=False)
 

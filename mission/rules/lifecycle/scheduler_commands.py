@@ -17,13 +17,7 @@ def may_claim(state: State) -> bool:
 
 
 def claim(
-    state: State,
-    name: str,
-    demand: Demand,
-    pool: Contract,
-    authority: Level,
-    policy: Policy,
-    batch: str | None = None,
+    state: State, name: str, demand: Demand, pool: Contract, authority: Level, policy: Policy, batch: str | None = None
 ) -> None:
     """Make an attempt, unless the task has moved on, is out of budget or has to be approved first.
 

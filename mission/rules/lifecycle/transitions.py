@@ -68,7 +68,7 @@ def send_back(state: State, review: AttemptRow, repairers: list[TaskRow]) -> Non
     budget.limit_attempts(state.mission)
     for task in repairers:
         task.failures, task.failed_token, task.fingerprint = task.failures + 1, review.token, None
-    reopened = graph.reached((task.id for task in repairers), lambda name: state.step(name).dependents)
+    reopened = graph.reachable((task.id for task in repairers), lambda name: state.step(name).dependents)
     undone = set(reopened)
     for task in state.tasks(reopened):
         task.unmet = len(undone.intersection(state.step(task.id).after))

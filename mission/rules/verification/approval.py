@@ -16,7 +16,7 @@ def is_required(state: State, task: TaskRow, policy_asks: bool) -> bool:
 
 def task_digest(state: State, task: TaskRow, authority: Level) -> str:
     """Hash exactly what an approval of a task covers."""
-    return digest([state.mission.id, task.id, authority, visibility.fingerprint(state, state.step(task.id))])
+    return digest([state.mission.id, task.id, authority, visibility.fingerprint(state, task.id)])
 
 
 def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
@@ -27,10 +27,9 @@ def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
         checks = [each for need in state.steps(step.task.needs) for each in need.required or []]
         lines += [step.summary, _summarize(_evidence_of_needs(state, step), checks)]
     else:
-        lines += [step.task.label, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
-    return Blocker(
-        missing="approval", name=task.id, detail="\n".join(lines), digest=task_digest(state, task, authority)
-    )
+        lines += [step.task.kind.label, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
+    shown = task_digest(state, task, authority)
+    return Blocker(missing="approval", name=task.id, detail="\n".join(lines), digest=shown)
 
 
 def change_to_approve(state: State, step: Step) -> Changed | None:

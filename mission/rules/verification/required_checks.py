@@ -4,7 +4,6 @@ from mission.domain.mission_file import Specification
 from mission.domain.paths import only_file
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.rows import AttemptRow
-from mission.domain.values import digest
 from mission.rules.state import State
 
 
@@ -51,8 +50,3 @@ def needs_model(specification: Specification, step: Step) -> bool:
     """Whether a check calls a model. One on the whole counts for every step, or work could not be judged in the end."""
     own = (check for name in step.deliverables for check in specification.deliverables[name].checks)
     return any(check.kind.calls_model for check in (*step.task.checks, *own, *specification.checks))
-
-
-def hidden_key(required: RequiredCheck) -> str:
-    """Identify a hidden check by its content, so that renaming a task or reordering checks buys no more guesses."""
-    return f"{required.deliverable or ''}:{digest(required.check)[:16]}"

@@ -25,9 +25,8 @@ def report_problems(state: State, attempt: AttemptRow) -> list[str]:
     declared = set(step.outputs)
     for path in report.outputs:
         plain = not {"", ".", ".."}.intersection(path.split("/"))
-        if not plain or not (
-            path in declared or any(f"{folder}/" in declared for folder in list(with_parents(path))[1:])
-        ):
+        in_folder = any(f"{folder}/" in declared for folder in list(with_parents(path))[1:])
+        if not plain or not (path in declared or in_folder):
             problems.append(f"`{path}` is not one of its outputs")
     return problems
 
@@ -59,7 +58,7 @@ def unmet_checks(state: State, attempt: AttemptRow, evidence: list[Evidence]) ->
     return [
         each
         for each in required_checks.of_attempt(state, attempt)
-        if not (each.for_verifier and (each.key, each.evidence_kind) in passed)
+        if not (each.for_verifier and (each.key, each.check.kind.evidence_kind) in passed)
         and not (each.question and (each.key, "confirmation") in passed)
     ]
 

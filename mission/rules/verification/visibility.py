@@ -21,8 +21,9 @@ def consumed(state: State, step: Step) -> Files:
     return files
 
 
-def fingerprint(state: State, step: Step) -> str:
+def fingerprint(state: State, task: str) -> str:
     """Hash all that a task's work and its verdict depend on, beside the specification."""
+    step = state.step(task)
     read = {name: deliverable_files(state, name) for name, maker in step.reads.items() if maker != step.id}
     return digest([step.task, consumed(state, step), read, step.sources])
 
@@ -87,7 +88,6 @@ def check_job_on(
     given = {} if required.blind else request.fixtures
     unseen = {*sealed, *(check.kind.sealed_file for check in request.specification.all_checks)} if given else ()
     fixtures = {path: blob for path, blob in given.items() if path not in unseen}
+    sealed_file = given.get(required.check.kind.sealed_file or "")
     # The specification's files go last, so that nothing that a plan chose can stand in for them.
-    return CheckJob(
-        required, files | request.inputs | fixtures, patches, given.get(required.check.kind.sealed_file or "")
-    )
+    return CheckJob(required, files | request.inputs | fixtures, patches, sealed_file)

@@ -7,10 +7,11 @@ import ssl
 import subprocess
 import threading
 from ipaddress import ip_address
+from types import SimpleNamespace
 
 import pytest
 
-from mission.domain.check_kinds import citations
+from mission.domain.mission_file import Check
 from tests.support.missions import first_failure, simple
 from tests.support.services import HttpService, Response
 from tests.support.system import free_port
@@ -90,9 +91,9 @@ def test_each_false_footnote_is_named_until_the_model_quotes_truly(model_project
     ],
 )
 def test_quotes_match_only_whole_words_of_the_visible_text(document, fault):
-    found = citations.citation_problems(
-        document, {"p": page_text.text(PAGE.encode(), "text/html; charset=utf-8")}.get, ["p"]
-    )
+    sources = {"p": page_text.text(PAGE.encode(), "text/html; charset=utf-8")}
+    context = SimpleNamespace(source_text=sources.get, source_names=lambda: list(sources))
+    found = Check(citations=True).kind.problem(document, context)
     assert fault in found if fault else found is None
 
 

@@ -1,12 +1,68 @@
-"""Compiles a change to a repository into steps. They are derived from the plan, so no plan can leave them out."""
+"""Compiles a change to a repository into steps and checks. They are derived, so no plan can leave them out."""
 
 from graphlib import TopologicalSorter
 
 from mission.domain import change
-from mission.domain.mission_file import Specification, Task
-from mission.domain.plans import Patch, Request, Step
+from mission.domain.mission_file import Check, Specification, Task
+from mission.domain.plans import Patch, Request, RequiredCheck, Step
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER
-from mission.rules.coding import change_checks
+from mission.rules.verification import required_checks
+
+
+def _built_in(name: str, label: str, check: Check, stage: int | None = None) -> RequiredCheck:
+    """Make a check that Mission adds. `workers.coding` has its code."""
+    return RequiredCheck(f"repository.{name}", check, "inputs", built_in=name, label=label, stage=stage)
+
+
+# A patch that the guard refuses is never run.
+GUARD = _built_in("guard", "guard: scope, protected paths, secrets, links and size", Check(), stage=0)
+# It comes last, so that all else is known to pass on the changed tree.
+EFFECT = _built_in(
+    "shown",
+    "effect: something that fails at the base now passes",
+    Check(confirm="Nothing that fails at the base is shown to pass with this change. Accept it?"),
+    stage=4,
+)
+APPLIED = _built_in(
+    "applied",
+    "applied: the repository has the verified commit",
+    Check(confirm="The verifier can't reach the repository. Does it have this commit?"),
+)
+
+
+def _patch_checks(specification: Specification) -> list[RequiredCheck]:
+    if not (specification.repository and (tests := specification.repository.tests)):
+        return [GUARD]
+    label = "tests: those that passed at the base, and those of `must_pass`"
+    return [GUARD, _built_in("tests", label, Check(timeout=tests.timeout))]
+
+
+def _planned_checks(specification: Specification, step: Step) -> list[RequiredCheck]:
+    """List the checks of a task that edits, or that delivers a change."""
+    checks, changes = required_checks.of_step(specification, step), specification.changes
+    # The operator confirms a change once, when it is whole.
+    usual = [each for each in checks if not (each.question and each.deliverable in changes)]
+    return [*_patch_checks(specification), *usual] if step.patch else usual
+
+
+def _review_checks(specification: Specification) -> list[RequiredCheck]:
+    own = (each for name in specification.changes for each in required_checks.of_deliverable(specification, name))
+    return [
+        *_patch_checks(specification),
+        *(each for each in own if each.check.kind.counts),
+        *required_checks.of_whole(specification),
+        *([EFFECT] if specification.unconfirmed_changes else []),
+    ]
+
+
+def checks_of_change(specification: Specification, name: str) -> list[RequiredCheck]:
+    """List all that one change has to pass on its way, for a view of it."""
+    return [
+        *_patch_checks(specification),
+        *required_checks.of_deliverable(specification, name),
+        *([EFFECT] if name in specification.unconfirmed_changes else []),
+        *([APPLIED] if specification.repository and specification.repository.apply != "patch" else []),
+    ]
 
 
 def add_closing_steps(mission_id: str, request: Request, planned: dict[str, Step]) -> dict[str, Step]:
@@ -22,7 +78,7 @@ def add_closing_steps(mission_id: str, request: Request, planned: dict[str, Step
         task=Task(uses=COMBINE_ADAPTER, authority="propose"),
         inserted=True,
         closing=True,
-        required=change_checks.of_combined_review(specification),
+        required=_review_checks(specification),
         reads=makers,
         follows=[name for name, step in steps.items() if not step.dependents],
         dependents=[] if repository.apply == "patch" else [change.APPLY],
@@ -42,7 +98,7 @@ def add_closing_steps(mission_id: str, request: Request, planned: dict[str, Step
             task=Task(uses=APPLY_ADAPTER, needs=[review.id], authority=repository.authority, idempotent=True),
             inserted=True,
             closing=True,
-            required=[change_checks.APPLIED],
+            required=[APPLIED],
             location=base and base.location,
             summary=base and f"commit to `{change.branch(request, mission_id)}` in {base.location}, on {base.commit}",
             approved_by_change=repository.apply == "merge",
@@ -67,10 +123,9 @@ def _with_patches(specification: Specification, steps: dict[str, Step]) -> tuple
     compiled = {}
     for name, step in steps.items():
         complete = len(upstream[name]) + (name in editors) == len(editors)
-        step = step.model_copy(
-            update={"patches": ordered(upstream[name]), "patch": paths.get(name), "complete": complete}
-        )
+        traits = {"patches": ordered(upstream[name]), "patch": paths.get(name), "complete": complete}
+        step = step.model_copy(update=traits)
         if step.patch or any(map(specification.is_change, step.deliverables)):
-            step = step.model_copy(update={"required": change_checks.of_planned_step(specification, step)})
+            step = step.model_copy(update={"required": _planned_checks(specification, step)})
         compiled[name] = step
     return compiled, ordered(editors)

@@ -1,14 +1,22 @@
-"""The URLs that a mission names, and the hosts in them."""
+"""URLs and the hosts in them, and what HTTP tasks and checks get back."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from mission.domain.records import Observation
+from mission.domain.values import Text
 
 PORTS = {"http": 80, "https": 443}
 LONGEST_URL = 8000
+REDIRECTS = (301, 302, 303, 307, 308)
 
 
-def checked(url: str) -> str:
+def check_url(url: str) -> str:
     """Return the URL, or raise ValueError if a mission may not name it."""
     url = url.strip()
     if len(url) > LONGEST_URL or re.search(r"[\x00-\x20\x7f\\]", url):
@@ -23,22 +31,43 @@ def checked(url: str) -> str:
     return url
 
 
-def endpoint(url: str) -> str:
+def endpoint_of(url: str) -> str:
     """Return the URL's `host:port`."""
     parts = urlsplit(url)
     return f"{parts.hostname}:{parts.port or PORTS[parts.scheme]}"
 
 
 def endpoints(urls: Iterable[str]) -> set[str]:
-    return set(map(endpoint, urls))
+    return set(map(endpoint_of, urls))
 
 
-def mentioned(text: str) -> list[str]:
+def find_urls(text: str) -> list[str]:
     """Find the URLs in a sentence."""
     found = []
     for candidate in re.findall(r"""(?i)https?://[^\s"'<>`]+""", text):
-        try:
-            found.append(checked(candidate.rstrip(".,;:!?)")))
-        except ValueError:
-            continue
+        with suppress(ValueError):
+            found.append(check_url(candidate.rstrip(".,;:!?)")))
     return found
+
+
+Url = Annotated[Text, AfterValidator(check_url)]
+Status = Annotated[int, Field(ge=200, le=599)]
+
+
+class Unreachable(Exception):
+    """The host gave no answer: it is unknown, refuses the connection or drops it."""
+
+
+class RequestRefused(Exception):
+    """The exchange was not allowed, or went past a limit. That says nothing of the service's health."""
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    observation: Observation
+    location: str | None
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300

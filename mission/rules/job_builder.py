@@ -1,0 +1,172 @@
+"""Builds the job and the prompt that a worker or a verifier is given. A worker is told nothing of a hidden check."""
+
+from collections.abc import Iterable, Iterator
+
+from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
+from mission.domain.mission_file import Repository, Specification
+from mission.domain.plans import Step
+from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.text import titled
+from mission.domain.values import digest, has_side_effects
+from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
+from mission.rules.state import State
+from mission.rules.verification import approval, required_checks, verdict, visibility
+
+MOST_RANKED = 200
+ENDING = """\
+Your exit code and your own account decide nothing: a separate verifier runs the checks on what you leave here.
+No one is watching, so ask no questions in your reply. If you can't go on without something that only the operator
+can give, write your question to the file `/run/mission/blocked` ($MISSION_BLOCKED) and stop. You will be run again
+with the answer."""
+
+
+def job(state: State, attempt: AttemptRow) -> Job:
+    assert attempt.task and attempt.authority
+    task, step, request = state.task(attempt.task), state.step(attempt.task), state.request
+    told, kind = feedback(state, task), step.task.kind
+    same_request = [state.mission.id, task.id, kind.value, task.passed_token]
+    return Job(
+        token=attempt.token,
+        name=task.id,
+        task=step.task,
+        attempt=attempt.number,
+        authority=attempt.authority,
+        approved=task.approved is not None and task.approved == approval.task_digest(state, task, attempt.authority),
+        files=attempt.consumed | request.inputs,
+        feedback=told,
+        mission=_mission_context(state),
+        patches={patch: attempt.consumed[patch.path] for patch in step.patches},
+        patch=step.patch,
+        briefing=_briefing(request.specification, step, told) if kind.prompted else "",
+        merging=approval.change_to_approve(state, step),
+        sources=_sources(state, step),
+        idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
+    )
+
+
+def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consultation | None:
+    """Build what a verifier has to do for a report. Return None if the verdict needs no more than the ledger holds."""
+    report = attempt.report
+    if verifier_retries_exhausted(attempt) or (report and (report.question or report.outage)):
+        return None
+    if attempt.is_consultation:
+        return _consultation(state, attempt)
+    if attempt.evidence or verdict.report_problems(state, attempt):
+        return None
+    required = [each for each in required_checks.of_attempt(state, attempt) if each.for_verifier]
+    step = state.step(attempt.task) if attempt.task else None
+    return VerificationJob(
+        check_jobs=[visibility.check_job(state, attempt, each) for each in required],
+        job=job(state, attempt) if any(each.check.kind.reruns_task for each in required) else None,
+        outputs=visibility.produced(state, attempt),
+        mission=_mission_context(state),
+        step=step,
+        sources=_sources(state, step) if step else [],
+    )
+
+
+def _consultation(state: State, attempt: AttemptRow) -> Consultation:
+    tasks, plan, mission = state.all_tasks(), state.plan(), _mission_context(state)
+    if attempt.kind == "decider":
+        ready = [task.id for task in tasks if task.status == "ready" and task.id in plan][:MOST_RANKED]
+        return Consultation(attempt.token, attempt.verifier_epoch, "decider", mission, {n: plan[n] for n in ready})
+    return Consultation(
+        token=attempt.token,
+        epoch=attempt.verifier_epoch,
+        adviser="planner",
+        mission=mission,
+        plan=plan,
+        pending_failure=state.mission.planning.pending_failure,
+        done=[task.id for task in tasks if task.status == "done"],
+        failures={task.id: feedback(state, task) for task in tasks if task.status == "failed"},
+        faults=state.mission.planning.faults,
+    )
+
+
+def _mission_context(state: State) -> MissionContext:
+    mission = state.mission
+    assert mission.created_at
+    hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
+    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced)
+
+
+def _sources(state: State, step: Step) -> list[CitableSource]:
+    found = []
+    for need in state.tasks(step.sources):
+        report = state.attempt(need.passed_token or "").report
+        if report and report.observation:
+            found += [CitableSource(path, blob, report.observation) for path, blob in need.outputs.items()]
+    return found
+
+
+def feedback(state: State, task: TaskRow) -> str:
+    """Tell a task why its last attempt failed. Of a hidden check, it learns only that one failed."""
+    lines = []
+    if task.failed_token:
+        last = state.attempt(task.failed_token)
+        own = last.task == task.id
+        lines.append(f"Attempt {last.number} failed." if own else "The change failed its review on the combined tree.")
+        for item in last.evidence:
+            if item.against and not item.hidden:
+                ending = "could not be checked" if item.result == "error" else "failed"
+                lines += [f"{item.label}: {ending}", item.output]
+                if item.kind == "receipt" and last.report:
+                    lines.append(last.report.statement)
+        if any(item.against and item.hidden for item in last.evidence):
+            lines.append("A hidden check failed.")
+    for question, answer in task.notes:
+        lines += [f"You asked: {question}", f"The operator answered: {answer}"]
+    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+
+
+def _briefing(specification: Specification, step: Step, told: str) -> str:
+    """Write the whole prompt for an agent or a model. `told` is its feedback."""
+    served = dict.fromkeys([*step.deliverables, *(specification.changes if step.task.edits else ())])
+    checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
+    visible = _listed(check.kind.instructions for check in checks if not check.hidden)
+    sections = {
+        "The objective that it serves": specification.objective,
+        "The symptom, a check that fails now": specification.symptom.kind.instructions if specification.symptom else "",
+        "Deliverables": _listed(_deliverable(specification, name) for name in served),
+    }
+    prompt = step.task.kind.value
+    if step.task.kind.requires == "model":
+        # The task goes last, as a small model answers whatever it has read last.
+        rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": prompt}
+        return titled(sections | rest)
+    sections = {
+        "Your task": prompt,
+        **sections,
+        "Write these, in the current folder": _listed(step.task.outputs),
+        "The repository": _listed(_repository(specification.repository, step)) if specification.repository else "",
+        "Checks that have to pass": visible,
+        "Your last attempt, whose work is not in this folder": told,
+        "How this ends": ENDING,
+    }
+    return titled(sections)
+
+
+def _listed(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _repository(repository: Repository, step: Step) -> Iterator[str]:
+    if not step.task.edits:
+        yield "It is the current folder. Changes to it are not kept."
+        return
+    yield "It is the current folder. Edit its files in place; there is no need to commit."
+    yield f"Change only these, and leave no other new file behind: {', '.join(step.task.edits)}"
+    yield "Don't change the test runner's settings, conftest.py, CI files or git attributes."
+    if repository.protect:
+        yield f"Don't change: {', '.join(repository.protect)}"
+    if repository.allow:
+        yield f"As an exception, you may change: {', '.join(repository.allow)}"
+    if repository.tests:
+        yield f"Every test that passes now has to pass afterwards. They are run with: {repository.tests.run}"
+    if repository.must_pass:
+        yield f"These have to pass, unedited, once the whole change is made: {', '.join(repository.must_pass)}"
+
+
+def _deliverable(specification: Specification, name: str) -> str:
+    deliverable = specification.deliverables[name]
+    return ": ".join(filter(None, [f"{name} ({deliverable.file or 'a change'})", deliverable.description]))
