@@ -31,6 +31,13 @@ def test_with_no_model_a_file_waits_for_a_plan_and_its_time_runs(project):
     assert status.outcome == "task_failed" and "no model is set" in status.reason
 
 
+def test_a_failure_on_the_whole_is_replanned_too(model_project, model):
+    model.script(plan("echo ok fine > out.txt"))
+    status = model_project.run(simple(top={"replan": True, "checks": [{"contains": "fine"}]}))
+    assert (status.outcome, status.revision) == ("verified", 2) and "does not contain 'fine'" in model.prompts[0]
+    model_project.cli("audit", status.id)
+
+
 def test_a_plan_that_drops_a_check_waits_for_the_operator(model_project, model):
     model.script(plan())
     status = model_project.run(

@@ -288,7 +288,9 @@ class Simulation:
                 usage=USAGE if asks_a_model else None,
             )
             with self.handling("worker", job.token) as state:
+                awaited = state.attempt(job.token).status in ("claimed", "running")
                 attempt_commands.report(state, job.token, report, "worker")
+                assert not awaited or state.attempt(job.token).report == report
 
     # Verifiers
 

@@ -171,3 +171,4 @@ def test_repairs_are_bounded_and_a_check_on_the_whole_comes_before_applying(proj
     assert (status.outcome, status.tasks["work"].attempts) == ("objective_failed", 2)
     assert (status.tasks["apply"].attempts, git(project, "branch")) == (0, "* main")
     assert "has not passed its review" in project.cli("diff", status.id).stderr
+    project.cli("audit", status.id)

@@ -62,12 +62,6 @@ def test_the_replanner_is_bounded_by_the_budget(memory, budget, calls, why):
     assert (status.status, len(model.prompts)) == ("failed", calls) and why in status.reason
 
 
-def test_a_failure_on_the_whole_is_replanned_too(memory):
-    model = memory.script_model(plan("echo ok fine > out.txt"))
-    status = memory.run(simple(top={"replan": True, "checks": [{"contains": "fine"}]}))
-    assert (status.outcome, status.revision) == ("verified", 2) and "does not contain 'fine'" in model.prompts[0]
-
-
 GATED = {
     "first": {"run": "exit 1", "outputs": ["first"]},
     "gate": {"run": "touch gate", "needs": ["first"], "outputs": ["gate"], "approval": True},
