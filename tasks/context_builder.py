@@ -13,7 +13,7 @@ from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
-from mission.ledger import connection
+from mission.ledger import database_url
 from mission.local import programs
 from workers.agents import installation
 from workers.context import WorkerContext
@@ -102,7 +102,7 @@ def _self_test(
 
 def _private_paths(settings: Settings, config: Config) -> list[Path]:
     """List what no sandbox may see, wherever it lies."""
-    hosts = connection.hosts(settings.database_url or "")
+    hosts = database_url.hosts(settings.database_url or "")
     broker = urlsplit(settings.broker_url or "")
     sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
     files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]

@@ -15,7 +15,7 @@ from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger.artifact_store import PostgresStore
 from mission.ledger.sql_session import Driver, LedgerSession
 
-__all__ = ["Ledger", "LedgerSession", "hosts"]
+__all__ = ["Ledger", "LedgerSession"]
 
 # A peer that has vanished is noticed within about half a minute, and not after the kernel's quarter of an hour.
 SOCKET_DEFAULTS = {
@@ -107,11 +107,6 @@ class Ledger:
             driver.execute(self._local_settings.replace("SET LOCAL", "SET"))
         entry.info["pooler_settings"] = "" if is_direct else self._local_settings
         return driver
-
-
-def hosts(url: str) -> list[str]:
-    """List the hosts and socket folders that a database URL names."""
-    return str(conninfo_to_dict(url).get("host", "")).split(",")
 
 
 @contextmanager
