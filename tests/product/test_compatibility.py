@@ -203,3 +203,15 @@ def test_its_ledger_opens_whole_and_its_missions_and_a_released_program_go_on(re
     require_clean_audits(fleet, statuses)
     run_commands(fleet, [["report", each, "--out", f"{each}.html"] for each in statuses])
     assert all(each in (fleet.folder / f"{each}.html").read_text() for each in statuses)
+
+
+def test_a_damaged_history_loses_no_check_in_the_migration(fleet):
+    release = ROOT / "tests/released/0cd11ea"
+    diagnosis = json.loads((release / "ids.json").read_text())["diagnosis"]
+    fleet.sql("DROP SCHEMA mission CASCADE")
+    fleet.sql((release / "ledger.sql").read_text())
+    fleet.sql("UPDATE mission.events SET body = '{' WHERE mission_id = %s AND seq = 2", diagnosis)
+    fleet.cli("migrate", MISSION_DATABASE_URL=fleet.url())
+    ((step,),) = fleet.sql("SELECT step FROM mission.steps WHERE mission_id = %s AND id = 'symptom'", diagnosis)
+    assert [each["key"] for each in step["required"]] == ["symptom"]
+    assert "event 2" in fleet.cli("audit", diagnosis, code=1).stderr

@@ -1,6 +1,7 @@
 """Give a column of its own to what was told from nulls, names and text, and compile the stored steps again."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -32,13 +33,12 @@ COLUMNS = """
 # Documents are searched as text and changed in Python, as Postgres won't look inside one that holds a NUL.
 HELD_BACK = "SELECT id, CAST(planning AS text) FROM missions WHERE strpos(CAST(planning AS text), '\"setback\"') > 0"
 WITH_INSERTED_STEPS = """
-    SELECT DISTINCT m.id, m.revision FROM missions m JOIN tasks t ON (t.mission_id, t.revision) = (m.id, m.revision)
-    WHERE t.id IN ('symptom', 'combined-review')
+    SELECT m.id, m.revision, CAST(request AS text), (
+        SELECT body FROM events WHERE mission_id = m.id AND type = 'mission/plan-committed' ORDER BY seq DESC LIMIT 1
+    ) FROM missions m JOIN requests ON mission_id = m.id WHERE EXISTS (
+        SELECT FROM tasks t WHERE t.mission_id = m.id AND t.id IN ('symptom', 'combined-review'))
 """
-REQUEST_AND_PLAN = """
-    SELECT CAST(request AS text), body FROM requests JOIN events USING (mission_id)
-    WHERE mission_id = :id AND type = 'mission/plan-committed' ORDER BY seq DESC LIMIT 1
-"""
+STEPS = "SELECT id, CAST(step AS text) FROM steps WHERE (mission_id, revision) = (:id, :revision)"
 SET_STEP = "UPDATE steps SET step = CAST(:step AS json) WHERE (mission_id, revision, id) = (:id, :revision, :name)"
 
 
@@ -51,15 +51,22 @@ def upgrade() -> None:
     for mission_id, text in run(HELD_BACK).all():
         planning = {"pending_failure" if key == "setback" else key: value for key, value in json.loads(text).items()}
         run("UPDATE missions SET planning = CAST(:it AS json) WHERE id = :id", it=json.dumps(planning), id=mission_id)
-    for mission_id, number in run(WITH_INSERTED_STEPS).all():
+    for mission_id, number, request, event in run(WITH_INSERTED_STEPS).all():
         try:
-            request, body = map(json.loads, run(REQUEST_AND_PLAN, id=mission_id).first() or ())
-            plan = {name: PlannedTask.model_validate(planned) for name, planned in body["tasks"]}
-            steps = V1.compile(mission_id, Request.model_validate(request), plan)
+            plan = _plan(dict(run(STEPS, id=mission_id, revision=number).tuples().all()), event)
+            steps = V1.compile(mission_id, Request.model_validate(json.loads(request)), plan)
         except (ValueError, LookupError):
-            # One damaged mission must not keep the rest from opening. Its audit names the damage.
+            # A mission with an unreadable row could never finish. It must not keep the rest from opening.
             continue
         for step in steps.values():
             run(SET_STEP, step=canonical(step), id=mission_id, revision=number, name=step.id)
         closing = json.dumps([step.id for step in steps.values() if step.closing])
         run("UPDATE missions SET closing = CAST(:it AS json) WHERE id = :id", it=closing, id=mission_id)
+
+
+def _plan(steps: dict[str, str], event: str | None) -> dict[str, PlannedTask]:
+    """Read a plan back from its steps. Only its event has their order, and damage to that is for the audit to find."""
+    with suppress(ValueError, LookupError, TypeError):
+        steps = {name: steps[name] for name, _ in json.loads(event or "")["tasks"]} | steps
+    rows = (json.loads(text) for text in steps.values())
+    return {row["id"]: PlannedTask.model_validate(row, extra="ignore") for row in rows if not row.get("inserted")}
