@@ -250,14 +250,16 @@ def test_a_command_has_part_of_etc_and_can_change_none_of_it(project):
 
 
 def test_nothing_turns_verification_off(project):
-    project.forks = False
     from mission.config.operator_file import Config
     from mission.config.settings import Settings
     from mission.domain.fleet import Policy
 
     project.file(simple("echo no > out.txt"))
     assert "No such option" in project.cli("run", "mission.yaml", "--no-verify", code=2).stderr
+    # Only a new interpreter reads PYTHONOPTIMIZE.
+    project.forks = False
     project.cli("run", "mission.yaml", code=1, MISSION_VERIFY="0", CELERY_TASK_ALWAYS_EAGER="1", PYTHONOPTIMIZE="2")
+    project.forks = True
     project.file(simple(top={"verify": False}))
     assert "unknown key `verify`" in project.cli("run", "mission.yaml", code=2).stderr
     # A new setting has to be looked at with this promise in mind.

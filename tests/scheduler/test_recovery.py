@@ -161,7 +161,6 @@ def test_a_frozen_worker_loses_its_task_and_changes_nothing_when_it_thaws(fleet)
 
 
 def test_a_lost_attempt_that_changes_things_runs_again_unasked_only_if_idempotent(fleet):
-    fleet.forks = False
     fleet.write({"lax.toml": '[policy]\napproval_from = "never"'})
     lax = {"MISSION_CONFIG": fleet.folder / "lax.toml"}
     _, _, worker = fleet.start_all(**lax)
@@ -169,6 +168,7 @@ def test_a_lost_attempt_that_changes_things_runs_again_unasked_only_if_idempoten
     mission_id = fleet.submit(graph({"safe": work | {"idempotent": True}, "unsafe": work}, {"authority": "modify"}))
     eventually(lambda: len(fleet.events(mission_id, "task-started")) == 2)
     worker.kill()
+    fleet.forks = False
     fleet.start("worker", **lax)
     fleet.wait_for_task(mission_id, "done", "safe")
     (blocker,) = fleet.wait(mission_id).blockers
