@@ -5,6 +5,7 @@ import pkgutil
 from importlib import import_module
 
 from pydantic import BaseModel
+from sqlalchemy.orm import configure_mappers
 
 from mission.system.linux import die_with_parent
 
@@ -17,6 +18,7 @@ LIBRARIES = (
     *("celery.app.amqp", "celery.app.control", "celery.app.events", "celery.app.log", "celery.apps.worker"),
     *("celery.backends.base", "celery.concurrency.prefork", "celery.worker.autoscale", "celery.worker.components"),
     *("celery.worker.consumer", "celery.worker.strategy", "kombu.transport.redis"),
+    *("celery.events.dispatcher", "celery.worker.consumer.delayed_delivery", "cffi.cparser"),
 )
 
 
@@ -41,6 +43,7 @@ for package in PACKAGES:
 for library in LIBRARIES:
     import_module(library)
 build_validators(BaseModel)
+configure_mappers()
 # The collector would write to every object, and so have each fork copy all of the server's memory.
 gc.freeze()
 gc.enable()
