@@ -2,6 +2,7 @@
 
 import io
 import threading
+import traceback
 from collections.abc import Collection
 from typing import Any
 
@@ -79,6 +80,12 @@ class Log:
             self._pending = b""
             gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
             return bytes(self._head + gap + self._tail)
+
+    def write_traceback(self, error: BaseException) -> str:
+        """Log an exception, without the frame that caught it, and return its last line."""
+        own_frames = error.__traceback__.tb_next if error.__traceback__ else None
+        traceback.print_exception(type(error), error, own_frames, file=self.as_text())
+        return "".join(traceback.format_exception_only(error)).strip()
 
     def as_text(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(_LogStream(self), encoding="utf-8", errors="backslashreplace", write_through=True)

@@ -12,6 +12,7 @@ from mission.domain.network import RequestRefused, Unreachable
 from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank
+from mission.errors import Unavailable
 from mission.llm.gateway import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
 from workers import revision
@@ -63,8 +64,7 @@ def run_attempt(
         if printed := log.finish():
             # On a full disk, the report still has the log's start and end.
             with suppress(OSError):
-                (file := context.spare_path()).write_bytes(printed)
-                log_blob = context.stage(file)
+                log_blob = context.stage_bytes(printed)
         if worker.agent and job.task.kind.requires == "agent":
             usage, said = transcript.read(worker.agent, printed)
         measured = {
@@ -104,6 +104,11 @@ def _run(context: AttemptContext) -> Report:
         error = str(failure)
     except OSError as failure:
         error = f"its folder could not be made: {failure}"
+    except Unavailable:
+        # The ledger's outage is no fault of the task's, so the attempt is left to the scheduler.
+        raise
+    except Exception as failure:
+        error = context.output.write_traceback(failure)
     return report.model_copy(update={"error": error})
 
 

@@ -32,6 +32,7 @@ class AttemptContext(BaseJobContext):
         # What the attempt has made so far, and where each blob is until the folders are removed.
         self.outputs: Files = {}
         self.paths: dict[Blob, Path] = {}
+        self._written: dict[str, bytes] = {}
         self._workspace: tuple[Folder, worktree.Worktree | None] | None = None
 
     def run_command(self, command: str, network: bool = False) -> int:
@@ -69,8 +70,8 @@ class AttemptContext(BaseJobContext):
             print(returned, file=self.output.as_text())
 
     def write_output(self, path: str, data: bytes) -> None:
-        (file := self.spare_path()).write_bytes(data)
-        self.outputs[path] = self.stage(file)
+        # It goes to disk after the work, so that a full disk can't lose the report's usage or receipt.
+        self._written[path] = data
 
     def mask(self, data: bytes) -> bytes:
         return mask_secrets(data, self.worker.masked)
@@ -100,7 +101,8 @@ class AttemptContext(BaseJobContext):
         return outputs.read_question(self._workspace[0].root / "blocked") if self._workspace else b""
 
     def collect_outputs(self, failed: bool) -> None:
-        """Take the declared outputs and the patch from the attempt's folder, if it had one."""
+        """Take what the work wrote, and the declared outputs and the patch from its folder if it had one."""
+        self.outputs |= {path: self.stage_bytes(data) for path, data in self._written.items()}
         if self._workspace is None:
             return
         folder, tree = self._workspace
@@ -120,6 +122,10 @@ class AttemptContext(BaseJobContext):
     @cached_property
     def _spare_folder(self) -> Path:
         return self.cleanup.enter_context(self.worker.scratch.folder({}, sandboxed=False)).work
+
+    def stage_bytes(self, data: bytes) -> Blob:
+        (file := self.spare_path()).write_bytes(data)
+        return self.stage(file)
 
     def stage(self, path: Path) -> Blob:
         """Hash a file, and note it for upload with the report."""

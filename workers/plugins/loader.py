@@ -75,6 +75,4 @@ def call(function: Function, argument: Work | Subject, log: Log, stop: StopSigna
     except Interrupted:
         raise
     except BaseException as error:
-        own_frames = error.__traceback__.tb_next if error.__traceback__ else None
-        traceback.print_exception(type(error), error, own_frames, file=stream)
-        raise PluginError("".join(traceback.format_exception_only(error)).strip()) from None
+        raise PluginError(log.write_traceback(error)) from None
