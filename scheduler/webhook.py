@@ -4,7 +4,6 @@ import base64
 import hmac
 import json
 import logging
-import threading
 import time
 from contextlib import suppress
 from typing import NoReturn
@@ -33,19 +32,19 @@ class Sender:
 
     def send_next(self) -> bool:
         """Send the next notice that is due, and return whether there was one."""
-        with self._ledger.transaction() as connection:
-            if (notice := outbox.lease_next(connection, 2 * TIMEOUT_SECONDS)) is None:
+        with self._ledger.transaction() as session:
+            if (notice := outbox.lease_next(session, 2 * TIMEOUT_SECONDS)) is None:
                 return False
         if problem := self._post(f"{notice.mission_id}-{notice.seq}", self._body(notice)):
             log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice.mission_id})
-        with self._ledger.transaction() as connection:
-            (outbox.retry_later if problem else outbox.delete)(connection, notice)
+        with self._ledger.transaction() as session:
+            (outbox.retry_later if problem else outbox.delete)(session, notice)
         return True
 
     def _body(self, notice: Notice) -> str:
-        with self._ledger.transaction(snapshot=True) as connection:
-            state = unit_of_work.read_state(connection, notice.mission_id)
-            tasks = state.tasks(listings.blocked_task_ids(connection, state.mission, MOST_BLOCKERS))
+        with self._ledger.transaction(snapshot=True) as session:
+            state = unit_of_work.read_state(session, notice.mission_id)
+            tasks = state.tasks(listings.blocked_task_ids(session, state.mission, MOST_BLOCKERS))
         waiting = [] if notice.outcome else list_blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}
         data |= {name: getattr(notice, name) for name in ("seq", "status", "outcome", "revision")}
@@ -73,15 +72,11 @@ def _key(secret: str) -> bytes:
         raise Refused("the webhook's secret starts with `whsec_`, so the rest of it has to be base64") from None
 
 
-def start(ledger: Ledger, sender: Sender | None) -> None:
-    """Send notices from a thread of its own, so that a slow receiver holds up no tick."""
-    threading.Thread(target=_send_forever, args=(ledger, sender), name="webhook", daemon=True).start()
-
-
-def _send_forever(ledger: Ledger, sender: Sender | None) -> NoReturn:
+def send_forever(ledger: Ledger, sender: Sender | None) -> NoReturn:
+    """Send each notice when it is due, or discard them all if there is no webhook."""
     while sender is None:
-        with suppress(MissionError), ledger.transaction() as connection:
-            outbox.delete_untried(connection)
+        with suppress(MissionError), ledger.transaction() as session:
+            outbox.delete_untried(session)
         time.sleep(CLEANUP_SECONDS)
     while True:
         try:

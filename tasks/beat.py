@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 from typing import Any
 
 from celery import beat
@@ -9,8 +10,7 @@ from celery import beat
 from mission.domain.fleet import Member
 from scheduler import webhook
 from scheduler.coordinator import TICK_SECONDS, Coordinator
-from tasks.heartbeat import Heartbeat
-from tasks.runtime import Runtime
+from tasks.runtime import Heartbeat, Runtime
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,8 @@ def run_scheduler(runtime: Runtime) -> None:
     sender = None
     if hook := runtime.config.webhook:
         sender = webhook.Sender(runtime.ledger, hook.url, runtime.config.read([hook.secret])[hook.secret])
-    webhook.start(runtime.ledger, sender)
+    # It has a thread of its own, so that a slow receiver holds up no tick.
+    threading.Thread(target=webhook.send_forever, args=(runtime.ledger, sender), name="webhook", daemon=True).start()
 
     class InProcessScheduler(beat.Scheduler):
         """Keeps no schedule file, and runs each tick itself: ticks can't pile up in a queue, nor wait on a broker."""

@@ -8,8 +8,6 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from celery import signals
@@ -25,16 +23,14 @@ from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import rank
 from mission.errors import Refused
-from mission.ledger import inspection
 from mission.llm.gateway import Gateway
 from scheduler.coordinator import Coordinator
 from tasks import json_logging
 from tasks.context_builder import build_context, find_sandbox_fault, load_agent
 from tasks.execute import Worker
-from tasks.heartbeat import Heartbeat
-from tasks.runtime import Runtime
+from tasks.runtime import Heartbeat, Runtime
 from workers.context import WorkerContext
-from workers.plugins.child_processes import start_orphan_killer
+from workers.plugin_host import start_orphan_killer
 from workers.scratch import remove
 
 # The defaults. Most work waits on something, so even a small machine gets a few slots.
@@ -66,9 +62,8 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
             context = replace(context, agent=load_agent(context, config, agent))
             available.add("agent")
     offers = dict(context.plugins.offers) | {SYMPTOM_ADAPTER: Offer(authority="observe")}
-    offers |= {
-        key: Offer(authority=kind.authority) for key, kind in BUILT_IN_KINDS.items() if kind.requires in available
-    }
+    kinds = [kind for kind in BUILT_IN_KINDS.values() if kind.requires in available]
+    offers |= {kind.key: Offer(authority=kind.authority) for kind in kinds}
     repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]
     if shutil.which("git"):
         offers |= {COMBINE_ADAPTER: Offer(authority="propose"), APPLY_ADAPTER: Offer(authority="create")}
@@ -105,12 +100,7 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
 def _context(runtime: Runtime, plugins: list[Path], mounts: Sequence[Path], secrets: dict[str, str]) -> WorkerContext:
     context = build_context(runtime.settings, runtime.config, runtime, plugins, mounts, secrets, runtime.local)
     gateway = Gateway(runtime.settings.model) if runtime.settings.model else None
-    return replace(context, gateway=gateway, snapshot=partial(_snapshot, runtime))
-
-
-def _snapshot(runtime: Runtime) -> tuple[datetime, dict[str, object]]:
-    with runtime.ledger.transaction(snapshot=True) as session:
-        return inspection.snapshot(session)
+    return replace(context, gateway=gateway, snapshot=runtime.snapshot)
 
 
 def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,14 +14,14 @@ from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
 from mission.ledger import database_url
 from mission.local import programs
-from workers.agents import installation
+from workers.agents import InstalledAgent, find_agent
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
-from workers.plugins.loader import Plugins
+from workers.plugin_host import Plugins
 from workers.sandbox.bubblewrap import Bubblewrap
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import NoSandbox
+from workers.sandbox.interface import Command, NoSandbox
 from workers.scratch import Scratch
 
 SELF_TEST_SECONDS = 30
@@ -52,19 +51,17 @@ def build_context(
     try:
         scratch = Scratch(settings.home / "scratch", store)
     except OSError as error:
-        raise Refused(
-            f"can't write in {settings.home}: {error.strerror}; set MISSION_HOME to a folder that is yours"
-        ) from None
+        remedy = "set MISSION_HOME to a folder that is yours"
+        raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
     sandbox = Bubblewrap(bwrap, HostView.of(mounts, _private_paths(settings, config)), scratch, config.limits)
-    return WorkerContext(
-        scratch, sandbox, loaded, secrets, local, config.policy.setup_network, tuple(settings.allow_hosts)
-    )
+    hosts = tuple(settings.allow_hosts)
+    return WorkerContext(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, hosts)
 
 
-def load_agent(context: WorkerContext, config: Config, name: str) -> installation.InstalledAgent:
+def load_agent(context: WorkerContext, config: Config, name: str) -> InstalledAgent:
     """Find an agent. For a preset, run `--version` to show that it works in the sandbox."""
     table = config.agent(name)
-    agent = installation.find(name, table, context.sandbox, config.read(table.secrets))
+    agent = find_agent(name, table, context.sandbox, config.read(table.secrets))
     if not table.preset:
         return agent
     command, output = shlex.join([*agent.argv, "--version"]), Log()
@@ -89,15 +86,14 @@ def find_sandbox_fault(context: WorkerContext) -> str | None:
         return readable(output.finish()) or str(error) or "it hangs"
 
 
-def _self_test(
-    context: WorkerContext, command: str, output: Log, agent: installation.InstalledAgent | None = None
-) -> int:
+def _self_test(context: WorkerContext, script: str, output: Log, agent: InstalledAgent | None = None) -> int:
     """Run a command that belongs to no mission, and return its exit code."""
     with context.scratch.folder({}, sandboxed=True) as folder:
         if agent:
             agent.write_files(folder, "")
-        run = partial((agent or context).sandbox.run, environment=agent.preset.environment if agent else {})
-        return run(command, folder, private=(), stop=StopSignal(), seconds=SELF_TEST_SECONDS, stdout=output.write)
+        environment = agent.preset.environment if agent else {}
+        command = Command(script, folder, StopSignal(), SELF_TEST_SECONDS, output.write, environment=environment)
+        return (agent or context).sandbox.run(command)
 
 
 def _private_paths(settings: Settings, config: Config) -> list[Path]:

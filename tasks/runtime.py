@@ -1,25 +1,31 @@
-"""What every role has: its name, the ledger and the broker."""
+"""What every role has: its name, the ledger, the broker, and a heartbeat that tells the ledger that it is alive."""
 
 import logging
 import os
 import secrets
+import signal
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from typing import TypeVar
 
 from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
+from mission.domain.fleet import Member
 from mission.domain.records import Blob
-from mission.errors import Unavailable
-from mission.ledger import schema_version
+from mission.errors import MissionError, Refused, Unavailable
+from mission.ledger import inspection, membership, schema_version
 from mission.ledger.connection import Ledger
 
 T = TypeVar("T")
 
 RETRY_SECONDS = 0.5
 SHORTEST_STALL_SECONDS = 5
+LONGEST_HEARTBEAT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +48,10 @@ class Runtime:
         """Read stored bytes, waiting out an outage at any point on the way."""
         return self.ledger.artifacts.read(blob, retry=retry_while_unavailable)
 
+    def snapshot(self) -> tuple[datetime, dict[str, object]]:
+        with self.ledger.transaction(snapshot=True) as session:
+            return inspection.snapshot(session)
+
 
 def retry_while_unavailable(step: Callable[[], T]) -> T:
     """Repeat a step until the ledger is back. Finished work is worth more than a slot that could do nothing anyway."""
@@ -54,3 +64,58 @@ def retry_while_unavailable(step: Callable[[], T]) -> T:
                 log.warning("waiting for the ledger: %s", error)
             warned = True
             time.sleep(RETRY_SECONDS)
+
+
+class Heartbeat:
+    def __init__(self, runtime: Runtime, member: Member) -> None:
+        self._runtime, self._member = runtime, member
+        self._wake = threading.Event()
+        self._ended = False
+        self._refusal: Refused | None = None
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Send heartbeats during the block. They have a thread, as Celery's timer stops while the broker is away."""
+        self._announce()
+        thread = threading.Thread(target=self._repeat, name="heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._ended = True
+            self.drain()
+            thread.join(LONGEST_HEARTBEAT_SECONDS)
+        if self._refusal:
+            raise self._refusal
+
+    def drain(self) -> None:
+        """Offer no more slots. The pool stays present for two leases, so a restart blocks nothing."""
+        self._member = self._member.model_copy(update={"slots": 0})
+        self._wake.set()
+
+    def _repeat(self) -> None:
+        usual = wait = min(self._runtime.lease_seconds / 3, LONGEST_HEARTBEAT_SECONDS)
+        last = False
+        while not last:
+            self._wake.wait(wait)
+            self._wake.clear()
+            last, wait = self._ended, usual
+            try:
+                self._announce()
+            except Refused as refusal:
+                # The schema has moved on under this process, which must not write to what it doesn't know.
+                if not last:
+                    self._refusal = refusal
+                    os.kill(os.getpid(), signal.SIGTERM)
+                return
+            except MissionError as error:
+                log.warning("can't be heard: %s", error)
+                wait = min(usual, RETRY_SECONDS)
+
+    def _announce(self) -> None:
+        gone = self._ended and self._member.role != "worker"
+        with self._runtime.ledger.transaction() as session:
+            schema_version.require_current(session)
+            membership.heartbeat(session, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
+            if self._member.role == "scheduler":
+                membership.delete_stale(session)

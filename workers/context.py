@@ -1,15 +1,26 @@
-"""The resources of one worker or verifier process."""
+"""The resources of one worker or verifier, and the implementation of `JobContext` that checks and tasks share."""
 
-from collections.abc import Callable, Mapping
+import copy
+import io
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
+from typing import IO, Any, Self
 
-from mission.domain.jobs import MissionContext
-from mission.llm.gateway import Gateway
-from workers.agents.installation import InstalledAgent
-from workers.plugins.loader import Plugins
-from workers.sandbox.interface import Sandbox
-from workers.scratch import Scratch
+from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.network import Response
+from mission.domain.plans import Step
+from mission.domain.records import Files, Usage
+from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
+from workers.agents import InstalledAgent
+from workers.interrupt import StopSignal
+from workers.output_log import Log
+from workers.patched_repo import PatchedRepo, open_patched
+from workers.plugin_host import Plugins
+from workers.sandbox.interface import Command, Sandbox
+from workers.scratch import Folder, Scratch
 
 
 @dataclass(frozen=True)
@@ -28,13 +39,6 @@ class WorkerContext:
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
 
-    def hosts(self, mission: MissionContext) -> tuple[str, ...]:
-        """List the private hosts that a mission's requests may reach."""
-        return (*self.allowed_hosts, *(mission.hosts if self.local else ()))
-
-    def sets_up_online(self, mission: MissionContext) -> bool:
-        return self.local and mission.request.author == "person" if self.setup_network is None else self.setup_network
-
     @property
     def known_secrets(self) -> dict[str, str]:
         return {**self.secrets, **(self.agent.secrets if self.agent else {})}
@@ -42,3 +46,89 @@ class WorkerContext:
     @property
     def masked(self) -> list[str]:
         return list(self.known_secrets.values())
+
+
+class BaseJobContext:
+    mission: MissionContext
+    files: Files
+    patches: Patches
+    sources: Sequence[CitableSource]
+    seconds: float
+    # For a check on one attempt, the step that it belongs to.
+    step: Step | None = None
+
+    def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
+        self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup
+
+    def with_files(self, files: Files, patches: Patches) -> Self:
+        """Copy the context, with other files and an empty log."""
+        other = copy.copy(self)
+        other.files, other.patches, other.output = files, patches, Log(self.worker.masked)
+        return other
+
+    def log(self, data: bytes) -> None:
+        self.output.write(data)
+
+    def time_limit(self, grace_seconds: float = 0) -> AbstractContextManager[None]:
+        return self.stop.time_limit(self.seconds + grace_seconds)
+
+    def repo(self, patches: Patches | None = None, work: Path | None = None) -> AbstractContextManager[PatchedRepo]:
+        """Open the repository's base commit with some patches applied, by default the job's own."""
+        base = self.mission.request.base
+        assert base
+        return open_patched(self.worker.scratch, base, self.patches if patches is None else patches, self.stop, work)
+
+    def run_sandboxed(self, command: str, folder: Folder, sandbox: Sandbox | None = None, **options: Any) -> int:
+        """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
+        options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
+        return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
+
+    def open_file(self, path: str, as_given: bool = False) -> IO[bytes] | None:
+        """With `as_given`, only the mission's inputs and the unpatched repository count."""
+        if blob := (self.mission.request.inputs if as_given else self.files).get(path):
+            return self.worker.scratch.fetch(blob).open("rb")
+        if (base := self.mission.request.base) is None or path in base.private:
+            return None
+        with self.repo({} if as_given else None) as repo:
+            return None if (data := repo.read_file(path)) is None else io.BytesIO(data)
+
+    @property
+    def allowed_hosts(self) -> tuple[str, ...]:
+        """The private hosts that the job's requests may reach."""
+        return (*self.worker.allowed_hosts, *(self.mission.hosts if self.worker.local else ()))
+
+    def http_get(self, url: str, follow: bool = True) -> Response:
+        # Libraries are imported on first use, so that a worker which runs only commands carries none of them.
+        from workers import http_client
+
+        with self.time_limit():
+            return http_client.get(url, self.allowed_hosts, follow)
+
+    def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
+        if self.worker.gateway is None:
+            raise ModelCallFailed(NO_MODEL)
+        # The gateway's own limit has to come first, as its message says more.
+        with self.time_limit(grace_seconds=1):
+            prompt = self._as_prompt(files) + prompt
+            reply = self.worker.gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
+        return reply.text, reply.usage
+
+    def _as_prompt(self, files: Files) -> str:
+        """Show files to a model. A fetched page goes by its URL and as its visible text, since that may be cited."""
+        from workers import page_text
+
+        observed = {source.path: source.observation for source in self.sources}
+        parts, room = [], LARGEST_PROMPT_BYTES
+        for path, blob in sorted(files.items()):
+            seen = observed.get(path)
+            if blob.size > (page_text.LARGEST_HTML_BYTES if seen else room) or room < 0:
+                limit = f"{LARGEST_PROMPT_BYTES // 2**20} MB"
+                raise ModelCallFailed(f"with `{path}` the prompt is over {limit}; give it less to read")
+            try:
+                data = self.worker.scratch.fetch(blob).read_bytes()
+                text = page_text.text(data, seen.content_type if seen else "text/plain")
+            except ValueError as error:
+                text = f"(left out, as {error})"
+            room -= len(text)
+            parts.append(f'<file source="{seen.url if seen else path}">\n{text.rstrip()}\n</file>\n\n')
+        return "".join(parts)

@@ -41,6 +41,10 @@ class StopSignal:
     @contextmanager
     def time_limit(self, seconds: float) -> Iterator[None]:
         """Raise TimedOut or Stopped in the main thread's block, and again at its end if the block swallowed it."""
+        if self._armed:
+            # There is one timer, and the outer limit keeps it.
+            yield
+            return
         raised: list[Interrupted] = []
 
         def interrupt(*_: object) -> None:

@@ -1,6 +1,6 @@
 """Decides which tasks share a message, a lease and a commit, and how many.
 
-`scheduler/slot_assignment.py` fills a batch, and `tasks/batch_runner.py` runs it. A wrong guess costs a moment and
+`scheduler/dispatch.py` fills a batch, and `tasks/batch_runner.py` runs it. A wrong guess costs a moment and
 never an attempt. The audit depends on `may_repeat` alone, so all the numbers here may be retuned.
 """
 

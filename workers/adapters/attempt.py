@@ -15,21 +15,20 @@ from mission.domain.values import format_duration, highest, rank
 from mission.errors import Unavailable
 from mission.llm.gateway import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
-from workers import revision
 from workers.adapters.task_context import AttemptContext
-from workers.agents import transcript
+from workers.agents import read_transcript
 from workers.coding import applying
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
-from workers.plugins.loader import PluginError
+from workers.patched_repo import TreeError
+from workers.plugin_host import PluginError
 from workers.sandbox.host_view import mount_hint
-from workers.sandbox.interface import NoSandbox
-from workers.sandbox.limits import OverLimit
+from workers.sandbox.interface import NoSandbox, OverLimit
 
 # The errors that fail an attempt with their own message.
-FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, revision.TreeError, GitError)
+FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, TreeError, GitError)
 
 
 def refusal(job: Job, pool: Contract) -> str | None:
@@ -66,7 +65,7 @@ def run_attempt(
             with suppress(OSError):
                 log_blob = context.stage_bytes(printed)
         if worker.agent and job.task.kind.requires == "agent":
-            usage, said = transcript.read(worker.agent, printed)
+            usage, said = read_transcript(worker.agent, printed)
         measured = {
             "outputs": context.outputs,
             "seconds": round(time.monotonic() - began, 3),
@@ -78,7 +77,7 @@ def run_attempt(
         }
         paths |= context.paths
         if not context.paths:
-            # Nothing in its folders is wanted, so the next attempt of its batch can reuse them.
+            # Nothing in its folders is wanted, so the next attempt can reuse them.
             cleanup.close()
         yield report.model_copy(update=measured)
 
@@ -86,8 +85,7 @@ def run_attempt(
 def _run(context: AttemptContext) -> Report:
     task, report = context.job.task, Report()
     try:
-        inserted = INSERTED_ADAPTERS.get(task.adapter)
-        report = inserted(context) if inserted else task.kind.run(context)
+        report = INSERTED_ADAPTERS.get(task.adapter, task.kind.run)(context)
         if not context.question().strip():
             context.collect_outputs(failed=bool(report.exit_code))
         return report
@@ -113,15 +111,15 @@ def _run(context: AttemptContext) -> Report:
 
 
 def _combine(context: AttemptContext) -> Report:
-    with context.revision() as at:
-        at.write_patch(at.base_tree, file := context.spare_path())
+    with context.repo() as repo:
+        repo.write_patch(repo.base_tree, file := context.spare_path())
     context.outputs[context.job.patch or ""] = context.stage(file)
     return Report()
 
 
 def _apply(context: AttemptContext) -> Report:
-    with context.revision() as at:
-        print(applying.apply(context.mission, at), file=context.output.as_text())
+    with context.repo() as repo:
+        print(applying.apply(context.mission, repo), file=context.output.as_text())
     return Report()
 
 

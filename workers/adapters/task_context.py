@@ -13,13 +13,13 @@ from mission.domain.jobs import Job
 from mission.domain.network import Response
 from mission.domain.records import Blob, Files
 from mission.plugins import Work
-from workers import outputs, revision
-from workers.coding import patch_capture, worktree
-from workers.context import WorkerContext
+from workers import outputs, plugin_host
+from workers.agents import InstalledAgent
+from workers.coding import worktree
+from workers.context import BaseJobContext, WorkerContext
 from workers.interrupt import StopSignal
-from workers.job_context import BaseJobContext
 from workers.output_log import Log, mask_secrets
-from workers.plugins import loader
+from workers.patched_repo import TreeError
 from workers.scratch import Folder
 
 
@@ -35,17 +35,14 @@ class AttemptContext(BaseJobContext):
         self._written: dict[str, bytes] = {}
         self._workspace: tuple[Folder, worktree.Worktree | None] | None = None
 
-    def run_command(self, command: str, network: bool = False) -> int:
-        return self._run(command, network, as_agent=False)
-
     def run_agent(self) -> int:
         agent, folder = self.worker.agent, self._folder(sandboxed=True)
         assert agent
         agent.write_files(folder, self.job.briefing)
-        return self._run(agent.command(folder), bool(agent.table.network), as_agent=True)
+        return self.run_command(agent.command(folder), bool(agent.table.network), agent)
 
-    def _run(self, command: str, network: bool, as_agent: bool) -> int:
-        job, folder, agent = self.job, self._folder(sandboxed=True), self.worker.agent if as_agent else None
+    def run_command(self, command: str, network: bool = False, agent: InstalledAgent | None = None) -> int:
+        job, folder = self.job, self._folder(sandboxed=True)
         (folder.root / "feedback").write_text(job.feedback, encoding="utf-8")
         root = self.worker.sandbox.path_of(folder)
         environment = {
@@ -58,14 +55,15 @@ class AttemptContext(BaseJobContext):
             # Without this, what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }
-        sandbox = agent.sandbox if agent else None
-        return self.run_sandboxed(command, folder, sandbox, environment=environment, network=network)
+        return self.run_sandboxed(
+            command, folder, (agent or self.worker).sandbox, environment=environment, network=network
+        )
 
     def call_plugin(self, name: str) -> None:
         job, folder = self.job, self._folder(sandboxed=False)
         params, blocked = copy.deepcopy(job.task.params), folder.root / "blocked"
         work = Work(folder.work, params, job.attempt, job.feedback, job.name, blocked, dict(self.secrets))
-        returned = loader.call(self.worker.plugins.adapters[name], work, self.output, self.stop, self.seconds)
+        returned = plugin_host.call(self.worker.plugins.adapters[name], work, self.output, self.stop, self.seconds)
         if isinstance(returned, str):
             print(returned, file=self.output.as_text())
 
@@ -77,10 +75,10 @@ class AttemptContext(BaseJobContext):
         return mask_secrets(data, self.worker.masked)
 
     def http_send(self, method: str, url: str, headers: Mapping[str, str], content: bytes | None) -> Response:
-        from workers.http import transport
+        from workers import http_client
 
         with self.time_limit():
-            return transport.send(method, url, self.worker.hosts(self.mission), headers, content)
+            return http_client.send(method, url, self.allowed_hosts, headers, content)
 
     def runtime_snapshot(self) -> tuple[datetime, dict[str, object]]:
         assert self.worker.snapshot
@@ -91,7 +89,7 @@ class AttemptContext(BaseJobContext):
         """Lay out the attempt's folder when it is first needed."""
         if self._workspace is None:
             declared = self.job.task.outputs
-            self._workspace = self.cleanup.enter_context(worktree.checked_out(self, sandboxed, fresh=declared))
+            self._workspace = self.cleanup.enter_context(worktree.checked_out(self, sandboxed, cleared=declared))
             for path in declared:
                 (self._workspace[0].work / path).parent.mkdir(parents=True, exist_ok=True)
         return self._workspace[0]
@@ -111,8 +109,8 @@ class AttemptContext(BaseJobContext):
         self.paths |= {blob: folder.work / path for path, blob in collected.items()}
         if self.job.patch and tree:
             # After a failure the patch is only there to be looked at, and the failure is what has to be reported.
-            with suppress(*([revision.TreeError] if failed else [])):
-                patch_capture.write_patch(tree, folder.work, file := self.spare_path(), self.worker.known_secrets)
+            with suppress(*([TreeError] if failed else [])):
+                worktree.capture_patch(tree, folder.work, file := self.spare_path(), self.worker.known_secrets)
                 self.outputs[self.job.patch] = self.stage(file)
 
     def spare_path(self) -> Path:

@@ -10,8 +10,7 @@ from mission.domain.paths import within
 from mission.domain.plans import Request, RequiredCheck
 from mission.domain.records import Blob, Evidence, Files
 from mission.rules.verification import required_checks, visibility
-from workers.checks.check_context import VerifierContext
-from workers.checks.verification import run_check
+from workers.checks.verification import VerifierContext, run_check
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 

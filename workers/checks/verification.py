@@ -1,24 +1,128 @@
 """Runs the checks for one verdict, and returns their evidence. A check that can't be run is an error, never a pass."""
 
+import copy
+import posixpath
+import tempfile
+import time
 from collections.abc import Callable
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import cached_property
+from typing import IO, Any
 
 from mission.artifacts import CorruptArtifact
 from mission.domain import change
-from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.jobs import VerificationJob
-from mission.domain.records import Evidence
+from mission.domain.check_kinds.check_kind import COULD_NOT_START, LARGEST_TEXT_BYTES, CommandResult, evidence
+from mission.domain.jobs import CheckJob, VerificationJob
+from mission.domain.paths import escapes
+from mission.domain.records import Evidence, Report
 from mission.domain.values import format_duration
 from mission.llm.gateway import ModelCallFailed, ProviderDown
+from mission.plugins import Subject
 from mission.system.git import GitError
-from workers import revision
-from workers.checks.check_context import VerifierContext
-from workers.coding import applying, patch_guard, suite_results, tester
-from workers.context import WorkerContext
+from workers import plugin_host
+from workers.adapters.attempt import run_attempt
+from workers.coding import applying, patch_guard, tester, worktree
+from workers.context import BaseJobContext, WorkerContext
 from workers.interrupt import StopSignal, TimedOut
-from workers.output_log import readable
+from workers.output_log import Log, readable
+from workers.patched_repo import TreeError
+from workers.sandbox.host_view import mount_hint
+from workers.scratch import Folder
 
+FIRST_POLL_SECONDS = 0.1
+LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
+
+
+class VerifierContext(BaseJobContext):
+    """Implements `CheckContext`. Each check gets a fresh folder, made from stored bytes alone."""
+
+    def __init__(self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> None:
+        super().__init__(worker, Log(worker.masked), stop, ExitStack())
+        self.job, self.step, self.required, self._sealed = job, job.step, check_job.required, check_job.sealed_file
+        self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
+        self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
+        self.seconds = self.required.check.seconds
+
+    def open_sealed_file(self) -> IO[bytes] | None:
+        return self.worker.scratch.fetch(self._sealed).open("rb") if self._sealed else None
+
+    def _folder(self, sandboxed: bool) -> Folder:
+        return self.cleanup.enter_context(worktree.checked_out(self, sandboxed))[0]
+
+    @cached_property
+    def _folder_and_deadline(self) -> tuple[Folder, float]:
+        """All of a check's commands share one folder and one timeout."""
+        return self._folder(sandboxed=True), time.monotonic() + self.seconds
+
+    def run_command(self, command: str, stdin: bytes | None = None, capture_bytes: int = 0) -> CommandResult:
+        (folder, deadline), stdout, stderr = self._folder_and_deadline, bytearray(), Log(self.worker.masked)
+        options: dict[str, Any] = {"seconds": deadline - time.monotonic()}
+        if capture_bytes:
+            options["stdout"] = lambda data: stdout.extend(data[: capture_bytes - len(stdout)])
+            options["stderr"] = stderr.write
+        with nullcontext() if stdin is None else tempfile.TemporaryFile(dir=self.worker.scratch.root) as source:
+            if source:
+                source.write(stdin or b"")
+                source.seek(0)
+            code = self.run_sandboxed(command, folder, stdin=source, **options)
+        return CommandResult(code, bytes(stdout), stderr.finish())
+
+    def command_failed(self, exit_code: int) -> Evidence:
+        if exit_code in COULD_NOT_START:
+            return evidence("error", f"it could not start (exit code {exit_code}){mount_hint(self.output.finish())}")
+        return evidence("failed", f"exited with code {exit_code}")
+
+    def poll(self, attempt: Callable[[], Evidence]) -> Evidence:
+        last: Evidence | None = None
+        pause_seconds = FIRST_POLL_SECONDS
+        try:
+            with self.time_limit():
+                while (last := attempt()).result == "failed":
+                    time.sleep(pause_seconds)
+                    pause_seconds = min(2 * pause_seconds, LONGEST_POLL_SECONDS)
+        except TimedOut:
+            if last is None:
+                raise
+        return last
+
+    def call_plugin(self, name: str) -> Evidence:
+        if name not in self.worker.plugins.checks:
+            return evidence("error", f"the verifier has no check `{name}`; add its file to MISSION_PLUGINS there")
+        work, params = self._folder(sandboxed=False).work, copy.deepcopy(self.required.check.params)
+        subject = Subject(work, params, work / self.file if self.file else None)
+        try:
+            answer = plugin_host.call(self.worker.plugins.checks[name], subject, self.output, self.stop, self.seconds)
+        except plugin_host.PluginError:
+            # Its traceback, which ends with the reason, is in the log.
+            return evidence("failed")
+        return evidence("passed") if answer is True else evidence("failed", f"it returned {answer!r}, not True")
+
+    def rerun_task(self) -> Report:
+        job = self.job.job
+        assert job
+        job = replace(job, task=job.task.model_copy(update={"timeout": self.seconds}))
+        with run_attempt(job, replace(self.worker, secrets={}), Log(), self.stop, {}) as report:
+            return report
+
+    def source_names(self) -> list[str]:
+        return [*(source.observation.url for source in self.sources), *self.mission.request.inputs]
+
+    def source_text(self, name: str) -> str | None:
+        from workers import page_text
+
+        for source in self.sources:
+            seen = source.observation
+            if name.partition("#")[0] in (url.partition("#")[0] for url in (seen.url, seen.final_url) if url):
+                return page_text.text(self.worker.scratch.fetch(source.blob).read_bytes(), seen.content_type)
+        if not (name and name.isprintable()) or escapes(posixpath.normpath(name)):
+            return None
+        # The patches are left out, or a task could write the words that it then quotes.
+        if (file := self.open_file(name, as_given=True)) is None:
+            return None
+        with file:
+            return page_text.text(file.read(LARGEST_TEXT_BYTES), page_text.type_of(name))
 
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
@@ -29,9 +133,9 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
             # The whole is read from the store again, so a mission never ends verified on bytes that are gone.
             worker.scratch.fetch(blob) if job.step else worker.scratch.check_stored(blob)
         if contexts and job.mission.request.base:
-            with contexts[0].revision() as at:
-                tree = at.tree
-    except (CorruptArtifact, OSError, GitError, revision.TreeError) as error:
+            with contexts[0].repo() as repo:
+                tree = repo.tree
+    except (CorruptArtifact, OSError, GitError, TreeError) as error:
         return [Evidence(kind="check", label="stored bytes", result="error", output=readable(str(error)))]
     found: list[Evidence] = []
     try:
@@ -75,10 +179,8 @@ def _check_effect(context: VerifierContext) -> Evidence:
     """Look for something that fails at the base. All else has passed on the changed tree, so the change mended it."""
     job, specification = context.job, context.mission.request.specification
     assert specification.repository
-    if must_pass := specification.repository.must_pass:
-        base, patched = tester.run_on_both(context)
-        if mended := suite_results.mended(base, patched, must_pass):
-            return evidence("passed", f"failed at the base: {', '.join(mended[:20])}")
+    if (must_pass := specification.repository.must_pass) and (fixed := tester.fixed_tests(context, must_pass)):
+        return evidence("passed", f"failed at the base: {', '.join(fixed[:20])}")
     failed = []
     for name in specification.unconfirmed_changes:
         own = (each for each in job.check_jobs if each.required.deliverable == name)

@@ -1,1 +1,1 @@
-"""The coding lane: trees made from a base commit and patches, and the reviews and tasks that policy inserts."""
+"""Works on a repository: sets up a worktree, takes and checks its patch, runs the tests, and applies the change."""

@@ -9,99 +9,94 @@ from mission.domain.jobs import MissionContext
 from mission.domain.paths import with_parents
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, Git, GitError
-from workers.job_context import BaseJobContext
-from workers.revision import Revision
+from workers.context import BaseJobContext
+from workers.patched_repo import PatchedRepo
 
-UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
-AGAIN = "and then answer this with any word"
+IN_PROGRESS_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
 class NeedsOperator(Exception):
-    """Something that only the operator can clear. The argument is the question."""
+    """Something that only the operator can clear. The argument says what is wrong and what to do."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, and then answer this with any word."
 
 
-def commit_of(mission: MissionContext, at: Revision) -> str:
+def make_commit(mission: MissionContext, repo: PatchedRepo) -> str:
     """Make the commit. Its hash is the same anywhere, so an attempt can tell that a lost one already applied it."""
     message = f"{mission.request.specification.objective.strip()}\n\nMission: {mission.id}\n"
-    return at.git.commit(at.tree, [at.base.commit], message, at.base.author, int(mission.created_at.timestamp()))
+    at_seconds = int(mission.created_at.timestamp())
+    return repo.git.commit(repo.tree, [repo.base.commit], message, repo.base.author, at_seconds)
 
 
-def apply(mission: MissionContext, at: Revision) -> str:
-    base, repository, branch = (
-        at.base,
-        mission.request.specification.repository,
-        change.branch(mission.request, mission.id),
-    )
+def apply(mission: MissionContext, repo: PatchedRepo) -> str:
+    """Put the commit on its branch, and say where it is. A second call does no more than finish the first."""
+    base, repository = repo.base, mission.request.specification.repository
     assert repository
-    git, ref, commit = Git.with_user_config(Path(base.location)), f"refs/heads/{branch}", commit_of(mission, at)
+    branch = change.branch(mission.request, mission.id)
+    git, ref, commit = Git.with_user_config(Path(base.location)), f"refs/heads/{branch}", make_commit(mission, repo)
     if not Path(base.location).is_dir() or not git.commit_at(base.commit):
-        raise NeedsOperator(
-            f"{base.location} is gone, or no longer has the commit {base.commit}. Put it back, {AGAIN}."
-        )
+        raise NeedsOperator(f"{base.location} is gone, or no longer has the commit {base.commit}. Put it back")
     merges, tip = repository.apply == "merge", git.commit_at(ref)
-    checkout = _checkout(git, ref) if merges else None
+    checkout = _find_checkout(git, ref) if merges else None
     if not git.contains(ref, commit):
         if merges and tip != base.commit:
             raise NeedsOperator(
                 f"`{branch}` has moved to {tip or 'nothing'}, and the change was verified on {base.commit}. It is not"
-                f" applied on old evidence. Cancel this and run the file again, or move the branch back, {AGAIN}."
+                " applied on old evidence. Cancel this and run the file again, or move the branch back"
             )
         if tip and not merges:
-            raise NeedsOperator(f"The branch `{branch}` is already there, at {tip}. Rename or delete it, {AGAIN}.")
-        pack = at.git("pack-objects", "--revs", "--stdout", "--quiet", stdin=f"{commit}\n^{base.commit}\n".encode())
+            raise NeedsOperator(f"The branch `{branch}` is already there, at {tip}. Rename or delete it")
+        pack = repo.git("pack-objects", "--revs", "--stdout", "--quiet", stdin=f"{commit}\n^{base.commit}\n".encode())
         git("unpack-objects", "-q", stdin=pack)
         if checkout:
-            _require_no_clash(checkout, at, commit)
+            _require_no_clash(checkout, repo, commit)
         git("update-ref", "-m", f"mission {mission.id}", ref, commit, tip or "")
     if checkout and git.commit_at(ref) == commit:
         try:
             _fast_forward(checkout, base.commit, commit)
         except GitError as error:
             problem = f"`{branch}` has the change, but the files in {checkout.folder} could not follow: {error}"
-            raise NeedsOperator(f"{problem}\nClear that, {AGAIN}.") from None
+            raise NeedsOperator(f"{problem}\nClear that") from None
     return f"{branch} has {commit}"
 
 
-def _checkout(git: Git, ref: str) -> Git | None:
+def _find_checkout(git: Git, ref: str) -> Git | None:
     """Find the folder in which the branch is checked out. Refuse if git is in the middle of something there."""
     for entry in git.line("worktree", "list", "--porcelain").split("\n\n"):
         first, *facts = entry.split("\n")
         there = Git.with_user_config(Path(first.removeprefix("worktree ")))
         if "bare" in facts or not there.folder.is_dir():
             continue
-        own = Path(there.line("rev-parse", "--absolute-git-dir"))
+        git_folder = Path(there.line("rev-parse", "--absolute-git-dir"))
         # A branch that is being rebased shows as detached.
-        rebased = [name.read_text(errors="replace").strip() for name in own.glob("rebase-*/head-name")]
+        rebased = [name.read_text(errors="replace").strip() for name in git_folder.glob("rebase-*/head-name")]
         if f"branch {ref}" in facts or ref in rebased:
-            if any((own / name).exists() for name in UNDER_WAY):
-                raise NeedsOperator(f"A merge, rebase or the like is under way in {there.folder}. Finish it, {AGAIN}.")
+            if any((git_folder / name).exists() for name in IN_PROGRESS_FILES):
+                raise NeedsOperator(f"A merge, rebase or the like is under way in {there.folder}. Finish it")
             return there
     return None
 
 
-def _require_no_clash(checkout: Git, at: Revision, commit: str) -> None:
-    edits = at.edits(at.base_tree)
-    touched, gone = (
-        {path for edit in edits for path in edit.paths},
-        {e.old_path for e in edits if e.old_mode != ABSENT},
-    )
+def _require_no_clash(checkout: Git, repo: PatchedRepo, commit: str) -> None:
+    edits = repo.edits(repo.base_tree)
+    touched = {path for edit in edits for path in edit.paths}
+    replaced = {edit.old_path for edit in edits if edit.old_mode != ABSENT}
     status = checkout.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
     clashes = touched.intersection(entry[3:] for entry in status)
     # Git would write over an ignored file without a word.
     for edit in (edit for edit in edits if edit.is_new):
-        there = (
-            path for path in with_parents(edit.path) if os.path.lexists(checkout.folder / path) and path not in gone
-        )
+        there = (path for path in {*with_parents(edit.path)} - replaced if os.path.lexists(checkout.folder / path))
         clashes.update(path for path in there if not (checkout.folder / path).is_dir())
         if (checkout.folder / edit.path).is_dir():
             clashes.update(checkout.fields("ls-files", "--others", "-z", "--", edit.path))
     if clashes:
         listed = ", ".join(sorted(clashes)[:20])
-        raise NeedsOperator(f"The change would overwrite uncommitted work in {listed}. Stash or move that, {AGAIN}.")
+        raise NeedsOperator(f"The change would overwrite uncommitted work in {listed}. Stash or move that")
     try:
-        _fast_forward(checkout, at.base.commit, commit, "--dry-run")
+        _fast_forward(checkout, repo.base.commit, commit, "--dry-run")
     except GitError as error:
-        raise NeedsOperator(f"The change can't go into {checkout.folder}: {error}\nClear that, {AGAIN}.") from None
+        raise NeedsOperator(f"The change can't go into {checkout.folder}: {error}\nClear that") from None
 
 
 def _fast_forward(checkout: Git, old: str, new: str, *options: str) -> None:
@@ -113,8 +108,8 @@ def _fast_forward(checkout: Git, old: str, new: str, *options: str) -> None:
 def check_applied(context: BaseJobContext) -> Evidence:
     """Look for the commit in the repository. A verifier that can't reach it leaves that to the operator."""
     mission = context.mission
-    with context.revision() as at:
-        base, branch, commit = at.base, change.branch(mission.request, mission.id), commit_of(mission, at)
+    with context.repo() as repo:
+        base, branch, commit = repo.base, change.branch(mission.request, mission.id), make_commit(mission, repo)
     where, git = f"{commit} on `{branch}` in {base.location}", Git.with_user_config(Path(base.location))
     try:
         reachable = git.commit_at(base.commit)

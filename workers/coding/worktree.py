@@ -1,9 +1,10 @@
-"""The folder of an attempt or a check: the repository's tree, what `setup` made, and the mission's files on top."""
+"""Sets up a job's folder from the repository's tree, what `setup` made and the mission's files, and takes its patch."""
 
 import os
 import re
+import stat
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,11 +14,10 @@ from mission.domain import change
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
-from workers import revision
+from workers.context import BaseJobContext
 from workers.interrupt import TimedOut
-from workers.job_context import BaseJobContext
 from workers.output_log import Log, readable
-from workers.revision import Revision, TreeError
+from workers.patched_repo import PatchedRepo, TreeError, init_git
 from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder, remove
 
@@ -30,58 +30,68 @@ REGISTRY_VARIABLES = re.compile(
     r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
     re.IGNORECASE,
 )
+CACHES = (
+    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),
+    *("*.egg-info/", ".coverage", ".coverage.*", "node_modules/", ".nyc_output/", ".eslintcache", ".DS_Store"),
+    ".aider*",
+)
+MOST_FILES = 2000
+MOST_BYTES = 10 * 2**20
+# Only so that no time goes into hashing what the guard would refuse anyway.
+MOST_READ_BYTES = 2**30
+ADVICE = "remove what the task leaves behind, or split the change"
 
 
 @dataclass(frozen=True)
 class Worktree:
-    revision: Revision
+    repo: PatchedRepo
     # The tree as it was checked out, which lacks the base's private files.
-    start: str
+    start_tree: str
     # Files and folders that are there for another reason than the tree, and so are no part of a patch.
-    foreign: set[str]
+    excluded: set[str]
 
 
 @contextmanager
 def checked_out(
-    context: BaseJobContext, sandboxed: bool = True, fresh: Collection[str] = ()
+    context: BaseJobContext, sandboxed: bool = True, cleared: Collection[str] = ()
 ) -> Iterator[tuple[Folder, Worktree | None]]:
-    """Lay out a job's folder. Nothing is at the paths in `fresh`, so whatever is there afterwards is the work's."""
+    """Set up a job's folder. Nothing is at the `cleared` paths, so whatever is there afterwards is the work's."""
     scratch, repository = context.worker.scratch, context.mission.request.specification.repository
     if repository is None:
         with scratch.folder(context.files, sandboxed) as folder:
             yield folder, None
         return
     files = change.without_patches(context.files)
-    with scratch.folder({}, sandboxed) as folder, context.revision(work=folder.work) as at:
-        with setup_products(context) as made:
-            foreign = set(products(made))
-            if made and subprocess.run(["cp", "-a", "--reflink=auto", f"{made}/work/.", folder.work]).returncode:
+    with scratch.folder({}, sandboxed) as folder, context.repo(work=folder.work) as repo:
+        with cached_setup(context) as setup:
+            excluded = set(setup_paths(setup))
+            if setup and subprocess.run(["cp", "-a", "--reflink=auto", f"{setup}/work/.", folder.work]).returncode:
                 raise TreeError("what `setup` made could not be copied; is the disk full?")
-        start = _check_out(at, folder.work)
-        foreign.update(_clear(folder.work, path) for path in [*files, *fresh])
+        start_tree = _check_out(repo, folder.work)
+        excluded.update(_clear(folder.work, path) for path in [*files, *cleared])
         if repository.tests:
             # An agent that runs the suite leaves its report behind.
-            foreign.add(without_slash(repository.tests.junit))
+            excluded.add(without_slash(repository.tests.junit))
         scratch.add_files(folder, files, sandboxed)
-        yield folder, Worktree(at, start, foreign)
+        yield folder, Worktree(repo, start_tree, excluded)
 
 
-def _check_out(at: Revision, work: Path) -> str:
+def _check_out(repo: PatchedRepo, work: Path) -> str:
     """Check the tree out, with a `.git` of one commit for the work to look at. The runtime never reads that back."""
-    git, base, tree = at.git, at.base, at.tree
+    git, base, tree = repo.git, repo.base, repo.tree
     if base.private:
         git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
         tree = git.line("write-tree")
     git("checkout-index", "--all", "--force", "--index")
-    commit = base.commit if tree == at.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
-    shown = revision.create(work / ".git", work, commit)
-    shown("config", "user.name", base.author[0])
-    shown("config", "user.email", base.author[1])
+    commit = base.commit if tree == repo.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
+    task_git = init_git(work / ".git", work, commit)
+    task_git("config", "user.name", base.author[0])
+    task_git("config", "user.email", base.author[1])
     # It was made by its path on the host, and has to work by its path in the sandbox.
-    shown("config", "--unset", "core.worktree", ok_codes=(0, 5))
+    task_git("config", "--unset", "core.worktree", ok_codes=(0, 5))
     objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
     git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", stdin=objects)
-    shown("update-ref", "HEAD", commit)
+    task_git("update-ref", "HEAD", commit)
     (work / ".git/index").write_bytes(Path(git.line("rev-parse", "--git-path", "index")).read_bytes())
     return tree
 
@@ -98,50 +108,90 @@ def _clear(work: Path, path: str) -> str:
 
 
 @contextmanager
-def setup_products(context: BaseJobContext) -> Iterator[Path | None]:
+def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
     """Yield the folder that holds what `setup` made. A verifier runs it for itself, and trusts no worker's copy."""
     base, repository = context.mission.request.base, context.mission.request.specification.repository
     if not (base and repository and repository.setup):
         yield None
         return
-    key, build = digest([base.commit, base.private, repository.setup]), partial(_set_up, context, repository.setup)
-    with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as made:
-        yield made
+    key, build = digest([base.commit, base.private, repository.setup]), partial(_run_setup, context, repository.setup)
+    with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
+        yield setup
 
 
-def products(made: Path | None) -> list[str]:
-    return os.fsdecode((made / "products").read_bytes()).split("\0")[:-1] if made else []
+def setup_paths(setup: Path | None) -> list[str]:
+    """List the files and folders that `setup` made."""
+    return os.fsdecode((setup / "products").read_bytes()).split("\0")[:-1] if setup else []
 
 
-def _set_up(context: BaseJobContext, command: str, made: Path) -> None:
-    worker, online = context.worker, context.worker.sets_up_online(context.mission)
+def _run_setup(context: BaseJobContext, command: str, setup: Path) -> None:
+    """Run `setup` on the base commit, and move the files that it made into the cache."""
+    worker, by_person = context.worker, context.mission.request.author == "person"
+    online = worker.local and by_person if worker.setup_network is None else worker.setup_network
     environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
     passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
     log = Log([*passwords, *worker.masked])
     sandbox = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ()))
-    with worker.scratch.folder({}, True) as folder, context.revision({}, folder.work) as at:
-        _check_out(at, folder.work)
+    options = {"stdout": log.write, "environment": environment, "network": online}
+    with worker.scratch.folder({}, sandboxed=True) as folder, context.repo({}, folder.work) as repo:
+        _check_out(repo, folder.work)
         try:
-            code = context.run_sandboxed(
-                command,
-                folder,
-                sandbox,
-                seconds=SETUP_SECONDS,
-                stdout=log.write,
-                environment=environment,
-                network=online,
-            )
+            code = context.run_sandboxed(command, folder, sandbox, seconds=SETUP_SECONDS, **options)
         except TimedOut:
             raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
         if code or folder.work.is_symlink():
             offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
             printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
             raise TreeError(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
-        others = map(without_slash, at.git.fields("ls-files", "--others", "--directory", "-z"))
+        others = map(without_slash, repo.git.fields("ls-files", "--others", "--directory", "-z"))
         # Bytecode of the base's sources could be taken for that of the patched ones.
         kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
-        (made / "work").mkdir()
+        (setup / "work").mkdir()
         for path in kept:
-            (made / "work" / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder.work / path).rename(made / "work" / path)
-        (made / "products").write_bytes(nul_terminated(kept))
+            (setup / "work" / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder.work / path).rename(setup / "work" / path)
+        (setup / "products").write_bytes(nul_terminated(kept))
+
+
+def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
+    """Write the work's edits to `target`, using the runtime's own git folder. Its processes have to be gone."""
+    repo, git = worktree.repo, worktree.repo.git
+    if not stat.S_ISDIR(work.lstat().st_mode):
+        raise TreeError("its folder was replaced")
+
+    def in_patch(path: str) -> bool:
+        return worktree.excluded.isdisjoint(with_parents(path))
+
+    git("update-index", "-q", "--refresh")
+    fields = git.fields("diff-files", "--name-status", "-z")
+    touched = {path: status for status, path in zip(fields[::2], fields[1::2], strict=True) if in_patch(path)}
+    deleted = (path for path in touched if touched[path] == "D")
+    git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(deleted))
+    others = git.fields("ls-files", "--others", "--exclude-standard", *(f"--exclude={name}" for name in CACHES), "-z")
+    present = [*(path for path in touched if touched[path] != "D"), *filter(in_patch, others)]
+    if len(present) > MOST_FILES:
+        raise TreeError(f"it changed over {MOST_FILES:,} files, such as `{present[-1]}`; {ADVICE}")
+    sizes = {path: _file_size(work, path) for path in present}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if sum(sizes.values()) > MOST_READ_BYTES:
+        raise TreeError(f"the files that it changed are too large, such as `{largest}`; {ADVICE}")
+    git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_terminated(present))
+    repo.tree = git.line("write-tree")
+    # The guard would refuse it too, but by then the secret would be in the ledger for good.
+    for edit in repo.edits(worktree.start_tree) if secrets else ():
+        added = repo.added(edit)
+        if name := next((name for name, value in secrets.items() if os.fsencode(value) in added), None):
+            raise TreeError(f"`{edit.path}` holds the secret {name}, so its patch was not stored")
+    repo.write_patch(worktree.start_tree, target)
+    if target.stat().st_size > MOST_BYTES:
+        hint = f", and its largest file is `{largest}`" if largest else ""
+        raise TreeError(f"its patch is over {MOST_BYTES // 2**20} MB{hint}; {ADVICE}")
+
+
+def _file_size(work: Path, path: str) -> int:
+    status = (work / path).lstat()
+    if stat.S_ISDIR(status.st_mode):
+        raise TreeError(f"`{path}` is a repository of its own, and submodules are not supported")
+    if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+        raise TreeError(f"`{path}` is neither a file nor a link")
+    return status.st_size

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import selectors
 import signal
 import subprocess
@@ -12,13 +13,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO
+
+import psutil
 
 from mission.config.operator_file import Limits
-from workers.interrupt import Stopped, StopSignal, TimedOut
+from workers.interrupt import Stopped, TimedOut
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import NoSandbox, Sink
-from workers.sandbox.limits import enforce
+from workers.sandbox.interface import Command, NoSandbox, OverLimit, Sink
 from workers.scratch import Folder, Scratch
 
 ROOT = "/run/mission"
@@ -32,6 +33,9 @@ ISOLATION = (
 # It offers the command to the kernel as the first thing to kill, should the host run out of memory between two checks.
 FIRST_PROCESS = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj; bash -e -o pipefail -c "$0"; exit $?'
 REMEDY = "`mission doctor` names the remedy"
+SHARE_OF_MEMORY = 0.8
+# What is written to these is held in memory.
+IN_MEMORY = ("tmp", "dev")
 
 
 @dataclass
@@ -47,38 +51,25 @@ class Bubblewrap:
     def path_of(self, folder: Folder) -> Path:
         return Path(ROOT)
 
-    def run(
-        self,
-        command: str,
-        folder: Folder,
-        *,
-        private: Sequence[str],
-        stop: StopSignal,
-        seconds: float,
-        stdout: Sink,
-        stderr: Sink | None = None,
-        stdin: IO[bytes] | None = None,
-        environment: Mapping[str, str] = {},
-        network: bool = False,
-    ) -> int:
+    def run(self, command: Command) -> int:
         if self.program is None:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
         status_reader, status_writer = os.pipe()
-        options = [*ISOLATION, *(() if network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
+        options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
         own = {"PATH": self.view.search_path, "HOME": f"{ROOT}/home", "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
                 key = str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.view.etc)))
-                etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, stop, most=4))
-                options += self._mount_options(folder, private, etc)
+                etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, command.stop, most=4))
+                options += self._mount_options(command.folder, command.private, etc)
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
-                    [self.program, *options, "--chdir", f"{ROOT}/work", "/bin/sh", "-c", FIRST_PROCESS, command],
-                    env={**environment, **own},
-                    stdin=stdin or subprocess.DEVNULL,
+                    [self.program, *options, "--chdir", f"{ROOT}/work", "/bin/sh", "-c", FIRST_PROCESS, command.script],
+                    env={**command.environment, **own},
+                    stdin=command.stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
+                    stderr=subprocess.PIPE if command.stderr else subprocess.STDOUT,
                     pass_fds=[status_writer],
                     start_new_session=True,
                 )
@@ -89,9 +80,9 @@ class Bubblewrap:
             status = bytearray()
             with process:
                 try:
-                    sinks = {status_pipe: status.extend, process.stdout: stdout, process.stderr: stderr}
+                    sinks = {status_pipe: status.extend, process.stdout: command.stdout, process.stderr: command.stderr}
                     open_sinks = {pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}
-                    self._read_until_exit(open_sinks, status, stop, seconds)
+                    self._read_until_exit(open_sinks, status, command)
                 except BaseException:
                     _kill(process, _parse_status(status).get("child-pid"))
                     raise
@@ -104,9 +95,9 @@ class Bubblewrap:
         (into / "etc").mkdir()
         sources = [place for place in self.view.etc if place.exists()]
         command: list[str | Path] = ["/bin/cp", "-RH", "--parents", *sources, into]
-        said = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
+        errors = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
         # What it may not read, a command couldn't have read either.
-        if faults := [line for line in said.splitlines() if not line.endswith("Permission denied")]:
+        if faults := [line for line in errors.splitlines() if not line.endswith("Permission denied")]:
             raise OSError(errno.EIO, faults[0])
 
     def _mount_options(self, folder: Folder, private: Sequence[str], etc_copy: Path) -> list[str]:
@@ -128,19 +119,19 @@ class Bubblewrap:
             *("--remount-ro", "/"),
         ]
 
-    def _read_until_exit(self, sinks: Mapping[int, Sink], status: bytearray, stop: StopSignal, seconds: float) -> None:
-        deadline, checked = time.monotonic() + seconds, time.monotonic()
+    def _read_until_exit(self, sinks: Mapping[int, Sink], status: bytearray, command: Command) -> None:
+        deadline, checked = time.monotonic() + command.seconds, time.monotonic()
         with selectors.DefaultSelector() as selector:
             for descriptor in sinks:
                 selector.register(descriptor, selectors.EVENT_READ)
             while selector.get_map():
-                if stop.requested:
+                if command.stop.requested:
                     raise Stopped
                 if time.monotonic() > deadline:
                     raise TimedOut
                 if time.monotonic() > checked + LIMIT_CHECK_SECONDS:
                     if first_pid := _parse_status(status).get("child-pid"):
-                        enforce(self.limits, first_pid)
+                        _enforce(self.limits, first_pid)
                     checked = time.monotonic()
                 for key, _ in selector.select(POLL_SECONDS):
                     if data := os.read(key.fd, 2**16):
@@ -159,3 +150,36 @@ def _kill(process: subprocess.Popen[bytes], first_pid: int | None) -> None:
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.kill(first_pid, signal.SIGKILL) if first_pid else os.killpg(process.pid, signal.SIGKILL)
+
+
+def _enforce(limits: Limits, first_pid: int) -> None:
+    """Raise OverLimit if the sandbox is over a limit. This polls /proc, as few users may make a cgroup."""
+    inside, own = Path(f"/proc/{first_pid}/root"), Path("/proc").stat().st_dev
+    with suppress(OSError):
+        # Until the sandbox is made, this is still the host's.
+        if (inside / "proc").stat().st_dev == own:
+            return
+        processes = [path for path in (inside / "proc").iterdir() if path.name.isdigit()]
+        if len(processes) > limits.processes:
+            raise _over_limit(f"{limits.processes:,} processes", "processes")
+        most = limits.memory or int(psutil.virtual_memory().total * SHARE_OF_MEMORY)
+        disks = (os.statvfs(inside / name) for name in IN_MEMORY)
+        room = most - sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
+        # The first count is quick, but counts shared pages once for each process. The second confirms it.
+        counts = {"status": "RssAnon|RssShmem", "smaps_rollup": "Pss_Anon|Pss_Shmem"}
+        if all(_memory_bytes(processes, file, fields) > room for file, fields in counts.items()):
+            raise _over_limit(f"{most / 2**20:,.0f} MiB of memory", "memory")
+
+
+def _memory_bytes(processes: list[Path], file: str, fields: str) -> int:
+    total = 0
+    for process in processes:
+        with suppress(OSError):
+            text = (process / file).read_text(errors="replace")
+            total += sum(map(int, re.findall(rf"^(?:{fields}):\s+(\d+) kB", text, re.MULTILINE))) * 1024
+    return total
+
+
+def _over_limit(limit: str, key: str) -> OverLimit:
+    remedy = f"the operator can raise `{key}` under [limits] in the MISSION_CONFIG file"
+    return OverLimit(f"it took more than {limit}; {remedy}")

@@ -1,6 +1,7 @@
 """What the rest of `workers` may ask of a sandbox, whichever kind it is."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -15,6 +16,28 @@ class NoSandbox(Exception):
     """The sandbox could not start, so the command did not run."""
 
 
+class OverLimit(Exception):
+    """The command took more memory or processes than it may, and has been killed."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A bash script, to be run in `folder.work`."""
+
+    script: str
+    folder: Folder
+    stop: StopSignal
+    seconds: float
+    stdout: Sink
+    # Without this, both streams go to `stdout`.
+    stderr: Sink | None = None
+    stdin: IO[bytes] | None = None
+    environment: Mapping[str, str] = field(default_factory=dict)
+    network: bool = False
+    # Host paths to hide, beside those that the view always hides.
+    private: Sequence[str] = ()
+
+
 class Sandbox(Protocol):
     view: HostView
 
@@ -24,22 +47,5 @@ class Sandbox(Protocol):
     def path_of(self, folder: Folder) -> Path:
         """Return where a command finds `folder.root`."""
 
-    def run(
-        self,
-        command: str,
-        folder: Folder,
-        *,
-        private: Sequence[str],
-        stop: StopSignal,
-        seconds: float,
-        stdout: Sink,
-        stderr: Sink | None = None,
-        stdin: IO[bytes] | None = None,
-        environment: Mapping[str, str] = {},
-        network: bool = False,
-    ) -> int:
-        """Run a bash command in `folder.work` with the `private` paths hidden, and return its exit code.
-
-        Without `stderr`, both streams go to `stdout`. No process of the command outlives the call, even one that
-        raises NoSandbox, OverLimit, TimedOut or Stopped.
-        """
+    def run(self, command: Command) -> int:
+        """Return the exit code, or raise NoSandbox, OverLimit, TimedOut or Stopped. No process outlives the call."""

@@ -8,8 +8,7 @@ from mission.config.operator_file import Agent, Config
 from mission.errors import Refused
 from tests.support.missions import first_failure, simple
 from tests.support.repositories import ADDS, FIX, change, init_repository
-from workers.agents import transcript
-from workers.agents.installation import InstalledAgent
+from workers.agents import InstalledAgent, read_transcript
 
 # It waits for the end of its input, as some real ones do, and then runs the lines of its prompt that start with `$ `.
 SCRIPT = """#!/bin/bash
@@ -155,5 +154,5 @@ def test_usage_is_read_where_an_agent_gives_it_and_nonsense_is_passed_over(prese
         "a", Agent(preset=preset, command="a", network=True) if preset else Agent(command="a"), ["a"], None, {}
     )
     printed = "\n".join(line if isinstance(line, str) else json.dumps(line) for line in ["a warning", *lines])
-    usage, _ = transcript.read(agent, printed.encode())
+    usage, _ = read_transcript(agent, printed.encode())
     assert (usage.model, usage.tokens, usage.usd) == expected

@@ -15,7 +15,7 @@ from mission.domain.mission_file import Check
 from tests.support.missions import first_failure, simple
 from tests.support.services import HttpService, Response
 from tests.support.system import free_port
-from workers.http import addresses, page_text, transport
+from workers import http_client, page_text
 
 PAGE = """<title>Bridges</title><script>var x = "the bridge fell"</script><!-- it was never built -->
 <p>The <b>Forth</b>&nbsp;Bridge opened in\n 1890 &amp; is 2.5 km long.</p><p hidden>It is made of glass.</p>
@@ -110,7 +110,7 @@ def test_only_public_addresses_are_public():
     private = "127.0.0.2 10.1.2.3 172.16.0.1 192.168.0.1 169.254.169.254 100.100.100.200 0.0.0.0 224.0.0.1 :: ::1"
     private += " fe80::1 fd00:ec2::254 fec0::1 ff02::1 ::ffff:127.0.0.1 ::127.0.0.1 64:ff9b::a9fe:a9fe 2002:7f00:1::"
     public = "8.8.8.8 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808"
-    assert [each for each in f"{private} {public}".split() if addresses.is_public(ip_address(each))] == public.split()
+    assert [each for each in f"{private} {public}".split() if http_client.is_public(ip_address(each))] == public.split()
 
 
 def test_a_private_address_is_refused_also_after_a_redirect(project, service):
@@ -156,13 +156,13 @@ def test_a_certificate_is_checked_against_the_name_and_not_the_address(tmp_path,
     context.load_cert_chain(pem)
     service.socket, service.routes["/"] = context.wrap_socket(service.socket, server_side=True), "ok"
     port, allowed = service.server_port, ["localhost", "127.0.0.1"]
-    with pytest.raises(transport.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        transport.get(f"https://localhost:{port}/", allowed)
+    with pytest.raises(http_client.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        http_client.get(f"https://localhost:{port}/", allowed)
     monkeypatch.setenv("SSL_CERT_FILE", str(pem))
-    assert transport.get(f"https://localhost:{port}/", allowed).body == b"ok"
+    assert http_client.get(f"https://localhost:{port}/", allowed).body == b"ok"
     assert service.requests[0].headers["host"] == f"localhost:{port}"
-    with pytest.raises(transport.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
-        transport.get(f"https://127.0.0.1:{port}/", allowed)
+    with pytest.raises(http_client.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        http_client.get(f"https://127.0.0.1:{port}/", allowed)
 
 
 def operation(service, url=None, **task):

@@ -1,20 +1,26 @@
-"""Makes HTTP requests, within limits. It keeps no cookies and goes through no proxy. The caller limits its time."""
+"""Makes HTTP requests, with no cookies and no proxy. The caller limits their time.
+
+A private address has to be allowed, so that a mission's URL is no way into its worker's network.
+"""
 
 import hashlib
+import socket
 from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 import httpx2 as httpx
 
-from mission.domain.network import REDIRECTS, RequestRefused, Response, Unreachable, check_url
+from mission.domain.network import REDIRECTS, RequestRefused, Response, Unreachable, check_url, endpoint_of
 from mission.domain.records import Observation
-from workers.http import addresses
 
 LARGEST_BODY_BYTES = 64 * 2**20
 MOST_REDIRECTS = 5
 TIMEOUT_SECONDS = httpx.Timeout(300, connect=15)
-INVALID = (addresses.Forbidden, httpx.InvalidURL, httpx.DecodingError, httpx.LocalProtocolError, UnicodeError)
+INVALID = (httpx.InvalidURL, httpx.DecodingError, httpx.LocalProtocolError, UnicodeError)
+# These carry an IPv4 address in their last 32 bits, and are routed to it.
+NAT64 = IPv6Network("64:ff9b::/96")
 
 
 def get(url: str, allowed: Collection[str], follow: bool = True) -> Response:
@@ -27,9 +33,8 @@ def get(url: str, allowed: Collection[str], follow: bool = True) -> Response:
         try:
             at = check_url(str(httpx.URL(at).join(answer.location)))
         except (ValueError, httpx.InvalidURL) as error:
-            raise RequestRefused(
-                f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}"
-            ) from None
+            problem = f"{at} redirects to {answer.location[:200]!r}, which can't be followed: {error}"
+            raise RequestRefused(problem) from None
     raise RequestRefused(f"{url} redirects more than {MOST_REDIRECTS} times")
 
 
@@ -70,10 +75,32 @@ def _send_by_address(
     """Send to the first checked address that connects. The Host header and the certificate still go by the name."""
     named = request.url
     request.extensions = {"sni_hostname": named.raw_host.decode(), "timeout": TIMEOUT_SECONDS.as_dict()}
-    *first, last = addresses.resolve(url, named.raw_host.decode(), allowed)
+    *first, last = _resolve(url, named.raw_host.decode(), allowed)
     for address in first:
         request.url = named.copy_with(host=address)
         with suppress(httpx.ConnectError, httpx.ConnectTimeout):
             return transport.handle_request(request)
     request.url = named.copy_with(host=last)
     return transport.handle_request(request)
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv4Address):
+        return address.is_global and not address.is_multicast
+    inner = IPv4Address(int(address) & 0xFFFFFFFF) if address in NAT64 else address.ipv4_mapped or address.sixtofour
+    if inner:
+        return is_public(inner)
+    return address.is_global and not (address.is_multicast or address.is_site_local or address.is_reserved)
+
+
+def _resolve(url: str, ascii_host: str, allowed: Collection[str]) -> list[str]:
+    """Return the addresses to connect to. The name is looked up once, so it can't change after being checked."""
+    answers = socket.getaddrinfo(ascii_host, None, type=socket.SOCK_STREAM)
+    found = list(dict.fromkeys(str(info[4][0]) for info in answers))
+    endpoint = endpoint_of(url)
+    host = endpoint.rpartition(":")[0]
+    private = [address for address in found if not is_public(ip_address(address))]
+    if private and host not in allowed and endpoint not in allowed:
+        place = host if host == private[0] else f"{host}, at {private[0]},"
+        raise RequestRefused(f"{url}: {place} is a private address; to allow it, add {host} to MISSION_ALLOW_HOSTS")
+    return found

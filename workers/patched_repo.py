@@ -15,7 +15,7 @@ from workers.interrupt import StopSignal
 from workers.scratch import Scratch
 
 # These outrank any .gitattributes, so the bytes in a folder are exactly those in its tree.
-RAW = "* -text -ident -filter -working-tree-encoding !diff !merge\n"
+RAW_ATTRIBUTES = "* -text -ident -filter -working-tree-encoding !diff !merge\n"
 MOST_BASES_KEPT = 8
 
 
@@ -44,7 +44,7 @@ class Edit:
 
 
 @dataclass
-class Revision:
+class PatchedRepo:
     base: BaseCommit
     git: Git
     base_tree: str
@@ -73,6 +73,7 @@ class Revision:
         return found
 
     def changed(self, since: str) -> Changed:
+        """Count each file's changed lines. A binary file or a link has no count."""
         counts = {}
         for entry in self.git.fields("diff-tree", "-r", "-z", "--numstat", since, self.tree):
             added, removed, path = entry.split("\t", 2)
@@ -96,44 +97,39 @@ class Revision:
         before = set(self.read(edit.old_blob).splitlines())
         return b"\n".join(line for line in self.read(edit.blob).splitlines() if line not in before)
 
-    def paths(self, tree: str) -> list[str]:
-        return self.git.fields("ls-tree", "-r", "-z", "--name-only", tree)
+    def paths(self, tree: str) -> set[str]:
+        return set(self.git.fields("ls-tree", "-r", "-z", "--name-only", tree))
 
 
-def create(git_folder: Path, work: Path, commit: str) -> Git:
+def init_git(git_folder: Path, work: Path, commit: str) -> Git:
     """Make an empty repository, in which `commit` will have no history."""
     git = Git.isolated(git_folder, work)
-    git(
-        "init",
-        "--quiet",
-        "--template=",
-        "--initial-branch=main",
-        f"--object-format=sha{1 if len(commit) == 40 else 256}",
-    )
+    object_format = "sha1" if len(commit) == 40 else "sha256"
+    git("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={object_format}")
     (git_folder / "shallow").write_text(f"{commit}\n")
     (git_folder / "info").mkdir()
-    (git_folder / "info/attributes").write_text(RAW)
+    (git_folder / "info/attributes").write_text(RAW_ATTRIBUTES)
     return git
 
 
 @contextmanager
-def opened(
+def open_patched(
     scratch: Scratch, base: BaseCommit, patches: Patches, stop: StopSignal, work: Path | None = None
-) -> Iterator[Revision]:
+) -> Iterator[PatchedRepo]:
     """Open the base commit with the patches applied. `work` is where it may then be checked out."""
     with (
         scratch.cached("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
         scratch.folder({}, sandboxed=False) as own,
     ):
-        git = create(own.root / "git", work or own.work, base.commit)
+        git = init_git(own.root / "git", work or own.work, base.commit)
         (own.root / "git/objects/info/alternates").write_bytes(bytes(unpacked / "git/objects") + b"\n")
         git("read-tree", base.commit)
         tree = git.line("rev-parse", f"{base.commit}^{{tree}}")
-        revision = Revision(base, git, tree, tree)
-        revision.apply(scratch, patches)
-        yield revision
+        repo = PatchedRepo(base, git, tree, tree)
+        repo.apply(scratch, patches)
+        yield repo
 
 
 def _unpack(scratch: Scratch, base: BaseCommit, folder: Path) -> None:
     with scratch.fetch(base.pack).open("rb") as pack:
-        create(folder / "git", folder, base.commit)("index-pack", "--stdin", stdin=pack)
+        init_git(folder / "git", folder, base.commit)("index-pack", "--stdin", stdin=pack)

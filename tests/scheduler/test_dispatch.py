@@ -7,8 +7,8 @@ import pytest
 from mission.domain.fleet import Contract, Member, Offer
 from mission.domain.records import Demand
 from mission.ledger.scheduling import Candidate, FairnessKey
+from scheduler.dispatch import assign_slots
 from scheduler.routing import Capacity
-from scheduler.slot_assignment import assign_slots
 
 POOL = Contract(pool="default", adapters={name: Offer(authority="analyze") for name in ("run", "plugin")})
 

@@ -1,1 +1,0 @@
-"""Finds the operator's command-line agents, and reads what they print."""

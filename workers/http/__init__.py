@@ -1,1 +1,0 @@
-"""Requests to other hosts, and reading what they send."""

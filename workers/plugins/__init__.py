@@ -1,1 +1,0 @@
-"""Loads and calls the operator's Python plugins."""
