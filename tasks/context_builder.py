@@ -92,7 +92,8 @@ def _self_test(context: WorkerContext, script: str, output: Log, agent: Installe
         if agent:
             agent.write_files(folder, "")
         environment = agent.preset.environment if agent else {}
-        command = Command(script, folder, StopSignal(), SELF_TEST_SECONDS, output.write, environment=environment)
+        stop, seconds = StopSignal(), SELF_TEST_SECONDS
+        command = Command(script, folder, stop, seconds, output.write, private=(), environment=environment)
         return (agent or context).sandbox.run(command)
 
 

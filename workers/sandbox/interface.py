@@ -29,13 +29,13 @@ class Command:
     stop: StopSignal
     seconds: float
     stdout: Sink
+    # Host paths to hide, beside those that the view always hides.
+    private: Sequence[str]
     # Without this, both streams go to `stdout`.
     stderr: Sink | None = None
     stdin: IO[bytes] | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
-    # Host paths to hide, beside those that the view always hides.
-    private: Sequence[str] = ()
 
 
 class Sandbox(Protocol):
