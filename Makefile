@@ -29,9 +29,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# GRAPHS names more graph files.
+# GRAPHS names more graph files, and BASELINE another checkout to time beside this one.
 bench: install .venv/peers/installed
-	$(BIN)/python benchmarks/compare.py $(GRAPHS)
+	$(BIN)/python benchmarks/compare.py $(GRAPHS) $(if $(BASELINE),--baseline $(BASELINE))
 
 .venv/peers/installed: .venv/installed
 	$(BIN)/python -m venv .venv/peers

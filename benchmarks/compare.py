@@ -28,9 +28,9 @@ PEERS = Path(sys.prefix, "peers")
 class Rig:
     """One contender's folder and processes."""
 
-    def __init__(self, name: str, stack: ExitStack) -> None:
+    def __init__(self, name: str, python: Path, stack: ExitStack) -> None:
         self.stack, self.folder = stack, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
-        self.script = [sys.executable if name == "mission" else PEERS / "bin/python", CONTENDERS / f"with_{name}.py"]
+        self.script = [python, CONTENDERS / f"with_{name}.py"]
         self.env = {key: value for key, value in os.environ.items() if not key.startswith("MISSION_")}
         self.env |= {"BENCH_TRACE": str(self.folder / "trace"), "DO_NOT_TRACK": "1"}
 
@@ -89,9 +89,9 @@ def celery(rig: Rig) -> None:
 SET_UP: dict[str, Callable[[Rig], None]] = {each.__name__: each for each in (mission, temporal, dbos, celery)}
 
 
-def one_round(name: str, graphs: dict[str, workload.Graph]) -> dict[str, float]:
+def one_round(name: str, python: Path, graphs: dict[str, workload.Graph]) -> dict[str, float]:
     with ExitStack() as stack:
-        SET_UP[name](rig := Rig(name, stack))
+        SET_UP[name](rig := Rig(name, python, stack))
         done = subprocess.run(
             [*rig.script, "client"],
             input=json.dumps(graphs),
@@ -110,13 +110,19 @@ def main() -> None:
     parser.add_argument("graphs", nargs="*", type=Path, help='more graphs, each a JSON list of {"id", "needs"}')
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=SET_UP, default=list(SET_UP))
+    parser.add_argument("--baseline", type=Path, help="another checkout of Mission, installed, to time beside this one")
     given = parser.parse_args()
     graphs = {"chain of 100": workload.chain(100), "fan of 1,000": workload.fan(1000)}
     graphs |= {path.stem: workload.load(path) for path in given.graphs}
-    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in given.only}
+    contenders = {
+        name: (name, Path(sys.executable) if name == "mission" else PEERS / "bin/python") for name in given.only
+    }
+    if given.baseline:
+        contenders["baseline"] = ("mission", given.baseline.absolute() / ".venv/bin/python")
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in contenders}
     for _ in range(given.rounds):
         for name, results in rounds.items():
-            results.append(one_round(name, graphs))
+            results.append(one_round(*contenders[name], graphs))
             print(name, {graph: round(seconds, 2) for graph, seconds in results[-1].items()}, file=sys.stderr)
     print("| seconds: median (range) |", " | ".join(graphs), "|\n|", " --- |" * (len(graphs) + 1))
     for name, results in rounds.items():

@@ -97,7 +97,7 @@ def test_a_new_kind_is_one_file_and_one_line(isolated, tmp_path):
     for kinds, line in zip(("check_kinds", "task_kinds"), blocks("docs/contributing.md", "text"), strict=True):
         registry = copy / "mission/domain" / kinds / "__init__.py"
         registry.write_text(registry.read_text().replace("REGISTERED = (\n", f"REGISTERED = (\n{line}"))
-    isolated.env["PYTHONPATH"] = str(copy)
+    isolated.env |= {"PYTHONPATH": str(copy), "PYTEST_ADDOPTS": ""}
 
     def mission_command(*arguments):
         return subprocess.run(

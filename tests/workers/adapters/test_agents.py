@@ -34,9 +34,7 @@ def equip(project, more=""):
 
 
 def plain(agent, checks=({"contains": "ok"},), **task):
-    mission = simple(checks=checks, agent=agent, **task)
-    del mission["tasks"]["work"]["run"]
-    return mission
+    return simple(checks=checks, agent=agent, **task)
 
 
 def test_an_agent_gets_an_end_of_input_and_its_exit_code_proves_nothing(fleet):
