@@ -183,16 +183,17 @@ def _tasks_added(state: State, event: e.TasksAdded) -> None:
     # New tasks may come from a worker's output, so they are held to all that a model's plan is.
     reasons = weakening_reasons(state, state.plan() | dict(event.tasks))
     require(not reasons, "; ".join(reasons))
+    added, hosts = set(names), set(mission.planning.hosts)
+    fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
     for name, step in state.rules.compile(mission.id, state.request, plan).items():
-        if name in names:
+        if name in added:
             unable = [need.id for need in state.tasks(step.after) if need.status == "failed" or need.cause]
             require(not unable, f"`{name}` needs a task that has failed")
             own = range(len(step.task.checks) if state.request.fixtures else 0)
             require(set(own) <= set(step.blind), f"the checks of `{name}` would see the fixtures")
-            fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
             require(fixtures.isdisjoint(blob.sha256 for blob in step.files.values()), f"`{name}` would get a fixture")
             # A retry commits the grown plan as its author's, and a person's hosts may be private ones.
-            named = endpoints(step.task.urls) <= set(mission.planning.hosts)
+            named = endpoints(step.task.urls) <= hosts
             require(named, f"`{name}` names a host that no person has")
         elif state.task(name).status != "pending":
             same = step.model_copy(update={"dependents": state.step(name).dependents})
