@@ -22,11 +22,11 @@ sys.path.insert(0, str(CONTENDERS))
 
 import with_mission  # noqa: E402
 import workload  # noqa: E402
+from mission.ledger.locks import NUMBERS, SPACE  # noqa: E402
 
 from mission import Client  # noqa: E402
 from mission.broker import Broker  # noqa: E402
 from mission.ledger.connection import Ledger  # noqa: E402
-from mission.ledger.locks import NUMBERS, SPACE  # noqa: E402
 from mission.local import control, programs  # noqa: E402
 from mission.local.home import Home  # noqa: E402
 from scheduler.coordinator import Coordinator  # noqa: E402

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from mission.broker import Broker
 from mission.domain.events import Consulted, Event, TaskBlocked
 from mission.errors import MissionError, Unavailable
-from mission.ledger import locks, membership
+from mission.ledger import membership
 from mission.ledger.connection import Ledger
 from mission.ledger.unit_of_work import UnitOfWork
 from scheduler.dispatch import claim_round
@@ -54,7 +54,7 @@ class Coordinator:
             changed = [state.mission for state in unit.states.values() if state.entries]
             # Until it is written, a mission that was consulting a model shows no candidates. The lock is only tried,
             # since whoever has it may be waiting for a mission's.
-            possible = changed and not _recorded(unit, Consulted) and locks.try_acquire(session, "dispatch")
+            possible = changed and not _recorded(unit, Consulted) and session.try_lock("dispatch")
             dispatched = claim_round(unit) if possible else not changed
             unit.flush()
             membership.add_scores(session, [mission.id for mission in changed if mission.outcome == "verified"])
@@ -66,7 +66,7 @@ class Coordinator:
         while True:
             with self._ledger.transaction() as session:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
-                locks.acquire(session, "dispatch")
+                session.lock("dispatch")
                 claim_round(unit := UnitOfWork(session), all_missions)
                 unit.flush()
             self._broker.deliver(*unit.states.values())

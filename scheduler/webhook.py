@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from mission.errors import MissionError, Refused
-from mission.ledger import listings, outbox, unit_of_work
+from mission.ledger import outbox, queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.ledger.outbox import Notice
 from mission.views.status import list_blockers
@@ -44,7 +44,7 @@ class Sender:
     def _body(self, notice: Notice) -> str:
         with self._ledger.transaction(snapshot=True) as session:
             state = unit_of_work.read_state(session, notice.mission_id)
-            tasks = state.tasks(listings.blocked_task_ids(session, state.mission, MOST_BLOCKERS))
+            tasks = state.tasks(queries.blocked_task_ids(session, state.mission, MOST_BLOCKERS))
         waiting = [] if notice.outcome else list_blockers(state.mission, tasks)
         data = {"id": state.mission.id, "objective": state.mission.objective}
         data |= {name: getattr(notice, name) for name in ("seq", "status", "outcome", "revision")}

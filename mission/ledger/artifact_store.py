@@ -13,7 +13,7 @@ from sqlmodel import BigInteger, Text, bindparam, func, select, true
 from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
 from mission.errors import Refused
-from mission.ledger import hot_path, locks
+from mission.ledger import hot_path
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions
 
@@ -45,7 +45,7 @@ class PostgresStore:
         if not sources:
             return
         session.tune()
-        locks.acquire_shared(session, "artifacts")
+        session.lock("artifacts", shared=True)
         # Sorted, so that two writers of the same new artifacts queue and don't deadlock.
         hashes = sorted(sources)
         added = session.exec(ADD_ARTIFACTS, params={"hashes": hashes, "sizes": [sources[name][0] for name in hashes]})

@@ -6,7 +6,7 @@ from pydantic_core import to_jsonable_python
 from sqlmodel import col, func, select
 
 from mission.domain.fleet import pools
-from mission.ledger import aggregates, listings, membership, scheduling
+from mission.ledger import aggregates, membership, queries, scheduling
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Missions
 
@@ -19,7 +19,7 @@ def snapshot(session: LedgerSession) -> tuple[datetime, dict[str, object]]:
     members, attempts = membership.members(session), scheduling.in_flight_attempts(session)
     present = [member for member in members if member.present]
     by_status = session.exec(select(col(Missions.status), func.count()).group_by(Missions.status)).all()
-    tasks, newest = aggregates.task_counts(session), listings.missions(session, MOST_MISSIONS)
+    tasks, newest = aggregates.task_counts(session), queries.missions(session, MOST_MISSIONS)
     return now, {
         "at": now,
         "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},

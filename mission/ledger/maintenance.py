@@ -4,7 +4,6 @@ from datetime import timedelta
 
 from sqlmodel import and_, case, col, delete, exists, func, update
 
-from mission.ledger import locks
 from mission.ledger.scheduling import IS_IN_FLIGHT
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Artifacts, Attempts, Holdings, Members, Missions
@@ -20,7 +19,7 @@ def reset_fleet(session: LedgerSession) -> None:
 
 def prune(session: LedgerSession, age: timedelta, dry_run: bool = False) -> tuple[int, int, int]:
     """Delete missions that ended `age` ago, and artifacts that no mission holds. Count both, and the bytes."""
-    locks.acquire(session, "artifacts")
+    session.lock("artifacts")
     with session.begin_nested() as savepoint:
         missions = session.exec(delete(Missions).where(col(Missions.ended_at) <= func.now() - age)).rowcount
         is_held = exists().where(col(Holdings.sha256) == Artifacts.sha256)

@@ -9,7 +9,6 @@ from psycopg import sql
 from sqlmodel import column, func, select, table
 
 from mission.domain import events as e
-from mission.ledger import locks
 from mission.ledger.connection import Ledger, LedgerSession
 
 # What follows from any change to a task, whoever made it.
@@ -79,7 +78,7 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
     A role can log in only once it has been given a password.
     """
     with ledger.transaction() as session:
-        locks.acquire(session, "migration")
+        session.lock("migration")
         existing = session.exec(select(_roles.rolname)).all()
         able = session.scalar(
             select(_roles.rolsuper | _roles.rolcreaterole).where(_roles.rolname == func.current_user())

@@ -1,23 +1,35 @@
-"""The queries behind the commands: a mission's id, its events and its attempts, and whether any work is left."""
+"""The queries behind the commands and the dashboard. No task or attempt is read that a page has no room for."""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from sqlmodel import and_, col, exists, select
+from sqlalchemy import Subquery
+from sqlmodel import Text, and_, case, cast, col, desc, exists, func, or_, select, tuple_
 
-from mission.domain.events import StoredEvent
-from mission.domain.rows import AttemptRow
+from mission.domain.events import Evaluated, PlanCommitted, StoredEvent, TaskClaimed, TaskKept
+from mission.domain.records import Blob
+from mission.domain.rows import AttemptRow, MissionRow
 from mission.domain.values import NAME
 from mission.errors import Refused, Unknown
 from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import Attempts, Events, Missions, Tasks
+from mission.ledger.tables import Artifacts, Attempts, Events, Holdings, Missions, Tasks
 
 EVENTS_AT_ONCE = 2000
 ID_BYTES = 8
 MOST_IDS_SHOWN = 5
+LARGEST_EVENT_READ_BYTES = 2**21
 
 event = Events.__table__.c
 EVENT_COLUMNS = {name: event[name] for name in StoredEvent._fields}
+
+
+class TaskSummary(NamedTuple):
+    id: str
+    status: str
+    attempts: int
+    pool: str | None
+    cause: str | None
 
 
 def resolve(session: LedgerSession, prefix: str) -> str:
@@ -64,3 +76,87 @@ def any_unfinished(session: LedgerSession) -> bool:
 
 def waits_for_fleet(session: LedgerSession, mission_id: str) -> bool:
     return session.exec(select(exists().where(and_(Tasks.mission_id == mission_id, Tasks.on_fleet)))).one()
+
+
+def missions(
+    session: LedgerSession, most: int, text: str = "", status: str = "", before: str = ""
+) -> Sequence[MissionRow]:
+    """List missions, newest first. A page starts after the mission `before`, so it stays put while others arrive."""
+    query = select(Missions).order_by(desc(Missions.created_at), desc(Missions.id)).limit(most)
+    if text:
+        in_objective = func.strpos(func.lower(Missions.objective), func.lower(text)) > 0
+        query = query.where(or_(func.starts_with(Missions.id, func.lower(text)), in_objective))
+    if status:
+        query = query.where(Missions.status == status)
+    if created_at := before and session.exec(select(Missions.created_at).where(Missions.id == before)).first():
+        query = query.where(tuple_(Missions.created_at, Missions.id) < (created_at, before))
+    return session.exec(query).all()
+
+
+def waiting_missions(session: LedgerSession, most: int) -> Sequence[str]:
+    """List the unfinished missions that have a blocker or a proposed plan, oldest first."""
+    # The document is searched as text, since Postgres won't look inside one that holds a NUL.
+    has_proposal = func.strpos(cast(Missions.planning, Text), '"proposal"') > 0
+    waits = or_(Missions.waiting > 0, col(Missions.blocker).is_not(None), has_proposal)
+    query = select(Missions.id).where(col(Missions.outcome).is_(None), waits)
+    return session.exec(query.order_by(col(Missions.created_at)).limit(most)).all()
+
+
+def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int) -> Sequence[str]:
+    """List the tasks that have a blocker. Those that wait for a person come first."""
+    query = select(Tasks.id).where(Tasks.mission_id == mission.id, col(Tasks.blocker).is_not(None))
+    return session.exec(query.order_by(col(Tasks.on_fleet)).limit(most)).all() if mission.waiting else []
+
+
+def _planned_tasks(mission: MissionRow) -> Subquery:
+    """Select the current plan's tasks, each with the status to show. A claimed task shows its attempt's."""
+    live = select(Attempts.status).where(Tasks.status == "claimed", Attempts.token == Tasks.token).scalar_subquery()
+    query = select(Tasks, func.coalesce(live, Tasks.status).label("shown"))
+    return query.where(Tasks.mission_id == mission.id, Tasks.revision == mission.revision).subquery()
+
+
+def task_counts_by_group(session: LedgerSession, mission: MissionRow) -> dict[str, dict[str, int]]:
+    """Count the tasks in each status, grouped by their names up to the first digit."""
+    task = _planned_tasks(mission).c
+    group = func.regexp_replace(task.id, "[_.-]*[0-9].*", "*")
+    query = select(group, task.shown, func.count()).group_by(group, task.shown).order_by(func.min(task.position))
+    counts: dict[str, dict[str, int]] = {}
+    for name, status, count in session.exec(query):
+        counts.setdefault(name, {})[status] = count
+    return counts
+
+
+def tasks(
+    session: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int
+) -> list[TaskSummary]:
+    """List the tasks that match. Those that have failed, wait or are under way come first."""
+    task = _planned_tasks(mission).c
+    query = select_many(task.id, task.shown, task.attempts, task.pool, task.cause)
+    query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
+    if status:
+        query = query.where(task.shown == status)
+    order = [task.status != "failed", task.blocker.is_(None), task.status != "claimed", task.status == "done"]
+    return [TaskSummary(*row) for row in session.exec(query.order_by(*order, task.position).offset(skip).limit(most))]
+
+
+def latest_attempts(session: LedgerSession, mission_id: str, most: int) -> Sequence[AttemptRow]:
+    # No index orders a mission's attempts by time, but its events are in order.
+    claims = select(event.task).where(event.mission_id == mission_id, event.type == TaskClaimed.type)
+    names = session.exec(claims.order_by(desc(event.seq)).limit(most)).all()
+    own = select(Attempts).where(Attempts.mission_id == mission_id, col(Attempts.task).in_(names))
+    return session.exec(own.where(Attempts.status != "released").order_by(desc(Attempts.claimed_at)).limit(most)).all()
+
+
+def revision_events(session: LedgerSession, mission_id: str) -> list[StoredEvent]:
+    """List the events that begin, carry work into and end each revision. A very large one comes without its body."""
+    body = case((func.octet_length(event.body) < LARGEST_EVENT_READ_BYTES, event.body), else_="")
+    query = select_many(*(EVENT_COLUMNS | {"body": body}).values()).where(event.mission_id == mission_id)
+    query = query.where(event.type.in_([PlanCommitted.type, TaskKept.type, Evaluated.type]))
+    return [StoredEvent(*row) for row in session.exec(query.order_by(event.seq))]
+
+
+def find_artifact(session: LedgerSession, mission_id: str, sha256: str) -> Blob | None:
+    """Describe an artifact, if this mission holds it."""
+    held = select(Artifacts.size).join(Holdings).where(Holdings.mission_id == mission_id, Holdings.sha256 == sha256)
+    size = session.exec(held).first()
+    return None if size is None else Blob(sha256=sha256, size=size)

@@ -6,7 +6,6 @@ from sqlalchemy.schema import CreateSchema
 from sqlmodel import column, func, select, table
 
 from mission.errors import Refused
-from mission.ledger import locks
 from mission.ledger.columns import SCHEMA
 from mission.ledger.connection import Ledger, LedgerSession
 
@@ -47,7 +46,7 @@ def _upgrade(session: LedgerSession) -> None:
     from alembic import command
     from alembic.config import Config
 
-    locks.acquire(session, "migration")
+    session.lock("migration")
     session.connection().execute(CreateSchema(SCHEMA, if_not_exists=True))
     config = Config(attributes={"connection": session.connection()})
     config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))

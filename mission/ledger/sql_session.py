@@ -1,16 +1,21 @@
-"""The SQLModel session of one transaction, which can also run the hot path's SQL."""
+"""The SQLModel session of one transaction, which can also run the hot path's SQL and take advisory locks."""
 
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import psycopg
 from sqlalchemy import Connection
-from sqlmodel import Session
+from sqlmodel import Session, func, select
 from sqlmodel.sql.expression import Select
 
 from mission.ledger import hot_path
 
 MOST_CACHED_CURSORS = 100
 MOST_ROWS_OF_A_CACHED_CURSOR = 100
+
+Lock = Literal["artifacts", "dispatch", "migration"]
+# The first number of each key spells "MISN", to keep clear of other programs' locks in the same database.
+LOCK_SPACE = 0x4D49534E
+LOCK_NUMBERS: dict[Lock, int] = {"artifacts": 1, "dispatch": 2, "migration": 3}
 
 Driver = psycopg.Connection[tuple[Any, ...]]
 
@@ -72,6 +77,14 @@ class LedgerSession(Session):
         if cache_cursor and cursor.rowcount < MOST_ROWS_OF_A_CACHED_CURSOR and len(cursors) < MOST_CACHED_CURSORS:
             cursors[statement] = cursor
         return cursor
+
+    def lock(self, name: Lock, shared: bool = False) -> None:
+        """Wait for an advisory lock. It ends with the transaction, so it is never left on a pooled connection."""
+        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        self.exec(select(take(LOCK_SPACE, LOCK_NUMBERS[name])))
+
+    def try_lock(self, name: Lock) -> bool:
+        return self.exec_tuned(hot_path.TRY_LOCK, [LOCK_SPACE, LOCK_NUMBERS[name]]).fetchone() == (True,)
 
     def _begin(self, settings: str = "", retry: bool = True) -> Driver:
         driver = cast(Driver, self._connection.connection.driver_connection)

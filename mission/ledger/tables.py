@@ -9,20 +9,11 @@ from typing import Any, get_args
 from pydantic import create_model
 from sqlmodel import CheckConstraint, ForeignKeyConstraint, Index, PrimaryKeyConstraint, UniqueConstraint, text
 
+from mission.domain import rows
 from mission.domain.events import StoredEvent
 from mission.domain.fleet import Contract, LanguageModel, Policy
 from mission.domain.plans import Request, Step
 from mission.domain.records import Outcome
-from mission.domain.rows import (
-    AttemptKind,
-    AttemptRow,
-    AttemptStatus,
-    Int64,
-    MissionRow,
-    MissionStatus,
-    TaskRow,
-    TaskStatus,
-)
 from mission.domain.values import Value
 from mission.ledger.columns import SCHEMA, Base
 
@@ -39,11 +30,11 @@ def _one_of(table: str, column: str, values: object) -> CheckConstraint:
     return CheckConstraint(f"{column} IN ({', '.join(map(repr, get_args(values)))})", f"{table}_{column}")
 
 
-class Missions(Base, MissionRow, table=True):  # type: ignore[misc]
+class Missions(Base, rows.MissionRow, table=True):  # type: ignore[misc]
     __table_args__ = (
         PrimaryKeyConstraint("id"),
         UniqueConstraint("key"),
-        _one_of("missions", "status", MissionStatus),
+        _one_of("missions", "status", rows.MissionStatus),
         _one_of("missions", "outcome", Outcome),
         CheckConstraint("(status = 'completed') = (outcome IS NOT DISTINCT FROM 'verified')", "completed_is_verified"),
         CheckConstraint("status <> 'completed' OR unfinished = 0", "completed_is_finished"),
@@ -72,10 +63,10 @@ class Steps(Base, table=True):
     step: Step
 
 
-class Tasks(Base, TaskRow, table=True):  # type: ignore[misc]
+class Tasks(Base, rows.TaskRow, table=True):  # type: ignore[misc]
     __table_args__ = (
         *_key_in_mission("id"),
-        _one_of("tasks", "status", TaskStatus),
+        _one_of("tasks", "status", rows.TaskStatus),
         CheckConstraint("status <> 'done' OR passed_token IS NOT NULL", "done_has_passed"),
         CheckConstraint("status <> 'claimed' OR token IS NOT NULL", "claimed_has_token"),
         CheckConstraint("status NOT IN ('ready', 'claimed', 'done') OR unmet = 0", "needs_come_first"),
@@ -90,12 +81,12 @@ class Tasks(Base, TaskRow, table=True):  # type: ignore[misc]
     mission_id: str
 
 
-class Attempts(Base, AttemptRow, table=True):  # type: ignore[misc]
+class Attempts(Base, rows.AttemptRow, table=True):  # type: ignore[misc]
     __table_args__ = (
         PrimaryKeyConstraint("token"),
         _belongs_to("missions.id", "mission_id"),
-        _one_of("attempts", "status", AttemptStatus),
-        _one_of("attempts", "kind", AttemptKind),
+        _one_of("attempts", "status", rows.AttemptStatus),
+        _one_of("attempts", "kind", rows.AttemptKind),
         CheckConstraint("(kind = 'work') = (task IS NOT NULL)", "work_has_task"),
         CheckConstraint("status NOT IN ('passed', 'failed') OR verifier IS NOT NULL", "verdict_has_verifier"),
         CheckConstraint("status <> 'running' OR lease_until IS NOT NULL", "running_has_lease"),
@@ -119,7 +110,7 @@ class Events(Base, _EventFields, table=True):  # type: ignore[misc]
 class Artifacts(Base, table=True):
     __table_args__ = (PrimaryKeyConstraint("sha256"),)
     sha256: str
-    size: Int64
+    size: rows.Int64
 
 
 class Chunks(Base, table=True):
@@ -156,7 +147,7 @@ class Notices(Base, table=True):
     __table_args__ = (*_key_in_mission("seq"), Index("notices_due", "due"))
     mission_id: str
     seq: int
-    status: MissionStatus
+    status: rows.MissionStatus
     outcome: Outcome | None
     revision: int
     at: datetime

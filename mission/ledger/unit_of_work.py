@@ -13,8 +13,8 @@ from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.errors import Unknown
 from mission.ledger import hot_path
 from mission.ledger.bulk_writer import BulkWriter
-from mission.ledger.connection import Ledger, LedgerSession
 from mission.ledger.row_loader import SqlRowLoader, parse_step
+from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
@@ -143,10 +143,3 @@ def lock_state(session: LedgerSession, mission_id: str) -> Iterator[State]:
     (unit := UnitOfWork(session)).lock([mission_id])
     yield unit.state(mission_id)
     unit.flush()
-
-
-@contextmanager
-def change_mission(ledger: Ledger, mission_id: str) -> Iterator[State]:
-    """Do as `lock_state`, in a transaction of its own."""
-    with ledger.transaction() as session, lock_state(session, mission_id) as state:
-        yield state

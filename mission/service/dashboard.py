@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mission.domain import events as e
 from mission.domain.records import Files
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.ledger import listings, live_logs, queries, unit_of_work
+from mission.ledger import live_logs, queries, unit_of_work
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import verdict, visibility
@@ -57,9 +57,9 @@ class Dashboard:
         """List the missions that wait for something, each with its first few blockers."""
         found = []
         with self._backend.ledger().transaction(snapshot=True) as session:
-            for mission_id in listings.waiting_missions(session, MOST_WAITING):
+            for mission_id in queries.waiting_missions(session, MOST_WAITING):
                 state = unit_of_work.read_state(session, mission_id)
-                tasks = state.tasks(listings.blocked_task_ids(session, state.mission, 3))
+                tasks = state.tasks(queries.blocked_task_ids(session, state.mission, 3))
                 found.append((state.mission, list_blockers(state.mission, tasks)))
         return found
 
@@ -67,14 +67,14 @@ class Dashboard:
         """Read a mission's page, with up to `limit` of the tasks that `search` finds."""
         with self._backend.snapshot(mission_id) as (session, state):
             row = state.mission
-            groups = listings.task_counts_by_group(session, row)
+            groups = queries.task_counts_by_group(session, row)
             counts = sum(map(Counter, groups.values()), Counter[str]())
-            listed = listings.tasks(session, row, search.text, search.status, (search.page - 1) * limit, limit + 1)
+            listed = queries.tasks(session, row, search.text, search.status, (search.page - 1) * limit, limit + 1)
             if drawn := counts.total() <= MOST_DRAWN:
                 status = build_status(state)
             else:
-                failed = (each.id for each in listings.tasks(session, row, "", "failed", 0, MOST_WAITING))
-                status = build_status(state, [*listings.blocked_task_ids(session, row, MOST_WAITING), *failed])
+                failed = (each.id for each in queries.tasks(session, row, "", "failed", 0, MOST_WAITING))
+                status = build_status(state, [*queries.blocked_task_ids(session, row, MOST_WAITING), *failed])
             largest = sorted(groups, key=lambda group: -sum(groups[group].values()))[:MOST_GROUPS]
             return {
                 "mission": row,
@@ -90,8 +90,8 @@ class Dashboard:
                 "search": search,
                 "listed": listed[:limit],
                 "more": len(listed) > limit,
-                **_timeline(listings.latest_attempts(session, row.id, MOST_TIMED)[::-1], state.now),
-                "revisions": _revisions(listings.revision_events(session, row.id)),
+                **_timeline(queries.latest_attempts(session, row.id, MOST_TIMED)[::-1], state.now),
+                "revisions": _revisions(queries.revision_events(session, row.id)),
             }
 
     def task(self, mission_id: str, name: str) -> PageData:

@@ -15,7 +15,7 @@ from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
-from mission.ledger import listings, live_logs, membership, queries, scheduling, schema_version, unit_of_work
+from mission.ledger import live_logs, membership, queries, scheduling, schema_version, unit_of_work
 from mission.proof import bundle, ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
@@ -145,7 +145,7 @@ class Reader:
     def missions(self, limit: int, text: str = "", status: str = "", before: str = "") -> Sequence[MissionRow]:
         """List missions, newest first. `text` is part of an objective, or the start of an id."""
         with self._backend.ledger().transaction() as session:
-            return listings.missions(session, limit, text.strip(), status, before)
+            return queries.missions(session, limit, text.strip(), status, before)
 
     def fleet(self, for_work: bool = False) -> Fleet:
         with self._backend.ledger(for_work).transaction(snapshot=True) as session:
@@ -154,7 +154,7 @@ class Reader:
 
     def find_artifact(self, whole_id: str, sha256: str) -> Blob:
         with self._backend.ledger().transaction() as session:
-            if (blob := listings.find_artifact(session, whole_id, sha256)) is None:
+            if (blob := queries.find_artifact(session, whole_id, sha256)) is None:
                 raise Unknown(f"mission {whole_id} holds no artifact {sha256}")
         return blob
 

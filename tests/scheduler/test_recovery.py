@@ -9,10 +9,11 @@ import psutil
 import pytest
 
 from mission.domain.records import Evidence
-from mission.ledger import leases, unit_of_work
+from mission.ledger import leases
 from mission.ledger.connection import Ledger
 from mission.rules.lifecycle import attempt_commands
 from scheduler.recovery import recover
+from tests.support.ledger_mission import change_mission
 from tests.support.missions import first_failure, graph, simple
 from tests.support.system import sleep_processes, unique_sleep_argument
 from tests.support.waiting import eventually
@@ -235,7 +236,7 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
         with ledger.transaction() as connection:
             leases.take_reports(connection, {mission_id: [token]}, 0, 0)
         for take in range(1, 6):
-            with unit_of_work.change_mission(ledger, mission_id) as state:
+            with change_mission(ledger, mission_id) as state:
                 attempt_commands.judge(state, token, take, stale, "stalled")
     fleet.start("verifier")
     assert fleet.wait(mission_id).outcome == "verified"

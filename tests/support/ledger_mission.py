@@ -22,6 +22,13 @@ def connect_as_each_role(fleet):
             ledger.close()
 
 
+@contextmanager
+def change_mission(ledger, mission_id):
+    """Yield a mission's State under its lock, and commit what the block did to it."""
+    with ledger.transaction() as session, unit_of_work.lock_state(session, mission_id) as state:
+        yield state
+
+
 class LedgerMission:
     """`now` has to be in the past, so that every wait that the rules set is over by the database's own clock."""
 

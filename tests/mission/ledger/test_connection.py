@@ -7,7 +7,7 @@ import pytest
 from sqlmodel import func, select
 
 from mission import Refused, Unavailable
-from mission.ledger import locks, unit_of_work
+from mission.ledger import unit_of_work
 from mission.ledger.connection import Ledger
 from mission.ledger.tables import Artifacts
 
@@ -59,7 +59,7 @@ def test_an_error_rolls_back_unless_the_transaction_commits_on_error(ledger, fle
 def test_only_a_transaction_on_the_hot_path_avoids_table_scans(ledger):
     with ledger.transaction() as session:
         assert scans_tables(session)
-        locks.try_acquire(session, "dispatch")
+        session.try_lock("dispatch")
         assert not scans_tables(session)
     with ledger.transaction() as session:
         unit_of_work.UnitOfWork(session).lock(["absent"])
@@ -76,7 +76,7 @@ def test_pooled_connections_that_the_server_dropped_are_replaced(ledger, fleet):
         pass
     assert len(fleet.sql(DROP_CONNECTIONS)) == 2
     with ledger.transaction() as first, ledger.transaction() as second:
-        assert [locks.try_acquire(first, "dispatch"), scans_tables(second)] == [True, True]
+        assert [first.try_lock("dispatch"), scans_tables(second)] == [True, True]
 
 
 @pytest.mark.parametrize("add", [add_with_the_orm, add_on_the_hot_path])

@@ -9,10 +9,10 @@ from mission import MissionError, Refused
 from mission.domain.events import TasksAdded
 from mission.domain.mission_file import Task
 from mission.domain.plans import PlannedTask
-from mission.ledger import unit_of_work
 from mission.ledger.connection import Ledger
 from mission.rules.lifecycle import operator_commands
 from mission.rules.lifecycle.journal import record, settle
+from tests.support.ledger_mission import change_mission
 from tests.support.missions import graph, simple
 from tests.support.repositories import change, init_repository
 
@@ -164,7 +164,7 @@ def test_nothing_is_added_unless_a_plan_has_work_left(memory):
 def test_only_a_verifier_adds_tasks_to_the_tables_and_the_fleet_runs_them(fleet, tmp_path):
     def add_as(role):
         with closing(Ledger(fleet.url(f"mission_{role}"))) as ledger:
-            add_tasks(unit_of_work.change_mission(ledger, mission_id), new(), needed_by=["last"])
+            add_tasks(change_mission(ledger, mission_id), new(), needed_by=["last"])
 
     fleet.start_all()
     mission_id = fleet.submit(graph(CHAIN | {"first": {"uses": "write", "with": {"gate": str(tmp_path / "gate")}}}))
