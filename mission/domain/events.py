@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from datetime import datetime
-from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from mission.domain.mission_file import Budget
@@ -13,11 +12,20 @@ from mission.domain.records import Author, Blocker, Evaluation, Evidence, Files,
 from mission.domain.rows import Adviser
 from mission.domain.values import Frozen, Level, canonical, format_timestamp
 
+# Each class of event, by the `type` under which it is stored.
+TYPES: dict[str, type["Event"]] = {}
+
 
 class Event(Frozen):
     type: ClassVar[str]
     # The version of its payload. A change that a new optional field can't express takes the next, and an upgrade.
-    version: ClassVar[int] = 1
+    version: ClassVar[int]
+
+    def __init_subclass__(cls, type: str | None = None, version: int = 1) -> None:
+        super().__init_subclass__()
+        if type:
+            cls.type, cls.version = type, version
+            TYPES[type] = cls
 
 
 class TaskEvent(Event):
@@ -28,9 +36,7 @@ class AttemptEvent(TaskEvent):
     token: str
 
 
-class Created(Event):
-    type = "mission/created"
-    version = 2
+class Created(Event, type="mission/created", version=2):
     request: Request
     # The version of the rules that hold for the whole life of the mission.
     rules: int
@@ -40,8 +46,7 @@ class Created(Event):
     by: str
 
 
-class PlanCommitted(Event):
-    type = "mission/plan-committed"
+class PlanCommitted(Event, type="mission/plan-committed"):
     revision: int
     # Pairs, since the order of a plan matters and a JSON object's doesn't.
     tasks: list[tuple[str, PlannedTask]]
@@ -51,10 +56,9 @@ class PlanCommitted(Event):
     by: str
 
 
-class TasksAdded(Event):
+class TasksAdded(Event, type="mission/tasks-added"):
     """The plan in force grows. Unlike a new revision, this stops no work that is under way."""
 
-    type = "mission/tasks-added"
     revision: int
     tasks: list[tuple[str, PlannedTask]]
     # Tasks that have not become ready, and from now on need all the new ones too.
@@ -62,32 +66,27 @@ class TasksAdded(Event):
     by: str
 
 
-class PlanProposed(Event):
-    type = "mission/plan-proposed"
+class PlanProposed(Event, type="mission/plan-proposed"):
     proposal: Proposal
     by: str
 
 
-class PlanApproved(Event):
-    type = "mission/plan-approved"
+class PlanApproved(Event, type="mission/plan-approved"):
     digest: str
     by: str
 
 
-class PlanRejected(Event):
-    type = "mission/plan-rejected"
+class PlanRejected(Event, type="mission/plan-rejected"):
     reason: str = ""
     by: str
 
 
-class ConsultationRequested(Event):
-    type = "mission/consultation-requested"
+class ConsultationRequested(Event, type="mission/consultation-requested"):
     token: str
     adviser: Adviser
 
 
-class Consulted(Event):
-    type = "mission/consulted"
+class Consulted(Event, type="mission/consulted"):
     token: str
     # `refused` is a draft that admission turned down. `failed` is a call that asking again would not mend.
     result: Literal["answered", "refused", "failed", "no_model"]
@@ -98,8 +97,7 @@ class Consulted(Event):
     verifier: str
 
 
-class Deferred(Event):
-    type = "mission/deferred"
+class Deferred(Event, type="mission/deferred"):
     task: str | None = None
     token: str
     outage: Outage
@@ -107,21 +105,19 @@ class Deferred(Event):
     usage: list[Usage] = []
 
 
-class TaskKept(AttemptEvent):
-    type = "mission/task-kept"
+class TaskKept(AttemptEvent, type="mission/task-kept"):
+    """A task's pass in an earlier revision carries over."""
 
 
-class TaskBlocked(TaskEvent):
-    type = "mission/task-blocked"
+class TaskBlocked(TaskEvent, type="mission/task-blocked"):
     blocker: Blocker
 
 
-class TaskUnblocked(TaskEvent):
-    type = "mission/task-unblocked"
+class TaskUnblocked(TaskEvent, type="mission/task-unblocked"):
+    """The fleet now has what the task waited for."""
 
 
-class TaskClaimed(AttemptEvent):
-    type = "mission/task-claimed"
+class TaskClaimed(AttemptEvent, type="mission/task-claimed"):
     attempt: int
     pool: str
     queue: str
@@ -132,41 +128,34 @@ class TaskClaimed(AttemptEvent):
     batch: str | None = None
 
 
-class TaskReleased(AttemptEvent):
-    type = "mission/task-released"
+class TaskReleased(AttemptEvent, type="mission/task-released"):
     # A worker had its batch, and overran or died. If it died, this task may have run without being recorded.
     cut: bool = False
 
 
-class TaskStarted(AttemptEvent):
-    type = "mission/task-started"
+class TaskStarted(AttemptEvent, type="mission/task-started"):
     worker: str
 
 
-class TaskReported(AttemptEvent):
-    type = "mission/task-reported"
+class TaskReported(AttemptEvent, type="mission/task-reported"):
     report: Report
 
 
-class TaskLost(AttemptEvent):
-    type = "mission/task-lost"
+class TaskLost(AttemptEvent, type="mission/task-lost"):
     lease_until: datetime
 
 
-class TaskAsked(AttemptEvent):
-    type = "mission/task-asked"
+class TaskAsked(AttemptEvent, type="mission/task-asked"):
     question: str
 
 
-class TaskVerified(AttemptEvent):
-    type = "mission/task-verified"
+class TaskVerified(AttemptEvent, type="mission/task-verified"):
     passed: bool
     evidence: list[Evidence]
     verifier: str
 
 
-class ConfirmationAsked(Event):
-    type = "mission/confirmation-asked"
+class ConfirmationAsked(Event, type="mission/confirmation-asked"):
     task: str | None = None
     token: str
     evidence: list[Evidence]
@@ -174,41 +163,35 @@ class ConfirmationAsked(Event):
     verifier: str
 
 
-class Approved(Event):
-    type = "mission/approved"
+class Approved(Event, type="mission/approved"):
     task: str | None = None
     digest: str
     by: str
 
 
-class Rejected(Event):
-    type = "mission/rejected"
+class Rejected(Event, type="mission/rejected"):
     task: str | None = None
     reason: str = ""
     by: str
 
 
-class Answered(TaskEvent):
-    type = "mission/answered"
+class Answered(TaskEvent, type="mission/answered"):
     text: str
     by: str
 
 
-class EvaluationRequested(Event):
-    type = "mission/evaluation-requested"
+class EvaluationRequested(Event, type="mission/evaluation-requested"):
     token: str
 
 
-class Evaluated(Event):
-    type = "mission/evaluated"
+class Evaluated(Event, type="mission/evaluated"):
     evaluation: Evaluation
     # Both are None when the revision ended before every task was done.
     token: str | None = None
     verifier: str | None = None
 
 
-class Cancelled(Event):
-    type = "mission/cancelled"
+class Cancelled(Event, type="mission/cancelled"):
     by: str
 
 
@@ -216,12 +199,6 @@ class Cancelled(Event):
 UPGRADES: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {
     (Created.type, 1): lambda payload: {**payload, "rules": 1},
 }
-
-
-@cache
-def types() -> dict[str, type[Event]]:
-    families = (Event, TaskEvent, AttemptEvent)
-    return {kind.type: kind for family in families for kind in family.__subclasses__() if kind not in families}
 
 
 class StoredEvent(NamedTuple):
@@ -237,7 +214,7 @@ class StoredEvent(NamedTuple):
 
     def event(self) -> Event:
         """Read the payload, upgraded to today's version."""
-        kind, payload = types()[self.type], json.loads(self.body)
+        kind, payload = TYPES[self.type], json.loads(self.body)
         # What is no object can't be upgraded, and validation refuses it.
         for version in range(self.version, kind.version) if isinstance(payload, dict) else ():
             payload = UPGRADES[self.type, version](payload)

@@ -30,7 +30,7 @@ def replay(mission_id: str, entries: Iterable[e.StoredEvent]) -> tuple[State, di
             raise AuditFailure(f"{where} is missing")
         if entry.hash != entry.chain_hash(mission_id, mission.head):
             raise AuditFailure(f"{where} ({entry.type}) does not match its hash")
-        if entry.type not in e.types() or entry.version > e.types()[entry.type].version:
+        if entry.type not in e.TYPES or entry.version > e.TYPES[entry.type].version:
             raise AuditFailure(f"{where} ({entry.type}) was written by a newer release; upgrade Mission to audit it")
         if entry.version < 1:
             raise AuditFailure(f"{where} ({entry.type}) has a version that no release wrote")

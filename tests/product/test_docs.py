@@ -130,7 +130,7 @@ def test_every_public_name_is_documented():
     methods = [name for name in vars(mission.Client) if not name.startswith("_")]
     for page, names in [
         ("mission-file", keys),
-        ("commands", [*commands, *(name.removeprefix("mission/") for name in events.types())]),
+        ("commands", [*commands, *(name.removeprefix("mission/") for name in events.TYPES)]),
         ("models", TOOLS),
         ("coding", Repository.model_fields),
         ("agents", [*Agent.model_fields, *PRESETS]),

@@ -67,7 +67,7 @@ def routes():
 
 
 def lines():
-    found = [*python(), *commands(), *routes(), *(f"event {name}" for name in events.types())]
+    found = [*python(), *commands(), *routes(), *(f"event {name}" for name in events.TYPES)]
     found += [f"setting MISSION_{name.upper()}" for name in Settings.model_fields]
     found += [f"tool {name}" for name in TOOLS]
     for label, model in (("file", mission.Mission), ("toml", Config), ("status", Status)):

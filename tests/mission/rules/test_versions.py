@@ -136,7 +136,7 @@ def test_a_version_1_created_payload_is_upgraded_on_reading():
 
 
 def test_every_older_payload_has_its_upgrade():
-    assert set(e.UPGRADES) == {(name, old) for name, kind in e.types().items() for old in range(1, kind.version)}
+    assert set(e.UPGRADES) == {(name, old) for name, kind in e.TYPES.items() for old in range(1, kind.version)}
 
 
 @pytest.mark.parametrize(
