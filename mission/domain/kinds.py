@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pkgutil import resolve_name
-from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, get_args
 
 from mission.domain.network import Response
 from mission.domain.records import Files, Usage
@@ -19,13 +19,17 @@ class Kind(Generic[V]):
     """An instance wraps one check or task, and `value` is what the mission file has under the kind's key."""
 
     key: ClassVar[str] = ""
-    # The pydantic type of the value.
+    # The pydantic type of the value. A subclass gives it as its type argument, as in `CheckKind[Text]`.
     shape: ClassVar[Any]
     # What a model that writes missions is told of it. Without this, the model is not told.
     guide: ClassVar[str] = ""
     # Which optional keys it takes: a check may have `file` and `with`, and a task `with`, `network`, `accept`, `edits`.
     options: ClassVar[tuple[str, ...]] = ()
     value: V
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        (cls.shape,) = get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
 
     @property
     def label(self) -> str:

@@ -22,7 +22,6 @@ class CasesCheck(CheckKind[Cases]):
     """`cases: {run, file}` gives the command each case's input, and passes if it prints each case's output."""
 
     key = "cases"
-    shape = Cases
 
     @property
     def label(self) -> str:

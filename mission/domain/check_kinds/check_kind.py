@@ -76,7 +76,7 @@ class CheckContext(JobContext, Protocol):
 
 
 class CheckKind(Kind[V]):
-    """A kind of check. A subclass sets `key` and `shape`, implements `run`, and overrides any trait that differs."""
+    """A kind of check. A subclass sets `key`, implements `run`, and overrides any trait that differs."""
 
     default_seconds: ClassVar[float] = 600
     evidence_kind: ClassVar[EvidenceKind] = "check"

@@ -18,7 +18,6 @@ class Citations(TextCheck[bool]):
     """`citations: true` passes if each footnote quotes a source that the task was given."""
 
     key = "citations"
-    shape = bool
     guide = 'true. Each footnote `[^1]: SOURCE "quoted words"` quotes an input, or a URL that a direct need fetched.'
     can_be_symptom = False
 

@@ -3,11 +3,10 @@ from mission.domain.records import Evidence
 from mission.domain.values import Text
 
 
-class Command(CheckKind[str]):
+class Command(CheckKind[Text]):
     """`run: COMMAND` passes if the command exits with 0 in the sandbox."""
 
     key = "run"
-    shape = Text
     guide = (
         "a shell command that has to exit 0. It sees the inputs and the file, and has no network."
         " Best: recompute the answer from the inputs and compare."

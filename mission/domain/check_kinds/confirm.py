@@ -3,11 +3,10 @@ from mission.domain.records import Evidence
 from mission.domain.values import Text
 
 
-class Confirm(CheckKind[str]):
+class Confirm(CheckKind[Text]):
     """`confirm: QUESTION` passes if the operator says yes, once every other check has passed."""
 
     key = "confirm"
-    shape = Text
     guide = "a question for the operator."
     options = ("file",)
     can_be_symptom = False

@@ -2,11 +2,10 @@ from mission.domain.check_kinds.check_kind import CheckContext, TextCheck, how_i
 from mission.domain.values import Text
 
 
-class Contains(TextCheck[str]):
+class Contains(TextCheck[Text]):
     """`contains: TEXT` passes if the file holds that text."""
 
     key = "contains"
-    shape = Text
     guide = "text that the file has to hold."
 
     def problem(self, text: str, context: CheckContext) -> str | None:

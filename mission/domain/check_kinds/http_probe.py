@@ -25,7 +25,6 @@ class HttpProbe(CheckKind[Probe]):
     """`http: {url, status, contains}` sends a GET until the answer agrees, or the time is up."""
 
     key = "http"
-    shape = Probe
     guide = '{"url", "status", "contains"}. The verifier\'s own GET.'
     default_seconds = 30
     evidence_kind = "observation"

@@ -2,7 +2,6 @@ import json
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck
 from mission.domain.values import Data
@@ -11,11 +10,10 @@ from mission.errors import Fault
 MOST_PROBLEMS = 10
 
 
-class JsonSchema(TextCheck[dict[str, Any]]):
+class JsonSchema(TextCheck[Data]):
     """`json_schema: SCHEMA` passes if the file is JSON that the schema allows."""
 
     key = "json_schema"
-    shape = Data
     guide = "a schema."
 
     def faults(self, where: Placement) -> Iterator[Fault]:

@@ -7,11 +7,10 @@ from mission.domain.values import Text
 from mission.errors import Fault
 
 
-class Matches(TextCheck[str]):
+class Matches(TextCheck[Text]):
     """`matches: PATTERN` passes if it is found in the file. RE2 takes linear time, whatever a worker has written."""
 
     key = "matches"
-    shape = Text
     guide = "a regular expression."
 
     def faults(self, where: Placement) -> Iterator[Fault]:

@@ -3,11 +3,10 @@ from mission.domain.records import Evidence
 from mission.domain.values import Text
 
 
-class PluginCheck(CheckKind[str]):
+class PluginCheck(CheckKind[Text]):
     """`plugin: NAME` passes if the operator's `@check` function returns True."""
 
     key = "plugin"
-    shape = Text
     options = ("file", "with")
     sees_effects = True
 

@@ -10,7 +10,6 @@ class Reproducible(CheckKind[bool]):
     """`reproducible: true` runs the task again, and vetoes it if the bytes differ."""
 
     key = "reproducible"
-    shape = bool
     # Getting the same wrong bytes twice proves nothing.
     counts = False
     can_be_symptom = False

@@ -19,11 +19,10 @@ class Opinion(Value):
     reason: str = ""
 
 
-class Review(CheckKind[str]):
+class Review(CheckKind[Text]):
     """`review: RUBRIC` shows the work to a model, which may veto it."""
 
     key = "review"
-    shape = Text
     guide = "a rubric for a model. It can only veto, so it needs another check beside it."
     options = ("file",)
     evidence_kind = "statement"

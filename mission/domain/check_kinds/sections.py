@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 
-class Sections(TextCheck[list[str]]):
+Headings = Annotated[Many[Text], Field(min_length=1)]
+
+
+class Sections(TextCheck[Headings]):
     """`sections: [HEADING, ...]` passes if the Markdown file has each heading, with something under it."""
 
     key = "sections"
-    shape = Annotated[Many[Text], Field(min_length=1)]
     guide = "a list of Markdown headings."
 
     @property

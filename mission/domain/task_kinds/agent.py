@@ -3,11 +3,10 @@ from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import Text
 
 
-class Agent(TaskKind[str]):
+class Agent(TaskKind[Text]):
     """`agent: PROMPT` runs the pool's coding agent in the sandbox."""
 
     key = "agent"
-    shape = Text
     guide = "a prompt for a coding agent."
     options = ("edits",)
     default_attempts = 3

@@ -3,11 +3,10 @@ from mission.domain.records import Report
 from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 
 
-class Fetch(TaskKind[str]):
+class Fetch(TaskKind[Url]):
     """`fetch: URL` sends a GET, and stores the body."""
 
     key = "fetch"
-    shape = Url
     guide = "a URL to GET."
     options = ("accept",)
     authority = "observe"

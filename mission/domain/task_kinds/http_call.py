@@ -52,7 +52,6 @@ class HttpCall(TaskKind[Call]):
     """`http: {method, url, json, headers}` sends one request that changes something."""
 
     key = "http"
-    shape = Call
     guide = (
         '{"method", "url", "json", "headers"}, a request that changes something. It needs the authority "communicate".'
     )

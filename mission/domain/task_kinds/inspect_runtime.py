@@ -8,12 +8,13 @@ from mission.domain.records import Observation, Report
 from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import jsonable, lowered
 
+Inspected = Annotated[Literal["runtime"], BeforeValidator(lowered)]
 
-class InspectRuntime(TaskKind[str]):
+
+class InspectRuntime(TaskKind[Inspected]):
     """`inspect: runtime` stores the state of the fleet and its missions as JSON."""
 
     key = "inspect"
-    shape = Annotated[Literal["runtime"], BeforeValidator(lowered)]
     guide = '"runtime", for a JSON snapshot of this system\'s pools, backlog and missions.'
     authority = "observe"
     inspects = ("runtime",)

@@ -3,11 +3,10 @@ from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import Text, canonical
 
 
-class PluginTask(TaskKind[str]):
+class PluginTask(TaskKind[Text]):
     """`uses: NAME` calls one of the operator's `@adapter` functions."""
 
     key = "uses"
-    shape = Text
     guide = 'a plugin\'s name, with its parameters in "with".'
     options = ("with",)
     # A plugin may declare more, which only its pool knows.

@@ -3,11 +3,10 @@ from mission.domain.task_kinds.task_kind import TaskContext, TaskKind
 from mission.domain.values import Text
 
 
-class Shell(TaskKind[str]):
+class Shell(TaskKind[Text]):
     """`run: COMMAND` runs a bash command in the sandbox."""
 
     key = "run"
-    shape = Text
     guide = "a bash command, in a sandbox with python3 and no network."
     options = ("network", "edits")
     requires = "sandbox"

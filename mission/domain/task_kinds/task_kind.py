@@ -44,7 +44,7 @@ class TaskContext(JobContext, Protocol):
 
 
 class TaskKind(Kind[V]):
-    """A kind of task. A subclass sets `key` and `shape`, implements `run`, and overrides any trait that differs."""
+    """A kind of task. A subclass sets `key`, implements `run`, and overrides any trait that differs."""
 
     # The least authority that it takes.
     authority: ClassVar[Level] = "analyze"
