@@ -68,7 +68,7 @@ def claim_round(unit: UnitOfWork, all_missions: bool = False) -> bool:
 
     wanted = {each.mission_id for slot in slots for each in slot.tasks} | {owner for owner, _ in blocked}
     if not unit.states:
-        unit.lock(wanted)
+        unit.open(wanted, lock=True)
     _claim(unit, [slot for slot in slots if all(each.mission_id in unit.states for each in slot.tasks)], rules)
     for (mission_id, demand), blocker in blocked.items():
         if state := unit.states.get(mission_id):

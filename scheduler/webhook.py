@@ -38,7 +38,7 @@ class Sender:
         if problem := self._post(f"{notice.mission_id}-{notice.seq}", self._body(notice)):
             log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice.mission_id})
         with self._ledger.transaction() as session:
-            (outbox.retry_later if problem else outbox.delete)(session, notice)
+            outbox.finish_try(session, notice, received=not problem)
         return True
 
     def _body(self, notice: Notice) -> str:

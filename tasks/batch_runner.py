@@ -14,7 +14,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from mission.errors import MissionError
-from mission.ledger import leases, live_logs
+from mission.ledger import leases
 from mission.ledger.unit_of_work import Tokens
 from mission.rules import batching
 from tasks.runtime import Runtime, retry_while_unavailable
@@ -116,7 +116,7 @@ class BatchRunner(Generic[R]):
                         self._stop.set()
                         return
                     if printed:
-                        live_logs.append(session, item.token, sent, printed)
+                        leases.append_log(session, item.token, sent, printed)
                 renewed, sent = time.monotonic(), sent + len(printed)
             except MissionError as error:
                 # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.

@@ -10,9 +10,9 @@ from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.records import Blob, Report
 from mission.errors import MissionError, Refused
-from mission.ledger import leases, live_logs
+from mission.ledger import leases
 from mission.ledger.unit_of_work import Tokens, UnitOfWork
-from mission.rules import batching, job_builder
+from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
 from tasks.runtime import Runtime
@@ -56,7 +56,7 @@ class Worker:
         runtime = self.runtime
         with runtime.ledger.transaction(durable=not batched) as session:
             if batched:
-                taken = leases.take_batch(session, tokens, batching.lease_seconds(runtime.lease_seconds))
+                taken = leases.take_batch(session, tokens, runtime.lease_seconds)
                 return [job_builder.job(state, attempt) for state, attempt in taken]
             unit, jobs = UnitOfWork(session), []
             for state, own in unit.lock_attempts(tokens, with_work=True):
@@ -96,7 +96,7 @@ class Worker:
                 for token in own:
                     if report := finished.get(token):
                         if report.log and state.attempt(token).status == "running":
-                            live_logs.delete(session, token)
+                            leases.delete_log(session, token)
                         attempt_commands.report(state, token, report, runtime.name)
                     elif token == result.running:
                         attempt_commands.mark_started(state, token, runtime.name, runtime.lease_seconds)

@@ -18,7 +18,7 @@ from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
-from mission.ledger import inspection, membership, schema_version
+from mission.ledger import aggregates, membership, schema_version
 from mission.ledger.connection import Ledger
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Runtime:
 
     def snapshot(self) -> tuple[datetime, dict[str, object]]:
         with self.ledger.transaction(snapshot=True) as session:
-            return inspection.snapshot(session)
+            return aggregates.snapshot(session)
 
 
 def retry_while_unavailable(step: Callable[[], T]) -> T:
@@ -117,5 +117,3 @@ class Heartbeat:
         with self._runtime.ledger.transaction() as session:
             schema_version.require_current(session)
             membership.heartbeat(session, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
-            if self._member.role == "scheduler":
-                membership.delete_stale(session)

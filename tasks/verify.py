@@ -38,11 +38,10 @@ class Verifier:
     def verify(self, tokens: Tokens | None = None) -> None:
         """Take the named attempts, or else a batch of the fresh reports that have gathered."""
         runtime, epochs, items = self.runtime, dict[str, dict[str, int]](), []
-        seconds = runtime.lease_seconds
         try:
             # With the leases kept, each goes alone next time. Otherwise one that can't be read would stop them all.
             with runtime.ledger.transaction(durable=False, commit_on_error=True) as session:
-                for state, attempt in leases.take_reports(session, tokens, seconds, batching.lease_seconds(seconds)):
+                for state, attempt in leases.take_reports(session, tokens, runtime.lease_seconds):
                     epochs.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
                     work = partial(self._run, job_builder.verifier_job(state, attempt))
                     items.append(BatchItem(attempt.token, work, attempt.verifier_epoch))

@@ -1,13 +1,19 @@
-"""The counts behind the metrics. They come from the ledger, so any number of dashboards give the same ones."""
+"""The counts behind the metrics and `inspect` tasks. They come from the ledger, so every process gives the same."""
 
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any
 
+from pydantic_core import to_jsonable_python
 from sqlmodel import col, func, select, true
 
+from mission.domain.fleet import pools
+from mission.ledger import membership, queries, scheduling
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Attempts, Missions, Notices
 
 BOUNDS_SECONDS = [0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0, 86400.0]
+MOST_MISSIONS = 100
+SHOWN = ("id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed")
 
 _is_work = col(Attempts.task).is_not(None)
 # The start and the end of each span of time, and which rows count.
@@ -16,12 +22,6 @@ SPANS: dict[str, tuple[Any, Any, Any]] = {
     "attempt": (Attempts.claimed_at, Attempts.ended_at, _is_work & col(Attempts.status).in_(["passed", "failed"])),
     "duration": (Missions.created_at, Missions.ended_at, true()),
 }
-
-
-class Histogram(NamedTuple):
-    # How many took no longer than each of `BOUNDS_SECONDS`, and then how many there are.
-    buckets: list[int]
-    total_seconds: float
 
 
 def task_counts(session: LedgerSession) -> dict[str, int]:
@@ -33,24 +33,55 @@ def task_counts(session: LedgerSession) -> dict[str, int]:
 
 
 def attempt_counts(session: LedgerSession) -> dict[str, int]:
-    return dict(
-        session.exec(select(col(Attempts.status), func.count()).where(_is_work).group_by(Attempts.status)).all()
-    )
+    return session.count_by(Attempts.status, _is_work)
 
 
 def mission_counts(session: LedgerSession) -> dict[str, int]:
     """Count missions by outcome, or by status until they have one."""
-    state = func.coalesce(Missions.outcome, Missions.status)
-    return dict(session.exec(select(state, func.count()).group_by(state)).all())
+    return session.count_by(func.coalesce(Missions.outcome, Missions.status))
 
 
 def unsent_notices(session: LedgerSession) -> int:
     return session.exec(select(func.count()).where(Notices.tries > 0)).one()
 
 
-def histogram(session: LedgerSession, span: str) -> Histogram:
+def histogram(session: LedgerSession, span: str) -> tuple[list[int], float]:
+    """Count the spans that took no longer than each of `BOUNDS_SECONDS`, and then all. Add up their seconds too."""
     start, end, counted = SPANS[span]
     seconds = select(func.date_part("epoch", end - start).label("seconds")).where(counted).subquery().c.seconds
     within = [func.count().filter(seconds <= bound) for bound in BOUNDS_SECONDS]
     *buckets, total = session.exec(select_many(*within, func.count(seconds), func.sum(seconds))).one()
-    return Histogram(buckets, total or 0)
+    return buckets, total or 0
+
+
+def snapshot(session: LedgerSession) -> tuple[datetime, dict[str, object]]:
+    """Describe the runtime for an `inspect` task, with none of any mission's text, which may be private."""
+    now = session.exec(select(func.now())).one()
+    members, attempts = membership.members(session), scheduling.in_flight_attempts(session)
+    present = [member for member in members if member.present]
+    tasks, newest = task_counts(session), queries.missions(session, MOST_MISSIONS)
+    return now, {
+        "at": now,
+        "roles": {role: sum(m.role == role for m in present) for role in ("scheduler", "verifier", "worker")},
+        "pools": [
+            {
+                "name": pool.pool,
+                "adapters": sorted(pool.adapters),
+                "capabilities": pool.capabilities,
+                "authority": pool.authority,
+                "slots": sum(member.slots for member in present if member.contract == pool),
+                "running": sum(each.queue == pool.queue and each.status == "running" for each in attempts),
+            }
+            for pool in pools(members)
+        ],
+        "backlog": {
+            "ready": tasks["ready"],
+            "blocked": tasks["blocked"],
+            **{status: sum(each.status == status for each in attempts) for status in scheduling.IN_FLIGHT},
+            "expired_leases": sum(each.status == "running" and not each.leased for each in attempts),
+        },
+        "missions": {
+            "counts": dict(sorted(session.count_by(Missions.status).items())),
+            "newest": to_jsonable_python([{name: getattr(row, name) for name in SHOWN} for row in newest]),
+        },
+    }

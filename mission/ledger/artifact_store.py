@@ -1,14 +1,15 @@
-"""The store that keeps artifacts in Postgres: named by their hash, cut into chunks, and streamed both ways."""
+"""The store that keeps artifacts in Postgres: named by their hash, cut into chunks, streamed, and at last pruned."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
-from sqlmodel import BigInteger, Text, bindparam, func, select, true
+from sqlmodel import BigInteger, Text, bindparam, col, delete, exists, func, select, true
 
 from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
@@ -87,3 +88,15 @@ def _read_file(sha256: str, size: int, path: Path) -> Iterator[bytes]:
             yield from checked(sha256, size, iter(partial(file.read, CHUNK_BYTES), b""))
     except (CorruptArtifact, OSError):
         raise Refused(f"{path} changed while it was being stored; try again once it is written") from None
+
+
+def prune(session: LedgerSession, age: timedelta, dry_run: bool = False) -> tuple[int, int, int]:
+    """Delete missions that ended `age` ago, and artifacts that no mission holds. Count both, and the bytes."""
+    session.lock("artifacts")
+    with session.begin_nested() as savepoint:
+        missions = session.exec(delete(Missions).where(col(Missions.ended_at) <= func.now() - age)).rowcount
+        is_held = exists().where(col(Holdings.sha256) == Artifacts.sha256)
+        sizes = session.scalars(delete(Artifacts).where(~is_held).returning(col(Artifacts.size))).all()
+        if dry_run:
+            savepoint.rollback()
+    return missions, len(sizes), sum(sizes)

@@ -1,4 +1,4 @@
-"""Taking and renewing leases, which are not events.
+"""Attempts' leases, and the live logs that are stored with each renewal. Neither is an event.
 
 A lease that a crash loses is the same as one that ran out, so taking one need not wait for the disk. Nor does it wait
 for any lock: an attempt that another transaction holds is sent again if it is still due.
@@ -6,38 +6,35 @@ for any lock: an attempt that another transaction holds is sent again if it is s
 
 from datetime import timedelta
 
-from sqlmodel import func, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlmodel import col, delete, func, select, update
 
 from mission.domain.rows import AttemptRow
 from mission.ledger import hot_path
 from mission.ledger.sql_session import LedgerSession
-from mission.ledger.tables import Attempts
+from mission.ledger.tables import Attempts, Logs
 from mission.ledger.unit_of_work import Tokens, UnitOfWork
+from mission.rules import batching
 from mission.rules.state import State
 
 
 def take_batch(session: LedgerSession, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
-    """Lease a batch's attempts to a worker."""
-    return _take(session, hot_path.LEASE_BATCH, tokens, seconds, seconds)
+    """Lease a batch's attempts to a worker. It gets a batch's brief lease, even if only one attempt is left."""
+    return _take(session, hot_path.LEASE_BATCH, tokens, batching.lease_seconds(seconds))
 
 
-def take_reports(
-    session: LedgerSession, tokens: Tokens | None, seconds: float, brief_seconds: float
-) -> list[tuple[State, AttemptRow]]:
-    """Lease the named reports, or else fresh ones, to a verifier. Several are leased for `brief_seconds`."""
+def take_reports(session: LedgerSession, tokens: Tokens | None, seconds: float) -> list[tuple[State, AttemptRow]]:
+    """Lease the named reports, or else fresh ones, to a verifier. Several get a batch's brief lease."""
     statement = hot_path.LEASE_FRESH_REPORTS if tokens is None else hot_path.LEASE_NAMED_REPORTS
-    return _take(session, statement, tokens or {}, seconds, brief_seconds)
+    return _take(session, statement, tokens or {}, seconds)
 
 
-def _take(
-    session: LedgerSession, statement: str, tokens: Tokens, seconds: float, brief_seconds: float
-) -> list[tuple[State, AttemptRow]]:
+def _take(session: LedgerSession, statement: str, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
     """Return the leased attempts in the order of `tokens`, or else of their claims."""
     order = {token: place for place, token in enumerate(token for own in tokens.values() for token in own)}
-    found = session.exec_tuned(statement, {"tokens": list(order), "whole": seconds, "brief": brief_seconds}).fetchall()
-    found.sort(key=lambda row: (order.get(row[0], 0), row[1]))
-    unit = UnitOfWork(session)
-    unit.read(row[2] for row in found)
+    given = {"tokens": list(order), "whole": seconds, "brief": batching.lease_seconds(seconds)}
+    found = sorted(session.exec_tuned(statement, given).fetchall(), key=lambda row: (order.get(row[0], 0), row[1]))
+    unit = UnitOfWork(session).open(row[2] for row in found)
     unit.load_rows(row[2:] for row in found)
     return [(unit.states[mission_id], unit.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
 
@@ -47,3 +44,19 @@ def renew(session: LedgerSession, token: str, epoch: int, seconds: float) -> boo
     status = "reported" if epoch else "running"
     held = update(Attempts).filter_by(token=token, verifier_epoch=epoch, status=status)
     return session.exec(held.values(lease_until=func.clock_timestamp() + timedelta(seconds=seconds))).rowcount == 1
+
+
+def append_log(session: LedgerSession, token: str, position: int, data: bytes) -> None:
+    piece = insert(Logs).values(token=token, position=position, data=data)
+    # A commit whose answer was lost is sent again, perhaps with more in it.
+    session.exec(piece.on_conflict_do_update(Logs.__table__.primary_key, set_={"data": piece.excluded.data}))
+
+
+def read_log(session: LedgerSession, token: str, offset: int) -> bytes:
+    pieces = select(Logs.position, Logs.data).where(Logs.token == token).order_by(col(Logs.position))
+    found = session.exec(pieces.where(Logs.position + func.length(Logs.data) > offset))
+    return b"".join(data[max(offset - position, 0) :] for position, data in found)
+
+
+def delete_log(session: LedgerSession, token: str) -> None:
+    session.exec(delete(Logs).where(col(Logs.token) == token))

@@ -5,10 +5,10 @@ from datetime import timedelta
 from functools import lru_cache
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
-from sqlmodel import Text, any_, bindparam, col, delete, distinct, func, select, true
+from sqlmodel import Text, and_, any_, bindparam, case, col, delete, distinct, func, select, true, update
 
 from mission.domain.fleet import Member
-from mission.ledger import hot_path
+from mission.ledger import hot_path, scheduling
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Attempts, Members, Missions, Scores, Tasks
 
@@ -36,11 +36,13 @@ ADD_SCORES = _points.on_conflict_do_update(
 
 
 def heartbeat(session: LedgerSession, member: Member, present_seconds: float) -> None:
-    """Register a member, or renew its registration, so that it counts as present for `present_seconds`."""
+    """Have a member count as present for `present_seconds`. A scheduler also forgets those that are long gone."""
     fixed = {name: value for name, value in member if name in Members.model_fields}
     present_until = func.now() + timedelta(seconds=present_seconds)
     renewed = {"slots": member.slots, "seen_at": func.now(), "present_until": present_until}
     session.exec(insert(Members).values(fixed | renewed).on_conflict_do_update(index_elements=["id"], set_=renewed))
+    if member.role == "scheduler":
+        session.exec(delete(Members).where(col(Members.present_until) < func.now() - STALE_AFTER))
 
 
 def members(session: LedgerSession) -> list[Member]:
@@ -58,8 +60,12 @@ def _parse_member(name: str, role: str, slots: int, limit: int | None, *document
     return Member.model_validate(declared | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
 
 
-def delete_stale(session: LedgerSession) -> None:
-    session.exec(delete(Members).where(col(Members.present_until) < func.now() - STALE_AFTER))
+def reset_fleet(session: LedgerSession) -> None:
+    """Forget all members, end all leases and make all messages late. This is for a stack that has just started."""
+    session.exec(delete(Members))
+    with_worker = and_(col(Attempts.lease_until).is_not(None), Attempts.status != "reported")
+    in_flight = update(Attempts).where(scheduling.IS_IN_FLIGHT).values(not_before=None)
+    session.exec(in_flight.values(lease_until=case((with_worker, func.now())), sent_at=func.now() - timedelta(days=1)))
 
 
 def scores(session: LedgerSession) -> dict[tuple[str, str], float]:

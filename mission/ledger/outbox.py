@@ -2,9 +2,7 @@
 
 from datetime import timedelta
 
-import sqlmodel
-from sqlalchemy import ColumnElement
-from sqlmodel import and_, col, func, select, tuple_, update
+from sqlmodel import and_, col, delete, func, select, tuple_, update
 
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Notices
@@ -25,19 +23,12 @@ def lease_next(session: LedgerSession, lease_seconds: float) -> Notice | None:
     return session.scalar(leased.values(tries=Notices.tries + 1, due=func.now() + timedelta(seconds=lease_seconds)))
 
 
-def retry_later(session: LedgerSession, notice: Notice) -> None:
+def finish_try(session: LedgerSession, notice: Notice, received: bool) -> None:
+    """Delete a notice that was received. Any other waits twice as long as it did the last time."""
+    same = and_(Notices.mission_id == notice.mission_id, Notices.seq == notice.seq)
     wait = timedelta(seconds=min(FIRST_WAIT_SECONDS * 2 ** min(notice.tries - 1, 20), LONGEST_WAIT_SECONDS))
-    session.exec(update(Notices).where(_is(notice)).values(due=func.now() + wait))
-
-
-def delete(session: LedgerSession, notice: Notice) -> None:
-    session.exec(sqlmodel.delete(Notices).where(_is(notice)))
+    session.exec((delete(Notices) if received else update(Notices).values(due=func.now() + wait)).where(same))
 
 
 def delete_untried(session: LedgerSession) -> None:
-    untried = and_(Notices.tries == 0, Notices.due < func.now() - UNTRIED_LIFETIME)
-    session.exec(sqlmodel.delete(Notices).where(untried))
-
-
-def _is(notice: Notice) -> ColumnElement[bool]:
-    return and_(Notices.mission_id == notice.mission_id, Notices.seq == notice.seq)
+    session.exec(delete(Notices).where(and_(Notices.tries == 0, Notices.due < func.now() - UNTRIED_LIFETIME)))

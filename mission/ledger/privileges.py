@@ -9,7 +9,7 @@ from psycopg import sql
 from sqlmodel import column, func, select, table
 
 from mission.domain import events as e
-from mission.ledger.connection import Ledger, LedgerSession
+from mission.ledger.connection import Ledger
 
 # What follows from any change to a task, whoever made it.
 SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
@@ -56,12 +56,8 @@ def _policies(role: str) -> Iterator[tuple[str, str, str]]:
     """Yield each row security policy that limits a role's writes: its table, its command and its condition."""
     yield "events", "INSERT", f"WITH CHECK (type IN ({', '.join(repr(event.type) for event in EVENTS[role])}))"
     if role == "worker":
-        yield (
-            "attempts",
-            "UPDATE",
-            "USING (status IN ('claimed', 'running')) WITH CHECK (status IN ('running', 'reported')"
-            " OR (status = 'claimed' AND batch IS NOT NULL))",
-        )
+        allowed = "status IN ('running', 'reported') OR (status = 'claimed' AND batch IS NOT NULL)"
+        yield "attempts", "UPDATE", f"USING (status IN ('claimed', 'running')) WITH CHECK ({allowed})"
     elif role != "verifier":
         yield "attempts", "UPDATE", "USING (true) WITH CHECK (status <> 'passed')"
         yield "attempts", "INSERT", "WITH CHECK (status <> 'passed')"
@@ -80,26 +76,21 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
     with ledger.transaction() as session:
         session.lock("migration")
         existing = session.exec(select(_roles.rolname)).all()
-        able = session.scalar(
-            select(_roles.rolsuper | _roles.rolcreaterole).where(_roles.rolname == func.current_user())
-        )
+        able = select(_roles.rolsuper | _roles.rolcreaterole).where(_roles.rolname == func.current_user())
         absent = [role for role in EVENTS if f"mission_{role}" not in existing]
-        if absent and not able:
+        if absent and not session.scalar(able):
             return False
         for role in absent:
             # Roles belong to the whole server, so another database's migration may be making this one too.
             caught = "EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL"
             session.driver.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
         for role, password in passwords.items():
-            _set_password(session, f"mission_{role}", password)
+            # Hashed here, so that the server's log never holds the password.
+            name = f"mission_{role}"
+            hashed = session.driver.pgconn.encrypt_password(password.encode(), name.encode(), b"scram-sha-256")
+            session.driver.execute(f"ALTER ROLE {name} LOGIN PASSWORD {sql.quote(hashed.decode())}")
         session.driver.execute("; ".join(_statements()))
     return True
-
-
-def _set_password(session: LedgerSession, role: str, password: str) -> None:
-    # Hashed here, so that the server's log never holds the password.
-    hashed = session.driver.pgconn.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
-    session.driver.execute(f"ALTER ROLE {role} LOGIN PASSWORD {sql.quote(hashed)}")
 
 
 def _statements() -> Iterator[str]:

@@ -115,8 +115,7 @@ def any_running(session: LedgerSession) -> bool:
 
 
 def running_by_worker(session: LedgerSession) -> dict[str | None, int]:
-    running = select(Attempts.worker, func.count()).where(Attempts.status == "running")
-    return dict(session.exec(running.group_by(Attempts.worker)).all())
+    return session.count_by(Attempts.worker, Attempts.status == "running")
 
 
 def in_flight_attempts(session: LedgerSession) -> list[InFlightAttempt]:

@@ -78,6 +78,9 @@ class LedgerSession(Session):
             cursors[statement] = cursor
         return cursor
 
+    def count_by(self, key: Any, *conditions: Any) -> dict[Any, int]:
+        return dict(self.exec(select(key, func.count()).where(*conditions).group_by(key)).all())
+
     def lock(self, name: Lock, shared: bool = False) -> None:
         """Wait for an advisory lock. It ends with the transaction, so it is never left on a pooled connection."""
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock

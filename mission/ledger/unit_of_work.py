@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, select, update
@@ -33,19 +33,14 @@ class UnitOfWork:
         self.states: dict[str, State] = {}
         self.rows: dict[str, SqlRowLoader] = {}
 
-    def read(self, ids: Iterable[str]) -> None:
-        """Open missions without locking them."""
-        self._open(hot_path.READ_MISSIONS, ids)
-
-    def lock(self, ids: Iterable[str]) -> None:
-        """Open missions under their row locks, which a change needs."""
-        self._open(hot_path.LOCK_MISSIONS, ids)
-
-    def _open(self, statement: str, ids: Iterable[str]) -> None:
+    def open(self, ids: Iterable[str], lock: bool = False) -> Self:
+        """Read missions. With `lock`, take their row locks, which a change needs."""
+        statement = hot_path.LOCK_MISSIONS if lock else hot_path.READ_MISSIONS
         absent = list({*ids} - self.states.keys())
         for text, now in self.session.exec_tuned(statement, [absent]).fetchall() if absent else ():
             rows = SqlRowLoader(self.session, text)
             self.rows[rows.mission.id], self.states[rows.mission.id] = rows, State(rows.mission, now, RULE_SETS, rows)
+        return self
 
     def state(self, mission_id: str) -> State:
         if mission_id not in self.states:
@@ -58,7 +53,7 @@ class UnitOfWork:
         A lease is taken without its mission's lock, so whoever would end one has to lock its attempt too. A mission
         that has been pruned is left out.
         """
-        self.lock(tokens)
+        self.open(tokens, lock=True)
         statement = hot_path.LOCK_ATTEMPTS_WITH_WORK if with_work else hot_path.LOCK_ATTEMPTS
         self.load_rows(self.session.exec_tuned(statement, [[t for own in tokens.values() for t in own]]).fetchall())
         return [(self.states[mission_id], own) for mission_id, own in tokens.items() if mission_id in self.states]
@@ -133,13 +128,12 @@ def reserve_mission(session: LedgerSession, mission_id: str, key: str | None) ->
 
 
 def read_state(session: LedgerSession, mission_id: str) -> State:
-    (unit := UnitOfWork(session)).read([mission_id])
-    return unit.state(mission_id)
+    return UnitOfWork(session).open([mission_id]).state(mission_id)
 
 
 @contextmanager
 def lock_state(session: LedgerSession, mission_id: str) -> Iterator[State]:
     """Give a mission under its row lock, and then write its changes. The caller's transaction commits them."""
-    (unit := UnitOfWork(session)).lock([mission_id])
+    unit = UnitOfWork(session).open([mission_id], lock=True)
     yield unit.state(mission_id)
     unit.flush()

@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 from mission.errors import MissionError
-from mission.ledger import maintenance, membership, privileges, queries, schema_version
+from mission.ledger import membership, privileges, queries, schema_version
 from mission.ledger.connection import Ledger
 from mission.local.control import Launch
 from mission.local.home import Home
@@ -46,7 +46,7 @@ class Stack:
     def start_roles(self, launch: Launch) -> None:
         self.stop_roles()
         with self._ledger.transaction() as session:
-            maintenance.reset_fleet(session)
+            membership.reset_fleet(session)
         try:
             # With work to resume the scheduler comes last, or it would block that work for want of a worker.
             for group in (ROLES[:-1], ROLES[-1:]) if self.busy() else (ROLES,):

@@ -14,9 +14,8 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
     # One snapshot, so that a running mission's events and tables are seen at the same instant.
     with ledger.transaction(snapshot=True) as session:
         entries = list(queries.entries(session, mission_id))
-        unit = unit_of_work.UnitOfWork(session)
         try:
-            unit.read([mission_id])
+            unit = unit_of_work.UnitOfWork(session).open([mission_id])
             mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]
             tasks, attempts = rows.tasks(None), rows.attempts(None)
             steps, request = rows.steps(None), rows.request()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mission.domain import events as e
 from mission.domain.records import Files
 from mission.domain.rows import AttemptRow, MissionRow
-from mission.ledger import live_logs, queries, unit_of_work
+from mission.ledger import leases, queries, unit_of_work
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import verdict, visibility
@@ -105,7 +105,7 @@ class Dashboard:
             logs = {}
             for each in shown:
                 stored = each.report and each.report.log
-                whole = b"".join(store.read(stored)) if stored else live_logs.read(session, each.token, 0)
+                whole = b"".join(store.read(stored)) if stored else leases.read_log(session, each.token, 0)
                 logs[each.token] = whole[-LOG_TAIL_BYTES:].decode(errors="replace"), len(whole) > LOG_TAIL_BYTES
             neighbours = [*step.after[:MOST_NEIGHBOURS], *step.dependents[:MOST_NEIGHBOURS]] if step else []
             blockers = [each for each in status.blockers if each.task == name]

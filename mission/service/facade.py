@@ -18,7 +18,7 @@ from mission.errors import Refused
 from mission.intake import weak_checks
 from mission.intake.parsing import changed_budget
 from mission.intake.submission import Intake, MissionInput, Submission
-from mission.ledger import maintenance, membership, privileges, queries, schema_version, unit_of_work
+from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands
@@ -136,7 +136,7 @@ class Service:
     def prune(self, age: timedelta, dry_run: bool) -> tuple[int, int, int]:
         """Delete old missions and unused artifacts. Return how many of each, and the artifacts' bytes."""
         with self._backend.ledger().transaction() as session:
-            return maintenance.prune(session, age, dry_run)
+            return artifact_store.prune(session, age, dry_run)
 
     def _require_operator(self) -> None:
         if self.actor.trust.author:

@@ -15,7 +15,7 @@ from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
-from mission.ledger import live_logs, membership, queries, scheduling, schema_version, unit_of_work
+from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
 from mission.proof import bundle, ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
@@ -108,7 +108,7 @@ class Reader:
                 # A task that a replan has dropped keeps its logs.
                 planned = state.tasks([task]) if attempts else [known_task(state, task)]
                 wanted = [each for each in attempts if number in (None, each.number) and each.token not in closed]
-                live = [(each, live_logs.read(session, each.token, sent.get(each.token, 0))) for each in wanted]
+                live = [(each, leases.read_log(session, each.token, sent.get(each.token, 0))) for each in wanted]
                 active = any(row.status not in ("done", "failed", "cancelled") and not row.cause for row in planned)
                 return live, active and state.mission.status == "running"
 

@@ -234,7 +234,7 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
     stale = [Evidence(kind="check", label="stalled", result="error")]
     with closing(Ledger(fleet.url())) as ledger:
         with ledger.transaction() as connection:
-            leases.take_reports(connection, {mission_id: [token]}, 0, 0)
+            leases.take_reports(connection, {mission_id: [token]}, 0)
         for take in range(1, 6):
             with change_mission(ledger, mission_id) as state:
                 attempt_commands.judge(state, token, take, stale, "stalled")

@@ -56,7 +56,7 @@ class LedgerMission:
     def take_report(self, token):
         with self._ledgers["verifier"].transaction(durable=False) as session:
             # The lease is over at once, so any number of verifiers may be at work on it.
-            taken = leases.take_reports(session, {self.id: [token]}, 0, 0)
+            taken = leases.take_reports(session, {self.id: [token]}, 0)
         return taken[0][1].verifier_epoch if taken else None
 
     def audit(self):

@@ -62,10 +62,10 @@ def test_only_a_transaction_on_the_hot_path_avoids_table_scans(ledger):
         session.try_lock("dispatch")
         assert not scans_tables(session)
     with ledger.transaction() as session:
-        unit_of_work.UnitOfWork(session).lock(["absent"])
+        unit_of_work.UnitOfWork(session).open(["absent"], lock=True)
         assert not scans_tables(session)
     with ledger.transaction(snapshot=True) as session:
-        unit_of_work.UnitOfWork(session).read(["absent"])
+        unit_of_work.UnitOfWork(session).open(["absent"])
         assert scans_tables(session)
         session.tune()
         assert not scans_tables(session)
