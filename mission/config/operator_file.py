@@ -16,17 +16,7 @@ from mission.config.agent_presets import PRESETS, Delivery
 from mission.domain.fleet import AutoApply, Capability, Policy
 from mission.domain.network import Url
 from mission.domain.text import suggestion
-from mission.domain.values import (
-    NAME,
-    NAME_REMEDY,
-    Authority,
-    Count,
-    Frozen,
-    Many,
-    Text,
-    lowered,
-    pasted_space,
-)
+from mission.domain.values import NAME, NAME_REMEDY, Authority, Count, Frozen, Many, Text, lowered, pasted_space
 from mission.errors import Refused
 
 # Masking anything shorter would riddle the logs with holes, and so give the secret away.

@@ -7,25 +7,45 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from mission.errors import Refused
 
 
+def _split_paths(text: str) -> list[str]:
+    return [path for path in text.split(os.pathsep) if path]
+
+
+def _split_hosts(text: str) -> list[str]:
+    if re.search(r"[/*@]", text):
+        raise ValueError("list hosts as `name` or `name:port`, with commas between and no scheme, path or `*`")
+    return re.sub(r"[][]", "", text.lower()).replace(",", " ").split()
+
+
+def _valid_token(text: str) -> str:
+    if not re.fullmatch("[!-~]+", text):
+        raise ValueError("use ASCII letters, digits and marks, with no spaces")
+    return text
+
+
+ResolvedPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Stripped = Annotated[str, AfterValidator(str.strip)]
+
+
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="MISSION_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix="MISSION_", env_ignore_empty=True, frozen=True, validate_default=False)
 
     database_url: str | None = None
     broker_url: str | None = None
-    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("mission"))
-    plugins: Annotated[list[Path], NoDecode] = []
-    config: Path | None = None
-    model: Annotated[str, AfterValidator(str.strip)] | None = None
-    allow_hosts: Annotated[list[str], NoDecode] = []
-    web_token: str | None = Field(default=None, repr=False)
-    lease_seconds: float = Field(default=30, ge=0.5, le=86400)
-    idle_seconds: float = Field(default=300, gt=0)
+    home: ResolvedPath = Field(default_factory=lambda: platformdirs.user_data_path("mission"), validate_default=True)
+    plugins: Annotated[list[ResolvedPath], NoDecode, BeforeValidator(_split_paths)] = []
+    config: ResolvedPath | None = None
+    model: Stripped | None = None
+    allow_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split_hosts)] = []
+    web_token: Annotated[Stripped, AfterValidator(_valid_token)] | None = Field(default=None, repr=False)
+    lease_seconds: float = Field(default=30.0, ge=0.5, le=86400)
+    idle_seconds: float = Field(default=300.0, gt=0)
 
     _environment: dict[str, str] = PrivateAttr(default_factory=lambda: dict(os.environ))
 
@@ -38,34 +58,6 @@ class Settings(BaseSettings):
             "MISSION_ALLOW_HOSTS": ",".join(self.allow_hosts),
             "MISSION_LEASE_SECONDS": str(self.lease_seconds),
         }
-
-    @field_validator("plugins", mode="before")
-    @classmethod
-    def _parse_plugins(cls, value: object) -> object:
-        if isinstance(value, str):
-            return [Path(part).expanduser().resolve() for part in value.split(os.pathsep) if part]
-        return value
-
-    @field_validator("allow_hosts", mode="before")
-    @classmethod
-    def _parse_hosts(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        if re.search(r"[/*@]", value):
-            raise ValueError("list hosts as `name` or `name:port`, with commas between and no scheme, path or `*`")
-        return re.sub(r"[][,]", lambda found: " " * (found[0] == ","), value.lower()).split()
-
-    @field_validator("web_token", mode="before")
-    @classmethod
-    def _check_token(cls, value: object) -> object:
-        if isinstance(value, str) and not re.fullmatch("[!-~]+", value := value.strip()):
-            raise ValueError("use ASCII letters, digits and marks, with no spaces")
-        return value
-
-    @field_validator("home", "config")
-    @classmethod
-    def _resolve_path(cls, value: Path | None) -> Path | None:
-        return value and value.expanduser().resolve()
 
     @classmethod
     def load(cls) -> "Settings":

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -27,10 +28,16 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
     # Faults that didn't stop it from being read.
     faults: list[Fault] = field(default_factory=list)
+    # JSON is read by a fast parser that knows no lines. This is read again as YAML only when there is a fault to place.
+    json_text: str | None = None
 
     def locate(self, fault: Fault) -> Fault:
         if self.path is None or fault.file:
             return fault
+        if self.json_text:
+            with suppress(YAMLError, RecursionError, Invalid):
+                self.lines = _from_yaml(self.path, self.json_text).lines
+            self.json_text = None
         place, line = (), min(self.lines.values(), default=1)  # type: Place, int
         for part in fault.place:
             # The models lower the case of keys, and the file may not have.
@@ -91,14 +98,13 @@ def _from_yaml(path: Path, text: str) -> Document:
             raise invalid(node, "its aliases expand to too many values", "repeat less through aliases")
         if depth > DEEPEST_NESTING:
             raise RecursionError
-        if str(node.tag).removeprefix(TAG) not in PLAIN_TAGS:
+        if (kind := str(node.tag).removeprefix(TAG)) not in PLAIN_TAGS:
             raise invalid(node, f"`{node.tag}` reads as a YAML tag", "put quotes around text that starts with `!`")
         if isinstance(node, SequenceNode):
             document.lines.update({(*place, index): item.start_mark.line + 1 for index, item in enumerate(node.value)})
             return [convert(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return mapping(node, place, depth)
-        kind = str(node.tag).removeprefix(TAG)
         if kind not in ("bool", "int", "float"):
             # YAML reads JSON's `\ud83d\ude00` as two halves of a character.
             return None if kind == "null" else node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -131,37 +137,18 @@ def _from_yaml(path: Path, text: str) -> Document:
     return document
 
 
-class _JsonDocument(Document):
-    """JSON is read by the fast parser. The slow one, which knows lines, runs only when there is a fault to place."""
-
-    text: str
-
-    def as_yaml(self) -> Document:
-        # A tab can stand in JSON only between values, where YAML forbids it.
-        return _from_yaml(self.path or Path(), self.text.replace("\t", " "))
-
-    def locate(self, fault: Fault) -> Fault:
-        if not self.lines:
-            try:
-                self.lines = self.as_yaml().lines
-            except (YAMLError, RecursionError, Invalid):
-                self.lines = {(): 1}
-        return super().locate(fault)
-
-
 def _from_json(path: Path, text: str) -> Document:
-    duplicates: list[str] = []
+    has_duplicates = False
 
-    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    def keep_first(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal has_duplicates
         found: dict[str, Any] = {}
-        for key, value in items:
-            if key in found:
-                duplicates.append(key)
+        for key, value in pairs:
             found.setdefault(key, value)
+        has_duplicates |= len(found) < len(pairs)
         return found
 
-    document = _JsonDocument(json.loads(text, object_pairs_hook=pairs), path)
-    document.text = text
-    if duplicates:
-        document.faults = document.as_yaml().faults
-    return document
+    data = json.loads(text, object_pairs_hook=keep_first)
+    # A tab can stand in JSON only between values, where YAML forbids it.
+    text = text.replace("\t", " ")
+    return Document(data, path, faults=_from_yaml(path, text).faults if has_duplicates else [], json_text=text)

@@ -7,7 +7,6 @@ import re
 import shutil
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from mission.errors import Refused, Unavailable
@@ -18,29 +17,15 @@ LONGEST_SOCKET_FOLDER = 85
 LEAST_ROOM_BYTES = 64 * 2**20
 
 
-@dataclass(frozen=True)
 class Home:
-    root: Path
-
-    @property
-    def data(self) -> Path:
-        return self.root / "postgres"
-
-    @property
-    def sockets(self) -> Path:
-        """The sockets' folder. It is in the home if that path is short and plain enough for a socket and a URL."""
-        near = self.root / "run"
-        if re.fullmatch(rf"[\w./-]{{1,{LONGEST_SOCKET_FOLDER}}}", str(near), re.ASCII):
-            return near
-        return Path(f"/tmp/mission-{os.getuid()}-{hashlib.sha256(bytes(self.root)).hexdigest()[:16]}")
-
-    @property
-    def control(self) -> Path:
-        return self.sockets / "control.sock"
-
-    @property
-    def broker_url(self) -> str:
-        return f"redis+socket://{self.sockets}/redis.sock"
+    def __init__(self, root: Path) -> None:
+        self.root, self.data = root, root / "postgres"
+        # The sockets are in the home only if that path is short and plain enough for a socket and a URL.
+        self.sockets = root / "run"
+        if not re.fullmatch(rf"[\w./-]{{1,{LONGEST_SOCKET_FOLDER}}}", str(self.sockets), re.ASCII):
+            self.sockets = Path(f"/tmp/mission-{os.getuid()}-{hashlib.sha256(bytes(root)).hexdigest()[:16]}")
+        self.control = self.sockets / "control.sock"
+        self.broker_url = f"redis+socket://{self.sockets}/redis.sock"
 
     def database_url(self, user: str) -> str:
         return f"postgresql://{user}@/postgres?host={self.sockets}&port=5432"

@@ -17,16 +17,12 @@ async def fetch(package: str, prefix: Path) -> None:
     (prefix / "complete").touch()
 
 
-def main() -> int:
+if __name__ == "__main__":
+    # A plain exit won't do. Rattler's threads can't be joined, and abort the process if they call into Python while it
+    # shuts down: https://github.com/PyO3/pyo3-async-runtimes/issues/40
     try:
         asyncio.run(fetch(sys.argv[1], Path(sys.argv[2])))
     except Exception as error:
         print(*str(error).split(), file=sys.stderr, flush=True)
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    # Rattler's threads can't be joined, and abort the process if they call into Python while it shuts down:
-    # https://github.com/PyO3/pyo3-async-runtimes/issues/40
-    os._exit(main())
+        os._exit(1)
+    os._exit(0)

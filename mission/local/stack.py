@@ -25,7 +25,7 @@ class Stack:
         self._ledger = Ledger(home.database_url("postgres"))
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
-        self._migrated = False
+        self.migrated = False
         self.launch: Launch | None = None
         self.dashboard: str | None = None
 
@@ -37,11 +37,11 @@ class Stack:
         for name, server in (("postgres", Postgres), ("redis", Redis)):
             if name not in self._servers or not self._servers[name].alive:
                 self._servers[name] = server(self._home)
-        if not self._migrated:
+        if not self.migrated:
             schema_version.migrate(self._ledger)
             # The socket's folder controls access, and no password is asked for. Having one is what lets a role log in.
             privileges.install(self._ledger, {role: secrets.token_hex() for role in privileges.EVENTS})
-            self._migrated = True
+            self.migrated = True
 
     def start_roles(self, launch: Launch) -> None:
         self.stop_roles()

@@ -6,12 +6,12 @@ A command sends one JSON line to its socket and gets one back. While that connec
 import fcntl
 import json
 import os
-import selectors
 import signal
 import socket
 import sys
 import time
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -27,28 +27,29 @@ SETTINGS_DIFFER = (
 
 
 class Supervisor:
-    def __init__(self, home: Home, listener: socket.socket) -> None:
+    def __init__(self, home: Home) -> None:
         # Slow to import, so not before the lock is won and commands have a socket to wait on.
         from mission.local.stack import Stack
 
         self._home, self._stack = home, Stack(home)
-        self._listener = listener
-        self._selector = selectors.DefaultSelector()
         self._clients: set[socket.socket] = set()
-        self._pinned = self._stopping = self._serving = False
+        self._pinned = self._stopping = False
         self._idle_seconds = 10.0
         self._used_at, self._applied_at = time.monotonic(), 0.0
 
-    def run(self) -> None:
+    def run(self, listener: socket.socket) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: setattr(self, "_stopping", True))
-        self._selector.register(self._listener, selectors.EVENT_READ)
         while not self._stopping:
-            for key, _ in self._selector.select(CHECK_SECONDS):
-                assert isinstance(key.fileobj, socket.socket)
-                self._accept() if key.fileobj is self._listener else self._disconnect(key.fileobj)
+            ready = wait([listener, *self._clients], CHECK_SECONDS)
+            # A client has sent its one line, so it is ready only when it has hung up.
+            for client in self._clients.intersection(ready):
+                self._clients.remove(client)
+                client.close()
+            if listener in ready:
+                self._answer(listener.accept()[0])
             self._maintain()
-        self._listener.close()
+        listener.close()
         for client in self._clients:
             with suppress(OSError):
                 client.sendall(b'{"stopped": true}\n')
@@ -56,7 +57,7 @@ class Supervisor:
 
     def _maintain(self) -> None:
         try:
-            if self._serving and not self._stopping:
+            if self._stack.migrated and not self._stopping:
                 self._stack.restart_dead()
             if self._clients or self._pinned or (self._stack.launch and self._stack.busy()):
                 self._used_at = time.monotonic()
@@ -64,11 +65,8 @@ class Supervisor:
             print(error, file=sys.stderr, flush=True)
         self._stopping |= time.monotonic() > self._used_at + self._idle_seconds
 
-    def _accept(self) -> None:
-        client, _ = self._listener.accept()
+    def _answer(self, client: socket.socket) -> None:
         client.settimeout(5)
-        self._clients.add(client)
-        self._selector.register(client, selectors.EVENT_READ)
         try:
             with client.makefile("rb") as lines:
                 request = json.loads(lines.readline())
@@ -77,15 +75,11 @@ class Supervisor:
             except MissionError as error:
                 reply = {"error": str(error), "code": exit_code(error)}
             client.sendall(json.dumps(reply).encode() + b"\n")
+            self._clients.add(client)
         except (OSError, ValueError) as error:
             print(f"a command went unanswered: {error}", file=sys.stderr, flush=True)
-            self._disconnect(client)
+            client.close()
         self._used_at = time.monotonic()
-
-    def _disconnect(self, client: socket.socket) -> None:
-        self._clients.remove(client)
-        self._selector.unregister(client)
-        client.close()
 
     def _handle(self, request: dict[str, Any]) -> dict[str, Any]:
         stack, warning = self._stack, None
@@ -94,7 +88,6 @@ class Supervisor:
         elif request["do"] == "start":
             launch = Launch(**request["launch"])
             stack.start_servers()
-            self._serving = True
             if request["insists"] or stack.launch is None:
                 self._idle_seconds = request["idle_seconds"]
             if request["insists"]:
@@ -139,7 +132,7 @@ def main(home: Home) -> int:
         home.control.unlink(missing_ok=True)
         listener.bind(str(home.control))
         listener.listen(socket.SOMAXCONN)
-        Supervisor(home, listener).run()
+        Supervisor(home).run(listener)
         home.control.unlink(missing_ok=True)
         with suppress(OSError):
             home.sockets.rmdir()
