@@ -36,7 +36,7 @@ bench: install .venv/peers/installed
 .venv/peers/installed: .venv/installed
 	$(BIN)/python -m venv .venv/peers
 	.venv/peers/bin/pip install --quiet temporalio==1.38.0 dbos==3.9.0 'celery[redis]==5.7.0'
-	[ -e .venv/peers/temporal/complete ] || $(BIN)/python -m mission.local.install temporalio-cli "$$PWD/.venv/peers/temporal"
+	[ -e .venv/peers/temporal/complete ] || $(BIN)/python -m mission.local.programs temporalio-cli "$$PWD/.venv/peers/temporal"
 	touch $@
 
 chaos: install

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mission.intake.submission import MissionInput
-from mission.service import Actor, BudgetChanges, Service
+from mission.service import BudgetChanges, Service
 from mission.views.status import Status
 
 
@@ -17,7 +17,7 @@ class Client:
     """
 
     def __init__(self) -> None:
-        self._service = Service(Actor.current_user())
+        self._service = Service()
 
     def __enter__(self) -> Self:
         return self

@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -145,12 +144,10 @@ class Progress:
         self._bar: Bar | None = None
         self._total = 0
 
-    @contextmanager
-    def live(self, total: int) -> Iterator[None]:
+    def live(self, total: int) -> AbstractContextManager[object]:
         self._total = total
         if not sys.stderr.isatty():
-            yield
-            return
+            return nullcontext()
         from rich import progress
         from rich.console import Console
 
@@ -161,13 +158,9 @@ class Progress:
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.description}", markup=False),
         )
-        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            bar.add_task("", total=total)
-            self._bar = bar
-            try:
-                yield
-            finally:
-                self._bar = None
+        self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+        self._bar.add_task("", total=total)
+        return self._bar
 
     def update(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
         asked = False

@@ -11,14 +11,14 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.commands import approve_retry, audit_report, init_run, status_logs, up_worker
+from mission.cli.commands import fleet, missions, submitting
 from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 # Each public function of these modules is a command. `--help` lists them in this order.
 COMMANDS = [
     function
-    for module in (init_run, status_logs, approve_retry, audit_report, up_worker)
+    for module in (submitting, missions, fleet)
     for name, function in vars(module).items()
     if isinstance(function, FunctionType) and function.__module__ == module.__name__ and not name.startswith("_")
 ]

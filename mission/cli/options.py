@@ -8,8 +8,7 @@ import typer
 from mission.errors import Refused
 
 if TYPE_CHECKING:
-    from mission.service import Service
-    from mission.service.actor import Channel
+    from mission.service import Channel, Service
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or a unique start of it.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")]
@@ -30,9 +29,9 @@ def budget_changes(pairs: list[str] | None) -> dict[str, object]:
 
 
 def connect(channel: "Channel" = "local") -> "Service":
-    from mission.service import Actor, Service
+    from mission.service import Service
 
-    return Service(Actor.current_user(channel))
+    return Service(channel)
 
 
 def duration(option: str, text: str) -> float:

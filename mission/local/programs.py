@@ -1,5 +1,9 @@
-"""Finds Postgres, Redis and bubblewrap: the machine's own, or else conda-forge's in the user's cache."""
+"""Finds Postgres, Redis and bubblewrap: the machine's own, or else conda-forge's in the user's cache.
 
+`python -m mission.local.programs PACKAGE PREFIX` installs one conda-forge package, with all that it needs.
+"""
+
+import asyncio
 import fcntl
 import os
 import re
@@ -65,10 +69,32 @@ def ensure(program: Program, major: int | None = None) -> Path:
                 print(f"installing {package} from conda-forge into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
                 # In a process of its own, as the caller may already be running an event loop.
-                command = [sys.executable, "-P", "-m", "mission.local.install", wanted, str(prefix)]
+                command = [sys.executable, "-P", "-m", "mission.local.programs", wanted, str(prefix)]
                 problem = subprocess.run(command, capture_output=True, text=True).stderr.strip() or problem
     except OSError as error:
         problem = str(error)
     if found := find(program, major):
         return found
     raise Unavailable(f"can't install {wanted} ({problem}); install it with your package manager, or get online")
+
+
+async def _install(package: str, prefix: Path) -> None:
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    downloads = prefix.with_name("downloads")
+    gateway = Gateway(cache_dir=downloads / "index")
+    records = await solve(["conda-forge"], [package], gateway=gateway, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    # A prefix can't be moved into place, so this is what tells a whole one from an interrupted one.
+    (prefix / "complete").touch()
+
+
+if __name__ == "__main__":
+    # A plain exit won't do. Rattler's threads can't be joined, and abort the process if they call into Python while it
+    # shuts down: https://github.com/PyO3/pyo3-async-runtimes/issues/40
+    try:
+        asyncio.run(_install(sys.argv[1], Path(sys.argv[2])))
+    except Exception as error:
+        print(*str(error).split(), file=sys.stderr, flush=True)
+        os._exit(1)
+    os._exit(0)

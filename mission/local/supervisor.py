@@ -29,7 +29,7 @@ SETTINGS_DIFFER = (
 class Supervisor:
     def __init__(self, home: Home) -> None:
         # Slow to import, so not before the lock is won and commands have a socket to wait on.
-        from mission.local.stack import Stack
+        from mission.local.servers import Stack
 
         self._home, self._stack = home, Stack(home)
         self._clients: set[socket.socket] = set()

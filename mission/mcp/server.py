@@ -22,7 +22,7 @@ from mission.errors import MissionError, Refused
 from mission.llm import guide
 from mission.rules.job_builder import feedback
 from mission.rules.state import State
-from mission.service import Actor, Service
+from mission.service import Service
 from mission.views.status import build_status
 
 MOST_TEXT_BYTES = 100_000
@@ -35,6 +35,32 @@ Mission runs a plan in sandboxes, and a separate verifier decides whether it suc
 mission_plan, then mission_status until `outcome` is set, then mission_result. Leave the work to the runtime: don't run
 the tasks or write their outputs yourself, as nothing that you do outside a task counts. Say that it succeeded only if
 `outcome` is "verified". If it waits for an approval or an answer, pass that on to the user: it is theirs to give."""
+
+CREATE = f"""\
+Store what is asked for and how to check it. It can never be changed, and nothing runs until mission_plan. Leave the
+work to the runtime. Returns the status. A deliverable that would pass with an empty output is refused.
+"objective" is the request in a sentence. "inputs" are files and folders that tasks and checks see, and "fixtures" those
+that only checks see, by paths inside the server's working folder.
+{guide.SPECIFICATION}
+Example: {{"objective": "Total sales.csv", "inputs": ["sales.csv"], "deliverables": {{"total": {{"file": "total.txt",
+"checks": [{{"matches": "^[0-9]+$"}}]}}}}}}"""
+
+PLAN = f"""\
+Give a mission its whole plan, or a new one after a failure. The runtime starts it at once: don't do the tasks yourself.
+Returns the status, or an error that lists every fault. A task that is done and is sent again unchanged is kept. A plan
+that drops a check or an approval, or widens "edits", waits for the operator.
+{guide.PLAN}
+A task's "files" are scripts in the server's working folder that it is given. Its "checks" are as in mission_create.
+Example: {{"add": {{"run": "python3 add.py > total.txt", "files": ["add.py"], "outputs": ["total.txt"]}}}}"""
+
+STATUS = """\
+Where a mission stands. It answers at once, so call it again every few seconds while `status` is "running". Only the
+`outcome` "verified" is success. A failed task has `feedback`: mend the plan and call mission_plan. `blockers` that are
+approvals or questions are for the user to clear, and not for you."""
+
+RESULT = f"""\
+How an ended mission was judged and, if it is verified, its deliverables' text, up to {MOST_TEXT_BYTES:,} bytes and
+about {MOST_FILES} files in all. `mission result ID --out DIR` writes them whole."""
 
 
 class Arguments(BaseModel):
@@ -136,65 +162,22 @@ class Tool(NamedTuple):
 
 
 TOOLS = {
-    "mission_create": Tool(
-        create,
-        Create,
-        f"""\
-Store what is asked for and how to check it. It can never be changed, and nothing runs until mission_plan. Leave the
-work to the runtime. Returns the status. A deliverable that would pass with an empty output is refused.
-"objective" is the request in a sentence. "inputs" are files and folders that tasks and checks see, and "fixtures" those
-that only checks see, by paths inside the server's working folder.
-{guide.SPECIFICATION}
-Example: {{"objective": "Total sales.csv", "inputs": ["sales.csv"], "deliverables": {{"total": {{"file": "total.txt",
-"checks": [{{"matches": "^[0-9]+$"}}]}}}}}}""",
-    ),
-    "mission_plan": Tool(
-        plan,
-        Plan,
-        f"""\
-Give a mission its whole plan, or a new one after a failure. The runtime starts it at once: don't do the tasks yourself.
-Returns the status, or an error that lists every fault. A task that is done and is sent again unchanged is kept. A plan
-that drops a check or an approval, or widens "edits", waits for the operator.
-{guide.PLAN}
-A task's "files" are scripts in the server's working folder that it is given. Its "checks" are as in mission_create.
-Example: {{"add": {{"run": "python3 add.py > total.txt", "files": ["add.py"], "outputs": ["total.txt"]}}}}""",
-    ),
-    "mission_status": Tool(
-        status,
-        Named,
-        """\
-Where a mission stands. It answers at once, so call it again every few seconds while `status` is "running". Only the
-`outcome` "verified" is success. A failed task has `feedback`: mend the plan and call mission_plan. `blockers` that are
-approvals or questions are for the user to clear, and not for you.""",
-        read_only=True,
-    ),
-    "mission_result": Tool(
-        result,
-        Named,
-        f"""\
-How an ended mission was judged and, if it is verified, its deliverables' text, up to {MOST_TEXT_BYTES:,} bytes and
-about {MOST_FILES} files in all. `mission result ID --out DIR` writes them whole.""",
-        read_only=True,
-    ),
+    "mission_create": Tool(create, Create, CREATE),
+    "mission_plan": Tool(plan, Plan, PLAN),
+    "mission_status": Tool(status, Named, STATUS, read_only=True),
+    "mission_result": Tool(result, Named, RESULT, read_only=True),
     "mission_cancel": Tool(cancel, Named, "Stop a mission for good, and end its running tasks. Returns the status."),
 }
 
 
 def serve() -> None:
-    with closing(Service(Actor.current_user("mcp"))) as service:
-        anyio.run(_serve, service)
+    async def run(server: Server[Any]) -> None:
+        async with stdio_server() as (reader, writer):
+            await server.run(reader, writer, server.create_initialization_options())
 
-
-async def _serve(service: Service) -> None:
-    server: Server[Any] = Server(
-        "mission",
-        version=version("mission"),
-        instructions=INSTRUCTIONS,
-        on_list_tools=_list_tools,
-        on_call_tool=partial(_call_tool, service),
-    )
-    async with stdio_server() as (reader, writer):
-        await server.run(reader, writer, server.create_initialization_options())
+    with closing(Service("mcp")) as service:
+        handlers: dict[str, Any] = {"on_list_tools": _list_tools, "on_call_tool": partial(_call_tool, service)}
+        anyio.run(run, Server("mission", version=version("mission"), instructions=INSTRUCTIONS, **handlers))
 
 
 async def _list_tools(_context: object, _params: object) -> types.ListToolsResult:

@@ -1,11 +1,14 @@
 """The service, and its operations that change the ledger."""
 
+import getpass
 import os
 import secrets
+import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import Literal
 
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
@@ -17,13 +20,12 @@ from mission.domain.text import storable
 from mission.errors import Refused
 from mission.intake import weak_checks
 from mission.intake.parsing import changed_budget
-from mission.intake.submission import Intake, MissionInput, Submission
+from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
-from mission.service.actor import Actor
 from mission.service.backend import Backend
 from mission.service.dashboard import Dashboard
 from mission.service.reader import Reader
@@ -31,18 +33,25 @@ from mission.service.reader import Reader
 LONGEST_KEY = 500
 
 BudgetChanges = Mapping[str, object] | None
+Channel = Literal["local", "web", "mcp"]
+
+TRUST: dict[Channel, Trust] = {
+    "local": Trust(),
+    "web": Trust(repositories="none"),
+    "mcp": Trust(author="mcp", repositories="inside_folder"),
+}
 
 
 class Service:
-    """Acts for one actor. Its own methods change the ledger, and those of `read` and `dashboard` don't.
+    """Acts for the user who runs this process. The channel that requests come through decides what they may do.
 
-    Wherever a method takes a mission's id, a unique prefix will do.
+    Its own methods change the ledger, and those of `read` and `dashboard` don't. A mission's id may be a unique prefix.
     """
 
-    def __init__(self, actor: Actor) -> None:
-        self.actor, self.settings = actor, Settings.load()
+    def __init__(self, channel: Channel = "local") -> None:
+        self._by, self._trust, self.settings = _actor(channel), TRUST[channel], Settings.load()
         # A server's callers must not lift the operator's policy just because the server's own variables don't name it.
-        self._backend = backend = Backend(self.settings, inherit_settings=actor.channel != "local")
+        self._backend = backend = Backend(self.settings, inherit_settings=channel != "local")
         self.read, self.dashboard = Reader(backend), Dashboard(backend)
 
     def close(self) -> None:
@@ -52,7 +61,7 @@ class Service:
         """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with Intake(self.settings.home, self.actor.trust).read(mission) as given:
+        with Intake(self.settings.home, self._trust).read(mission) as given:
             weak_checks.require_failable_checks(given, self.settings)
             ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
             request = given.request
@@ -65,7 +74,7 @@ class Service:
                 _require_prices(session, request.specification, tasks, request.specification.budget)
                 ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
                 with unit_of_work.lock_state(session, mission_id) as state:
-                    operator_commands.create(state, request, given.plan, key, self.actor.name, usage)
+                    operator_commands.create(state, request, given.plan, key, self._by, usage)
             self._backend.notify_fleet(state)
         return mission_id
 
@@ -90,7 +99,7 @@ class Service:
 
     def propose(self, mission_id: str, tasks: object, revision: int) -> None:
         """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
-        author = self.actor.trust.author or "model"
+        author = self._trust.author or "model"
         with (
             self._read_plan(mission_id, {"tasks": tasks}) as (seen, given),
             self._locked(seen.mission.id, given.paths()) as (session, state),
@@ -98,31 +107,31 @@ class Service:
             policy_asks = plans_wait(membership.members(session), Config.load(self.settings.config).policy)
             _require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
-            operator_commands.propose(state, plan, revision, author, self.actor.name, policy_asks)
+            operator_commands.propose(state, plan, revision, author, self._by, policy_asks)
 
     def cancel(self, mission_id: str) -> None:
         with self._locked(self.read.resolve(mission_id)) as (_, state):
-            operator_commands.cancel(state, self.actor.name)
+            operator_commands.cancel(state, self._by)
 
     def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
         with self._deciding(mission_id, task, plan) as state:
             if plan:
-                operator_commands.approve_plan(state, self.actor.name, digest)
+                operator_commands.approve_plan(state, self._by, digest)
             else:
-                operator_commands.approve(state, task, self.actor.name, digest)
+                operator_commands.approve(state, task, self._by, digest)
 
     def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
         with self._deciding(mission_id, task, plan) as state:
             if plan:
-                operator_commands.reject_plan(state, self.actor.name, storable(reason))
+                operator_commands.reject_plan(state, self._by, storable(reason))
             else:
-                operator_commands.reject(state, task, self.actor.name, storable(reason))
+                operator_commands.reject(state, task, self._by, storable(reason))
 
     def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
         if not text.strip():
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._deciding(mission_id, task, plan=False) as state:
-            operator_commands.answer(state, task, storable(text), self.actor.name, question)
+            operator_commands.answer(state, task, storable(text), self._by, question)
 
     def migrate(self) -> bool:
         """Upgrade the schema and create the database roles. Return False if this login may not create roles."""
@@ -139,14 +148,14 @@ class Service:
             return artifact_store.prune(session, age, dry_run)
 
     def _require_operator(self) -> None:
-        if self.actor.trust.author:
+        if self._trust.author:
             raise Refused("only the operator can do this; pass it on to the user")
 
     @contextmanager
     def _read_plan(self, mission_id: str, plan: MissionInput) -> Iterator[tuple[State, Submission]]:
         """Admit a new plan against the stored request, under the mission's own version of the rules."""
         with self._backend.snapshot(mission_id) as (_, seen):
-            intake = Intake(self.settings.home, self.actor.trust, seen.request, seen.rules)
+            intake = Intake(self.settings.home, self._trust, seen.request, seen.rules)
         with intake.read(plan) as given:
             yield seen, given
 
@@ -186,7 +195,16 @@ class Service:
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
             _require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
-            return operator_commands.replan(state, plan, revision, self.actor.name, redo, limits, author)
+            return operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
+
+
+def _actor(channel: Channel) -> str:
+    """Name the user, as the events that they cause record it in `by`."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = str(os.getuid())
+    return storable(f"{user}@{socket.gethostname()}{' (web)' if channel == 'web' else ''}")
 
 
 def _require_same_mission(session: LedgerSession, mission_id: str, given: Submission) -> None:

@@ -16,8 +16,8 @@ from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
-from mission.proof import bundle, ledger_audit, provenance
-from mission.proof.audit import AuditResult
+from mission.proof import ledger_audit, provenance
+from mission.proof.audit import AuditResult, write_bundle
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.service.backend import Backend
@@ -176,7 +176,7 @@ class Reader:
     def export(self, mission_id: str, target: Path) -> AuditResult:
         """Write a mission's bundle, if it passes its audit."""
         audited, entries = ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id))
-        bundle.write(target, audited.state.mission.id, entries, audited.artifacts, self.store)
+        write_bundle(target, audited.state.mission.id, entries, audited.artifacts, self.store)
         return audited
 
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:

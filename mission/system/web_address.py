@@ -2,16 +2,11 @@
 
 import secrets
 import socket
-from urllib.parse import quote
 
 from mission.errors import Refused
 
 LOOPBACK = "127.0.0.1"
 PORT = 8700
-
-
-def new_token() -> str:
-    return secrets.token_urlsafe(24)
 
 
 def listen(host: str, port: int | None) -> socket.socket:
@@ -26,6 +21,8 @@ def listen(host: str, port: int | None) -> socket.socket:
         raise Refused(f"can't listen on {host}: {why}; choose another --host or --port") from None
 
 
-def link(host: str, port: int, token: str | None) -> str:
+def token_and_link(host: str, port: int, given_token: str | None) -> tuple[str, str]:
+    """Make a token unless one is given. One that the operator chose stays out of the link, and so out of the logs."""
+    token = given_token or secrets.token_urlsafe(24)
     name = LOOPBACK if host in ("", "0.0.0.0") else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
-    return f"http://{name}:{port}/" + (f"?token={quote(token, safe='')}" if token else "")
+    return token, f"http://{name}:{port}/" + ("" if given_token else f"?token={token}")

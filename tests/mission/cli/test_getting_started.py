@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from mission import adapter, check
-from mission.cli.commands.init_run import KINDS
+from mission.cli.commands.submitting import KINDS
 from mission.testing import call_adapter, call_check
 from tests.support.paths import ROOT
 

@@ -15,6 +15,6 @@ def test_help_imports_no_slow_library():
 
 
 def test_work_that_needs_no_ledger_imports_no_sqlalchemy():
-    modules = "mission.intake.weak_checks, mission.llm.gateway, mission.proof.bundle, tasks.diagnostics"
+    modules = "mission.intake.weak_checks, mission.llm.gateway, mission.proof.audit, tasks.diagnostics"
     command = [sys.executable, "-c", f"import sys, {modules}; print('sqlalchemy' in sys.modules)"]
     assert subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout == "False\n"

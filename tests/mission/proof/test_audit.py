@@ -6,10 +6,12 @@ import random
 import zipfile
 
 import pytest
+from pydantic import TypeAdapter
 
 from mission.domain.events import StoredEvent
 from mission.ledger.connection import Ledger
-from mission.proof import bundle, ledger_audit
+from mission.proof import ledger_audit
+from mission.proof.audit import audit_bundle
 from mission.rules.replay import AuditFailure, replay
 from tests.support.missions import graph, simple
 
@@ -65,7 +67,7 @@ def test_a_bundle_proves_a_mission_with_no_server(project, tmp_path):
     ]:
         project.write({"changed.zip": whole[:position] + bytes([whole[position] ^ 1]) + whole[position + 1 :]})
         with pytest.raises(AuditFailure):
-            bundle.audit_bundle(project.folder / "changed.zip", None)
+            audit_bundle(project.folder / "changed.zip", None)
 
     why = project.cli("why", status.id, "b").stdout
     assert all(
@@ -79,7 +81,7 @@ def test_a_forged_verdict_with_a_mended_chain_breaks_a_rule(project):
     project.cli("export", status.id, "--out", "proof.zip")
     forged, head = [], ""
     for line in zipfile.ZipFile(project.folder / "proof.zip").read("events.jsonl").splitlines():
-        entry = bundle.TypeAdapter(StoredEvent).validate_python(json.loads(line))
+        entry = TypeAdapter(StoredEvent).validate_python(json.loads(line))
         entry = entry._replace(body=entry.body.replace('"passed":false', '"passed":true'))
         head = entry.chain_hash(status.id, head)
         forged.append(entry._replace(hash=head))

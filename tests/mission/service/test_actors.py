@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from mission import Invalid, Refused
-from mission.service import Actor, Service
+from mission.service import Service
 from tests.support.missions import simple
 
 
@@ -22,7 +22,7 @@ def no_servers(monkeypatch, tmp_path):
     [("approve", ["work"]), ("reject", ["work"]), ("answer", ["work", "yes"]), ("retry", []), ("replan", [{}])],
 )
 def test_an_mcp_client_cannot_act_as_the_operator(method, arguments):
-    with closing(Service(Actor("an agent", "mcp"))) as service, pytest.raises(Refused, match="only the operator"):
+    with closing(Service("mcp")) as service, pytest.raises(Refused, match="only the operator"):
         getattr(service, method)("abc", *arguments)
 
 
@@ -35,5 +35,5 @@ def test_an_mcp_client_cannot_act_as_the_operator(method, arguments):
     ],
 )
 def test_the_channel_decides_which_repositories_a_mission_may_name(channel, problem):
-    with closing(Service(Actor("someone", channel))) as service, pytest.raises(Invalid, match=problem):
+    with closing(Service(channel)) as service, pytest.raises(Invalid, match=problem):
         service.submit(simple(top={"repository": {"path": "../elsewhere"}}))

@@ -178,11 +178,10 @@ def web(
     if not flower.startswith(("http://", "https://")):
         raise Refused(f"--flower takes a URL, such as {FLOWER_URL}")
     service = connect("web")
-    given = service.settings.web_token
-    token, listener = given or web_address.new_token(), web_address.listen(host, port)
+    listener = web_address.listen(host, port)
+    token, link = web_address.token_and_link(host, listener.getsockname()[1], service.settings.web_token)
     service.read.check_ledger()
-    # A token that the operator chose stays out of the logs.
-    show(f"the dashboard is at {web_address.link(host, listener.getsockname()[1], None if given else token)}")
+    show(f"the dashboard is at {link}")
     with suppress(KeyboardInterrupt):
         app.serve(service, listener, token, [host, *(allow_host or [])], flower)
 
