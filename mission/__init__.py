@@ -13,22 +13,9 @@ if TYPE_CHECKING:
     from mission.domain.mission_file import Check, Deliverable, Mission, Task
     from mission.plugins import Subject, Work, adapter, check
 
-__all__ = [
-    "Check",
-    "Client",
-    "Deliverable",
-    "Invalid",
-    "Mission",
-    "MissionError",
-    "Refused",
-    "Subject",
-    "Task",
-    "Unavailable",
-    "WaitTimeout",
-    "Work",
-    "adapter",
-    "check",
-]
+__all__ = ["Check", "Client", "Deliverable", "Mission", "Task"]
+__all__ += ["Subject", "Work", "adapter", "check"]
+__all__ += ["Invalid", "MissionError", "Refused", "Unavailable", "WaitTimeout"]
 
 
 def __getattr__(name: str) -> object:

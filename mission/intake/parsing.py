@@ -17,14 +17,10 @@ SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "comman
 SYNONYMS |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
 SYNONYMS |= {"body": "json"}
 EXPECTED = {
-    "dict_type": "keys and values (`name: value`)",
-    "model_type": "keys and values (`name: value`)",
     "string_type": "text, in quotes if it holds `: ` or starts with a symbol",
-    "bool_parsing": "`true` or `false`",
-    "bool_type": "`true` or `false`",
-    "int_parsing": "a whole number",
-    "int_type": "a whole number",
-    "int_from_float": "a whole number",
+    **dict.fromkeys(["dict_type", "model_type"], "keys and values (`name: value`)"),
+    **dict.fromkeys(["bool_parsing", "bool_type"], "`true` or `false`"),
+    **dict.fromkeys(["int_parsing", "int_type", "int_from_float"], "a whole number"),
 }
 MOST_PASSES = 4
 
@@ -130,9 +126,8 @@ def _drop_or_rename(data: Any, place: Place, meant: str | None) -> bool:
     if not holders:
         return False
     holder, key = holders[-1]
-    if (len(holders) == 2 and place[0] in ("tasks", "deliverables")) or (
-        isinstance(key, int) and "checks" in place[-2:]
-    ):
+    is_named_entry = len(holders) == 2 and place[0] in ("tasks", "deliverables")
+    if is_named_entry or (isinstance(key, int) and "checks" in place[-2:]):
         # An empty stand-in keeps the ids and positions that other faults refer to.
         holder[key] = {}
         return False

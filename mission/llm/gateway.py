@@ -1,7 +1,6 @@
 """Calls a language model. It makes a single request, and leaves waiting and trying again to its caller."""
 
 import asyncio
-import hashlib
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from mission.domain.fleet import LanguageModel
 from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.records import Outage, Usage
 from mission.domain.text import storable
-from mission.domain.values import canonical
+from mission.domain.values import digest
 from mission.errors import MissionError, Refused, Unavailable
 
 if TYPE_CHECKING:
@@ -26,6 +25,7 @@ BYTES_PER_TOKEN = 3
 LONGEST_RETRY_SECONDS = 3600
 INSTALL = "install Mission with its extra, as in `pip install '.[models]'`"
 NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claude-sonnet-4-5`"
+UNPRICED = "`budget.usd` can't be kept, as `{}` has no known price; use `budget.tokens`"
 FENCED = re.compile(r"\s*(`{3,})[\w+-]*[ \t]*\r?\n(.*?\n)\1\s*", re.DOTALL)
 
 
@@ -84,7 +84,7 @@ class Gateway:
         from pydantic_ai import exceptions as faults
 
         if priced and not self.model.priced:
-            raise ModelCallFailed(_unpriced_message(self.model))
+            raise ModelCallFailed(UNPRICED.format(self.model.name))
         instructions, prompt = storable(instructions), storable(prompt)
         sent_bytes = len(instructions.encode()) + len(prompt.encode())
         if sent_bytes > LARGEST_PROMPT_BYTES:
@@ -102,8 +102,7 @@ class Gateway:
         except (faults.AgentRunError, faults.UserError) as error:
             raise ModelCallFailed(f"the model's reply can't be used: {_masked(error)}") from None
         text = storable(response.text or "")
-        prompt_sha256 = hashlib.sha256(canonical([instructions, prompt]).encode()).hexdigest()
-        usage = self._usage(response, prompt_sha256, sent_bytes)
+        usage = self._usage(response, digest([instructions, prompt]), sent_bytes)
         if response.finish_reason in ("length", "content_filter", "error"):
             raise ModelCallFailed(f"the model's reply was cut short ({response.finish_reason})", usage)
         if not text.strip():
@@ -164,10 +163,6 @@ def _masked(error: Exception) -> str:
     return storable(text[:1000])
 
 
-def _unpriced_message(model: LanguageModel) -> str:
-    return f"`budget.usd` can't be kept, as `{model.name}` has no known price; use `budget.tokens`"
-
-
 def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> bool:
     """Tell whether a mission will call a model. `tasks` is None if it is yet to be planned."""
     if tasks is None or specification.decider or specification.replan:
@@ -180,4 +175,4 @@ def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> boo
 def require_prices(budget: Budget, models: Iterable[LanguageModel | None]) -> None:
     for model in models if budget.usd is not None else ():
         if model and not model.priced:
-            raise Refused(_unpriced_message(model))
+            raise Refused(UNPRICED.format(model.name))

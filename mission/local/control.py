@@ -4,13 +4,13 @@ import fcntl
 import hashlib
 import json
 import os
-import select
 import socket
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,9 +52,7 @@ class StackHandle:
         return recent and self.applied_fingerprint == fingerprint and not (self.warning or self.ended())
 
     def ended(self, wait_seconds: float | None = 0) -> bool:
-        poll = select.poll()
-        poll.register(self._connection, select.POLLIN)
-        return bool(poll.poll(wait_seconds and wait_seconds * 1000))
+        return bool(wait([self._connection], wait_seconds))
 
     def was_stopped(self) -> bool:
         """Tell whether the stack was stopped on purpose, and not killed."""

@@ -158,8 +158,7 @@ class Redis(Child):
         address = home.sockets / "redis.sock"
         address.unlink(missing_ok=True)
         # Nothing is saved: the ledger can send every message again.
-        options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets)]
-        options += ["--hz", "2"]
+        options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets), "--hz", "2"]
         super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), ENVIRONMENT)
         self.wait_until(lambda: accepts_connections(str(address)))
 

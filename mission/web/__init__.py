@@ -1,1 +1,1 @@
-"""The dashboard, the HTTP API and the report. Only `server`, `guard`, `api`, `uploads` and `pages` need FastAPI."""
+"""The dashboard, the HTTP API and the report. The report needs only `render`, and so no FastAPI."""

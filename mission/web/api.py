@@ -5,7 +5,7 @@ import tempfile
 import zipfile
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Annotated, Any, Literal, cast
 from urllib.parse import quote
 
 import anyio
@@ -13,11 +13,12 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
 from mission.domain.rows import MissionStatus
+from mission.domain.values import Frozen
 from mission.service import Service
 from mission.views.results import deliverable_files
 from mission.views.status import Status, Summary, build_summary
@@ -30,8 +31,7 @@ NO_SCRIPTS = {"content-security-policy": "sandbox; default-src 'none'"}
 
 
 def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+    return cast(Service, request.app.state.service)
 
 
 ServiceDep = Annotated[Service, Depends(_service)]
@@ -59,29 +59,25 @@ class Page(BaseModel):
     next: str | None
 
 
-class Action(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Approval(Action):
+class Approval(Frozen):
     task: str | None = None
     plan: bool = False
     digest: str | None = None
 
 
-class Rejection(Action):
+class Rejection(Frozen):
     task: str | None = None
     plan: bool = False
     reason: str = ""
 
 
-class Answer(Action):
+class Answer(Frozen):
     task: str
     text: str
     question: str | None = None
 
 
-class Retry(Action):
+class Retry(Frozen):
     redo: list[str] = []
     budget: dict[str, str | float] = {}
     revision: int | None = None

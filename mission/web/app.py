@@ -1,27 +1,83 @@
-"""Builds the FastAPI application, and serves it."""
+"""The FastAPI application and its pages. A page stays live by fetching itself again: see `static/live.js`."""
 
 import logging
 import socket
 import sys
 from collections.abc import Collection
 from importlib.metadata import version
+from typing import Annotated, Literal
 
 import anyio
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from mission.domain.fleet import pools
+from mission.domain.rows import MissionStatus
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
+from mission.rules.state import State
 from mission.service import Service
-from mission.web import api, pages, render
+from mission.service.dashboard import Search
+from mission.web import api, render
 from mission.web.access import AccessMiddleware, error_reply
+from mission.web.api import Id, ServiceDep, Text
+from mission.web.previews import Previews
 
+MISSIONS_PER_PAGE = 25
+TASKS_PER_PAGE = 15
 # Each may hold two connections to Postgres.
 THREADS = 8
 STOP_SECONDS = 2
+
+IfNoneMatch = Annotated[str, Header(alias="if-none-match")]
+
+pages = APIRouter(include_in_schema=False)
+
+
+@pages.get("/")
+def missions(service: ServiceDep, q: Text = "", status: Literal[MissionStatus, ""] = "", before: Text = "") -> Response:
+    rows = service.read.missions(MISSIONS_PER_PAGE + 1, q, status, before)
+    data = {"inbox": service.dashboard.inbox(), "missions": rows[:MISSIONS_PER_PAGE], "before": before}
+    return HTMLResponse(render.page("missions", data, search=Search(q, status), more=rows[MISSIONS_PER_PAGE:]))
+
+
+@pages.get("/missions/{mission_id}")
+def mission(
+    service: ServiceDep,
+    mission_id: Id,
+    q: Text = "",
+    status: Text = "",
+    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+    seen: IfNoneMatch = "",
+) -> Response:
+    if (tag := service.read.view(mission_id, _etag)) == seen:
+        return Response(status_code=304)
+    html = render.mission_page(service, mission_id, Search(q.strip(), status, page), TASKS_PER_PAGE)
+    return HTMLResponse(html, headers={"etag": tag})
+
+
+@pages.get("/missions/{mission_id}/tasks/{name}")
+def task(service: ServiceDep, mission_id: Id, name: str, seen: IfNoneMatch = "") -> Response:
+    if (tag := service.read.view(mission_id, _etag)) == seen:
+        return Response(status_code=304)
+    html = render.page("task", service.dashboard.task(mission_id, name), previews=Previews(service.read.store))
+    return HTMLResponse(html, headers={"etag": tag})
+
+
+@pages.get("/fleet")
+def fleet(service: ServiceDep, request: Request) -> Response:
+    members, running, _ = service.read.fleet()
+    data = {"members": members, "pools": pools(members), "busy": running, "flower": request.app.state.flower}
+    return HTMLResponse(render.page("fleet", data))
+
+
+def _etag(state: State) -> str:
+    # Logs and clocks move without an event while a task is under way.
+    return f'"{state.mission.head}{state.now.timestamp() if state.mission.active else ""}"'
 
 
 def application(service: Service, flower: str | None) -> FastAPI:
@@ -29,7 +85,7 @@ def application(service: Service, flower: str | None) -> FastAPI:
     app = FastAPI(title="Mission", version=version("mission"), docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.service, app.state.flower = service, flower
     app.include_router(api.router)
-    app.include_router(pages.router)
+    app.include_router(pages)
     app.mount("/static", StaticFiles(directory=render.STATIC))
     for kind in (MissionError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _handle_error)

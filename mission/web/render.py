@@ -2,8 +2,7 @@
 
 import base64
 import hashlib
-from datetime import UTC, datetime
-from functools import cache
+from datetime import UTC
 from pathlib import Path
 from urllib.parse import quote
 
@@ -32,7 +31,7 @@ TONES = {
 
 
 def page(template: str, data: PageData, **more: object) -> str:
-    return _templates().get_template(f"{template}.html").render({"live": True} | data | more)
+    return TEMPLATES.get_template(f"{template}.html").render({"live": True} | data | more)
 
 
 def mission_page(service: Service, mission_id: str, search: Search, limit: int, **more: object) -> str:
@@ -48,23 +47,6 @@ def report(service: Service, mission_id: str) -> str:
     return mission_page(service, mission_id, Search(), MOST_DRAWN, live=False, style=Markup(style), style_hash=allowed)
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("mission.web"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_sanitise,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
-    templates.filters |= {"tone": lambda state: TONES.get(state, "idle"), "duration": _duration, "one_line": one_line}
-    templates.filters |= {"utc": _utc, "count": "{:,}".format, "segment": lambda text: quote(safe(text), safe="")}
-    templates.filters["inline_code"] = _inline_code
-    return templates
-
-
 def _inline_code(message: str) -> Markup:
     """Show as code what a message puts in backticks."""
     parts = enumerate(message.split("`"))
@@ -77,12 +59,23 @@ def _sanitise(value: object) -> object:
     return "" if value is None else value
 
 
-def _utc(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def _duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         if seconds >= size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds * 1000:.0f} ms"
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("mission.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_sanitise,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
+TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
+TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
+TEMPLATES.filters["utc"] = lambda at: f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+TEMPLATES.filters["segment"] = lambda text: quote(safe(text), safe="")
