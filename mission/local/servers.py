@@ -37,17 +37,14 @@ DRAIN_SECONDS = 5
 SERVER_STOP_SECONDS = 60
 RESTART_SECONDS = 2
 
+Command = Sequence[str | Path]
+
 
 class Child:
     """A process with a log file. It dies with the supervisor, however that ends."""
 
     def __init__(
-        self,
-        name: str,
-        command: Sequence[str | Path],
-        log: Path,
-        environment: Mapping[str, str] | None = None,
-        inherit: Sequence[int] = (),
+        self, name: str, command: Command, log: Path, environment: Mapping[str, str], inherit: Sequence[int] = ()
     ) -> None:
         self.name, self._log = name, log
         self._popen = partial(subprocess.Popen[bytes], command, env=environment, pass_fds=inherit)
@@ -94,7 +91,7 @@ class Child:
             self.process.wait()
 
 
-def as_user(command: list[str | Path]) -> list[str | Path]:
+def as_user(command: Command) -> Command:
     """For root, wrap a command in a user namespace, since Postgres refuses to run as root. The files stay root's."""
     if os.getuid():
         return command
@@ -120,10 +117,9 @@ class Postgres(Child):
         self.wait_until(lambda: "ready" in (line.strip() for line in self._pid_lines()[7:]))
 
     def _pid_lines(self) -> list[str]:
-        try:
+        with suppress(FileNotFoundError):
             return self._pid_file.read_text(errors="replace").splitlines()
-        except FileNotFoundError:
-            return []
+        return []
 
     def ask_to_stop(self) -> None:
         # To the server itself, as bubblewrap passes no signal on. SIGINT doesn't wait for clients to leave.

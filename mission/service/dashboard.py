@@ -33,14 +33,6 @@ class Search(NamedTuple):
     page: int = 1
 
 
-class TimelineBar(NamedTuple):
-    """An attempt on the timeline. Each part is a name, with its start and length in percent."""
-
-    attempt: AttemptRow
-    parts: list[tuple[str, float, float]]
-    seconds: float
-
-
 @dataclass
 class Revision:
     at: datetime
@@ -137,6 +129,7 @@ def _files_to_confirm(state: State, blockers: list[BlockerView]) -> dict[str | N
 
 
 def _timeline(attempts: Sequence[AttemptRow], now: datetime) -> PageData:
+    """Give each attempt a bar, with its parts and its seconds. A part is a name, a start and a length in percent."""
     began = min((each.claimed_at for each in attempts), default=now)
     span = max((each.ended_at or now for each in attempts), default=now) - began or timedelta(seconds=1)
     bars = []
@@ -146,7 +139,7 @@ def _timeline(attempts: Sequence[AttemptRow], now: datetime) -> PageData:
         report = min(start + timedelta(seconds=each.report.seconds), end) if each.report else end
         marks = {"queued": (each.claimed_at, start), "work": (start, report), "verdict": (report, end)}
         parts = [(part, (a - began) / span * 100, (b - a) / span * 100) for part, (a, b) in marks.items() if b > a]
-        bars.append(TimelineBar(each, parts, (end - each.claimed_at).total_seconds()))
+        bars.append((each, parts, (end - each.claimed_at).total_seconds()))
     return {"bars": bars, "began": began, "span_seconds": span.total_seconds()}
 
 

@@ -1,4 +1,4 @@
-"""The files that a mission has produced."""
+"""What can be taken out of a mission: its files, its patches, and its task graph as Mermaid text."""
 
 import posixpath
 
@@ -8,7 +8,10 @@ from mission.domain.records import Files
 from mission.errors import MissionError, Refused
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
-from mission.views.status import latest_judged_attempt
+from mission.views.status import build_status, latest_judged_attempt
+
+COLOURS = {"done": "#12703d", "failed": "#b42328", "blocked": "#8a5300"}
+COLOURS |= dict.fromkeys(["claimed", "running", "reported"], "#1d55c9")
 
 
 def deliverable_files(state: State) -> Files:
@@ -38,3 +41,17 @@ def patches(state: State, name: str | None) -> tuple[Files, bool]:
     if not (found := {patch.path: files[patch.path] for patch in made if patch.path in files}):
         raise MissionError(f"no patch has been judged yet; see `mission status {state.mission.id}`")
     return found, state.task(name or change.REVIEW).status == "done"
+
+
+def flowchart(state: State) -> str:
+    tasks = build_status(state).tasks
+    # Numbered, since a task may be called `end`, or anything else that Mermaid keeps for itself.
+    node = {name: f"t{number}" for number, name in enumerate(tasks)}
+    lines = ["flowchart LR"]
+    for name, task in tasks.items():
+        # In a label, Mermaid reads underscores at the ends of a word as Markdown.
+        label = name.replace("_", "#95;") if name.startswith("_") else name
+        lines.append(f'  {node[name]}["{label}: {task.status}"]' + f":::{task.status}" * (task.status in COLOURS))
+    lines += [f"  {node[need]} --> {node[step.id]}" for step in state.steps(tasks) for need in step.after]
+    coloured = sorted({task.status for task in tasks.values()} & COLOURS.keys())
+    return "\n".join([*lines, *(f"  classDef {status} fill:{COLOURS[status]},color:#fff" for status in coloured)])

@@ -34,10 +34,7 @@ class Drawing(NamedTuple):
     # Each is a need, the task that has it, and an SVG path.
     edges: list[tuple[str, str, str]]
     edges_left_out: int
-
-    @property
-    def labelled(self) -> bool:
-        return self.scale is BOXES
+    labelled: bool
 
 
 def draw(needs: Mapping[str, list[str]]) -> Drawing:
@@ -54,6 +51,7 @@ def draw(needs: Mapping[str, list[str]]) -> Drawing:
         corners,
         [(need, name, _curve(corners[need], corners[name], scale)) for need, name in drawn],
         len(pairs) - len(drawn),
+        labelled=scale is BOXES,
     )
 
 

@@ -243,6 +243,6 @@ def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html"
 
 def graph(mission_id: Id) -> None:
     """Print a mission's tasks and their states as a Mermaid flowchart."""
-    from mission.views.mermaid import flowchart
+    from mission.views.results import flowchart
 
     show(connect().read.view(mission_id, flowchart))
