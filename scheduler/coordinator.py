@@ -10,7 +10,7 @@ from mission.domain.events import Consulted, Event, TaskBlocked
 from mission.errors import MissionError, Unavailable
 from mission.ledger import membership
 from mission.ledger.connection import Ledger
-from mission.ledger.unit_of_work import UnitOfWork
+from mission.ledger.unit_of_work import UnitOfWork, committed
 from scheduler.dispatch import claim_round
 from scheduler.recovery import recover
 
@@ -64,12 +64,10 @@ class Coordinator:
 
     def _dispatch(self, all_missions: bool) -> None:
         while True:
-            with self._ledger.transaction() as session:
+            with committed(self._ledger, then=self._broker.deliver) as unit:
                 # One round at a time over the whole fleet, or two schedulers would fill the same slots.
-                session.lock("dispatch")
-                claim_round(unit := UnitOfWork(session), all_missions)
-                unit.flush()
-            self._broker.deliver(*unit.states.values())
+                unit.session.lock("dispatch")
+                claim_round(unit, all_missions)
             # A task that turns out to need approval leaves its slot free for another round.
             if not _recorded(unit, TaskBlocked):
                 return

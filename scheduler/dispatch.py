@@ -12,6 +12,7 @@ from operator import attrgetter
 from mission.domain.fleet import Policy, policy
 from mission.domain.records import Blocker, Demand
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
+from mission.domain.values import grouped
 from mission.ledger import membership, scheduling
 from mission.ledger.scheduling import Candidate, FairnessKey
 from mission.ledger.unit_of_work import UnitOfWork
@@ -107,9 +108,8 @@ def assign_slots(
     candidates: list[Candidate], routes: Mapping[Demand, list[Route]], scores: Scores, capacity: Capacity
 ) -> list[Assignment]:
     """Serve higher priority first, then the mission with the fewest tasks under way, then the longest unserved."""
-    by_mission: dict[str, list[Candidate]] = {}
-    for candidate in sorted(candidates, key=lambda each: (each.priority, -each.position)):
-        by_mission.setdefault(candidate.mission_id, []).append(candidate)
+    best_last = sorted(candidates, key=lambda each: (each.priority, -each.position))
+    by_mission = grouped((each.mission_id, each) for each in best_last)
     heap = sorted((-own[-1].priority, own[-1].fairness, mission_id) for mission_id, own in by_mission.items())
     assignments: list[Assignment] = []
     while heap:

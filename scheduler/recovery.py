@@ -1,24 +1,22 @@
 """Repairs what no event announces: leases that ran out, messages that were lost, and pools that came or went."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import TypeVar
 
 from mission.broker import Broker, Message
 from mission.domain.fleet import Policy, policy
 from mission.domain.records import Blocker
+from mission.domain.values import grouped
 from mission.errors import Unavailable
 from mission.ledger import membership, scheduling
 from mission.ledger.connection import Ledger
 from mission.ledger.scheduling import InFlightAttempt
-from mission.ledger.unit_of_work import UnitOfWork
+from mission.ledger.unit_of_work import committed
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
 from scheduler.routing import Capacity, routes
-
-K = TypeVar("K")
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,12 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
     if (rules := policy(members)) is None:
         return False
 
-    change = partial(_change, ledger, broker)
+    def change(mission_id: str, command: Callable[[State], None], tokens: Collection[str] = ()) -> None:
+        """Run a command on one mission, with these of its attempts locked."""
+        with committed(ledger, then=broker.deliver) as unit:
+            for state, _ in unit.lock_attempts({mission_id: tokens}, with_work=True):
+                command(state)
+
     for mission_id in overdue:
         change(mission_id, settle)
     for mission_id in unplanned:
@@ -47,8 +50,7 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
     released = set(_misrouted(in_flight, capacity, rules, grace_seconds))
     released |= {each for each in in_flight if each.status == "claimed" and each.lapsed}
     for command, attempts in (scheduler_commands.reclaim, lost), (scheduler_commands.release, released):
-        for mission_id, own in _group(attempts, lambda each: each.mission_id).items():
-            tokens = [each.token for each in own]
+        for mission_id, tokens in grouped((each.mission_id, each.token) for each in attempts).items():
             change(mission_id, partial(command, tokens=tokens), tokens)
     for demand, before in blocked.items():
         if (found := routes(demand, capacity, rules)) != before:
@@ -61,30 +63,12 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
     return running
 
 
-def _change(
-    ledger: Ledger, broker: Broker, mission_id: str, command: Callable[[State], None], tokens: Collection[str] = ()
-) -> None:
-    """Run a command on one mission, with these of its attempts locked."""
-    with ledger.transaction() as session:
-        for state, _ in (unit := UnitOfWork(session)).lock_attempts({mission_id: tokens}, with_work=True):
-            command(state)
-        unit.flush()
-    broker.deliver(*unit.states.values())
-
-
-def _group(attempts: Iterable[InFlightAttempt], key: Callable[[InFlightAttempt], K]) -> dict[K, list[InFlightAttempt]]:
-    groups: dict[K, list[InFlightAttempt]] = {}
-    for attempt in attempts:
-        groups.setdefault(key(attempt), []).append(attempt)
-    return groups
-
-
 def _misrouted(
     in_flight: list[InFlightAttempt], capacity: Capacity, rules: Policy, grace_seconds: float
 ) -> Iterator[InFlightAttempt]:
     """Yield the claims whose pool can no longer run them, or keeps them waiting while another has a free slot."""
     queued = (each for each in in_flight if each.status == "claimed" and not each.lease_until)
-    for message, together in _group(queued, Message.of).items():
+    for message, together in grouped((Message.of(each), each) for each in queued).items():
         if (demand := together[0].demand) is None:
             continue
         found = routes(demand, capacity, rules)
@@ -101,9 +85,8 @@ def _misrouted(
 
 def _resend(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], grace_seconds: float) -> None:
     """Send again only as many messages as a queue is short of, so that a deep backlog is never taken for loss."""
-    waiting = (each for each in in_flight if each.status != "running" and not each.leased)
-    for queue, attempts in _group(waiting, lambda each: Message.of(each).queue).items():
-        messages = _group(attempts, Message.of).values()
+    waiting = grouped((Message.of(each), each) for each in in_flight if each.status != "running" and not each.leased)
+    for queue, messages in grouped((message.queue, together) for message, together in waiting.items()).items():
         late = [together for together in messages if together[0].sent_seconds_ago > grace_seconds]
         try:
             missing = late and late[: max(len(messages) - broker.depth(queue), 0)]

@@ -8,17 +8,17 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from mission.errors import MissionError
 from mission.ledger import leases
 from mission.ledger.unit_of_work import Tokens
 from mission.rules import batching
 from tasks.runtime import Runtime, retry_while_unavailable
-from workers.interrupt import StopSignal
+from workers.interrupt import Stopped, StopSignal
 from workers.output_log import Log
 
 R = TypeVar("R")
@@ -31,8 +31,7 @@ LONGEST_RENEWAL_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class BatchItem(Generic[R]):
+class BatchItem(NamedTuple, Generic[R]):
     token: str
     work: Callable[[StopSignal], R]
     # 0 for a worker.
@@ -40,8 +39,7 @@ class BatchItem(Generic[R]):
     output: Log | None = None
 
 
-@dataclass(frozen=True)
-class BatchResult(Generic[R]):
+class BatchResult(NamedTuple, Generic[R]):
     """What has become of a batch's attempts, by token. Only a batch that is cut short has more than `finished`."""
 
     finished: Mapping[str, R]
@@ -121,3 +119,14 @@ class BatchRunner(Generic[R]):
             except MissionError as error:
                 # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
                 log.warning("can't renew a lease: %s", error)
+
+
+@contextmanager
+def log_if_given_up(work: str, mission_ids: Iterable[str]) -> Iterator[None]:
+    """End a Celery task quietly if its work is stopped, or fails in a way that the scheduler recovers from."""
+    try:
+        yield
+    except Stopped:
+        log.info("%s stopped, as it is no longer wanted", work, extra={"mission": " ".join(mission_ids)})
+    except MissionError as error:
+        log.warning("%s left to the scheduler: %s", work, error, extra={"mission": " ".join(mission_ids)})

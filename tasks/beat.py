@@ -9,15 +9,13 @@ from celery import beat
 
 from mission.domain.fleet import Member
 from scheduler import webhook
-from scheduler.coordinator import TICK_SECONDS, Coordinator
+from scheduler.coordinator import TICK_SECONDS
 from tasks.runtime import Heartbeat, Runtime
 
 log = logging.getLogger(__name__)
 
 
 def run_scheduler(runtime: Runtime) -> None:
-    coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
-
     sender = None
     if hook := runtime.config.webhook:
         sender = webhook.Sender(runtime.ledger, hook.url, runtime.config.read([hook.secret])[hook.secret])
@@ -35,7 +33,7 @@ def run_scheduler(runtime: Runtime) -> None:
 
         def apply_entry(self, entry: Any, producer: Any = None) -> None:
             try:
-                coordinator.tick()
+                runtime.coordinator.tick()
             except Exception:
                 # Every other mission depends on the next tick.
                 log.exception("tick failed")

@@ -24,10 +24,9 @@ from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADA
 from mission.domain.values import rank
 from mission.errors import Refused
 from mission.llm.gateway import Gateway
-from scheduler.coordinator import Coordinator
-from tasks import json_logging
 from tasks.context_builder import build_context, find_sandbox_fault, load_agent
 from tasks.execute import Worker
+from tasks.json_logging import JsonLines
 from tasks.runtime import Heartbeat, Runtime
 from workers.context import WorkerContext
 from workers.plugin_host import start_orphan_killer
@@ -89,11 +88,10 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     context = _context(runtime, flags.plugins, (), dict(_readable_secrets(runtime)))
     if fault := find_sandbox_fault(context):
         log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
-    coordinator = Coordinator(runtime.ledger, runtime.broker, runtime.lease_seconds)
     slots = flags.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
     member = Member(id=runtime.name, role="verifier", slots=slots)
-    handlers: Handlers = {broker.ADVANCE: coordinator.try_dispatch}
-    handlers[broker.VERIFY] = Verifier(runtime, context, coordinator).verify
+    handlers: Handlers = {broker.ADVANCE: runtime.coordinator.try_dispatch}
+    handlers[broker.VERIFY] = Verifier(runtime, context).verify
     _consume(runtime, context, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE], handlers)
 
 
@@ -111,7 +109,7 @@ def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:
 
 
 def _consume(runtime: Runtime, context: WorkerContext, member: Member, queues: list[str], handlers: Handlers) -> None:
-    json_logging.mask(context.masked)
+    JsonLines.secrets = context.masked
     app = runtime.broker.app
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(handler)

@@ -1,20 +1,19 @@
 """A worker's one Celery task: start some attempts, do them, and report."""
 
-import logging
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.records import Blob, Report
-from mission.errors import MissionError, Refused
+from mission.errors import Refused
 from mission.ledger import leases
-from mission.ledger.unit_of_work import Tokens, UnitOfWork
+from mission.ledger.unit_of_work import Tokens, committed
 from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
-from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
+from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime
 from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
@@ -23,8 +22,6 @@ from workers.output_log import Log, readable
 
 # For each attempt's token, where its report's blobs are.
 Paths = dict[str, dict[Blob, Path]]
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,30 +38,23 @@ class Worker:
                 return Report(error=f"the worker refused to run it: {reason}")
             return folders.enter_context(run_attempt(job, self.context, output, stop, paths.setdefault(job.token, {})))
 
-        try:
+        with log_if_given_up("attempt", tokens), ExitStack() as folders:
             logs = ((job, Log(self.context.masked)) for job in self._take(tokens, batched))
             if items := [BatchItem(job.token, partial(work, job, output), output=output) for job, output in logs]:
-                with ExitStack() as folders:
-                    BatchRunner(self.runtime, items, partial(self._report, tokens, paths)).run(batched)
-        except Stopped:
-            log.info("attempt stopped, as it is no longer wanted", extra={"mission": " ".join(tokens)})
-        except MissionError as error:
-            log.warning("attempt left to the scheduler: %s", error, extra={"mission": " ".join(tokens)})
+                BatchRunner(self.runtime, items, partial(self._report, tokens, paths)).run(batched)
 
     def _take(self, tokens: Tokens, batched: bool) -> list[Job]:
         """Start an attempt. A batch is only leased, so that what it doesn't reach can be handed back at no cost."""
         runtime = self.runtime
-        with runtime.ledger.transaction(durable=not batched) as session:
-            if batched:
-                taken = leases.take_batch(session, tokens, runtime.lease_seconds)
-                return [job_builder.job(state, attempt) for state, attempt in taken]
-            unit, jobs = UnitOfWork(session), []
-            for state, own in unit.lock_attempts(tokens, with_work=True):
-                started = attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
-                jobs += [job_builder.job(state, attempt) for attempt in started]
-            unit.flush()
-        runtime.broker.deliver(*unit.states.values())
-        return jobs
+        if batched:
+            with runtime.ledger.transaction(durable=False) as session:
+                return [job_builder.job(*taken) for taken in leases.take_batch(session, tokens, runtime.lease_seconds)]
+        with committed(runtime.ledger, then=runtime.broker.deliver) as unit:
+            return [
+                job_builder.job(state, attempt)
+                for state, own in unit.lock_attempts(tokens, with_work=True)
+                for attempt in attempt_commands.start(state, own, runtime.name, runtime.lease_seconds)
+            ]
 
     def _report(self, tokens: Tokens, paths: Paths, result: BatchResult[Report]) -> None:
         try:
@@ -79,7 +69,7 @@ class Worker:
                         failure = Report(error=readable(str(error), self.context.masked))
                         self._commit(tokens, {}, BatchResult({token: failure}))
             if result.running:
-                self._commit(tokens, paths, replace(result, finished={}))
+                self._commit(tokens, paths, result._replace(finished={}))
 
     def _commit(self, tokens: Tokens, paths: Paths, result: BatchResult[Report]) -> None:
         """Store the reports and their bytes in one transaction, or raise Stopped if none of them is wanted any more."""
@@ -88,15 +78,14 @@ class Worker:
             owner: {blob: path for each in own if each in finished for blob, path in paths.get(each, {}).items()}
             for owner, own in tokens.items()
         }
-        with runtime.ledger.transaction() as session:
+        with committed(runtime.ledger, then=runtime.broker.deliver) as unit:
             # Before the missions' locks, which a long upload must not hold.
-            runtime.ledger.artifacts.put(session, sources)
-            unit = UnitOfWork(session)
+            runtime.ledger.artifacts.put(unit.session, sources)
             for state, own in unit.lock_attempts(result.select(tokens), with_work=False):
                 for token in own:
                     if report := finished.get(token):
                         if report.log and state.attempt(token).status == "running":
-                            leases.delete_log(session, token)
+                            leases.delete_log(unit.session, token)
                         attempt_commands.report(state, token, report, runtime.name)
                     elif token == result.running:
                         attempt_commands.mark_started(state, token, runtime.name, runtime.lease_seconds)
@@ -105,5 +94,3 @@ class Worker:
             if not (result.running or any(state.entries for state in unit.states.values())):
                 # Rolling back leaves nothing of a late worker's, not even its bytes.
                 raise Stopped
-            unit.flush()
-        runtime.broker.deliver(*unit.states.values())

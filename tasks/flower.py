@@ -9,10 +9,6 @@ from mission.errors import Refused
 from mission.local import control
 from mission.local.home import Home
 
-MOST_TASKS = 10_000
-MOST_WORKERS = 1_000
-FORGET_WORKER_SECONDS = 3600
-
 
 def run_flower(settings: Settings, host: str, port: int) -> None:
     if not _is_loopback(host) and not os.environ.get("FLOWER_BASIC_AUTH"):
@@ -25,9 +21,9 @@ def run_flower(settings: Settings, host: str, port: int) -> None:
     options = [
         f"--address={host}",
         f"--port={port}",
-        f"--max-tasks={MOST_TASKS}",
-        f"--max-workers={MOST_WORKERS}",
-        f"--purge-offline-workers={FORGET_WORKER_SECONDS}",
+        "--max-tasks=10000",
+        "--max-workers=1000",
+        "--purge-offline-workers=3600",
         "--read-only=true",
         "--logging=none",
         # Or it would run any flowerconfig.py in the working folder.

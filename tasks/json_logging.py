@@ -15,10 +15,12 @@ LONGEST_MESSAGE_BYTES = 16_000
 
 
 class JsonLines(logging.Formatter):
+    # A role sets these once it has read them, since a plugin that uses `logging` writes to this log too.
+    secrets: Collection[str] = ()
+
     def __init__(self, role: str) -> None:
         super().__init__()
         self._role = role
-        self.secrets: Collection[str] = ()
 
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -35,13 +37,6 @@ class JsonLines(logging.Formatter):
 
     def _masked(self, text: str) -> str:
         return readable(text, self.secrets, most=LONGEST_MESSAGE_BYTES)
-
-
-def mask(secrets: Collection[str]) -> None:
-    """Mask these secrets from now on, since a plugin that uses `logging` writes to its role's log."""
-    for handler in logging.getLogger().handlers:
-        if isinstance(handler.formatter, JsonLines):
-            handler.formatter.secrets = secrets
 
 
 def configure(role: str) -> None:

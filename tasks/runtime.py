@@ -20,6 +20,7 @@ from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import aggregates, membership, schema_version
 from mission.ledger.connection import Ledger
+from scheduler.coordinator import Coordinator
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class Runtime:
         self.lease_seconds = settings.lease_seconds
         self.ledger = Ledger(database_url, stall_seconds=max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS))
         self.broker = Broker(broker_url)
+        self.coordinator = Coordinator(self.ledger, self.broker, self.lease_seconds)
         with self.ledger.transaction() as session:
             schema_version.require_current(session)
 

@@ -1,6 +1,5 @@
 """A verifier's Celery task: judge reported attempts, evaluate a whole mission, or consult a model."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -8,37 +7,32 @@ from functools import partial
 from mission.domain.fleet import plans_wait
 from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
-from mission.errors import MissionError
 from mission.ledger import leases, membership
 from mission.ledger.unit_of_work import Tokens
 from mission.llm.gateway import ProviderDown
 from mission.rules import batching, job_builder
 from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers
-from scheduler.coordinator import Coordinator
-from tasks.batch_runner import BatchItem, BatchResult, BatchRunner
+from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime
 from workers.checks.verification import run_checks
 from workers.context import WorkerContext
-from workers.interrupt import Stopped, StopSignal
+from workers.interrupt import StopSignal
 
 JobResult = list[Evidence] | advisers.Advice | ProviderDown
 # For each mission, its tokens with the epoch at which this verifier took them.
 Epochs = Mapping[str, Mapping[str, int]]
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Verifier:
     runtime: Runtime
     context: WorkerContext
-    coordinator: Coordinator
 
     def verify(self, tokens: Tokens | None = None) -> None:
         """Take the named attempts, or else a batch of the fresh reports that have gathered."""
         runtime, epochs, items = self.runtime, dict[str, dict[str, int]](), []
-        try:
+        with log_if_given_up("verification", epochs):
             # With the leases kept, each goes alone next time. Otherwise one that can't be read would stop them all.
             with runtime.ledger.transaction(durable=False, commit_on_error=True) as session:
                 for state, attempt in leases.take_reports(session, tokens, runtime.lease_seconds):
@@ -49,10 +43,6 @@ class Verifier:
                 runtime.broker.wake_verifier()
             if items:
                 BatchRunner(runtime, items, partial(self._commit, epochs)).run(batched=len(items) > 1)
-        except Stopped:
-            log.info("verification stopped, as it is no longer wanted", extra={"mission": " ".join(epochs)})
-        except MissionError as error:
-            log.warning("verification left to the scheduler: %s", error, extra={"mission": " ".join(epochs)})
 
     def _run(self, job: VerificationJob | Consultation | None, stop: StopSignal) -> JobResult:
         try:
@@ -67,7 +57,7 @@ class Verifier:
             return down
 
     def _commit(self, epochs: Epochs, result: BatchResult[JobResult]) -> None:
-        with self.coordinator.commit_and_dispatch() as unit:
+        with self.runtime.coordinator.commit_and_dispatch() as unit:
             locked = unit.lock_attempts(result.select(epochs), with_work=True)
             steps = [(state, step) for state, _ in locked for step in state.step_rows.values()]
             unit.prefetch(((state, name) for state, step in steps for name in step.dependents), steps=False)

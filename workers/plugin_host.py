@@ -156,20 +156,11 @@ def start_orphan_killer() -> None:
 
 
 def _kill_child_processes() -> None:
-    while _has_children():
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                try:
+    with suppress(ChildProcessError, psutil.AccessDenied):
+        while True:
+            # This raises once there is no child, and is far quicker than listing them.
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
                     process.kill()
-                except psutil.AccessDenied:
-                    return
-        with suppress(ChildProcessError):
             os.wait()
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True

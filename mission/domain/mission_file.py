@@ -122,7 +122,9 @@ class Task(_TaskKeys):
 
     @property
     def adapter(self) -> str:
-        return self.kind.adapter
+        """The name under which a pool offers its work: a plugin's own, or else the key of its kind."""
+        kind = self.kind
+        return kind.value if kind.requires == "plugin" else kind.key
 
     @property
     def visible(self) -> "Task":

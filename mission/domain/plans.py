@@ -119,13 +119,10 @@ class Patch(NamedTuple):
     path: str
 
 
-class Step(Frozen):
+class Step(PlannedTask):
     """A task in its place in the graph. The rules read these traits, and never ask what a step is for."""
 
     id: str
-    task: Task
-    files: Files = {}
-    blind: list[int] = []
     deliverables: list[str] = []
     # The deliverables that its deliverables' checks read, each with the task that makes it.
     reads: dict[str, str] = {}

@@ -4,6 +4,7 @@ import hashlib
 import json
 import posixpath
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 from pydantic_core import PydanticUndefined, to_jsonable_python
 
+K = TypeVar("K")
 T = TypeVar("T")
 V = TypeVar("V", bound="Value")
 
@@ -86,6 +88,13 @@ class YamlScalar(str):
     """A YAML scalar as it was typed, so that `1.10` and `true` stay text wherever text is expected."""
 
     value: JsonValue
+
+
+def grouped(pairs: Iterable[tuple[K, T]]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def rank(level: Level) -> int:

@@ -1,7 +1,7 @@
 """Between the rules and the tables: a transaction opens missions, and writes what changed along with its events."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -13,8 +13,8 @@ from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.errors import Unknown
 from mission.ledger import hot_path
 from mission.ledger.bulk_writer import BulkWriter
+from mission.ledger.connection import Ledger, LedgerSession
 from mission.ledger.row_loader import SqlRowLoader, parse_step
-from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
@@ -137,3 +137,12 @@ def lock_state(session: LedgerSession, mission_id: str) -> Iterator[State]:
     unit = UnitOfWork(session).open([mission_id], lock=True)
     yield unit.state(mission_id)
     unit.flush()
+
+
+@contextmanager
+def committed(ledger: Ledger, then: Callable[..., None]) -> Iterator[UnitOfWork]:
+    """Give a unit of work in a transaction of its own. Once that has committed, call `then` with its missions."""
+    with ledger.transaction() as session:
+        yield (unit := UnitOfWork(session))
+        unit.flush()
+    then(*unit.states.values())

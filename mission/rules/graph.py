@@ -1,12 +1,14 @@
 """The shape of a plan: who makes each deliverable, and what comes after what."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from mission.domain.mission_file import Specification, Task
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.plans import PlannedTask, Step
-from mission.domain.values import share_empty_values
+from mission.domain.values import grouped, share_empty_values
+
+MOST_CYCLES = 20
 
 
 def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str, str]:
@@ -39,22 +41,16 @@ def reads(specification: Specification, makers: dict[str, str]) -> dict[str, dic
 def steps(specification: Specification, plan: Mapping[str, PlannedTask]) -> dict[str, Step]:
     """Give each planned task its place in the graph."""
     makers = covers(specification, {name: planned.task for name, planned in plan.items()})
-    made: dict[str, list[str]] = {}
-    for deliverable, maker in sorted(makers.items()):
-        made.setdefault(maker, []).append(deliverable)
+    made = grouped((maker, deliverable) for deliverable, maker in sorted(makers.items()))
     read = reads(specification, makers)
-    dependents: dict[str, list[str]] = {}
-    for name, planned in plan.items():
-        for before in {*planned.task.needs, *read.get(name, {}).values()} - {name}:
-            dependents.setdefault(before, []).append(name)
+    after = ((name, {*planned.task.needs, *read.get(name, {}).values()} - {name}) for name, planned in plan.items())
+    dependents = grouped((before, name) for name, earlier in after for before in earlier)
     observed = {name: str(kind.value) for name, planned in plan.items() if (kind := planned.task.kind).observes}
     return {
         name: share_empty_values(
             Step(
                 id=name,
-                task=planned.task,
-                files=planned.files,
-                blind=planned.blind,
+                **vars(planned),
                 sources={need: observed[need] for need in planned.task.needs if need in observed},
                 deliverables=made.get(name, []),
                 reads=read.get(name, {}),
@@ -76,17 +72,13 @@ def reachable(starts: Iterable[str], onward: Callable[[str], Iterable[str]]) -> 
     return trail
 
 
-def cycles(after: Mapping[str, list[str]], most: int = 20) -> list[list[str]]:
+def cycles(after: Mapping[str, list[str]]) -> Iterator[list[str]]:
     """Find separate cycles, each from a task through what it needs and back to itself."""
     remaining = dict(after)
-    found: list[list[str]] = []
-    while len(found) < most:
+    for _ in range(MOST_CYCLES):
         try:
             TopologicalSorter(remaining).prepare()
+            return
         except CycleError as error:
-            cycle: list[str] = error.args[1][::-1]
-            found.append(cycle)
+            yield (cycle := error.args[1][::-1])
             remaining[cycle[0]] = [name for name in remaining[cycle[0]] if name != cycle[1]]
-        else:
-            break
-    return found

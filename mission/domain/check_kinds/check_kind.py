@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from mission.domain.kinds import JobContext, Kind, V
@@ -23,8 +22,7 @@ def evidence(result: Result | None, output: str = "", **facts: Any) -> Evidence:
     return Evidence(kind="check", label="", result=result, output=output, **facts)
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
     """Where a check stands in a mission file."""
 
     place: Place

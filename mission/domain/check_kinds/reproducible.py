@@ -16,7 +16,8 @@ class Reproducible(CheckKind[bool]):
     reruns_task = True
 
     def faults(self, where: Placement) -> Iterator[Fault]:
-        if self.value and (where.on_whole or (where.task and not where.task.kind.can_be_rerun)):
+        task = where.task
+        if self.value and (where.on_whole or (task and (task.network or not task.kind.can_be_rerun))):
             remedy = "put it on a `run` task without `network`, or on that task's deliverable"
             yield Fault(where.place, "there is no command here that the verifier may run again", remedy)
 

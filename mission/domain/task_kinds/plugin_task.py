@@ -15,10 +15,6 @@ class PluginTask(TaskKind[Text]):
     batchable = True
 
     @property
-    def adapter(self) -> str:
-        return self.value
-
-    @property
     def label(self) -> str:
         return f"uses: {self.value} {canonical(self.task.params) if self.task.params else ''}".strip()
 

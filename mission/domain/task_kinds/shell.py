@@ -12,10 +12,7 @@ class Shell(TaskKind[Text]):
     requires = "sandbox"
     inspects = ("project", "repository")
     batchable = True
-
-    @property
-    def can_be_rerun(self) -> bool:
-        return not self.task.network
+    can_be_rerun = True
 
     def run(self, context: TaskContext) -> Report:
         return Report(exit_code=context.run_command(self.value, self.task.network))

@@ -60,14 +60,11 @@ class TaskKind(Kind[V]):
     prompted: ClassVar[bool] = False
     # Whether it may run in a batch: it is often short, and nothing is paid for running it again.
     batchable: ClassVar[bool] = False
+    # Whether a verifier may run it again for a `reproducible` check, unless it has `network`.
+    can_be_rerun: ClassVar[bool] = False
 
     def __init__(self, task: "Task", value: V) -> None:
         self.task, self.value = task, value
-
-    @property
-    def adapter(self) -> str:
-        """The name under which a pool offers it."""
-        return self.key
 
     @property
     def least_authority(self) -> Level:
@@ -79,11 +76,6 @@ class TaskKind(Kind[V]):
     @property
     def has_one_output(self) -> bool:
         """Whether `outputs` has to name exactly one file."""
-        return False
-
-    @property
-    def can_be_rerun(self) -> bool:
-        """Whether a verifier may run it again, for a `reproducible` check."""
         return False
 
     def faults(self, place: Place, rules_version: int) -> Iterable[Fault]:

@@ -71,8 +71,8 @@ def _kind(place: Place, task: Task, rules_version: int) -> Iterator[Fault]:
             problem = f"what this task's `{kind.key}` gets back goes in one file"
             yield Fault((*place, "outputs"), problem, "name exactly one file in `outputs`")
         yield from kind.faults(place, rules_version)
-    if kind.requires == "plugin" and kind.adapter in BUILT_IN_ADAPTERS:
-        yield Fault((*place, kind.key), f"`{kind.adapter}` is not a plugin", "name an `@adapter`, or use `run:`")
+    if kind.requires == "plugin" and task.adapter in BUILT_IN_ADAPTERS:
+        yield Fault((*place, kind.key), f"`{task.adapter}` is not a plugin", "name an `@adapter`, or use `run:`")
     for option, given in (("accept", task.accept), ("with", task.params), ("network", task.network)):
         if given and not any(option in TASK_KINDS[key].options for key in keys):
             yield Fault((*place, option), *OPTIONS[option])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Target
 from mission.domain.paths import escapes, with_parents, without_slash
 from mission.domain.text import suggestion
-from mission.domain.values import NAME, NAME_REMEDY, rank
+from mission.domain.values import NAME, NAME_REMEDY, grouped, rank
 from mission.errors import Fault, Place
 from mission.rules import graph
 from mission.rules.diagnosis import SYMPTOM
@@ -111,10 +111,7 @@ def _available(specification: Specification) -> set[Target]:
 
 def _uninspected(draft: Draft, inspects: Mapping[str, set[Target]]) -> Iterator[Fault]:
     wanted = draft.specification.targets or list(INSPECTIONS)
-    dependents: dict[str, list[str]] = {}
-    for name, task in draft.tasks.items():
-        for need in task.needs:
-            dependents.setdefault(need, []).append(name)
+    dependents = grouped((need, name) for name, task in draft.tasks.items() for need in task.needs)
     inspectors = (name for name, targets in inspects.items() if targets.intersection(wanted))
     informed = set(graph.reachable(inspectors, lambda name: dependents.get(name, [])))
     for name, maker in draft.makers.items():
