@@ -18,7 +18,6 @@ from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
 from mission.domain.rows import MissionStatus
-from mission.domain.values import Frozen
 from mission.service import Service
 from mission.views.results import deliverable_files
 from mission.views.status import Status, Summary, build_summary
@@ -59,25 +58,25 @@ class Page(BaseModel):
     next: str | None
 
 
-class Approval(Frozen):
+class Approval(BaseModel, extra="forbid"):
     task: str | None = None
     plan: bool = False
     digest: str | None = None
 
 
-class Rejection(Frozen):
+class Rejection(BaseModel, extra="forbid"):
     task: str | None = None
     plan: bool = False
     reason: str = ""
 
 
-class Answer(Frozen):
+class Answer(BaseModel, extra="forbid"):
     task: str
     text: str
     question: str | None = None
 
 
-class Retry(Frozen):
+class Retry(BaseModel, extra="forbid"):
     redo: list[str] = []
     budget: dict[str, str | float] = {}
     revision: int | None = None
