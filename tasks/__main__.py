@@ -1,5 +1,6 @@
 """Starts a role for `mission`, which runs `python -P -m tasks ROLE OPTIONS` with one JSON object. Not for users."""
 
+import gc
 import json
 import os
 import sys
@@ -15,6 +16,8 @@ from mission.errors import MissionError, exit_code
 from mission.local import control
 from mission.local.home import Home
 from tasks import json_logging
+
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def start(role: str, options: dict[str, Any]) -> None:
@@ -51,6 +54,7 @@ def start(role: str, options: dict[str, Any]) -> None:
 
 
 def main() -> int:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     role, options = sys.argv[1:]
     # These are meant for the user's own Celery app, and would outrank this one's settings.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:

@@ -37,7 +37,6 @@ WORKER_SLOTS = max(len(os.sched_getaffinity(0)), 4)
 VERIFIER_SLOTS = max(len(os.sched_getaffinity(0)), 2)
 # A verifier that has a model spends these waiting for its plans and reviews.
 MODEL_SLOTS = 2
-OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # Built once before the slots are forked, and not again in each of them.
 BUSIEST_MODELS = (Check, Task, Step, Request, Report, Evidence, MissionRow, TaskRow, AttemptRow, TaskReported)
 
@@ -129,7 +128,6 @@ def _consume(runtime: Runtime, context: WorkerContext, member: Member, queues: l
     _ = app.backend
     # What is loaded by now stays shared between the forked slots only if the collector leaves it alone.
     gc.freeze()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with heartbeat.running():
             app.Worker(

@@ -4,6 +4,7 @@ A command sends one JSON line to its socket and gets one back. While that connec
 """
 
 import fcntl
+import gc
 import json
 import os
 import signal
@@ -140,4 +141,5 @@ def main(home: Home) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)  # By default, collecting takes a fifth of the time that the libraries take to load.
     sys.exit(main(Home(Path(sys.argv[1]))))

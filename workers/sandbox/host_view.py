@@ -39,7 +39,7 @@ class HostView:
         shown: dict[Path, Path] = {}
 
         def is_visible(path: Path) -> bool:
-            return any(path.is_relative_to(place) for place in (*shown, *links))
+            return any(place in shown or place in links for place in (path, *path.parents))
 
         given = [Path(sys.prefix), Path(sys.base_prefix), *mounts, *data]
         settings = [path for name in ETC for path in Path("/etc").glob(name)]
