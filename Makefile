@@ -20,7 +20,7 @@ demo: install
 	$(BIN)/mission run examples/weather/mission.yaml --out out/weather
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 4 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 4 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,15 +5,12 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support import surface
-from tests.support.paths import ROOT
-from tests.support.waiting import TIMEOUT_SECONDS
+from tests.support.paths import ROOT, SUPPORT
 
 RELEASED = ROOT / "tests/released"
 RELEASES = sorted(path for path in RELEASED.iterdir() if (path / "missions").is_dir())
@@ -22,35 +19,13 @@ PROGRAM = RELEASED / "0cd11ea/program"
 RECORDED_FOLDER = Path("/tmp/mission-0cd11ea")
 # What the model answers to the missions that were recorded with no plan.
 PLAN = {"tasks": {"copy": {"run": "cp notes.txt copy.txt", "outputs": ["copy.txt"]}}}
-RUN_COMMANDS = """
-import contextlib, gc, importlib.metadata, io, json, sys
-main = importlib.metadata.entry_points(group="console_scripts")["mission"].load()
-for arguments in json.load(sys.stdin):
-    sys.argv, code = ["mission", *arguments], 0
-    with contextlib.redirect_stdout(io.StringIO()) as output:
-        try:
-            main()
-        except SystemExit as exit:
-            code = exit.code
-    if code:
-        sys.exit(f"{arguments} exited with {code}: {output.getvalue()}")
-    print(json.dumps(output.getvalue()))
-    gc.collect()
-"""
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-def python(project, *arguments, given=""):
-    options = {"cwd": project.folder, "env": project.env, "capture_output": True, "timeout": 3 * TIMEOUT_SECONDS}
-    done = subprocess.run([sys.executable, "-B", *arguments], input=given, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def run_commands(project, commands):
     """Return what each `mission` command prints. They share a process, since starting one is most of their cost."""
-    printed = python(project, "-P", "-c", RUN_COMMANDS, given=json.dumps(commands, default=str)).splitlines()
+    printed = project.python(SUPPORT / "run_commands.py", json.dumps(commands, default=str)).splitlines()
     assert len(printed) == len(commands) > 0
     return [json.loads(line) for line in printed]
 
@@ -143,6 +118,9 @@ def require_clean_audits(fleet, ids):
 
 @each_release
 def test_all_that_was_promised_is_still_there(release):
+    # It takes a second to import, which every pytest-xdist worker would spend while it collects.
+    from tests.support import surface
+
     promised, now = set((release / "surface.txt").read_text().splitlines()), set(surface.lines())
     assert sorted(promised - now) == []
     owners = {line.partition(":")[0] for line in promised}
@@ -195,7 +173,7 @@ def test_its_ledger_opens_whole_and_its_missions_and_a_released_program_go_on(re
             clear_blockers(fleet.client, then)
         for then in unfinished:
             require_finished(fleet, then)
-    assert python(fleet, PROGRAM / "greet.py") == "HELLO\n"
+    assert fleet.python(PROGRAM / "greet.py") == "HELLO\n"
 
     for each, history in histories.items():
         now = list(fleet.client.events(each))

@@ -62,7 +62,7 @@ class Fleet(Project):
         self.redis_home = Home(folder / "broker")
         self.redis_home.make()
         self.redis = Redis(self.redis_home)
-        self.roles = []
+        self.roles, self._connections = [], {}
         super().__init__(
             folder / "project",
             MISSION_DATABASE_URL=self.url("mission_operator"),
@@ -76,9 +76,15 @@ class Fleet(Project):
         return self._postgres.url(self._database, user)
 
     def sql(self, statement, *parameters, user="postgres"):
-        with psycopg.connect(self.url(user), autocommit=True) as connection:
-            cursor = connection.execute(statement, parameters or None)
-            return cursor.fetchall() if cursor.description else cursor.rowcount
+        cursor = self._connection(self.url(user)).execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else cursor.rowcount
+
+    def _connection(self, url):
+        """Return the last connection to `url` if it still works. Tests poll, and Postgres forks for each new one."""
+        with suppress(KeyError, psycopg.OperationalError):
+            return self._connections[url].execute("").connection
+        self._connections[url] = psycopg.connect(url, autocommit=True, prepare_threshold=None)
+        return self._connections[url]
 
     @property
     def redis_client(self):
@@ -88,14 +94,14 @@ class Fleet(Project):
         """Send a message, as any Celery program would."""
         self.client._service._backend.broker.app.send_task(f"mission.{name}", arguments, queue=queue)
 
-    def launch(self, name, *arguments, prefix=(), **variables):
+    def launch(self, name, *arguments, prefix=(), preexec_fn=None, **variables):
         """Start `mission NAME ARGUMENTS` without waiting for it. `prefix` is a command to run it under."""
         env = self.env | {"MISSION_DATABASE_URL": self.url(f"mission_{name}")}
         env |= {key: str(value) for key, value in variables.items()}
         words = [name, *map(str, arguments)]
         if prefix or not self.forks:
             return self.launch_program(name, [*prefix, MISSION, *words], env)
-        return self._keep(name, partial(ForkedProcess, *role_command(*words), env=env))
+        return self._keep(name, partial(ForkedProcess, *role_command(*words), env=env, preexec_fn=preexec_fn))
 
     def launch_program(self, name, command, env=None):
         """Start any program, to be killed with the fleet."""
@@ -134,5 +140,7 @@ class Fleet(Project):
         super().close()
         for role in self.roles:
             role.kill()
+        for connection in self._connections.values():
+            connection.close()
         self.redis.stop(0)
         shutil.rmtree(self.redis_home.sockets, ignore_errors=True)

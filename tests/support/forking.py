@@ -1,4 +1,4 @@
-"""Running `python -m MODULE` in a real process that doesn't have to import anything first.
+"""Running `python -m MODULE` or `python FILE.py` in a real process that doesn't have to import anything first.
 
 Importing the libraries takes most of a command's time. So multiprocessing's fork server imports them once, and each
 command is a fork of it with its own arguments, environment, folder and output. Where such a command starts another of
@@ -16,6 +16,7 @@ import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from mission.system.linux import die_with_parent
 
@@ -29,11 +30,13 @@ GC_THRESHOLD = gc.get_threshold()
 class ForkedProcess:
     """The part of `subprocess.Popen` that the tests use. A stream is `PIPE`, `DEVNULL` or a descriptor."""
 
-    def __init__(self, module, arguments, *, cwd, env, stdin=subprocess.DEVNULL, stdout, stderr, errors=None):
-        self.args = [module, *map(str, arguments)]
+    def __init__(
+        self, module, arguments, *, cwd, env, stdin=subprocess.DEVNULL, stdout, stderr, errors=None, preexec_fn=None
+    ):
+        self.args = [str(module), *map(str, arguments)]
         own_ends, child_ends = zip(*map(_connect, (stdin, stdout, stderr), "wrr", [errors] * 3), strict=True)
         self.stdin, self.stdout, self.stderr = own_ends
-        self._process = CONTEXT.Process(target=_enter, args=(self.args, cwd, env, child_ends))
+        self._process = CONTEXT.Process(target=_enter, args=(self.args, cwd, env, child_ends, preexec_fn))
         self._process.start()
         for end in child_ends:
             end.close()
@@ -107,7 +110,9 @@ class ForkingPopen(subprocess.Popen):
         super().__init__(args, env=env, preexec_fn=in_place_of_exec if forks else preexec_fn, **options)
 
 
-def _enter(argv, cwd, env, streams):
+def _enter(argv, cwd, env, streams, preexec_fn):
+    if preexec_fn:
+        preexec_fn()
     die_with_parent()
     os.chdir(cwd)
     for number, stream in enumerate(streams):
@@ -140,7 +145,7 @@ def _forget_parent(kept_descriptors):
 
 
 def _run_module(argv, env):
-    """Run the module `argv[0]` as `__main__`, and end this process as the interpreter would."""
+    """Run the module or the file `argv[0]` as `__main__`, and end this process as the interpreter would."""
     os.environ.clear()
     os.environ.update(env)
     sys.argv, code = argv, 0
@@ -150,9 +155,16 @@ def _run_module(argv, env):
         open(2, "w", buffering=1, errors="backslashreplace", closefd=False) as sys.stderr,
     ):
         try:
-            runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
+            if argv[0].endswith(".py"):
+                sys.path.insert(0, str(Path(argv[0]).resolve().parent))
+                runpy.run_path(argv[0], run_name="__main__")
+            else:
+                runpy.run_module(argv[0], run_name="__main__", alter_sys=True)
         except SystemExit as ending:
             code = ending.code or 0
+            if not isinstance(code, int):
+                print(code, file=sys.stderr)
+                code = 1
         except BaseException:
             traceback.print_exc()
             code = 1

@@ -2,11 +2,19 @@
 
 import gc
 import pkgutil
+import signal
 from importlib import import_module
 
+from billiard.util import set_pdeathsig
+from celery.utils.imports import load_extension_class_names
 from pydantic import BaseModel
+from redis.utils import get_lib_version
+from sqlalchemy import create_engine, select
 from sqlalchemy.orm import configure_mappers
+from typer.main import get_command
 
+from mission.cli.main import application
+from mission.ledger import tables
 from mission.system.linux import die_with_parent
 
 PACKAGES = ("mission", "scheduler", "tasks", "workers")
@@ -36,6 +44,18 @@ def build_validators(model):
         build_validators(subclass)
 
 
+def fill_caches():
+    """Do once what the libraries would do at their first use in every fork."""
+    load_extension_class_names("celery.result_backends")
+    load_extension_class_names("celery.beat_schedulers")
+    get_lib_version()
+    set_pdeathsig(signal.SIGKILL)
+    get_command(application())
+    dialect = create_engine("postgresql+psycopg://").dialect
+    for table in tables.Base.metadata.tables.values():
+        select(table).compile(dialect=dialect)
+
+
 die_with_parent()
 gc.disable()
 for package in PACKAGES:
@@ -43,6 +63,7 @@ for package in PACKAGES:
 for library in LIBRARIES:
     import_module(library)
 build_validators(BaseModel)
+fill_caches()
 configure_mappers()
 # The collector would write to every object, and so have each fork copy all of the server's memory.
 gc.freeze()

@@ -17,6 +17,8 @@ class Project:
 
     # A test sets this to False to run each command and role by the real executable, which takes seconds each time.
     forks = True
+    # What each command's process calls before it starts.
+    preexec_fn = staticmethod(die_with_parent)
 
     def __init__(self, folder, **variables):
         self.folder = folder
@@ -83,13 +85,21 @@ class Project:
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
+    def python(self, file, *arguments):
+        """Run a Python program in a forked process, require that it succeeds, and return what it printed."""
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = ForkedProcess(file, arguments, cwd=self.folder, env=self.env, **streams)
+        printed, errors = process.communicate(timeout=3 * TIMEOUT_SECONDS)
+        assert process.returncode == 0, errors
+        return printed
+
     def spawn(self, *arguments, **options):
         """Start a `mission` command. `options` may name its `env`, and its streams as `subprocess.Popen` takes them."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        options = {"cwd": self.folder, "env": self.env, **streams, **options}
+        options = {"cwd": self.folder, "env": self.env, "preexec_fn": self.preexec_fn, **streams, **options}
         if self.forks:
             return ForkedProcess("mission", arguments, **options)
-        return subprocess.Popen([MISSION, *map(str, arguments)], text=True, preexec_fn=die_with_parent, **options)
+        return subprocess.Popen([MISSION, *map(str, arguments)], text=True, **options)
 
 
 class ModelProject(Project):

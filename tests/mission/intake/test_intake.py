@@ -80,6 +80,7 @@ def test_json_means_the_same_as_yaml(tmp_path):
 
 
 def test_all_faults_come_at_once_and_nothing_is_started(first_use):
+    first_use.forks = True
     first_use.file("""\
 objective: many faults
 inputs: [../outside, absent.csv]
@@ -186,7 +187,7 @@ REFUSED = [
     ("a: 1\n---\nb: 2", "single document"),
     ("a: !!python/object/apply:os.system [id]", "YAML tag"),
     (CLEAN.encode("utf-16"), "not UTF-8"),
-    ("a: " + "[" * 5000 + "]" * 5000, "nests more than"),
+    ("a: " + "[\n " * 5000 + "]" * 5000, "nests more than"),
     ("a: &a [*a]", "nests more than"),
     ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases expand"),
 ]

@@ -2,20 +2,15 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 
 from mission import Invalid
-from mission.local import programs
 from tests.support.missions import first_failure, simple
-from tests.support.paths import MISSION
+from tests.support.small_disk import small_disk
+from tests.support.waiting import eventually
 
 HOLD = "python3 -c 'import time; held = b\"x\" * {} * 2**20; time.sleep({})'"
-
-
-def small_disk(folder, megabytes=16):
-    return [programs.ensure("bwrap"), "--dev-bind", "/", "/", "--size", str(megabytes * 2**20), "--tmpfs", str(folder)]
 
 
 def test_a_command_is_held_to_its_memory_and_processes(fleet):
@@ -35,8 +30,8 @@ def test_a_command_is_held_to_its_memory_and_processes(fleet):
 
 def test_a_task_that_fills_the_disk_fails_and_the_next_one_runs(fleet, tmp_path):
     fleet.wait_until_registered(fleet.launch("scheduler"), fleet.launch("verifier"))
-    (disk := tmp_path / "disk").mkdir()
-    fleet.launch("worker", prefix=small_disk(disk), MISSION_HOME=disk)
+    with small_disk(tmp_path / "disk") as disk:
+        fleet.start("worker", preexec_fn=disk.enter, MISSION_HOME=tmp_path / "disk")
     status = fleet.wait_for_outcome(fleet.submit(simple("head -c 20M /dev/zero > out.txt")))
     assert (status.outcome, status.tasks["work"].attempts) == ("task_failed", 1)
     assert "No space left" in status.tasks["work"].evidence[0].output
@@ -47,46 +42,57 @@ def test_a_task_that_fills_the_disk_fails_and_the_next_one_runs(fleet, tmp_path)
 
 def test_a_full_disk_is_one_plain_message(project):
     mission_id = project.run(simple("echo ok > out.txt; head -c 20M /dev/zero >> out.txt")).id
-    (disk := project.folder / "disk").mkdir()
-    for words in (["result", mission_id, "--out", disk], ["export", mission_id, "--out", disk / "a.zip"]):
-        done = subprocess.run([*small_disk(disk), MISSION, *words], env=project.env, capture_output=True, text=True)
-        assert done.returncode and done.stderr.count("\n") == 1 and "No space left" in done.stderr
+    with small_disk(project.folder / "disk") as disk:
+        project.preexec_fn, project.forks = disk.enter, False
+        for words in (["result", mission_id, "--out", "disk"], ["export", mission_id, "--out", "disk/a.zip"]):
+            done = project.cli(*words, code=None)
+            assert done.returncode and done.stderr.count("\n") == 1 and "No space left" in done.stderr
     assert project.output(mission_id).startswith("ok")
 
 
+@pytest.fixture
+def home_disk(first_use):
+    """A small disk for the home of `first_use`, whose commands are forked onto it."""
+    with small_disk(first_use.home.root, 400) as disk:
+        first_use.preexec_fn, first_use.forks = disk.enter, True
+        yield disk
+        first_use.cli("down")
+
+
 @pytest.mark.slow
-def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(first_use):
+def test_a_full_disk_under_postgres_is_one_plain_message_and_loses_nothing(first_use, home_disk):
     """Random bytes, which Postgres can't compress. The second time there is room for a table's, and not the log's."""
     first_use.write({"waits.yaml": simple(approval=True), "large": random.Random(0).randbytes(40 * 2**20)})
     first_use.write({"large.yaml": simple(top={"inputs": "large"})})
-    script = """
-        mission() { "$0" "$@"; }; trap 'mission down' EXIT
-        refused() { mission "$@" 2>> said; echo "$?" >> codes; }
-        fill() { cat /dev/zero > "$MISSION_HOME/ballast"; truncate --size "-$1" "$MISSION_HOME/ballast"; }
-        id=$(mission submit waits.yaml)
-        fill 0; refused submit large.yaml
-        fill 8M; refused submit large.yaml; refused submit large.yaml
-        mission doctor > doctor
-        rm "$MISSION_HOME/ballast"
-        until mission approve "$id" work; do sleep 1; done
-        mission wait "$id" && mission audit "$id" && mission run large.yaml && mission list --json > list
-    """
-    first_use.home.root.mkdir()
-    command = [*small_disk(first_use.home.root, 400), "--die-with-parent", "bash", "-c", script, MISSION]
-    done = subprocess.run(command, cwd=first_use.folder, env=first_use.env, capture_output=True, text=True, timeout=200)
-    said, codes, doctor, listed = (
-        (first_use.folder / name).read_text() for name in ("said", "codes", "doctor", "list")
-    )
-    assert codes.split() == ["4"] * 3 and ["free some" in line for line in said.splitlines()] == [True] * 3, said
+
+    def require_refusal():
+        (said,) = first_use.cli("submit", "large.yaml", code=4).stderr.splitlines()
+        assert "free some" in said
+
+    mission_id = first_use.cli("submit", "waits.yaml").stdout.strip()
+    home_disk.fill(0)
+    # A real interpreter could add to the message as it exits.
+    first_use.forks = False
+    require_refusal()
+    first_use.forks = True
+    home_disk.fill(8 * 2**20)
+    require_refusal()
+    require_refusal()
+    doctor = first_use.cli("doctor", code=None).stdout
     assert "MB left" in doctor and "sysctl" not in doctor
-    assert [each["outcome"] for each in json.loads(listed)] == ["verified"] * 2, done.stderr
+
+    (home_disk.path / "ballast").unlink()
+    eventually(lambda: first_use.cli("approve", mission_id, "work", code=None).returncode == 0)
+    for words in (["wait", mission_id], ["audit", mission_id], ["run", "large.yaml"]):
+        first_use.cli(*words)
+    assert [each["outcome"] for each in json.loads(first_use.cli("list", "--json").stdout)] == ["verified"] * 2
 
 
 def test_a_disk_too_small_for_a_database_says_so(first_use):
-    first_use.home.root.mkdir()
-    command = [*small_disk(first_use.home.root), MISSION, "list"]
-    done = subprocess.run(command, env=first_use.env | {"MISSION_IDLE_SECONDS": "1"}, capture_output=True, text=True)
-    assert (done.returncode, done.stderr.count("\n")) == (4, 1) and "MB left; free some room" in done.stderr
+    with small_disk(first_use.home.root) as disk:
+        first_use.preexec_fn = disk.enter
+        said = first_use.cli("list", code=4, MISSION_IDLE_SECONDS="1").stderr
+    assert said.count("\n") == 1 and "MB left; free some room" in said
 
 
 def test_too_many_tasks_are_refused(project):

@@ -1,0 +1,51 @@
+"""A disk that a test can fill."""
+
+import ctypes
+import os
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mission.local import programs
+from mission.system.linux import die_with_parent
+
+
+class SmallDisk(NamedTuple):
+    """A tmpfs in the mount namespace of the process `holder`. The test itself reaches it at `path`."""
+
+    holder: int
+    path: Path
+
+    def enter(self):
+        """Move this process to where the disk is mounted. Give it as a command's `preexec_fn`."""
+        folder = Path.cwd()
+        # Only for a user who isn't root has bubblewrap made a user namespace.
+        for kind in ("user", "mnt"):
+            theirs = Path(f"/proc/{self.holder}/ns/{kind}")
+            if not theirs.samefile(f"/proc/self/ns/{kind}"):
+                with theirs.open("rb") as namespace:
+                    assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0, f"can't join {theirs}"
+        os.chdir(folder)
+        die_with_parent()
+
+    def fill(self, spare_bytes):
+        """Take all the room but `spare_bytes` with the file `ballast`."""
+        with (self.path / "ballast").open("ab", buffering=0) as ballast:
+            with suppress(OSError):
+                while True:
+                    ballast.write(bytes(2**20))
+            ballast.truncate(ballast.tell() - spare_bytes)
+
+
+@contextmanager
+def small_disk(folder, megabytes=16):
+    folder.mkdir()
+    mounts = ["--dev-bind", "/", "/", "--size", str(megabytes * 2**20), "--tmpfs", folder]
+    command = [programs.ensure("bwrap"), *mounts, "--die-with-parent", "sh", "-c", "echo $$; exec cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        holder = int(process.stdout.readline())
+        try:
+            yield SmallDisk(holder, Path(f"/proc/{holder}/root{folder}"))
+        finally:
+            process.kill()
