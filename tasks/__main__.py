@@ -28,10 +28,9 @@ def start(role: str, options: dict[str, Any]) -> None:
 
         return run_flower(settings, **options)
     if role in ("doctor", "probe"):
-        from tasks import diagnostics
+        from tasks.diagnostics import diagnose
 
-        found = diagnostics.doctor(settings) if role == "doctor" else diagnostics.probe(settings, json.load(sys.stdin))
-        return print(canonical(found))
+        return print(canonical(diagnose(settings, json.load(sys.stdin) if role == "probe" else None)))
 
     from tasks.runtime import Runtime
 

@@ -108,8 +108,7 @@ def policy(members: list[Member]) -> Policy | None:
     schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
     live = [member for member in schedulers if member.present]
     chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
-    policies = [member.policy for member in chosen if member.policy]
-    if not policies:
+    if not (policies := [member.policy for member in chosen if member.policy]):
         return None
     asking = [each.approval_from for each in policies if each.approval_from != "never"]
     agreed = all(each.auto_apply == policies[0].auto_apply for each in policies)

@@ -58,11 +58,6 @@ class Check(_CheckKeys):
         return given
 
     @property
-    def kind_keys(self) -> list[str]:
-        """The kinds that it names. Admission refuses a check that doesn't name exactly one."""
-        return [key for key in CHECK_KINDS if self.__dict__[key] is not None]
-
-    @property
     def kind(self) -> CheckKind[Any]:
         for key, kind in CHECK_KINDS.items():
             if (value := self.__dict__[key]) is not None:
@@ -107,11 +102,6 @@ class Task(_TaskKeys):
     priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
     approval: bool = False
     idempotent: bool = False
-
-    @property
-    def kind_keys(self) -> list[str]:
-        """The kinds that it names. Admission refuses a task that doesn't name exactly one."""
-        return [key for key in TASK_KINDS if self.__dict__[key] is not None]
 
     @property
     def kind(self) -> TaskKind[Any]:

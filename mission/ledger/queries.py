@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any
 
 from sqlalchemy import Subquery
 from sqlmodel import Text, and_, case, cast, col, desc, exists, func, or_, select, tuple_
@@ -22,14 +22,6 @@ LARGEST_EVENT_READ_BYTES = 2**21
 
 event = Events.__table__.c
 EVENT_COLUMNS = {name: event[name] for name in StoredEvent._fields}
-
-
-class TaskSummary(NamedTuple):
-    id: str
-    status: str
-    attempts: int
-    pool: str | None
-    cause: str | None
 
 
 def resolve(session: LedgerSession, prefix: str) -> str:
@@ -126,17 +118,15 @@ def task_counts_by_group(session: LedgerSession, mission: MissionRow) -> dict[st
     return counts
 
 
-def tasks(
-    session: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int
-) -> list[TaskSummary]:
+def tasks(session: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int) -> Sequence[Any]:
     """List the tasks that match. Those that have failed, wait or are under way come first."""
     task = _planned_tasks(mission).c
-    query = select_many(task.id, task.shown, task.attempts, task.pool, task.cause)
+    query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause)
     query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
     if status:
         query = query.where(task.shown == status)
     order = [task.status != "failed", task.blocker.is_(None), task.status != "claimed", task.status == "done"]
-    return [TaskSummary(*row) for row in session.exec(query.order_by(*order, task.position).offset(skip).limit(most))]
+    return session.exec(query.order_by(*order, task.position).offset(skip).limit(most)).all()
 
 
 def latest_attempts(session: LedgerSession, mission_id: str, most: int) -> Sequence[AttemptRow]:

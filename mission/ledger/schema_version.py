@@ -37,17 +37,13 @@ def migrate(ledger: Ledger) -> None:
         found = _stored_revision(session)
     with ledger.transaction() as session:
         if found is None or found < REVISION:
-            _upgrade(session)
+            # Alembic is slow to import, and nearly every start finds nothing to do.
+            from alembic import command
+            from alembic.config import Config
+
+            session.lock("migration")
+            session.connection().execute(CreateSchema(SCHEMA, if_not_exists=True))
+            config = Config(attributes={"connection": session.connection()})
+            config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
+            command.upgrade(config, "head")
         require_current(session)
-
-
-def _upgrade(session: LedgerSession) -> None:
-    # Alembic is slow to import, and nearly every start finds nothing to do.
-    from alembic import command
-    from alembic.config import Config
-
-    session.lock("migration")
-    session.connection().execute(CreateSchema(SCHEMA, if_not_exists=True))
-    config = Config(attributes={"connection": session.connection()})
-    config.set_main_option("script_location", str(Path(__file__).parent / "migrations").replace("%", "%%"))
-    command.upgrade(config, "head")

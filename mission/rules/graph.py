@@ -17,11 +17,9 @@ def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str,
     named = {deliverable: name for name, task in tasks.items() for deliverable in task.delivers}
     found = {}
     for name, deliverable in specification.deliverables.items():
-        if deliverable.file is None:
-            if name in named:
-                found[name] = named[name]
-            continue
-        for path in with_parents(deliverable.file):
+        if deliverable.file is None and name in named:
+            found[name] = named[name]
+        for path in with_parents(deliverable.file or ""):
             task, output = outputs.get(path, ("", ""))
             if output.endswith("/") or output == deliverable.file:
                 found[name] = task

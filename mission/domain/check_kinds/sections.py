@@ -10,7 +10,6 @@ from mission.domain.values import Many, Text
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-
 Headings = Annotated[Many[Text], Field(min_length=1)]
 
 

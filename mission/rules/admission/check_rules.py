@@ -21,7 +21,7 @@ def each_check(draft: Draft) -> Iterator[Fault]:
             yield from _check(check, where, own, [*own, *seen, *shared])
 
     symptom = specification.symptom
-    if symptom and len(symptom.kind_keys) == 1 and (symptom.hidden or not symptom.kind.can_be_symptom):
+    if symptom and len(_kind_keys(symptom)) == 1 and (symptom.hidden or not symptom.kind.can_be_symptom):
         able = ", ".join(key for key, kind in CHECK_KINDS.items() if kind.can_be_symptom)
         yield Fault(("symptom",), "this can't be a symptom", f"use one of {able}, and don't hide it")
     elif symptom:
@@ -42,9 +42,13 @@ def each_check(draft: Draft) -> Iterator[Fault]:
             yield from judge(("tasks", name), task.checks, task.outputs, [*task.files, *needed], task)
 
 
+def _kind_keys(check: Check) -> list[str]:
+    return [key for key in CHECK_KINDS if vars(check)[key] is not None]
+
+
 def _check(check: Check, where: Placement, own: list[str], seen: list[str]) -> Iterator[Fault]:
     """Judge one check. `own` are the paths that it is about, and `seen` are all those in its folder."""
-    place, kind, keys = where.place, check.kind, check.kind_keys
+    place, kind, keys = where.place, check.kind, _kind_keys(check)
     if len(keys) != 1:
         problem = f"it has {' and '.join(f'`{key}`' for key in keys)}" if keys else "it is empty"
         yield Fault(place, problem, f"give each check, on its own `-` line, one of {', '.join(CHECK_KINDS)}")

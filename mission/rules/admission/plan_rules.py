@@ -62,7 +62,7 @@ def each_task(draft: Draft) -> Iterator[Fault]:
 
 
 def _kind(place: Place, task: Task, rules_version: int) -> Iterator[Fault]:
-    kind, keys = task.kind, task.kind_keys
+    kind, keys = task.kind, [key for key in TASK_KINDS if vars(task)[key] is not None]
     if len(keys) != 1:
         problem = f"it has both {' and '.join(f'`{key}`' for key in keys)}" if keys else "nothing does its work"
         yield Fault(place, problem, f"give it exactly one of {', '.join(TASK_KINDS)}")
