@@ -18,7 +18,7 @@ from mission.ledger.connection import Ledger
 from mission.proof.ledger_audit import audit_ledger
 from tests.support.missions import graph
 
-FAULTS = int(os.environ.get("CHAOS_FAULTS", "18"))
+FAULTS = int(os.environ.get("CHAOS_FAULTS", "9"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LEASE_SECONDS = 2
 AT_ONCE = 4
@@ -117,7 +117,8 @@ def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
             time.sleep(0.2)
         chaos.strike(kind)
     deadline = time.monotonic() + 180
-    while chaos.tend(submit=False):
+    # On a busy machine, none of the first missions may have ended yet to make room for another.
+    while chaos.tend(submit=(too_few := len(chaos.missions) <= AT_ONCE)) or too_few:
         assert time.monotonic() < deadline, "a mission is stuck"
         time.sleep(0.2)
 

@@ -84,16 +84,18 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
         text = text.replace("@postgres:5432", f"@127.0.0.1:{ports['postgres']}")
         return fleet.env | json.loads(text.replace("@redis:6379", f"@127.0.0.1:{ports['redis']}"))
 
-    def command(service):
-        swaps = {"mission": MISSION, "0.0.0.0": "127.0.0.1", "5555": str(ports["flower"]), "8700": str(ports["web"])}
-        return [swaps.get(word, word) for word in services[service]["command"]]
+    def arguments(service):
+        program, *words = services[service]["command"]
+        assert program == "mission"
+        swaps = {"0.0.0.0": "127.0.0.1", "5555": str(ports["flower"]), "8700": str(ports["web"])}
+        return [swaps.get(word, word) for word in words]
 
     eventually(lambda: connects(environment("migrate")["MISSION_DATABASE_URL"]))
-    subprocess.run(command("migrate"), env=environment("migrate"), check=True)
+    fleet.cli(*arguments("migrate"), **environment("migrate"))
     health = services["worker"]["healthcheck"]["test"][1].replace("$$", "$").replace("mission", MISSION, 1)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 1
     for service in ("scheduler", "verifier", "worker", "flower", "web"):
-        fleet.launch_program(service, command(service), environment(service))
+        fleet.launch_command(service, arguments(service), environment(service))
     eventually(lambda: fleet.cli("workers", **environment("cli")).stdout.count("present") == 3)
     assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 0
     fleet.cli("run", ROOT / "examples/weather/mission.yaml", **environment("cli"))
@@ -133,7 +135,7 @@ server_round_robin = 1
     fleet.env["MISSION_DATABASE_URL"] = fleet.url("mission_operator")
     eventually(lambda: connects(fleet.url()))
     fleet.cli("migrate", MISSION_DATABASE_URL=fleet.url())
-    roles = [*fleet.start_all(), fleet.start("scheduler")]
+    roles = [*fleet.start_all("--concurrency", 4), fleet.start("scheduler")]
     status = fleet.run(graph({f"t{n}": {"uses": "write"} for n in range(30)}))
     assert status.outcome == "verified"
     fleet.cli("audit", status.id)

@@ -56,13 +56,11 @@ def test_the_references_mission_is_valid(project):
 def test_the_python_pages_examples_run(isolated):
     program, plugins, test = blocks("docs/python.md", "python")
     shutil.copytree(ROOT / "examples", isolated.folder / "examples")
-    isolated.file(*blocks("docs/python.md", "yaml"), {"plugins.py": plugins})
+    isolated.file(*blocks("docs/python.md", "yaml"), {"plugins.py": plugins, "program.py": program})
     subprocess.run([sys.executable, "-c", test], cwd=isolated.folder, env=isolated.env, check=True)
     isolated.env["MISSION_PLUGINS"] = "plugins.py"
     isolated.cli("run", "mission.yaml")
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=isolated.folder, env=isolated.env).startswith(
-        b"verified"
-    )
+    assert isolated.python("program.py").startswith("verified")
 
 
 def test_the_operators_example_file_loads(tmp_path):
@@ -97,7 +95,7 @@ def test_a_new_kind_is_one_file_and_one_line(isolated, tmp_path):
     for kinds, line in zip(("check_kinds", "task_kinds"), blocks("docs/contributing.md", "text"), strict=True):
         registry = copy / "mission/domain" / kinds / "__init__.py"
         registry.write_text(registry.read_text().replace("REGISTERED = (\n", f"REGISTERED = (\n{line}"))
-    isolated.env |= {"PYTHONPATH": str(copy), "PYTEST_ADDOPTS": ""}
+    isolated.env |= {"PYTHONPATH": str(copy), "PYTEST_ADDOPTS": "--disable-plugin-autoload"}
 
     def mission_command(*arguments):
         return subprocess.run(

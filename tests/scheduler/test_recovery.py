@@ -121,7 +121,7 @@ def test_short_tasks_do_not_wait_behind_a_long_one(fleet, tmp_path):
 
 def test_two_schedulers_and_forked_slots_start_each_task_once(fleet):
     (fleet.folder.parent / "celerybeat-schedule").write_text("corrupt")
-    roles = [*fleet.start_all(), fleet.start("scheduler")]
+    roles = [*fleet.start_all("--concurrency", 4), fleet.start("scheduler")]
     status = fleet.run(graph({f"t{n}": {"uses": "write", "with": {"seconds": 0.05}} for n in range(40)}))
     assert status.outcome == "verified"
     assert len(fleet.events(status.id, "task-claimed")) == len(fleet.events(status.id, "task-started")) == 40

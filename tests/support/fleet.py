@@ -20,6 +20,9 @@ from tests.support.paths import MISSION, PLUGINS
 from tests.support.project import Project
 from tests.support.waiting import eventually
 
+# Unless a test asks for more. Each slot is a process that has to start, and to open its own connections.
+WORKER_SLOTS = 2
+
 
 @cache
 def role_command(*arguments):
@@ -99,9 +102,15 @@ class Fleet(Project):
         env = self.env | {"MISSION_DATABASE_URL": self.url(f"mission_{name}")}
         env |= {key: str(value) for key, value in variables.items()}
         words = [name, *map(str, arguments)]
+        if name == "worker" and "--concurrency" not in words:
+            words += ["--concurrency", str(WORKER_SLOTS)]
         if prefix or not self.forks:
             return self.launch_program(name, [*prefix, MISSION, *words], env)
         return self._keep(name, partial(ForkedProcess, *role_command(*words), env=env, preexec_fn=preexec_fn))
+
+    def launch_command(self, name, arguments, env):
+        """Fork any `mission` command with just these variables, to be killed with the fleet."""
+        return self._keep(name, partial(ForkedProcess, "mission", arguments, env=env))
 
     def launch_program(self, name, command, env=None):
         """Start any program, to be killed with the fleet."""

@@ -9,3 +9,7 @@ gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+def pytest_sessionfinish():
+    gc.freeze()

@@ -105,16 +105,19 @@ def test_a_priority_is_seen_behind_more_missions_than_a_round_looks_at(fleet, tm
     assert "urgent" in (tmp_path / "calls").read_text().split()[:3]
 
 
+def reported(fleet):
+    return fleet.sql("SELECT count(*) FROM mission.attempts WHERE status = 'reported'")[0][0]
+
+
 def test_a_mission_runs_only_so_far_ahead_of_its_verdicts(fleet):
     fleet.wait_until_registered(fleet.launch("scheduler"), fleet.launch("worker", "--concurrency", 1))
     mission = simple()
     mission_id = fleet.submit(mission | {"tasks": mission["tasks"] | {f"t{n}": QUICK for n in range(200)}})
     # As if its tasks were known to be short.
     fleet.sql("UPDATE mission.missions SET batch_size = 16")
-    reported = "SELECT count(*) FROM mission.attempts WHERE status = 'reported'"
-    eventually(lambda: fleet.sql(reported)[0][0] >= 128)
+    eventually(lambda: reported(fleet) >= 128)
     time.sleep(3)
-    assert fleet.sql(reported)[0][0] < 128 + 16
+    assert reported(fleet) < 128 + 16
     fleet.start("verifier")
     assert fleet.wait(mission_id).outcome == "verified"
 
@@ -175,7 +178,7 @@ def test_a_small_missions_report_is_not_queued_behind_a_large_ones(fleet, tmp_pa
     mission = simple()
     wide = {f"t{n}": QUICK | {"checks": [noting("large")]} for n in range(150)}
     large = fleet.submit(mission | {"tasks": mission["tasks"] | wide})
-    eventually(lambda: len(fleet.events(large, "task-reported")) == 151)
+    eventually(lambda: reported(fleet) == 151)
     late = fleet.submit(small(tmp_path / "calls", "small", check=noting("small")))
     fleet.wait_for_task(late, "reported")
     fleet.start("verifier", "--concurrency", 1)

@@ -33,6 +33,8 @@ def test_two_first_commands_share_one_stack_beside_the_users_own_modules(first_u
     first_use.file(simple(checks=[{"plugin": "says_ok"}]))
     racing = [first_use.spawn("run", "mission.yaml", "--json") for _ in range(2)]
     assert [json.loads(process.communicate()[0])["outcome"] for process in racing] == ["verified"] * 2
+    assert "runs commands" in first_use.cli("doctor").stdout
+    first_use.forks = True
     assert len(first_use.cli("list").stdout.splitlines()) == 2
 
     running = pids(first_use)
@@ -40,7 +42,6 @@ def test_two_first_commands_share_one_stack_beside_the_users_own_modules(first_u
     tree = psutil.Process(running["supervisor"]).children(recursive=True)
     assert not [connection for process in tree for connection in process.net_connections("inet")]
     assert first_use.home.sockets.stat().st_mode & 0o777 == 0o700
-    assert "runs commands" in first_use.cli("doctor").stdout
     first_use.cli("down")
     eventually(lambda: not any(process.is_running() and process.status() != "zombie" for process in tree))
     assert "not running" in first_use.cli("down").stderr

@@ -20,6 +20,9 @@ MOST_SEEDS = 500
 STEPS = 60
 START = datetime(2020, 1, 1, tzinfo=UTC)
 
+# On one pytest-xdist worker, the second test finds the first one's histories in the cache.
+pytestmark = pytest.mark.xdist_group("simulation")
+
 # The promises mean little unless the runs get this far.
 EVERY_FLAVOR_REACHES = {
     *("completed", "cancelled", "failed", "a stale token", "a stale epoch", "a refused command"),
