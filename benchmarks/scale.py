@@ -22,11 +22,11 @@ sys.path.insert(0, str(CONTENDERS))
 
 import with_mission  # noqa: E402
 import workload  # noqa: E402
-from mission.ledger.locks import NUMBERS, SPACE  # noqa: E402
 
 from mission import Client  # noqa: E402
 from mission.broker import Broker  # noqa: E402
 from mission.ledger.connection import Ledger  # noqa: E402
+from mission.ledger.sql_session import LOCK_NUMBERS, LOCK_SPACE  # noqa: E402
 from mission.local import control, programs  # noqa: E402
 from mission.local.home import Home  # noqa: E402
 from scheduler.coordinator import Coordinator  # noqa: E402
@@ -124,7 +124,8 @@ def locks(client: Client) -> str:
     """Milliseconds for each task that its mission's lock and the dispatch lock are held, by looking every 10 ms."""
     held = f"""
         SELECT EXISTS (SELECT FROM pg_locks JOIN mission.missions m ON transactionid = m.xmax WHERE granted),
-               EXISTS (SELECT FROM pg_locks WHERE (classid, objid) = ({SPACE}, {NUMBERS["dispatch"]}) AND granted)
+               EXISTS (SELECT FROM pg_locks WHERE (classid, objid) = ({LOCK_SPACE}, {LOCK_NUMBERS["dispatch"]})
+                       AND granted)
     """
     lines = []
     for name, graph in (("chain", workload.chain(500)), ("fan", workload.fan(5000))):
