@@ -18,6 +18,7 @@ from mission.domain.values import Authority, Count, Data, FileModel, Level, Many
 from mission.errors import Place
 
 Intent = Literal["produce", "explain", "assess", "diagnose", "change"]
+Prove = Literal["must-pass", "new-tests", "no-regression"]
 Target = Literal["repository", "project", "service", "runtime"]
 
 READ_ONLY_INTENTS: tuple[Intent, ...] = ("explain", "assess", "diagnose")
@@ -149,8 +150,25 @@ class Budget(FileModel):
 
 class Tests(FileModel):
     run: Text
-    junit: RelativePath
+    junit: RelativePath | None = None
     timeout: Seconds = 3600
+    # The tests and what they stand on. Without it, each ecosystem's usual places.
+    paths: Many[RelativePath] = []
+    reruns: Annotated[int, Field(ge=0, le=20)] = 2
+
+
+class Setup(FileModel):
+    run: Text
+    again_if: Many[RelativePath] = []
+
+
+def _tests_from_command(given: Any) -> Any:
+    return {"run": given} if isinstance(given, str) else given
+
+
+def _setup_from_mapping(given: Any) -> Any:
+    """Validate a mapping at once, so that a fault in it is not also reported as a fault of the other form."""
+    return Setup.model_validate(given) if isinstance(given, dict) else given
 
 
 class Repository(FileModel):
@@ -158,8 +176,11 @@ class Repository(FileModel):
 
     path: RelativePath = "./"
     ref: Text = "HEAD"
-    setup: Text | None = None
-    tests: Tests | None = None
+    setup: Annotated[Text | Setup | None, BeforeValidator(_setup_from_mapping)] = None
+    tests: Annotated[Tests | None, BeforeValidator(_tests_from_command, Text | Tests | None)] = None
+    prove: Annotated[Prove, BeforeValidator(lowered)] = "must-pass"
+    # Without it, an altered expectation is put to the operator, and any other exception fails the attempt.
+    exceptions: Annotated[Literal["fail", "ask"], BeforeValidator(lowered)] | None = None
     must_pass: Many[Text] = []
     protect: Many[RelativePath] = []
     allow: Many[RelativePath] = []
@@ -168,6 +189,15 @@ class Repository(FileModel):
     @property
     def authority(self) -> Level:
         return APPLY_AUTHORITY[self.apply]
+
+    @property
+    def setup_command(self) -> str | None:
+        return self.setup.run if isinstance(self.setup, Setup) else self.setup
+
+    @property
+    def again_if(self) -> list[str]:
+        """The files whose change calls for `setup` to run on the changed tree."""
+        return self.setup.again_if if isinstance(self.setup, Setup) else []
 
 
 class Specification(FileModel):

@@ -222,7 +222,7 @@ def _installed_modules() -> set[str]:
 
 def _scripts(repository: Repository) -> Iterable[str]:
     """Yield each path that the commands for `tests` and `setup` may name."""
-    commands = f"{repository.tests.run if repository.tests else ''}\n{repository.setup or ''}"
+    commands = f"{repository.tests.run if repository.tests else ''}\n{repository.setup_command or ''}"
     for word in re.findall(r"[\w./+@-]+", commands):
         yield posixpath.normpath(word)
     for quoted in re.findall(r"\"([^\"]+)\"|'([^']+)'", commands):

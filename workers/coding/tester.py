@@ -154,6 +154,7 @@ def _run_suite_once(context: BaseJobContext, patches: Patches) -> SuiteResults:
 
 def _run_suite(context: BaseJobContext, tests: Tests, cached: Path) -> None:
     log, code = context.output, 0
+    assert tests.junit
     with worktree.checked_out(context, cleared=[tests.junit]) as (folder, _):
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)
         try:

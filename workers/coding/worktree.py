@@ -69,7 +69,7 @@ def checked_out(
                 raise TreeError("what `setup` made could not be copied; is the disk full?")
         start_tree = _check_out(repo, folder.work)
         excluded.update(_clear(folder.work, path) for path in [*files, *cleared])
-        if repository.tests:
+        if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.
             excluded.add(without_slash(repository.tests.junit))
         scratch.add_files(folder, files, sandboxed)
@@ -111,10 +111,10 @@ def _clear(work: Path, path: str) -> str:
 def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
     """Yield the folder that holds what `setup` made. A verifier runs it for itself, and trusts no worker's copy."""
     base, repository = context.mission.request.base, context.mission.request.specification.repository
-    if not (base and repository and repository.setup):
+    if not (base and repository and (command := repository.setup_command)):
         yield None
         return
-    key, build = digest([base.commit, base.private, repository.setup]), partial(_run_setup, context, repository.setup)
+    key, build = digest([base.commit, base.private, command]), partial(_run_setup, context, command)
     with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
         yield setup
 

@@ -53,7 +53,7 @@ def of_specification(draft: Draft) -> Iterator[Fault]:
             yield Fault((*place, "allow", index), f"`{path}` leaves the repository", FROM_THE_TOP)
         elif path.endswith("/") or "*" in path:
             yield Fault((*place, "allow", index), f"`{path}` is not one file", "name each file that may change")
-    if repository.tests and (escapes(junit := repository.tests.junit) or junit == "./"):
+    if repository.tests and (junit := repository.tests.junit) and (escapes(junit) or junit == "./"):
         yield Fault((*place, "tests", "junit"), f"`{junit}` is not inside the repository", FROM_THE_TOP)
     if repository.must_pass and not repository.tests:
         yield Fault((*place, "must_pass"), "nothing runs these tests", "add `tests: {run: ..., junit: ...}`")
