@@ -57,7 +57,7 @@ class BaseJobContext:
     # For a check on one attempt, the step that it belongs to.
     step: Step | None = None
     # The patches on which `setup` runs. There are some only once the operator has allowed it.
-    setup_patches: Patches = {}  # noqa: RUF012
+    setup_patches: Patches = {}
 
     def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
         self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup

@@ -18,7 +18,8 @@ from mission.domain.paths import globs, with_parents
 from mission.domain.plans import Patch, Request, Step
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK, SUBMODULE
-from workers.coding.worktree import MOST_BYTES, MOST_FILES, cached_setup, setup_paths
+from workers.coding.setup import cached_setup, setup_paths
+from workers.coding.worktree import MOST_BYTES, MOST_FILES
 from workers.context import BaseJobContext
 from workers.patched_repo import Edit, PatchedRepo
 

@@ -1,35 +1,22 @@
 """Sets up a job's folder from the repository's tree, what `setup` made and the mission's files, and takes its patch."""
 
 import os
-import re
 import stat
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from mission.domain import change
 from mission.domain.paths import with_parents, without_slash
-from mission.domain.values import digest
 from mission.system.git import nul_terminated
+from workers.coding.checkout import check_out
+from workers.coding.setup import cached_setup, setup_paths
 from workers.context import BaseJobContext
-from workers.interrupt import TimedOut
-from workers.output_log import Log, readable
-from workers.patched_repo import PatchedRepo, TreeError, init_git
-from workers.sandbox.host_view import mount_hint
+from workers.patched_repo import PatchedRepo, TreeError
 from workers.scratch import Folder, remove
 
-MOST_SETUPS_KEPT = 8
-SETUP_SECONDS = 3600
-# How this host reaches its package registries. Nothing under a home folder, which is where tokens are kept.
-REGISTRY_FILES = ("/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc")
-REGISTRY_VARIABLES = re.compile(
-    r"(PIP|UV)_(\w*INDEX(_URL)?|CERT|TRUSTED_HOST)|NPM_CONFIG_REGISTRY|GOPROXY|(HTTPS?|NO)_PROXY"
-    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
-    re.IGNORECASE,
-)
 CACHES = (
     *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),
     *("*.egg-info/", ".coverage", ".coverage.*", "node_modules/", ".nyc_output/", ".eslintcache", ".DS_Store"),
@@ -67,33 +54,13 @@ def checked_out(
             excluded = set(setup_paths(setup))
             if setup and subprocess.run(["cp", "-a", "--reflink=auto", f"{setup}/work/.", folder.work]).returncode:
                 raise TreeError("what `setup` made could not be copied; is the disk full?")
-        start_tree = _check_out(repo, folder.work)
+        start_tree = check_out(repo, folder.work)
         excluded.update(_clear(folder.work, path) for path in [*files, *cleared])
         if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.
             excluded.add(without_slash(repository.tests.junit))
         scratch.add_files(folder, files, sandboxed)
         yield folder, Worktree(repo, start_tree, excluded)
-
-
-def _check_out(repo: PatchedRepo, work: Path) -> str:
-    """Check the tree out, with a `.git` of one commit for the work to look at. The runtime never reads that back."""
-    git, base, tree = repo.git, repo.base, repo.tree
-    if base.private:
-        git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
-        tree = git.line("write-tree")
-    git("checkout-index", "--all", "--force", "--index")
-    commit = base.commit if tree == repo.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
-    task_git = init_git(work / ".git", work, commit)
-    task_git("config", "user.name", base.author[0])
-    task_git("config", "user.email", base.author[1])
-    # It was made by its path on the host, and has to work by its path in the sandbox.
-    task_git("config", "--unset", "core.worktree", ok_codes=(0, 5))
-    objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
-    git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", stdin=objects)
-    task_git("update-ref", "HEAD", commit)
-    (work / ".git/index").write_bytes(Path(git.line("rev-parse", "--git-path", "index")).read_bytes())
-    return tree
 
 
 def _clear(work: Path, path: str) -> str:
@@ -105,52 +72,6 @@ def _clear(work: Path, path: str) -> str:
             return each
     remove(work / path)
     return without_slash(path)
-
-
-@contextmanager
-def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
-    """Yield the folder that holds what `setup` made. A verifier runs it for itself, and trusts no worker's copy."""
-    base, repository = context.mission.request.base, context.mission.request.specification.repository
-    if not (base and repository and (command := repository.setup_command)):
-        yield None
-        return
-    key, build = digest([base.commit, base.private, command]), partial(_run_setup, context, command)
-    with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
-        yield setup
-
-
-def setup_paths(setup: Path | None) -> list[str]:
-    """List the files and folders that `setup` made."""
-    return os.fsdecode((setup / "products").read_bytes()).split("\0")[:-1] if setup else []
-
-
-def _run_setup(context: BaseJobContext, command: str, setup: Path) -> None:
-    """Run `setup` on the base commit, and move the files that it made into the cache."""
-    worker, by_person = context.worker, context.mission.request.author == "person"
-    online = worker.local and by_person if worker.setup_network is None else worker.setup_network
-    environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
-    passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
-    log = Log([*passwords, *worker.masked])
-    sandbox = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ()))
-    options = {"stdout": log.write, "environment": environment, "network": online}
-    with worker.scratch.folder({}, sandboxed=True) as folder, context.repo({}, folder.work) as repo:
-        _check_out(repo, folder.work)
-        try:
-            code = context.run_sandboxed(command, folder, sandbox, seconds=SETUP_SECONDS, **options)
-        except TimedOut:
-            raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
-        if code or folder.work.is_symlink():
-            offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
-            printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
-            raise TreeError(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
-        others = map(without_slash, repo.git.fields("ls-files", "--others", "--directory", "-z"))
-        # Bytecode of the base's sources could be taken for that of the patched ones.
-        kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
-        (setup / "work").mkdir()
-        for path in kept:
-            (setup / "work" / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder.work / path).rename(setup / "work" / path)
-        (setup / "products").write_bytes(nul_terminated(kept))
 
 
 def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
