@@ -7,6 +7,9 @@ from typing import ClassVar
 
 from workers.coding.runners.suite_run import SuiteRun
 
+# A hook sets this variable for the tests. A runner that finds it set was started by a test, and is left alone.
+INSIDE_TESTS = "MISSION_INSIDE_TESTS"
+
 
 @dataclass(frozen=True)
 class RunFolders:
@@ -34,5 +37,9 @@ class Runner:
         raise NotImplementedError
 
     def read(self, folders: RunFolders) -> SuiteRun | None:
-        """Read what was reported, however the command ended. Return None if this runner did not run."""
+        """Read what was reported, however the command ended. Return None if this runner did not run.
+
+        `exit_code` is not 0 only if the failures made the runner exit so, and then they explain the command's code.
+        It may raise BadOutput. The caller shortens the messages, and takes the run's paths out of them.
+        """
         raise NotImplementedError

@@ -6,6 +6,8 @@ from typing import Literal
 Outcome = Literal["passed", "failed", "skipped"]
 # The unit of a build that all the tests stand on.
 EVERYTHING = "*"
+# The name of the one case of a file that was skipped as a whole, or that is a script and declares no test.
+WHOLE_FILE = "(whole file)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +31,8 @@ class Case:
     retried: bool = False
     # Whether it lives in a source file, as a doctest does.
     inline: bool = False
+    # Its `classname.name` in a JUnit report, if it was in one.
+    junit_id: str = ""
 
 
 @dataclass
@@ -38,7 +42,7 @@ class SuiteRun:
     # The runners whose results it holds. With none, the exit code is all that is known.
     runners: list[str] = field(default_factory=list)
     cases: list[Case] = field(default_factory=list)
-    # Each file or unit that could not be loaded or compiled, with the error itself and no traceback.
+    # Each file, folder or unit that could not be loaded or compiled, with the error itself and no traceback.
     unloaded: dict[str, str] = field(default_factory=dict)
     # Why there may be tests that it never reached, such as "timed out after 1h". It follows the words "the suite".
     cut_short: str | None = None
@@ -46,3 +50,7 @@ class SuiteRun:
     exit_code: int = 0
     # The end of what it printed.
     printed: str = ""
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self.unloaded) or any(case.outcome == "failed" for case in self.cases)

@@ -1,0 +1,52 @@
+"""Runs a `tests` command on a few files, in the real sandbox."""
+
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+from pydantic import TypeAdapter
+
+from mission.config.operator_file import Limits
+from mission.domain import mission_file
+from mission.local import programs
+from workers.coding.runners.running import run_suite
+from workers.coding.runners.suite_run import SuiteRun
+from workers.context import BaseJobContext, WorkerContext
+from workers.interrupt import StopSignal
+from workers.output_log import Log
+from workers.sandbox.bubblewrap import Bubblewrap
+from workers.sandbox.host_view import HostView
+from workers.scratch import Scratch
+
+
+def run_tests(command, files, mounts=(), limits=None, **keys):
+    """Return the run. A file's content is text, or a path to link to. `keys` are those of `tests`."""
+    with _job(mounts, limits or Limits()) as context, context.worker.scratch.folder({}, sandboxed=True) as folder:
+        for path, content in files.items():
+            (place := folder.work / path).parent.mkdir(parents=True, exist_ok=True)
+            place.symlink_to(content) if isinstance(content, Path) else place.write_text(content)
+        run = run_suite(context, mission_file.Tests(run=command, **keys), folder, frozenset(files))
+    adapter = TypeAdapter(SuiteRun)
+    assert adapter.validate_json(adapter.dump_json(run)) == run
+    return run
+
+
+def outcomes(run):
+    """Map `file::suite::name` to its outcome."""
+    return {"::".join([case.file, *case.suites, case.name]): case.outcome for case in run.cases}
+
+
+def named(run, name):
+    (case,) = (case for case in run.cases if case.name == name)
+    return case
+
+
+@contextmanager
+def _job(mounts, limits):
+    with tempfile.TemporaryDirectory() as home, ExitStack() as cleanup:
+        scratch = Scratch(Path(home), store=None)
+        sandbox = Bubblewrap(programs.ensure("bwrap"), HostView.of([*map(Path, mounts)], []), scratch, limits)
+        context = BaseJobContext(WorkerContext(scratch, sandbox, None, {}), Log(), StopSignal(), cleanup)
+        context.mission, context.seconds = SimpleNamespace(private=[]), 60
+        yield context
