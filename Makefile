@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test lint bench chaos presets pins
+.PHONY: install demo test lint bench real-fixes chaos presets pins
 
 install: .venv/installed
 
@@ -40,6 +40,10 @@ bench: install .venv/peers/installed
 	.venv/peers/bin/pip install --quiet temporalio==1.38.0 dbos==3.9.0 'celery[redis]==5.7.0'
 	[ -e .venv/peers/temporal/complete ] || $(BIN)/python -m mission.local.programs temporalio-cli "$$PWD/.venv/peers/temporal"
 	touch $@
+
+# LIST names local clones and their fixes, and OPTIONS may narrow the run. `OPTIONS=--help` describes both.
+real-fixes: install
+	$(BIN)/python benchmarks/real_fixes.py $(if $(LIST),"$(LIST)") $(OPTIONS)
 
 chaos: install
 	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py
