@@ -129,9 +129,9 @@ def _parse(folders: RunFolders, call: Call) -> SuiteRun:
             unbuilt[event.package] = event.failed_build or event.package
         else:
             packages[event.package].add(event)
+    # An older Go doesn't say which import is at fault. It is not another package's tests.
+    imports = [line for _, said in sorted(errors.items()) if "_test.go:" not in "".join(said) for line in said]
     for name, cause in unbuilt.items():
-        # An older Go doesn't say which import is at fault.
-        imports = [line for each in sorted(errors) if each for line in errors[each]]
         run.unloaded[name] = _build_error(errors.get(cause, imports)) or "it was not built"
     for name, package in sorted(packages.items()):
         if name not in unbuilt:

@@ -6,10 +6,9 @@ The shim is started by `~/.mavenrc`, which `mvn` and `./mvnw` both read. The sec
 import os
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import PurePosixPath
 
 from workers.coding.runners import junit, shim_calls
@@ -23,7 +22,9 @@ MAVENRC = """\
 [ -n "${{{started}:-}}" ] || exec {shim} {work} "$0" "$@"
 [ ! -f {earlier} ] || . {earlier}
 """
+REPORT = re.compile(r"reports/(?P<unit>[^/]+)/(?P<module>.*/)?[^/]+/[^/]+/TEST-(?P<class>[^/]+)\.xml")
 SUMMARY = re.compile(r"\[(?:INFO|ERROR)\] BUILD (?:SUCCESS|FAILURE)$")
+FAILED_BUILD = re.compile(r"BUILD FAILURE$|\[ERROR\].* -> \[Help \d+\]$")
 FAILED_GOAL = re.compile(r"\[ERROR\] Failed to execute goal (.*?) ?on project (\S+): (.*)")
 CLASS_STARTED = re.compile(r"(?:\[INFO\] |^)Running ([\w.$]+)$")
 CLASS_ENDED = re.compile(r"Tests run: \d+, Failures: .*Time elapsed: .*?(?: in (.+))?$")
@@ -67,36 +68,58 @@ def _parse(folders: RunFolders, call: Call) -> SuiteRun:
     if any(map(FORK_DIED.search, call.lines)):
         run.cut_short = run.cut_short or "lost the JVM that ran its tests"
     failures = list(_failed_goals(call.lines[start:]))
+    failing = {case.unit for case in run.cases if case.outcome == "failed"}
+    failing |= {_unit_of(folders, file) for file in run.unloaded}
     for goal, module, error in failures:
         # A POM's own `testFailureIgnore` overrides the shim's.
-        if not (TEST_PLUGIN.search(goal) and any(c.unit == module and c.outcome == "failed" for c in run.cases)):
+        if not (TEST_PLUGIN.search(goal) and module in failing):
             run.unloaded[module] = error
-    has_failed = call.exit_code or (call.lines and "BUILD FAILURE" in call.lines[start])
-    if has_failed and not failures and not run.cases:
+    # With `--fail-never`, Maven exits with 0 even if it can't read the POM.
+    has_failed = call.exit_code or any(map(FAILED_BUILD.search, call.lines[start:]))
+    is_empty = not (run.cases or run.unloaded)
+    if has_failed and is_empty:
         run.unloaded[EVERYTHING] = _error(call.lines)
     elif has_failed and not failures:
         run.cut_short = run.cut_short or "had Maven fail outside any module"
     elif any(re.search(r"\[INFO\] .* \.* ?SKIPPED$", line) for line in call.lines):
         run.cut_short = run.cut_short or "had Maven skip the modules after one that failed"
-    elif not run.cases and any(map(CLASS_ENDED.search, call.lines)):
+    elif is_empty and any(map(CLASS_ENDED.search, call.lines)):
         run.cut_short = "ran tests that left no XML report in `target/surefire-reports`"
+    elif is_empty and not SUMMARY.search(call.lines[start]):
+        run.cut_short = "ended before maven had finished"
     return replace(run, exit_code=call.exit_code or 0)
 
 
 def _read_reports(folders: RunFolders, call: Call) -> SuiteRun:
-    modules: dict[tuple[str, str], list[bytes]] = defaultdict(list)
-    for path, data in call.files.items():
-        if report := re.fullmatch(r"reports/([^/]+)/(.*/)?[^/]+/[^/]+/[^/]+", path):
-            modules[report[1], report[2] or ""].append(data)
+    @cache
+    def sources(module: str) -> TreeFiles:
+        """Two modules may each have a class of one name."""
+        own = [path for path in folders.paths if path.startswith(f"{module}src/")]
+        return TreeFiles(own or folders.paths, folders.work_inside)
+
     run = SuiteRun()
-    for (unit, folder), reports in modules.items():
-        # Two modules may each have a class of one name.
-        sources = frozenset(path for path in folders.paths if path.startswith(f"{folder}src/")) or folders.paths
-        found = junit.parse_junit(reports, sources, folders.work_inside)
-        run.cases += [replace(case, unit=unit, name=case.name or WHOLE_FILE) for case in found.cases]
-        run.unloaded |= found.unloaded
+    for path, data in call.files.items():
+        if not (report := REPORT.fullmatch(path)):
+            continue
+        found = junit.parse_junit([data], frozenset(), folders.work_inside)
+        files = sources(report["module"] or "")
+        cases = [replace(_placed(case, report["class"], files), unit=report["unit"]) for case in found.cases]
+        # A class whose set-up fails has that one result, and none for its tests.
+        if len(cases) == 1 and cases[0].file and (cases[0].name, cases[0].outcome) == (WHOLE_FILE, "failed"):
+            run.unloaded[cases[0].file] = cases[0].message
+        else:
+            run.cases += cases
         run.cut_short = run.cut_short or found.cut_short
     return run
+
+
+def _placed(case: Case, reported_class: str, files: TreeFiles) -> Case:
+    file, prefix, suites = files.find_dotted(case.prefix)
+    name = WHOLE_FILE if case.name in ("", case.prefix) else case.name
+    if not file and (outer := files.find_dotted(reported_class))[0]:
+        # Newer versions of Surefire put a class's display name in place of its own.
+        file, prefix, suites = outer[0], outer[1], (*outer[2], case.prefix)
+    return replace(case, file=file, suites=suites, name=name, prefix=prefix)
 
 
 def _unended_classes(lines: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ static int runs;
 @Test @Ignore("no database") public void isIgnored() {}
 public static class Inner { @Test public void nested() {} }
 """
+NO_DATA = '@BeforeClass public static void load() { Assert.fail("no data"); } @Test public void unreached() {}'
 STALE = '<testsuite><testcase classname="p.CalcTest" name="stale"/></testsuite>'
 
 
@@ -66,6 +67,7 @@ def test_every_outcome_in_modules_below_the_top(plugins):
         "jvm/calc/pom.xml": pom("calc", parent + needs_days),
         "jvm/calc/target/surefire-reports/TEST-p.OldTest.xml": STALE,
         f"{tests}/CalcTest.java": java("CalcTest", CALC),
+        f"{tests}/DataTest.java": java("DataTest", NO_DATA),
         f"{tests}/ExitTest.java": java("ExitTest", "@Test public void exits() { System.exit(0); }"),
     }
     options = "-q -Dtest='*Test,*Inner' -Dsurefire.runOrder=alphabetical -Dsurefire.rerunFailingTestsCount=1"
@@ -81,8 +83,23 @@ def test_every_outcome_in_modules_below_the_top(plugins):
     fails = named(run, "fails")
     assert (fails.unit, fails.prefix, fails.message) == ("calc", "p.CalcTest", "1 is not 2")
     assert [case.name for case in run.cases if case.retried] == ["isFlaky"]
-    assert list(run.unloaded) == ["the-days"]
+    assert list(run.unloaded) == [f"{tests}/DataTest.java", "the-days"]
     assert "jvm/days/src/test/java/p/CalcTest.java cannot find symbol" in run.unloaded["the-days"]
     assert run.cut_short == "stopped in the middle of `p.ExitTest`"
     assert (run.runners, run.exit_code) == (["maven"], 0)
     assert run.printed.endswith("went on")
+
+
+@pytest.mark.usefixtures("plugins")
+def test_a_broken_pom_is_reported_though_a_wrapper_script_starts_maven():
+    files = {"pom.xml": "<project>", "mvnw": f'exec {optional_program("mvn")} --offline "$@"'}
+    run = run_tests("sh mvnw test", files, [Path("/etc/maven")])
+    assert "Non-readable POM pom.xml" in run.unloaded["*"]
+
+
+def test_a_class_with_a_display_name_is_found_by_its_reports_name():
+    reports = "../maven-runner/calls/1/reports/app/target/surefire-reports"
+    report = '<testsuite><testcase classname="A calculator" name="adds"/></testsuite>'
+    command = f"mkdir -p {reports}; echo '{report}' > {reports}/TEST-p.CalcTest.xml"
+    run = run_tests(command, {"pom.xml": "", "src/test/java/p/CalcTest.java": ""})
+    assert outcomes(run) == {"src/test/java/p/CalcTest.java::A calculator::adds": "passed"}
