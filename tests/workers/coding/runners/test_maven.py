@@ -92,7 +92,7 @@ def test_every_outcome_in_modules_below_the_top(plugins):
 
 @pytest.mark.usefixtures("plugins")
 def test_a_broken_pom_is_reported_though_a_wrapper_script_starts_maven():
-    files = {"pom.xml": "<project>", "mvnw": f'exec {optional_program("mvn")} --offline "$@"'}
+    files = {"pom.xml": "<project>", "mvnw": f'{MVN.replace(" mvn ", " /usr/bin/mvn ")} "$@"'}
     run = run_tests("sh mvnw test", files, [Path("/etc/maven")])
     assert "Non-readable POM pom.xml" in run.unloaded["*"]
 
