@@ -16,7 +16,7 @@ from mission.domain.records import Usage
 from mission.errors import Refused
 from workers.output_log import readable
 from workers.sandbox.interface import Sandbox
-from workers.scratch import Folder
+from workers.scratch import Folder, make_room
 
 Facts = dict[str, Any]
 SCALES = {"": 1, "k": 1000, "M": 10**6}
@@ -52,6 +52,8 @@ class InstalledAgent:
         """Write the prompt, and the preset's settings in the home folder."""
         files = {"prompt": briefing} | {f"home/{path}": text for path, text in self.preset.home.items()}
         for path, text in files.items():
+            # `setup` may have left a link there.
+            make_room(folder.root, path)
             (folder.root / path).parent.mkdir(parents=True, exist_ok=True)
             (folder.root / path).write_text(text, encoding="utf-8", errors="backslashreplace")
 

@@ -1,5 +1,6 @@
 """A base commit with patches applied, in a git folder of the runtime's own that no sandbox ever sees."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from mission.domain.records import Changed
 from mission.system.git import ABSENT, LINK, Git, GitError
 from workers.interrupt import StopSignal
 from workers.scratch import Scratch
+from workers.subfolder import inherited_lines, nested
 
-# These outrank any .gitattributes, so the bytes in a folder are exactly those in its tree.
-RAW_ATTRIBUTES = "* -text -ident -filter -working-tree-encoding !diff !merge\n"
+# These outrank any .gitattributes, so the bytes in a folder are exactly those in its tree. No filter runs either, as
+# only git's settings could define one.
+RAW_ATTRIBUTES = "* -text -ident -working-tree-encoding !diff !merge\n"
 MOST_BASES_KEPT = 8
 
 
@@ -51,6 +54,10 @@ class PatchedRepo:
     tree: str
 
     def apply(self, scratch: Scratch, patches: Patches) -> None:
+        # A patch's paths start from the repository's top, so that `git apply` takes it there.
+        subfolder = self.base.subfolder if patches else ""
+        if subfolder:
+            self.git("read-tree", nested(self.git, self.git.line("write-tree"), subfolder))
         for patch, blob in patches.items():
             try:
                 if blob.size:
@@ -60,6 +67,11 @@ class PatchedRepo:
                 whose = "the change" if patch.path == change.COMBINED else f"the patch of `{patch.task}`"
                 where = ", ".join(sorted(clashes)) or f"these files:\n{error}"
                 raise TreeError(f"{whose} conflicts with another task's in {where}") from None
+        if subfolder:
+            paths = self.git.fields("ls-files", "-z")
+            if outside := next((path for path in paths if not path.startswith(subfolder)), None):
+                raise TreeError(f"`{outside}` is outside `{subfolder}`, the folder that this mission works on")
+            self.git("read-tree", self.git.line("write-tree", f"--prefix={subfolder}") if paths else "--empty")
         if patches:
             self.tree = self.git.line("write-tree")
 
@@ -73,24 +85,29 @@ class PatchedRepo:
         return found
 
     def changed(self, since: str) -> Changed:
-        """Count each file's changed lines. A binary file or a link has no count."""
+        """Count each file's changed lines, by its path from the repository's top. A binary or a link has no count."""
         counts = {}
         for entry in self.git.fields("diff-tree", "-r", "-z", "--numstat", since, self.tree):
             added, removed, path = entry.split("\t", 2)
             counts[path] = None if added == "-" else int(added) + int(removed)
-        return counts | {path: None for e in self.edits(since) if LINK in (e.mode, e.old_mode) for path in e.paths}
+        counts |= {path: None for e in self.edits(since) if LINK in (e.mode, e.old_mode) for path in e.paths}
+        return {self.base.subfolder + path: count for path, count in counts.items()}
 
     def write_patch(self, since: str, target: Path) -> None:
+        trees = [nested(self.git, tree, self.base.subfolder) for tree in (since, self.tree)]
         with target.open("wb") as file:
-            self.git("diff-tree", "-p", "-M", "--binary", "--full-index", since, self.tree, stdout=file)
+            self.git("diff-tree", "-p", "-M", "--binary", "--full-index", *trees, stdout=file)
 
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob) if blob.strip("0") else b""
 
     def read_file(self, path: str) -> bytes | None:
         """Return a plain file of the tree, or None if there is none at that path."""
-        facts, _, name = next(iter(self.git.fields("ls-tree", "-z", self.tree, "--", path)), "").partition("\t")
-        return self.read(facts.split()[2]) if facts.startswith("100") and name == path else None
+        for tree in filter(None, [self.base.linked_tree, self.tree]):
+            facts, _, name = next(iter(self.git.fields("ls-tree", "-z", tree, "--", path)), "").partition("\t")
+            if facts.startswith("100") and name == path:
+                return self.read(facts.split()[2])
+        return None
 
     def added(self, edit: Edit) -> bytes:
         """Return the lines that the file did not have before."""
@@ -123,8 +140,12 @@ def open_patched(
     ):
         git = init_git(own.root / "git", work or own.work, base.commit)
         (own.root / "git/objects/info/alternates").write_bytes(bytes(unpacked / "git/objects") + b"\n")
-        git("read-tree", base.commit)
-        tree = git.line("rev-parse", f"{base.commit}^{{tree}}")
+        tree = git.line("rev-parse", f"{base.commit}:{base.subfolder}")
+        git("read-tree", tree)
+        ignored = inherited_lines(git, base.commit, base.subfolder, ".gitignore")
+        attributes = inherited_lines(git, base.commit, base.subfolder, ".gitattributes")
+        (own.root / "git/info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
+        (own.root / "git/info/attributes").write_bytes(os.fsencode("\n".join([*attributes, RAW_ATTRIBUTES])))
         repo = PatchedRepo(base, git, tree, tree)
         repo.apply(scratch, patches)
         yield repo

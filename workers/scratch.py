@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 from mission import artifacts
+from mission.domain.paths import with_parents, without_slash
 from mission.domain.records import Blob, Files
 from workers.interrupt import Stopped, StopSignal
 
@@ -34,6 +35,8 @@ class Folder:
     root: Path
     # Large files that a sandbox mounts from the cache, by their paths in `work`.
     mounted: dict[str, Path] = field(default_factory=dict)
+    # Folders that it mounts likewise, by their paths in `home`.
+    mounted_in_home: dict[str, Path] = field(default_factory=dict)
 
     @cached_property
     def work(self) -> Path:
@@ -188,6 +191,24 @@ def _locked(path: Path, how: int) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def make_room(top: Path, path: str) -> str:
+    """Clear a path in a folder, never following a link there. Returns the path that had to give way."""
+    for each in reversed(list(with_parents(path))):
+        place = top / each
+        if place.is_symlink() or place.is_file():
+            place.unlink()
+            return each
+    remove(top / path)
+    return without_slash(path)
+
+
+def delete_inside(top: Path, path: str) -> None:
+    """Delete a file or folder if it is there, and no link leads to it."""
+    parent = (top.resolve() / path).parent
+    if parent.is_dir() and parent.resolve() == parent:
+        make_room(parent, Path(path).name)
 
 
 def remove(path: Path) -> None:

@@ -9,6 +9,15 @@ from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Re
 from mission.domain.values import Frozen
 
 
+class Tag(Frozen):
+    """A tag from which `git describe` may name the base."""
+
+    name: str
+    # How many commits the base has that the tag has not.
+    distance: int
+    annotated: bool
+
+
 class BaseCommit(Frozen):
     """A repository's `ref` as it stood at intake."""
 
@@ -23,6 +32,11 @@ class BaseCommit(Frozen):
     # The repository's own git folder, where it lies outside `location`.
     git_folder: str | None = None
     author: tuple[str, str]
+    tags: list[Tag] = []
+    # A tree in the pack with what the commit only points to: the files of its submodules, and those kept in Git LFS.
+    linked_tree: str | None = None
+    # The one folder of `location` that the mission works on, ending in `/`. Every other path here starts from it.
+    subfolder: str = ""
 
 
 class Request(Frozen):

@@ -10,10 +10,10 @@ from mission.domain.mission_file import Repository
 from mission.domain.plans import BaseCommit
 from mission.domain.text import suggestion
 from mission.errors import Fault, Invalid
-from mission.system.git import SUBMODULE, Git, GitError
+from mission.intake.base_pack import CannotPack, write_pack
+from mission.intake.base_tags import nearest_tags
+from mission.system.git import Git, GitError
 
-MOST_FILES = 500_000
-MOST_BYTES = 4 * 2**30
 DEFAULT_AUTHOR = ("Mission", "mission@localhost")
 
 log = logging.getLogger(__name__)
@@ -31,32 +31,45 @@ def pin(
     try:
         git_folder = Path(git.line("rev-parse", "--path-format=absolute", "--git-common-dir")).resolve()
         top = git_folder if _is_bare(git) else Path(git.line("rev-parse", "--show-toplevel")).resolve()
-        if top != location:
-            raise _fault("path", f"{location} is a folder inside the repository {top}", "name the repository's top")
+        subfolder = _subfolder(repository, location, top, confined and not top.is_relative_to(folder.resolve()))
+        git = Git.with_user_config(top)
         commit, branch = _resolve(git, repository)
-        paths = _list_files(git, commit)
-        with pack.open("wb") as file:
-            objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
-            # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
-            git("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", stdin=objects, stdout=file)
-        blob = describe(pack)
+        paths, linked_tree = write_pack(git, commit, subfolder, pack)
+        blob, tags = describe(pack), nearest_tags(git, commit)
         name, email = (git.line("config", "--get", f"user.{key}", ok_codes=(0, 1)) for key in ("name", "email"))
+    except CannotPack as error:
+        raise _fault("path", *error.args) from None
     except GitError as error:
         raise _fault("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
     inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
     return BaseCommit(
         commit=commit,
         pack=blob,
-        location=str(location),
+        location=str(top),
         branch=branch,
         private=sorted(inside & paths),
-        git_folder=None if git_folder.is_relative_to(location) else str(git_folder),
+        git_folder=None if git_folder.is_relative_to(top) else str(git_folder),
         author=(name, email) if name and email and (name + email).isprintable() else DEFAULT_AUTHOR,
+        tags=tags,
+        linked_tree=linked_tree,
+        subfolder=subfolder,
     )
 
 
 def _fault(key: str, problem: str, remedy: str) -> Invalid:
     return Invalid([Fault(("repository", key), problem, remedy)])
+
+
+def _subfolder(repository: Repository, location: Path, top: Path, out_of_bounds: bool) -> str:
+    if location == top:
+        return ""
+    problem = f"{location} is a folder inside the repository {top}"
+    if out_of_bounds or not location.is_relative_to(top):
+        raise _fault("path", problem, "name the repository's top")
+    # A mission file that is only kept in a folder must not narrow its mission unasked.
+    if "path" not in repository.model_fields_set:
+        raise _fault("path", problem, "name the repository's top, or say `path: .` to work on this folder alone")
+    return f"{location.relative_to(top)}/"
 
 
 def _is_bare(git: Git) -> bool:
@@ -77,34 +90,13 @@ def _resolve(git: Git, repository: Repository) -> tuple[str, str | None]:
     return commit, branch
 
 
-def _list_files(git: Git, commit: str) -> set[str]:
-    """List the commit's files. Raises Invalid for a submodule, Git LFS or too much data."""
-    paths, size = set(), 0
-    for entry in git.fields("ls-tree", "-r", "-l", "-z", commit):
-        header, _, path = entry.partition("\t")
-        mode, _, oid, length = header.split()
-        if mode == SUBMODULE:
-            raise _fault("path", f"`{path}` is a submodule, and those are not supported", "use a ref that has none")
-        if path.rpartition("/")[2] == ".gitattributes" and _uses_lfs(git("cat-file", "blob", oid)):
-            raise _fault("path", f"`{path}` turns on Git LFS, which is not supported", "use a ref that doesn't need it")
-        paths.add(path)
-        size += int(length)
-    if len(paths) > MOST_FILES or size > MOST_BYTES:
-        problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
-        raise _fault("path", problem, "use a smaller repository")
-    return paths
-
-
-def _uses_lfs(attributes: bytes) -> bool:
-    return any(b"filter=lfs" in line.split() for line in attributes.splitlines() if not line.lstrip().startswith(b"#"))
-
-
 def warn_of_uncommitted_work(base: BaseCommit, seen: Collection[Path]) -> None:
     """Warn of what is uncommitted in the checkout, except the files that the mission brings along itself."""
     git = Git.with_user_config(Path(base.location))
     if _is_bare(git):
         return
-    found = (entry[3:] for entry in git.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"))
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    found = (entry[3:] for entry in git.fields("status", *options, "--", base.subfolder or "."))
     if paths := [path for path in found if Path(base.location, path) not in seen]:
         listed = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
         log.warning("the mission starts from %s and won't see the uncommitted work in %s", base.commit[:12], listed)

@@ -4,7 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from mission.errors import MissionError
 
@@ -13,9 +13,19 @@ LINK, SUBMODULE, ABSENT = "120000", "160000", "000000"
 TIMEOUT_SECONDS = 600
 OPTIONS = ("--no-replace-objects", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=")
 
+# Settings, and how a partial clone reaches its remote.
+USER_VARIABLES = ("GIT_CONFIG", "GIT_SSH", "GIT_SSL", "GIT_ASKPASS")
+
 
 class GitError(MissionError):
     """Git failed. The message is git's own."""
+
+
+class Entry(NamedTuple):
+    path: str
+    mode: str
+    oid: str
+    size: int
 
 
 class Git:
@@ -26,7 +36,7 @@ class Git:
     @classmethod
     def with_user_config(cls, folder: Path) -> "Git":
         """Run in a user's own repository, with their settings."""
-        ordinary = (name for name in os.environ if not name.startswith("GIT_") or name.startswith("GIT_CONFIG"))
+        ordinary = (name for name in os.environ if not name.startswith("GIT_") or name.startswith(USER_VARIABLES))
         return cls(folder, {name: os.environ[name] for name in ordinary})
 
     @classmethod
@@ -34,6 +44,13 @@ class Git:
         """Run with a git folder that Mission made, and no one's settings."""
         places = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(work), "PATH": os.environ.get("PATH", os.defpath)}
         return cls(work, places | {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null"})
+
+    def with_variables(self, **variables: str) -> "Git":
+        return Git(self.folder, self.environment | variables)
+
+    def without_fetching(self) -> "Git":
+        """Keep a partial clone from asking its remote for each object that it lacks."""
+        return self.with_variables(GIT_NO_LAZY_FETCH="1")
 
     def __call__(
         self,
@@ -65,9 +82,29 @@ class Git:
     def line(self, *arguments: str | Path, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self(*arguments, stdin=stdin, ok_codes=ok_codes)).removesuffix("\n")
 
-    def fields(self, *arguments: str | Path, ok_codes: tuple[int, ...] = (0,)) -> list[str]:
+    def fields(self, *arguments: str | Path, stdin: bytes = b"", ok_codes: tuple[int, ...] = (0,)) -> list[str]:
         """Split the output of a command that has the flag `-z`."""
-        return os.fsdecode(self(*arguments, ok_codes=ok_codes)).split("\0")[:-1]
+        return os.fsdecode(self(*arguments, stdin=stdin, ok_codes=ok_codes)).split("\0")[:-1]
+
+    def path(self, name: str) -> Path:
+        """Locate something in the git folder, such as `objects`."""
+        return Path(self.line("rev-parse", "--path-format=absolute", "--git-path", name))
+
+    def entries(self, tree: str) -> list[Entry]:
+        """List a tree's files, links and submodules, at any depth."""
+        found = (line.split("\t", 1) for line in self.fields("ls-tree", "-r", "-l", "-z", "--full-tree", tree))
+        split = ((path, *facts.split()) for facts, path in found)
+        return [Entry(path, mode, oid, 0 if mode == SUBMODULE else int(size)) for path, mode, _, oid, size in split]
+
+    def stage(self, entries: Iterable[Entry]) -> None:
+        """Put entries in the index, in place of whatever is in their way."""
+        lines = nul_terminated(f"{entry.mode} {entry.oid}\t{entry.path}" for entry in entries)
+        self("update-index", "-z", "--index-info", stdin=lines)
+
+    def kept_in_lfs(self, paths: Iterable[str]) -> set[str]:
+        """Select the paths that the index's `.gitattributes` give to Git LFS."""
+        found = self.fields("check-attr", "--cached", "-z", "--stdin", "filter", stdin=nul_terminated(paths))
+        return {path for path, value in zip(found[::3], found[2::3], strict=True) if value == "lfs"}
 
     def commit_at(self, ref: str) -> str | None:
         revision = f"{ref}^{{commit}}"
@@ -77,7 +114,7 @@ class Git:
         identity = {"NAME": author[0], "EMAIL": author[1], "DATE": f"@{at_seconds} +0000"}
         who = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
         options = [word for parent in parents for word in ("-p", parent)]
-        return Git(self.folder, self.environment | who).line("commit-tree", *options, tree, stdin=message.encode())
+        return self.with_variables(**who).line("commit-tree", *options, tree, stdin=message.encode())
 
     def contains(self, ref: str, commit: str) -> bool:
         """Tell whether a commit is a ref's tip or one of its ancestors."""

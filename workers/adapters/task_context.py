@@ -89,7 +89,8 @@ class AttemptContext(BaseJobContext):
         """Lay out the attempt's folder when it is first needed."""
         if self._workspace is None:
             declared = self.job.task.outputs
-            self._workspace = self.cleanup.enter_context(worktree.checked_out(self, sandboxed, cleared=declared))
+            workspace = worktree.checked_out(self, sandboxed, cleared=declared, may_install=True)
+            self._workspace = self.cleanup.enter_context(workspace)
             for path in declared:
                 (self._workspace[0].work / path).parent.mkdir(parents=True, exist_ok=True)
         return self._workspace[0]

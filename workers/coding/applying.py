@@ -1,6 +1,7 @@
 """Puts a verified tree into the user's repository. One update of one ref decides it, so it is all or nothing."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from mission.domain import change
@@ -11,6 +12,7 @@ from mission.domain.records import Evidence
 from mission.system.git import ABSENT, Git, GitError
 from workers.context import BaseJobContext
 from workers.patched_repo import PatchedRepo
+from workers.subfolder import nested
 
 IN_PROGRESS_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
@@ -26,7 +28,8 @@ def make_commit(mission: MissionContext, repo: PatchedRepo) -> str:
     """Make the commit. Its hash is the same anywhere, so an attempt can tell that a lost one already applied it."""
     message = f"{mission.request.specification.objective.strip()}\n\nMission: {mission.id}\n"
     at_seconds = int(mission.created_at.timestamp())
-    return repo.git.commit(repo.tree, [repo.base.commit], message, repo.base.author, at_seconds)
+    tree = nested(repo.git, repo.tree, repo.base.subfolder, among=repo.base.commit)
+    return repo.git.commit(tree, [repo.base.commit], message, repo.base.author, at_seconds)
 
 
 def apply(mission: MissionContext, repo: PatchedRepo) -> str:
@@ -34,7 +37,8 @@ def apply(mission: MissionContext, repo: PatchedRepo) -> str:
     base, repository = repo.base, mission.request.specification.repository
     assert repository
     branch = change.branch(mission.request, mission.id)
-    git, ref, commit = Git.with_user_config(Path(base.location)), f"refs/heads/{branch}", make_commit(mission, repo)
+    git = Git.with_user_config(Path(base.location)).without_fetching()
+    ref, commit = f"refs/heads/{branch}", make_commit(mission, repo)
     if not Path(base.location).is_dir() or not git.commit_at(base.commit):
         raise NeedsOperator(f"{base.location} is gone, or no longer has the commit {base.commit}. Put it back")
     merges, tip = repository.apply == "merge", git.commit_at(ref)
@@ -79,7 +83,8 @@ def _find_checkout(git: Git, ref: str) -> Git | None:
 
 
 def _require_no_clash(checkout: Git, repo: PatchedRepo, commit: str) -> None:
-    edits = repo.edits(repo.base_tree)
+    inside, prefix = repo.edits(repo.base_tree), repo.base.subfolder
+    edits = [replace(edit, old_path=prefix + edit.old_path, path=prefix + edit.path) for edit in inside]
     touched = {path for edit in edits for path in edit.paths}
     replaced = {edit.old_path for edit in edits if edit.old_mode != ABSENT}
     status = checkout.fields("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
@@ -102,7 +107,7 @@ def _require_no_clash(checkout: Git, repo: PatchedRepo, commit: str) -> None:
 def _fast_forward(checkout: Git, old: str, new: str, *options: str) -> None:
     """Update a checkout's files. Edits to other files stay, staged or not. A second call does nothing."""
     checkout("update-index", "-q", "--refresh", ok_codes=(0, 1))
-    checkout("read-tree", "-m", "-u", *options, old, new)
+    checkout("read-tree", "-m", "-u", "--no-recurse-submodules", *options, old, new)
 
 
 def check_applied(context: BaseJobContext) -> Evidence:
@@ -110,7 +115,8 @@ def check_applied(context: BaseJobContext) -> Evidence:
     mission = context.mission
     with context.repo() as repo:
         base, branch, commit = repo.base, change.branch(mission.request, mission.id), make_commit(mission, repo)
-    where, git = f"{commit} on `{branch}` in {base.location}", Git.with_user_config(Path(base.location))
+    where = f"{commit} on `{branch}` in {base.location}"
+    git = Git.with_user_config(Path(base.location)).without_fetching()
     try:
         reachable = git.commit_at(base.commit)
     except GitError:

@@ -1,26 +1,87 @@
 """Writes a tree into a folder, with a `.git` for the work to look at."""
 
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from mission.system.git import nul_terminated
+from mission.domain.plans import Tag
+from mission.system.git import Git, GitError, nul_terminated
 from workers.patched_repo import PatchedRepo, init_git
 
+HEAD_MESSAGE = "The start of this task"
+EMPTY_MESSAGE = "An empty commit in place of an earlier one, so that `git describe` counts rightly"
 
-def check_out(repo: PatchedRepo, work: Path) -> str:
-    """Check the tree out, with a `.git` of one commit for the work to look at. The runtime never reads that back."""
-    git, base, tree = repo.git, repo.base, repo.tree
+
+@dataclass(frozen=True)
+class Checkout:
+    # What a patch is taken against. It has the linked files, and lacks the base's private ones and `setup`'s edits.
+    tree: str
+    # Those of `setup`'s edits that were made on top of it, as one patch for each file.
+    setup_edits: list[bytes]
+
+
+def check_out(repo: PatchedRepo, work: Path, setup_edits: Sequence[bytes] = ()) -> Checkout:
+    """Check the index out. The runtime never reads the folder's own `.git` back."""
+    git, base = repo.git, repo.base
+    if base.linked_tree:
+        git.stage(git.entries(base.linked_tree))
     if base.private:
         git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
-        tree = git.line("write-tree")
+    tree = git.line("write-tree")
+    applied = apply_where_possible(git, setup_edits)
     git("checkout-index", "--all", "--force", "--index")
-    commit = base.commit if tree == repo.base_tree else git.commit(tree, [], "The start of this task", base.author, 0)
-    task_git = init_git(work / ".git", work, commit)
+    _write_git_folder(repo, work, git.line("write-tree") if applied else tree)
+    return Checkout(tree, applied)
+
+
+def apply_where_possible(git: Git, patches: Sequence[bytes], *options: str) -> list[bytes]:
+    """Apply to the index each of these patches that fits, and return those."""
+    try:
+        if patches:
+            git("apply", "--cached", "--whitespace=nowarn", *options, stdin=b"".join(patches))
+    except GitError:
+        halves = (patches[: len(patches) // 2], patches[len(patches) // 2 :]) if patches[1:] else ()
+        return [patch for half in halves for patch in apply_where_possible(git, half, *options)]
+    return list(patches)
+
+
+def _write_git_folder(repo: PatchedRepo, work: Path, tree: str) -> None:
+    """Make a repository whose one commit with any files is HEAD, and which has the base's tags at their distances."""
+    git, base = repo.git, repo.base
+    task_git = init_git(work / ".git", work, base.commit)
     task_git("config", "user.name", base.author[0])
     task_git("config", "user.email", base.author[1])
     # It was made by its path on the host, and has to work by its path in the sandbox.
     task_git("config", "--unset", "core.worktree", ok_codes=(0, 5))
-    objects = git("rev-list", "--objects", "--max-count=1", commit, "--")
+    with (work / ".git/info/attributes").open("a") as attributes:
+        # The work may define a filter, as `git lfs install` does.
+        attributes.write("* -filter\n")
+    is_base = tree == repo.base_tree and not (base.tags or base.subfolder)
+    objects = git("rev-list", "--objects", "--max-count=1", base.commit if is_base else tree, "--")
     git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", stdin=objects)
-    task_git("update-ref", "HEAD", commit)
-    (work / ".git/index").write_bytes(Path(git.line("rev-parse", "--git-path", "index")).read_bytes())
-    return tree
+    if is_base:
+        task_git("update-ref", "HEAD", base.commit)
+    else:
+        (work / ".git/shallow").unlink()
+        at_seconds = git.line("log", "-1", "--format=%ct", base.commit, "--") or "0"
+        task_git("fast-import", "--quiet", stdin=os.fsencode("".join(_history(tree, base.tags, int(at_seconds)))))
+    own = git.path("index").parent
+    for name in ("index", "info/exclude"):
+        (work / ".git" / name).write_bytes((own / name).read_bytes())
+
+
+def _history(tree: str, tags: Sequence[Tag], at_seconds: int) -> Iterator[str]:
+    """Yield the commands for `git fast-import`. A commit's mark is its distance from HEAD, plus one."""
+    who = "Mission <mission@localhost>"
+    for distance in range(max((tag.distance for tag in tags), default=0), -1, -1):
+        message = EMPTY_MESSAGE if distance else HEAD_MESSAGE
+        yield f"commit refs/heads/main\nmark :{distance + 1}\ncommitter {who} {at_seconds} +0000\n"
+        yield f"data {len(message)}\n{message}\n"
+    yield f'M 040000 {tree} ""\n\n'
+    for rank, tag in enumerate(tags):
+        if tag.annotated:
+            # Of two on one commit, git takes the newer.
+            yield f"tag {tag.name}\nfrom :{tag.distance + 1}\ntagger {who} {max(at_seconds - rank, 0)} +0000\ndata 0\n"
+        else:
+            yield f"reset refs/tags/{tag.name}\nfrom :{tag.distance + 1}\n\n"

@@ -17,7 +17,8 @@ from mission.domain.mission_file import Repository
 from mission.domain.paths import globs, with_parents
 from mission.domain.plans import Patch, Request, Step
 from mission.domain.records import Evidence
-from mission.system.git import ABSENT, LINK, SUBMODULE
+from mission.system.git import ABSENT, LINK
+from workers.coding.linked_files import linked_file_faults
 from workers.coding.setup import cached_setup, setup_paths
 from workers.coding.worktree import MOST_BYTES, MOST_FILES
 from workers.context import BaseJobContext
@@ -85,6 +86,7 @@ def _judge(context: BaseJobContext, step: Step, repo: PatchedRepo, before: str) 
         scope = globs(step.task.edits or ["./"])
 
         def faults() -> Iterator[str]:
+            yield from linked_file_faults(repo, edits)
             for edit in edits:
                 outside = (path for path in sorted(edit.paths) if not scope.match_file(path))
                 yield from (f"`{path}` is outside `edits` ({', '.join(step.task.edits)})" for path in outside)
@@ -113,9 +115,7 @@ def _growth_bytes(repo: PatchedRepo, edits: list[Edit]) -> int:
 def _content_faults(repo: PatchedRepo, edit: Edit, secrets: Mapping[str, str]) -> Iterator[str]:
     if edit.path != os.fsencode(edit.path).decode(errors="replace") or re.search(r"[\x00-\x1f\x7f]", edit.path):
         yield f"the name {edit.path!a} is not plain UTF-8 text"
-    if edit.mode == SUBMODULE:
-        yield f"`{edit.path}` is a submodule, and those are not supported"
-    elif edit.mode == LINK and _may_escape(edit.path, target := os.fsdecode(repo.read(edit.blob))):
+    if edit.mode == LINK and _may_escape(edit.path, target := os.fsdecode(repo.read(edit.blob))):
         yield f"`{edit.path}` is a link that may lead out of the tree, to {target}"
     elif edit.mode != ABSENT and (kind := _find_secret(os.fsdecode(repo.added(edit)), secrets)):
         yield f"`{edit.path}` holds a secret ({kind})"

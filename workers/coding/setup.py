@@ -1,7 +1,10 @@
-"""Runs the repository's `setup` command once, and keeps what it made."""
+"""Runs the repository's `setup` command once, and keeps what it made in the tree and in HOME."""
 
 import os
 import re
+import stat
+import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,22 +13,27 @@ from pathlib import Path
 from mission.domain.paths import without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
+from workers.coding import registries
 from workers.coding.checkout import check_out
+from workers.coding.linked_files import filled_submodules
 from workers.context import BaseJobContext
 from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
-from workers.patched_repo import TreeError
+from workers.patched_repo import PatchedRepo, TreeError
 from workers.sandbox.host_view import mount_hint
+from workers.scratch import Folder, delete_inside
 
 MOST_SETUPS_KEPT = 8
 SETUP_SECONDS = 3600
-# How this host reaches its package registries. Nothing under a home folder, which is where tokens are kept.
-REGISTRY_FILES = ("/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc")
-REGISTRY_VARIABLES = re.compile(
-    r"(PIP|UV)_(\w*INDEX(_URL)?|CERT|TRUSTED_HOST)|NPM_CONFIG_REGISTRY|GOPROXY|(HTTPS?|NO)_PROXY"
-    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
-    re.IGNORECASE,
+# In HOME. What was installed from these doesn't need them.
+DOWNLOAD_CACHES = (
+    *(".cache/pip", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts", ".npm/_cacache", ".npm/_logs"),
+    *(".cache/yarn", ".cache/pnpm", ".local/share/pnpm/store", ".cache/node-gyp", ".rustup/downloads"),
 )
+# In HOME. These are large, and only installing writes to them, so a check gets them mounted instead of copied.
+MOUNTABLE = ("go/pkg/mod", ".rustup/toolchains", ".local/share/uv/python", ".cache/ms-playwright")
+# The kernel stamps files by a clock that may be this far behind.
+CLOCK_TICK_SECONDS = 0.02
 
 
 @contextmanager
@@ -35,40 +43,124 @@ def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
     if not (base and repository and (command := repository.setup_command)):
         yield None
         return
-    key, build = digest([base.commit, base.private, command]), partial(_run_setup, context, command)
+    tree = None
+    if context.setup_patches:
+        with context.repo(context.setup_patches) as repo:
+            tree = repo.tree
+    key = digest([base.commit, base.private, base.subfolder, base.tags, base.linked_tree, tree, command])
+    build = partial(_build, context, command)
     with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
         yield setup
 
 
 def setup_paths(setup: Path | None) -> list[str]:
-    """List the files and folders that `setup` made."""
+    """List the files and folders that `setup` made in the tree."""
     return os.fsdecode((setup / "products").read_bytes()).split("\0")[:-1] if setup else []
 
 
-def _run_setup(context: BaseJobContext, command: str, setup: Path) -> None:
-    """Run `setup` on the base commit, and move the files that it made into the cache."""
+def setup_edits(setup: Path | None) -> list[bytes]:
+    """Return a patch for each tracked file that `setup` changed."""
+    return re.split(rb"(?m)^(?=diff --git )", (setup / "edits").read_bytes())[1:] if setup else []
+
+
+def copy_setup(setup: Path, folder: Folder, with_home: bool, may_install: bool) -> None:
+    """Give a folder what `setup` made, in such a way that nothing written there reaches another."""
+    # One command, which keeps the hard links between a package cache in HOME and what was installed from it.
+    sources = ["work", "home"] if with_home else ["work"]
+    _copy(*(setup / name for name in sources), folder.root)
+    for index, path in enumerate(MOUNTABLE if with_home else ()):
+        if not (kept := setup / "mountable" / str(index)).exists():
+            continue
+        if may_install:
+            _copy("--no-target-directory", kept, folder.root / "home" / path)
+        else:
+            folder.mounted_in_home[path] = kept
+
+
+def _copy(*arguments: str | Path) -> None:
+    if subprocess.run(["cp", "-a", "--reflink=auto", *arguments]).returncode:
+        raise TreeError("what `setup` made could not be copied; is the disk full?")
+
+
+def _build(context: BaseJobContext, command: str, setup: Path) -> None:
+    """Run `setup`, and move what it made into the cache."""
     worker, by_person = context.worker, context.mission.request.author == "person"
     online = worker.local and by_person if worker.setup_network is None else worker.setup_network
-    environment = {name: value for name, value in os.environ.items() if online and REGISTRY_VARIABLES.fullmatch(name)}
-    passwords = re.findall(r"://([^/@\s]+)@", " ".join(environment.values()))
-    log = Log([*passwords, *worker.masked])
-    sandbox = worker.sandbox.with_mounts(data=map(Path, REGISTRY_FILES if online else ()))
-    options = {"stdout": log.write, "environment": environment, "network": online}
-    with worker.scratch.folder({}, sandboxed=True) as folder, context.repo({}, folder.work) as repo:
-        check_out(repo, folder.work)
-        try:
-            code = context.run_sandboxed(command, folder, sandbox, seconds=SETUP_SECONDS, **options)
-        except TimedOut:
-            raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
-        if code or folder.work.is_symlink():
-            offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
-            printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
-            raise TreeError(f"`setup` exited with code {code} on the base commit:\n{printed}{offline}")
-        others = map(without_slash, repo.git.fields("ls-files", "--others", "--directory", "-z"))
-        # Bytecode of the base's sources could be taken for that of the patched ones.
-        kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
-        (setup / "work").mkdir()
-        for path in kept:
-            (setup / "work" / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder.work / path).rename(setup / "work" / path)
-        (setup / "products").write_bytes(nul_terminated(kept))
+    credentials = registries.known_credentials(command, online)
+    with worker.scratch.folder({}, sandboxed=True) as folder, context.repo(context.setup_patches, folder.work) as repo:
+        start_tree = check_out(repo, folder.work).tree
+        _run(context, command, folder, online, credentials)
+        if not all(stat.S_ISDIR(_mode(folder.root / name)) for name in ("work", "home")):
+            raise TreeError("`setup` removed or replaced its own folder, or HOME")
+        # Go, for one, leaves folders that their owner can't move or delete from.
+        _find(folder, "-type", "d", "!", "-perm", "-200", "-exec", "chmod", "u+w", "{}", "+")
+        for path in DOWNLOAD_CACHES:
+            delete_inside(folder.root, f"home/{path}")
+        # With these, Maven takes a dependency only if it still knows the mirror that it came from.
+        _find(folder, "-type", "f", "-path", "home/.m2/*/_remote.repositories", "-delete")
+        registries.remove_credentials(folder.root, credentials)
+        _outdate(folder)
+        _keep_edits(repo, folder.work, start_tree, setup)
+        _keep_products(repo, folder.work, setup)
+        _keep_home(folder.root.resolve() / "home", setup)
+
+
+def _run(context: BaseJobContext, command: str, folder: Folder, online: bool, credentials: list[str]) -> None:
+    log = Log([*credentials, *context.worker.masked])
+    sandbox = context.worker.sandbox.with_mounts(data=registries.FILES if online else ())
+    options = {"stdout": log.write, "environment": registries.host_variables() if online else {}, "network": online}
+    try:
+        code = context.run_sandboxed(command, folder, sandbox, seconds=SETUP_SECONDS, **options)
+    except TimedOut:
+        raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
+    if code:
+        offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
+        printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
+        where = "the changed tree" if context.setup_patches else "the base commit"
+        raise TreeError(f"`setup` exited with code {code} on {where}:\n{printed}{offline}")
+
+
+def _mode(path: Path) -> int:
+    return path.lstat().st_mode if os.path.lexists(path) else 0
+
+
+def _find(folder: Folder, *expression: str) -> None:
+    if errors := subprocess.run(["find", "work", "home", *expression], cwd=folder.root, capture_output=True).stderr:
+        raise TreeError(f"what `setup` made could not be read: {readable(errors, most=500)}")
+
+
+def _outdate(folder: Folder) -> None:
+    """See to it that a file written from now on is newer than any here, even to a tool that compares whole seconds."""
+    _find(folder, "-newermt", f"@{time.time()}", "-exec", "touch", "--no-dereference", "{}", "+")
+    time.sleep(1 - time.time() % 1 + CLOCK_TICK_SECONDS)
+
+
+def _keep_edits(repo: PatchedRepo, work: Path, start_tree: str, setup: Path) -> None:
+    git = repo.git
+    modified = git.fields("diff-files", "--name-only", "--diff-filter=M", "--ignore-submodules", "-z")
+    git("update-index", "-z", "--stdin", stdin=nul_terminated(p for p in modified if stat.S_ISREG(_mode(work / p))))
+    (setup / "edits").write_bytes(git("diff-index", "--cached", "-p", "--binary", "--full-index", start_tree))
+
+
+def _keep_products(repo: PatchedRepo, work: Path, setup: Path) -> None:
+    others = map(without_slash, repo.git.fields("ls-files", "--others", "--directory", "-z"))
+    # Bytecode of the base's sources could be taken for that of the patched ones.
+    kept = [path for path in others if path.rpartition("/")[2] != "__pycache__"]
+    for path in filled_submodules(repo, work):
+        # It points into the folder's own `.git`, which is not kept.
+        delete_inside(work, f"{path}/.git")
+        kept.append(path)
+    (setup / "work").mkdir()
+    for path in kept:
+        (setup / "work" / path).parent.mkdir(parents=True, exist_ok=True)
+        (work / path).rename(setup / "work" / path)
+    (setup / "products").write_bytes(nul_terminated(kept))
+
+
+def _keep_home(home: Path, setup: Path) -> None:
+    (setup / "mountable").mkdir()
+    for index, place in enumerate(home / path for path in MOUNTABLE):
+        if place.is_dir() and place.resolve() == place:
+            place.rename(setup / "mountable" / str(index))
+            place.mkdir()
+    home.rename(setup / "home")

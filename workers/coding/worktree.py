@@ -2,20 +2,20 @@
 
 import os
 import stat
-import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from mission.domain import change
-from mission.domain.paths import with_parents, without_slash
+from mission.domain.paths import with_parents, within, without_slash
 from mission.system.git import nul_terminated
-from workers.coding.checkout import check_out
-from workers.coding.setup import cached_setup, setup_paths
+from workers.coding.checkout import Checkout, apply_where_possible, check_out
+from workers.coding.linked_files import filled_submodules, linked_file_faults
+from workers.coding.setup import cached_setup, copy_setup, setup_edits, setup_paths
 from workers.context import BaseJobContext
 from workers.patched_repo import PatchedRepo, TreeError
-from workers.scratch import Folder, remove
+from workers.scratch import Folder, make_room
 
 CACHES = (
     *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),
@@ -32,59 +32,56 @@ ADVICE = "remove what the task leaves behind, or split the change"
 @dataclass(frozen=True)
 class Worktree:
     repo: PatchedRepo
-    # The tree as it was checked out, which lacks the base's private files.
-    start_tree: str
+    checkout: Checkout
     # Files and folders that are there for another reason than the tree, and so are no part of a patch.
     excluded: set[str]
 
 
 @contextmanager
 def checked_out(
-    context: BaseJobContext, sandboxed: bool = True, cleared: Collection[str] = ()
+    context: BaseJobContext, sandboxed: bool = True, cleared: Collection[str] = (), may_install: bool = False
 ) -> Iterator[tuple[Folder, Worktree | None]]:
-    """Set up a job's folder. Nothing is at the `cleared` paths, so whatever is there afterwards is the work's."""
+    """Set up a job's folder. Nothing is at the `cleared` paths, so whatever is there afterwards is the work's.
+
+    Work that `may_install` more dependencies gets its own copy even of those that are otherwise mounted read-only.
+    """
     scratch, repository = context.worker.scratch, context.mission.request.specification.repository
     if repository is None:
         with scratch.folder(context.files, sandboxed) as folder:
             yield folder, None
         return
     files = change.without_patches(context.files)
-    with scratch.folder({}, sandboxed) as folder, context.repo(work=folder.work) as repo:
-        with cached_setup(context) as setup:
-            excluded = set(setup_paths(setup))
-            if setup and subprocess.run(["cp", "-a", "--reflink=auto", f"{setup}/work/.", folder.work]).returncode:
-                raise TreeError("what `setup` made could not be copied; is the disk full?")
-        start_tree = check_out(repo, folder.work)
-        excluded.update(_clear(folder.work, path) for path in [*files, *cleared])
+    with (
+        cached_setup(context) as setup,
+        scratch.folder({}, sandboxed) as folder,
+        context.repo(work=folder.work) as repo,
+    ):
+        if setup:
+            copy_setup(setup, folder, with_home=sandboxed, may_install=may_install)
+        # After the copy, so that every source is newer than whatever `setup` built.
+        checkout = check_out(repo, folder.work, setup_edits(setup))
+        excluded = {*setup_paths(setup), *(make_room(folder.work, path) for path in [*files, *cleared])}
         if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.
             excluded.add(without_slash(repository.tests.junit))
         scratch.add_files(folder, files, sandboxed)
-        yield folder, Worktree(repo, start_tree, excluded)
-
-
-def _clear(work: Path, path: str) -> str:
-    """Make room for a path, never following a link of the tree's. Returns the path that had to give way."""
-    for each in reversed(list(with_parents(path))):
-        place = work / each
-        if place.is_symlink() or place.is_file():
-            place.unlink()
-            return each
-    remove(work / path)
-    return without_slash(path)
+        yield folder, Worktree(repo, checkout, excluded)
 
 
 def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
     """Write the work's edits to `target`, using the runtime's own git folder. Its processes have to be gone."""
-    repo, git = worktree.repo, worktree.repo.git
+    repo, git, start_tree = worktree.repo, worktree.repo.git, worktree.checkout.tree
     if not stat.S_ISDIR(work.lstat().st_mode):
         raise TreeError("its folder was replaced")
 
     def in_patch(path: str) -> bool:
         return worktree.excluded.isdisjoint(with_parents(path))
 
-    git("update-index", "-q", "--refresh")
-    fields = git.fields("diff-files", "--name-status", "-z")
+    for path in filter(in_patch, filled_submodules(repo, work)):
+        if not any(within(each, path) for each in worktree.excluded):
+            raise TreeError(f"it wrote in the submodule `{path}`, and a change can't touch a submodule")
+    git("update-index", "-q", "--ignore-submodules", "--refresh")
+    fields = git.fields("diff-files", "--name-status", "--ignore-submodules=dirty", "-z")
     touched = {path: status for status, path in zip(fields[::2], fields[1::2], strict=True) if in_patch(path)}
     deleted = (path for path in touched if touched[path] == "D")
     git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(deleted))
@@ -97,13 +94,17 @@ def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping
     if sum(sizes.values()) > MOST_READ_BYTES:
         raise TreeError(f"the files that it changed are too large, such as `{largest}`; {ADVICE}")
     git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_terminated(present))
+    apply_where_possible(git, worktree.checkout.setup_edits, "--reverse")
     repo.tree = git.line("write-tree")
+    edits = repo.edits(start_tree)
+    if fault := next(linked_file_faults(repo, edits), None):
+        raise TreeError(fault)
     # The guard would refuse it too, but by then the secret would be in the ledger for good.
-    for edit in repo.edits(worktree.start_tree) if secrets else ():
+    for edit in edits if secrets else ():
         added = repo.added(edit)
         if name := next((name for name, value in secrets.items() if os.fsencode(value) in added), None):
             raise TreeError(f"`{edit.path}` holds the secret {name}, so its patch was not stored")
-    repo.write_patch(worktree.start_tree, target)
+    repo.write_patch(start_tree, target)
     if target.stat().st_size > MOST_BYTES:
         hint = f", and its largest file is `{largest}`" if largest else ""
         raise TreeError(f"its patch is over {MOST_BYTES // 2**20} MB{hint}; {ADVICE}")
@@ -112,7 +113,7 @@ def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping
 def _file_size(work: Path, path: str) -> int:
     status = (work / path).lstat()
     if stat.S_ISDIR(status.st_mode):
-        raise TreeError(f"`{path}` is a repository of its own, and submodules are not supported")
+        raise TreeError(f"`{path}` is a repository of its own, and a change can't add a submodule")
     if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
         raise TreeError(f"`{path}` is neither a file nor a link")
     return status.st_size

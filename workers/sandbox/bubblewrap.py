@@ -23,6 +23,11 @@ from workers.sandbox.interface import Command, NoSandbox, OverLimit, Sink
 from workers.scratch import Folder, Scratch
 
 ROOT = "/run/mission"
+HOME = f"{ROOT}/home"
+# Last on the PATH, so that code under test can't put a program of its own in place of the system's.
+HOME_PROGRAMS = (".local/bin", ".cargo/bin", "go/bin")
+# `uv run` builds the project again in each new folder, and without this would not take what it needs from its cache.
+OFFLINE = {"UV_OFFLINE": "1"}
 POLL_SECONDS = 0.1
 LIMIT_CHECK_SECONDS = 0.25
 ISOLATION = (
@@ -56,7 +61,8 @@ class Bubblewrap:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
-        own = {"PATH": self.view.search_path, "HOME": f"{ROOT}/home", "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
+        search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])
+        own = {"PATH": search_path, "HOME": HOME, "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
@@ -66,7 +72,7 @@ class Bubblewrap:
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
                     [self.program, *options, "--chdir", f"{ROOT}/work", "/bin/sh", "-c", FIRST_PROCESS, command.script],
-                    env={**command.environment, **own},
+                    env={**({} if command.network else OFFLINE), **command.environment, **own},
                     stdin=command.stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if command.stderr else subprocess.STDOUT,
@@ -99,6 +105,10 @@ class Bubblewrap:
         # What it may not read, a command couldn't have read either.
         if faults := [line for line in errors.splitlines() if not line.endswith("Permission denied")]:
             raise OSError(errno.EIO, faults[0])
+        _move_home(into / "etc/passwd")
+        # Only `setup` gets the host's, which may hold passwords. Maven refuses the empty file that its mount leaves.
+        if (into / "etc/maven").is_dir():
+            (into / "etc/maven/settings.xml").write_text("<settings/>\n")
 
     def _mount_options(self, folder: Folder, private: Sequence[str], etc_copy: Path) -> list[str]:
         view, copied, hidden = self.view, set(self.view.etc), self.view.hidden(private)
@@ -111,11 +121,13 @@ class Bubblewrap:
         # The Python may itself lie in a hidden folder, as a project's virtualenv does.
         pythons = {Path(sys.prefix), Path(sys.base_prefix)}
         steps += [(at, 0, ["--ro-bind", str(at)]) for at in pythons if any(each in at.parents for each in hidden)]
+        stored = {f"{ROOT}/work/{at}": real for at, real in folder.mounted.items()}
+        stored |= {f"{HOME}/{at}": real for at, real in folder.mounted_in_home.items()}
         return [
             *(word for at, _, option in sorted(steps) for word in (*option, str(at))),
             *(("--remount-ro", "/etc") if copied else ()),
             *("--bind", str(folder.root), ROOT),
-            *(word for at, real in folder.mounted.items() for word in ("--ro-bind", str(real), f"{ROOT}/work/{at}")),
+            *(word for at, real in stored.items() for word in ("--ro-bind", str(real), at)),
             *("--remount-ro", "/"),
         ]
 
@@ -138,6 +150,17 @@ class Bubblewrap:
                         sinks[key.fd](data)
                     else:
                         selector.unregister(key.fd)
+
+
+def _move_home(passwd: Path) -> None:
+    """Make a copy of /etc/passwd agree with HOME, which Java and ssh don't read."""
+    users = [line.split(b":") for line in passwd.read_bytes().splitlines()] if passwd.exists() else []
+    uid, gid = str(os.getuid()).encode(), str(os.getgid()).encode()
+    name = next((user[0] for user in users if user[2:3] == [uid]), b"mission")
+    others = [user for user in users if user[2:3] != [uid]]
+    own = [name, b"x", uid, gid, b"", HOME.encode(), b"/bin/bash"]
+    passwd.unlink(missing_ok=True)
+    passwd.write_bytes(b"".join(b":".join(user) + b"\n" for user in [own, *others]))
 
 
 def _parse_status(status: bytearray) -> dict[str, int]:

@@ -16,6 +16,7 @@ ETC = (
     *("localtime", "timezone", "fonts", "mime.types", "protocols", "services", "hosts", "resolv.conf"),
     *("ssl/certs", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust", "crypto-policies"),
     *("java-*", "python3*", "perl", "R", "ImageMagick-*", "texmf", "matplotlibrc"),
+    *("maven/m2.conf", "maven/logging", "maven/toolchains.xml", "maven/settings-debian.xml"),
 )
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 

@@ -154,9 +154,6 @@ def test_a_task_without_edits_reads_the_tree_and_keeps_only_its_outputs(memory):
     ("repository", "task", "told"),
     [
         ({"ref": "mian"}, {}, "did you mean `main`?"),
-        ({"path": "src"}, {}, "name the repository's top"),
-        ({"ref": "lfs"}, {}, "`.gitattributes` turns on Git LFS"),
-        ({"ref": "nested"}, {}, "`lib` is a submodule"),
         ({"ref": "main~0", "apply": "merge"}, {}, "is not one local branch"),
         ({"must_pass": "a"}, {}, "nothing runs these tests"),
         ({"allow": "**/conftest.py"}, {}, "is not one file"),
@@ -167,12 +164,7 @@ def test_a_task_without_edits_reads_the_tree_and_keeps_only_its_outputs(memory):
     ],
 )
 def test_intake_refuses_by_name(memory, repository, task, told):
-    base = init_repository(memory)
-    git(memory, "checkout", "--quiet", "-b", "nested")
-    git(memory, "update-index", "--add", "--cacheinfo", f"160000,{base},lib")
-    git(memory, "commit", "--quiet", "--message", "A submodule")
-    git(memory, "checkout", "--quiet", "-b", "lfs", "main")
-    commit(memory, {".gitattributes": "*.bin filter=lfs diff=lfs\n"})
+    init_repository(memory)
     with pytest.raises(Invalid) as refused:
         memory.submit(change(repository=repository, **task))
     assert told in str(refused.value)
