@@ -1,5 +1,6 @@
 """Reads what Mission's own hooks write: a file for each process, with a line of JSON for each event as it happens."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib import resources
 from typing import Annotated, Literal
@@ -22,9 +23,18 @@ class Test(BaseModel):
     """The start or the end of a test."""
 
     event: Literal["begun", "ended"]
-    # The same in both of a test's records. One that is only reported at its end needs none.
+    # It replaces the process's earlier record with the same key.
     key: str = ""
+    # If set, it is provisional, and counts only if no process has settled this.
+    until: str | None = None
     case: Case
+
+
+class Settled(BaseModel):
+    """The final results of a file have been recorded."""
+
+    event: Literal["settled"]
+    until: str
 
 
 class Unloaded(BaseModel):
@@ -40,7 +50,7 @@ class Finished(BaseModel):
     exit_code: int = 0
 
 
-Record = Started | Test | Unloaded | Finished
+Record = Started | Test | Settled | Unloaded | Finished
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="event")])
 
 
@@ -53,39 +63,44 @@ def install_hooks(folders: RunFolders, *names: str) -> None:
 
 def read_records(folders: RunFolders) -> SuiteRun | None:
     run = SuiteRun()
-    for data in read_reports(folders.own, RECORDS).values():
-        _add_process(run, data)
+    processes = [list(_parse(data)) for data in read_reports(folders.own, RECORDS).values()]
+    settled = {record.until for records in processes for record in records if isinstance(record, Settled)}
+    for records in processes:
+        _add_process(run, [each for each in records if not (isinstance(each, Test) and each.until in settled)])
     return run if run != SuiteRun() else None
 
 
-def _add_process(run: SuiteRun, data: bytes) -> None:
-    running: dict[str, Case] = {}
-    unfinished = cut_short = None
+def _parse(data: bytes) -> Iterator[Record | None]:
     # A process that was killed may have written a part of its last line.
     for line in data.split(b"\n")[:-1]:
         try:
-            record = RECORD.validate_json(line)
+            yield RECORD.validate_json(line)
         except ValidationError:
-            cut_short = unreadable("a line is not a record of a test")
-            continue
+            yield None
+            return
+
+
+def _add_process(run: SuiteRun, records: list[Record | None]) -> None:
+    tests: dict[str | int, Test] = {}
+    unfinished = cut_short = None
+    for index, record in enumerate(records):
         match record:
             case Started(runner=runner):
                 unfinished = runner
                 run.runners += [] if runner in run.runners else [runner]
-            case Test(event="begun"):
-                running[record.key] = record.case
             case Test():
-                running.pop(record.key, None)
-                run.cases.append(record.case)
+                tests[record.key or index] = record
             case Unloaded():
-                run.unloaded[record.unit] = record.error
+                run.unloaded.setdefault(record.unit, record.error)
             case Finished():
                 unfinished, cut_short = None, cut_short or record.cut_short
                 run.exit_code = run.exit_code or record.exit_code
-    if running:
-        run.cases += [replace(case, outcome="failed", message="it began and never ended") for case in running.values()]
-        cut_short = cut_short or f"stopped in the middle of `{list(running.values())[-1].name}`"
-        run.exit_code = 1
-    if unfinished:
-        cut_short = cut_short or f"ended before {unfinished} had finished"
-    run.cut_short = run.cut_short or cut_short
+            case None:
+                cut_short = unreadable("a line is not a record of a test")
+    for test in tests.values():
+        if test.event == "ended":
+            run.cases.append(test.case)
+        else:
+            run.cases.append(replace(test.case, outcome="failed", message="it began and never ended"))
+            cut_short, run.exit_code = f"stopped in the middle of `{test.case.name}`", 1
+    run.cut_short = run.cut_short or cut_short or (unfinished and f"ended before {unfinished} had finished")

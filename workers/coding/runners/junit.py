@@ -85,7 +85,8 @@ def _result(element: Element) -> tuple[Outcome, str]:
     failures = [child for child in element if child.tag in ("failure", "error")]
     skips = element.findall("skipped")
     message = next(((each.get("message") or each.text or "").strip() for each in [*failures, *skips]), "")
-    if failures:
+    # Node lists the failure of a `todo` test, which doesn't fail its run.
+    if failures and not any(each.get("type") == "todo" for each in skips):
         return "failed", message
     return "skipped" if skips or element.get("status") in ("notrun", "disabled", "skipped") else "passed", message
 

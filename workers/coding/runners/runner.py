@@ -22,6 +22,8 @@ class RunFolders:
     own_inside: Path
     # The tree's files, from its top.
     paths: frozenset[str]
+    # The command's PATH, without the runners' own programs.
+    search_path: str = ""
 
 
 class Runner:

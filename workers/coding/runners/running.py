@@ -29,14 +29,14 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: frozenset[str]) -> SuiteRun:
     """Run the suite in a fresh folder that holds a tree with these paths, and has nothing at `tests.junit`."""
-    inside = context.worker.sandbox.path_of(folder)
+    inside, search_path = context.worker.sandbox.path_of(folder), context.worker.sandbox.view.search_path
     environment: dict[str, str] = {}
     prepared: dict[Runner, RunFolders] = {}
     for runner in RUNNERS:
         # Straight under the root, so that the command can't turn a folder above it into a link.
         own = f"{runner.name}-runner"
         (folder.root / own).mkdir()
-        prepared[runner] = RunFolders(folder.work, inside / "work", folder.root / own, inside / own, paths)
+        prepared[runner] = RunFolders(folder.work, inside / "work", folder.root / own, inside / own, paths, search_path)
         environment |= runner.prepare(prepared[runner])
     if tests.junit:
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)

@@ -186,9 +186,10 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
         case, self.reports = self.describe(item), []
-        self.record("begun", key=item.nodeid, case=case)
+        key = f"{self.reached} {item.nodeid}"
+        self.record("begun", key=key, case=case)
         if not (yield).excinfo:
-            self.record("ended", key=item.nodeid, case={**case, **self.result()})
+            self.record("ended", key=key, case={**case, **self.result()})
 
     def result(self) -> dict[str, Any]:
         reruns = [index for index, report in enumerate(self.reports) if report.outcome == "rerun"]
