@@ -21,11 +21,11 @@ from workers.scratch import Scratch
 
 
 def run_tests(command, files, mounts=(), limits=None, **keys):
-    """Return the run. A file's content is text, or a path to link to. `keys` are those of `tests`."""
+    """Return the run. `keys` are those of `tests`."""
     with _job(mounts, limits or Limits()) as context, context.worker.scratch.folder({}, sandboxed=True) as folder:
         for path, content in files.items():
             (place := folder.work / path).parent.mkdir(parents=True, exist_ok=True)
-            place.symlink_to(content) if isinstance(content, Path) else place.write_text(content)
+            place.write_text(content)
         run = run_suite(context, mission_file.Tests(run=command, **keys), folder, frozenset(files))
     adapter = TypeAdapter(SuiteRun)
     assert adapter.validate_json(adapter.dump_json(run)) == run

@@ -99,5 +99,5 @@ def test_a_failure_of_another_kind_keeps_its_exit_code():
 
 
 def test_a_run_that_keeps_the_plugin_out_is_known_by_its_exit_code():
-    run = run_tests(f"{PLAIN} --noconftest", {"test_a.py": "def test_fails(): assert False"})
+    run = run_tests(f"{PLAIN} --noconftest -k 'fails or runs_pytest'", {"test_a.py": EVERY_OUTCOME})
     assert (run.runners, run.exit_code) == ([], 1)

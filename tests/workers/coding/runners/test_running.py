@@ -44,7 +44,7 @@ def test_a_report_that_cannot_be_read_cuts_the_run_short(command, fault, monkeyp
 
 def test_a_report_adds_to_what_the_hooks_saw():
     files = {"test_a.py": "def test_fails(): assert False", "a.xml": FAILS}
-    command = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest; mkdir reports; cp a.xml reports/; touch reports/a.txt; exit 2"
-    run = run_tests(command, files, junit="reports/")
+    other = "mkdir reports; cp a.xml reports/; touch reports/a.txt; exit 2"
+    run = run_tests(f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest; {other}", files, junit="reports/")
     assert outcomes(run) == {"test_a.py::test_fails": "failed", "::fails": "failed"}
     assert (run.runners, run.cut_short, run.exit_code) == (["pytest", "junit"], None, 0)

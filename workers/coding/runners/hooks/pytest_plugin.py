@@ -30,7 +30,8 @@ def loader(conftest_name: str, work: str, options: str) -> Callable[[Any, Any], 
             return
         forget_conftest(conftest_name, os.path.dirname(work))
         restore_confcutdir(plugin)
-        if not os.environ.get(INSIDE_TESTS):
+        # pytest sets the second, so it also tells of an outer run that this plugin was kept out of.
+        if not (os.environ.get(INSIDE_TESTS) or os.environ.get("PYTEST_CURRENT_TEST")):
             manager.register(Recorder(plugin, work, options), "mission-recorder")
 
     return pytest_plugin_registered
