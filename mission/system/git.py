@@ -94,7 +94,7 @@ class Git:
         """List a tree's files, links and submodules, at any depth."""
         found = (line.split("\t", 1) for line in self.fields("ls-tree", "-r", "-l", "-z", "--full-tree", tree))
         split = ((path, *facts.split()) for facts, path in found)
-        return [Entry(path, mode, oid, 0 if mode == SUBMODULE else int(size)) for path, mode, _, oid, size in split]
+        return [Entry(path, mode, oid, int(size) if size.isdigit() else 0) for path, mode, _, oid, size in split]
 
     def stage(self, entries: Iterable[Entry]) -> None:
         """Put entries in the index, in place of whatever is in their way."""

@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,6 +78,16 @@ def mount_hint(output: bytes) -> str:
         return ""
     name = missing[-1].decode()
     found = shutil.which(name)
-    folder = str(Path(found).resolve().parent).removesuffix("/bin") if found else f"/path/to/{name}"
+    folder = _folder_to_mount(Path(found).resolve()) if found else f"/path/to/{name}"
     state = "is outside the sandbox" if found else "is not on this worker's PATH"
     return f"\n`{name}` {state}. To mount it, put this in the MISSION_CONFIG file: mounts = {json.dumps([folder])}\n"
+
+
+def _folder_to_mount(program: Path) -> str:
+    # These only start a toolchain that lies elsewhere, and their folder's parent holds Cargo's credentials.
+    if program.with_name("rustup").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            ask: list[str | Path] = [program.with_name("rustc"), "--print", "sysroot"]
+            return subprocess.run(ask, cwd="/", capture_output=True, text=True, check=True, timeout=10).stdout.strip()
+        return "/path/to/toolchain"
+    return str(program.parent).removesuffix("/bin")

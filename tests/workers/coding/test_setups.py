@@ -6,10 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from mission.config.operator_file import Agent
 from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
+from workers.agents import InstalledAgent
 from workers.context import BaseJobContext
+from workers.sandbox.host_view import mount_hint
+from workers.scratch import Folder
 
 LOCAL = ("-c", "protocol.file.allow=always")
 
@@ -108,6 +112,25 @@ def test_a_cache_that_setup_links_to_another_folder_leaves_that_folder_alone(mem
     kept.write_text("mine")
     run_everywhere(memory, "test -L ~/.cache", f"ln -s {tmp_path}/elsewhere ~/.cache")
     assert kept.read_text() == "mine"
+
+
+def test_an_agents_settings_are_not_written_through_a_link_that_setup_left(tmp_path):
+    agent = InstalledAgent("own", Agent(preset="gemini-cli", network=True), ["own"], None, {})
+    path, folder = next(iter(agent.preset.home)), Folder(tmp_path / "folder")
+    (tmp_path / "elsewhere").mkdir()
+    (folder.root / "home").mkdir(parents=True)
+    (folder.root / "home" / path.partition("/")[0]).symlink_to(tmp_path / "elsewhere")
+    agent.write_files(folder, "Do it")
+    assert (folder.root / "home" / path).is_file()
+    assert not any((tmp_path / "elsewhere").iterdir())
+
+
+def test_the_advice_for_rustups_cargo_names_the_toolchain(tmp_path, monkeypatch):
+    for name in ("cargo", "rustc", "rustup"):
+        (tmp_path / name).write_text("#!/bin/sh\necho /toolchains/stable\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert 'mounts = ["/toolchains/stable"]' in mount_hint(b"bash: cargo: command not found")
 
 
 def test_every_source_is_newer_than_what_setup_built_by_a_whole_second(memory):
