@@ -20,16 +20,15 @@ TEST_FILE = re.compile(
     r"|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|(_test|\.test|\.spec)\.\w+$"
 )
 CODE_FILE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs)$")
-COMMENT = re.compile(r"\s*(#|//|/?\*|>>>|\.\.\.)")
+PROSE = re.compile(r'""".*?"""|/\*.*?\*/|(^|[ \t])(#|//)[^\n]*', re.DOTALL | re.MULTILINE)
 SWAPS = [(" == ", " != "), (" === ", " !== "), (" and ", " or "), (" && ", " || "), (" + ", " - "), (" < ", " >= ")]
 SWAPS += [(" > ", " <= "), (" is None", " is not None"), ("True", "False"), ("true", "false")]
-MOST_MUTATIONS = 40
-MOST_BROKEN_TESTS = 20
+MOST_MUTATIONS = 20
 
 # For each runner: what makes it name every test, and the line that does. jest and vitest write JSON instead.
 RUNNERS = {
     "pytest": (
-        "{} -rA --tb=no --continue-on-collection-errors",
+        "{} -rA --tb=no --assert=plain --continue-on-collection-errors",
         r"^(?P<result>PASSED|FAILED|ERROR) (?P<file>[^\s:]+)(::(?P<name>[^\s\[]+).*)?",
     ),
     "vitest": ('{} --reporter=json --outputFile="$REPORT"', None),
@@ -183,9 +182,11 @@ def mutations(checkout: Checkout, parent: str, fix: str) -> list[tuple[str, int,
     """Source lines with one operator swapped, in an order that the commit seeds. The fix's own files come first."""
     found = []
     for file in checkout.files(tests=False):
-        for number, line in enumerate(checkout.read(file).partition("#[cfg(test)]")[0].split("\n")):
+        text = checkout.read(file).partition("#[cfg(test)]")[0]
+        code = PROSE.sub(lambda prose: "\n" * prose[0].count("\n"), text).split("\n")
+        for number, line in enumerate(text.split("\n")):
             for old, new in (*SWAPS, *(swap[::-1] for swap in SWAPS)):
-                if old in line and not COMMENT.match(line):
+                if old in code[number]:
                     found.append((file, number, line.replace(old, new, 1)))
     random.Random(fix).shuffle(found)
     touched = checkout.changed(parent, fix)
@@ -208,7 +209,7 @@ def regressions(
         checkout.write(file, "\n".join([*lines[:number], line, *lines[number + 1 :]]))
         mutant, run = checkout.save(), checkout.test()
         broken = run.failed - fixed.failed
-        if not broken & steady or broken.total() > MOST_BROKEN_TESTS or (proof and not proof & run.passed):
+        if not broken & steady or broken.total() > fixed.passed.total() / 2 or (proof and not proof & run.passed):
             continue
         if any(where and not TEST_FILE.search(where) for where, _ in broken):
             continue
