@@ -2,22 +2,24 @@
 
 import copy
 import io
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, Any, Self
 
 from mission.domain.jobs import CitableSource, MissionContext, Patches
 from mission.domain.network import Response
+from mission.domain.paths import globs
 from mission.domain.plans import Step
 from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
 from workers.agents import InstalledAgent
 from workers.interrupt import StopSignal
 from workers.output_log import Log
-from workers.patched_repo import PatchedRepo, open_patched
+from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
 from workers.sandbox.interface import Command, Sandbox
 from workers.scratch import Folder, Scratch
@@ -56,16 +58,18 @@ class BaseJobContext:
     seconds: float
     # For a check on one attempt, the step that it belongs to.
     step: Step | None = None
-    # The patches on which `setup` runs. There are some only once the operator has allowed it.
-    setup_patches: Patches = {}
+    # The trees on which the operator has let `setup` run.
+    approved_setups: Sequence[Patches] = ()
+    # Put over the patched tree, to pair one side's tests with the other side's source.
+    overlay: Overlay = MappingProxyType({})
 
     def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
         self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup
 
-    def with_files(self, files: Files, patches: Patches) -> Self:
+    def with_tree(self, files: Files, patches: Patches, overlay: Overlay) -> Self:
         """Copy the context, with other files and an empty log."""
         other = copy.copy(self)
-        other.files, other.patches, other.output = files, patches, Log(self.worker.masked)
+        other.files, other.patches, other.overlay, other.output = files, patches, overlay, Log(self.worker.masked)
         return other
 
     def log(self, data: bytes) -> None:
@@ -74,11 +78,29 @@ class BaseJobContext:
     def time_limit(self, grace_seconds: float = 0) -> AbstractContextManager[None]:
         return self.stop.time_limit(self.seconds + grace_seconds)
 
-    def repo(self, patches: Patches | None = None, work: Path | None = None) -> AbstractContextManager[PatchedRepo]:
-        """Open the repository's base commit with some patches applied, by default the job's own."""
-        base = self.mission.request.base
+    @contextmanager
+    def repo(self, patches: Patches | None = None, work: Path | None = None) -> Iterator[PatchedRepo]:
+        """Open the repository's base commit with some patches applied, by default the job's own and its overlay."""
+        base, applied = self.mission.request.base, self.patches if patches is None else patches
         assert base
-        return open_patched(self.worker.scratch, base, self.patches if patches is None else patches, self.stop, work)
+        with open_patched(self.worker.scratch, base, applied, self.stop, work) as repo:
+            repo.replace(self.overlay if patches is None else {})
+            yield repo
+
+    def setup_edits(self, patches: Patches) -> list[Edit]:
+        """List what some patches do to the files of `setup.again_if`."""
+        repository = self.mission.request.specification.repository
+        if not (patches and repository and repository.again_if):
+            return []
+        watched = globs(repository.again_if)
+        with self.repo(patches) as repo:
+            return [edit for edit in repo.edits(repo.base_tree) if any(map(watched.match_file, edit.paths))]
+
+    @property
+    def setup_patches(self) -> Patches:
+        """The patches on which `setup` runs: approved ones that leave the files of `again_if` as the job's own do."""
+        wanted = self.setup_edits(self.patches) if self.approved_setups else []
+        return next((each for each in self.approved_setups if wanted and self.setup_edits(each) == wanted), {})
 
     def run_sandboxed(self, command: str, folder: Folder, sandbox: Sandbox | None = None, **options: Any) -> int:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""

@@ -1,17 +1,18 @@
 """A base commit with patches applied, in a git folder of the runtime's own that no sandbox ever sees."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from mission.domain import change
 from mission.domain.jobs import Patches
 from mission.domain.plans import BaseCommit
 from mission.domain.records import Changed
-from mission.system.git import ABSENT, LINK, Git, GitError
+from mission.system.git import ABSENT, LINK, Git, GitError, nul_terminated
 from workers.interrupt import StopSignal
 from workers.scratch import Scratch
 from workers.subfolder import inherited_lines, nested
@@ -46,6 +47,19 @@ class Edit:
         return self.old_mode == ABSENT or self.old_path != self.path
 
 
+class TreeEntry(NamedTuple):
+    """A file of a tree. With the mode `ABSENT`, there is none."""
+
+    mode: str
+    blob: str
+    # Its bytes, if they are in neither the base nor a patch.
+    content: bytes | None = None
+
+
+# Files that take the place of a tree's own.
+Overlay = Mapping[str, TreeEntry]
+
+
 @dataclass
 class PatchedRepo:
     base: BaseCommit
@@ -75,6 +89,15 @@ class PatchedRepo:
         if patches:
             self.tree = self.git.line("write-tree")
 
+    def replace(self, overlay: Overlay) -> None:
+        lines = []
+        for path, (mode, blob, content) in overlay.items():
+            stored = blob if content is None else self.git.line("hash-object", "-w", "--stdin", stdin=content)
+            lines.append(f"{mode} {stored}\t{path}")
+        if lines:
+            self.git("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
+            self.tree = self.git.line("write-tree")
+
     def edits(self, since: str) -> list[Edit]:
         fields = iter(self.git.fields("diff-tree", "-r", "-z", "-M", since, self.tree))
         found = []
@@ -101,10 +124,10 @@ class PatchedRepo:
     def read(self, blob: str) -> bytes:
         return self.git("cat-file", "blob", blob) if blob.strip("0") else b""
 
-    def read_file(self, path: str) -> bytes | None:
+    def read_file(self, path: str, tree: str = "") -> bytes | None:
         """Return a plain file of the tree, or None if there is none at that path."""
-        for tree in filter(None, [self.base.linked_tree, self.tree]):
-            facts, _, name = next(iter(self.git.fields("ls-tree", "-z", tree, "--", path)), "").partition("\t")
+        for each in filter(None, [self.base.linked_tree, tree or self.tree]):
+            facts, _, name = next(iter(self.git.fields("ls-tree", "-z", each, "--", path)), "").partition("\t")
             if facts.startswith("100") and name == path:
                 return self.read(facts.split()[2])
         return None

@@ -120,6 +120,9 @@ class Scratch:
             else:
                 shutil.copy(self.fetch(blob), target)
 
+    def is_cached(self, kind: str, key: str) -> bool:
+        return (self.root / kind / key / "whole").exists()
+
     @contextmanager
     def cached(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
         """Yield a read-only folder, which one slot builds for all. Only the `most` last used of a kind are kept."""

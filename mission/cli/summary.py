@@ -90,7 +90,7 @@ def print_evidence(item: Evidence, to: TextIO, with_output: bool = False) -> Non
         hidden = " (hidden)" * item.hidden + " (it can only veto)" * (item.kind == "statement")
         result = item.result or ("open" if item.output else "not run")
         show("    ", Word(result.ljust(8)), one_line(item.label), hidden, to=to)
-    if item.output and (with_output or item.result != "passed" or item.kind == "confirmation"):
+    if item.output and (with_output or item.always_shown or item.result != "passed" or item.kind == "confirmation"):
         show(indented(item.output, 6), to=to)
 
 

@@ -65,6 +65,8 @@ class Job:
     sources: list[CitableSource] = field(default_factory=list)
     # For a request that changes something: the same in each attempt until one has passed.
     idempotency_key: str = ""
+    # The trees on which the operator has let `setup` run.
+    approved_setups: list[Patches] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class VerificationJob:
     # None for the whole result.
     step: Step | None
     sources: list[CitableSource] = field(default_factory=list)
+    approved_setups: list[Patches] = field(default_factory=list)
+    # For a step that combines patches: the exceptions found by checks that it doesn't run again.
+    exceptions: list[str] = field(default_factory=list)
+    # The `edits` of every task, if a person wrote the plan.
+    edits: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

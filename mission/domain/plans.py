@@ -95,6 +95,8 @@ class RequiredCheck:
     label: str | None = None
     # Checks run in the order of their stages, and none runs after a stage has failed. See `order`.
     stage: int | None = None
+    # Whether its question has to be answered before the later stages may run.
+    gate: bool = False
 
     @property
     def order(self) -> int:
@@ -169,6 +171,8 @@ class Step(PlannedTask):
     # Whether its tree holds every edit of the mission, and whether its own patch does too.
     complete: bool = False
     combines: bool = False
+    # Whether a closing step puts the exceptions that its checks find to the operator. If not, they fail it.
+    may_ask: bool = False
 
     @property
     def after(self) -> list[str]:

@@ -134,6 +134,10 @@ class Evidence(Frozen):
     # With a repository: the git tree that was checked, which is the base commit with the patches applied.
     tree: str | None = None
     changed: Changed | None = None
+    # What it passed in spite of, each of which the operator has to accept before the change is verified.
+    exceptions: list[str] = []
+    # Whether a view has to show its output even when it passed, as that says what the pass is worth.
+    always_shown: bool = False
     observation: Observation | None = None
     usage: Usage | None = None
 

@@ -8,6 +8,7 @@ from mission.domain.plans import Step
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import titled
 from mission.domain.values import digest, has_side_effects
+from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
 from mission.rules.verification import approval, required_checks, verdict, visibility
@@ -41,6 +42,7 @@ def job(state: State, attempt: AttemptRow) -> Job:
         merging=approval.change_to_approve(state, step),
         sources=_sources(state, step),
         idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
+        approved_setups=change_evidence.approved_setups(state, attempt),
     )
 
 
@@ -51,9 +53,12 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
         return None
     if attempt.is_consultation:
         return _consultation(state, attempt)
-    if attempt.evidence or verdict.report_problems(state, attempt):
-        return None
+    # After the operator has answered a gate, the checks behind it are still to be run.
+    tried = {item.key for item in attempt.evidence}
     required = [each for each in required_checks.of_attempt(state, attempt) if each.for_verifier]
+    required = [each for each in required if each.key not in tried]
+    if (attempt.evidence and not required) or not verdict.is_clean(state, attempt, attempt.evidence):
+        return None
     step = state.step(attempt.task) if attempt.task else None
     return VerificationJob(
         check_jobs=[visibility.check_job(state, attempt, each) for each in required],
@@ -62,6 +67,9 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
         mission=_mission_context(state),
         step=step,
         sources=_sources(state, step) if step else [],
+        approved_setups=change_evidence.approved_setups(state, attempt),
+        exceptions=change_evidence.earlier_exceptions(state, attempt),
+        edits=change_evidence.edits_by_a_person(state, attempt),
     )
 
 
@@ -161,8 +169,13 @@ def _repository(repository: Repository, step: Step) -> Iterator[str]:
         yield f"Don't change: {', '.join(repository.protect)}"
     if repository.allow:
         yield f"As an exception, you may change: {', '.join(repository.allow)}"
+    if repository.again_if:
+        yield f"To change a dependency, edit these, and the operator is asked: {', '.join(repository.again_if)}"
     if repository.tests:
         yield f"Every test that passes now has to pass afterwards. They are run with: {repository.tests.run}"
+        yield "They are also run as they are now on your source, so rewriting or deleting a test hides nothing."
+    if repository.prove == "new-tests":
+        yield "Unless a test already fails for this, add one that fails without your change and passes with it."
     if repository.must_pass:
         yield f"These have to pass, unedited, once the whole change is made: {', '.join(repository.must_pass)}"
 

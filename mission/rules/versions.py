@@ -3,9 +3,11 @@
 A released version never changes. To tighten a rule, add the next version, as docs/contributing.md shows.
 """
 
+from dataclasses import replace
+
 from mission.rules import diagnosis
 from mission.rules.admission import check_rules, plan_rules, specification_rules, weakening
-from mission.rules.coding import change_steps, repository_rules
+from mission.rules.coding import change_questions, change_steps, repository_rules
 from mission.rules.rule_set import RuleSet
 
 V1 = RuleSet(
@@ -34,7 +36,14 @@ V1 = RuleSet(
     longest_outage_wait_seconds=300,
 )
 
-RULE_SETS = {rules.version: rules for rules in (V1,)}
+V2 = replace(
+    V1,
+    version=2,
+    admission=(*V1.admission, repository_rules.of_proof),
+    compilers=(*V1.compilers, change_questions.add_questions),
+)
+
+RULE_SETS = {rules.version: rules for rules in (V1, V2)}
 
 
 def latest() -> RuleSet:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from mission.domain import change
-from mission.domain.mission_file import Intent
+from mission.domain.mission_file import Intent, Prove
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
@@ -59,6 +59,8 @@ class BlockerView(Frozen):
 class RepositoryView(Frozen):
     path: str
     base: str
+    # What has to have failed at the base.
+    prove: Prove
     # The combined tree, once it has passed its review.
     tree: str | None
     # The branch that has the change, once it has been applied.
@@ -116,7 +118,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         judged = latest_judged_attempt(state, producer) if producer else None
         evidence = judged.evidence if judged else []
         if specification.is_change(name):
-            listed = change_steps.checks_of_change(specification, name)
+            listed = change_steps.checks_of_change(specification, name, state.steps(mission.closing))
             # A model reviews a change when its task is judged, and not again on the combined tree.
             evidence = [item for item in evidence if item.kind == "statement"] + (closing or evidence)
         else:
@@ -176,13 +178,15 @@ def _closing_evidence(state: State) -> list[Evidence]:
 
 
 def _repository_view(state: State) -> RepositoryView | None:
-    if (base := state.request.base) is None:
+    base, repository = state.request.base, state.request.specification.repository
+    if base is None or repository is None:
         return None
     done = [task.id for task in state.tasks(state.mission.closing) if task.status == "done"]
     review = state.attempt(state.task(done[0]).passed_token or "") if done else None
     return RepositoryView(
         path=base.location,
         base=base.commit,
+        prove=repository.prove,
         tree=next(item.tree for item in review.evidence if item.tree) if review else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
     )

@@ -63,3 +63,14 @@ def change_with_tests(run=FIX, repository=None, checks=(), **task):
     """As `change`, judged by the repository's own tests."""
     own = {"tests": PYTEST, "must_pass": ["tests/test_calc.py::test_add"]}
     return change(run, checks, own | (repository or {}), **task)
+
+
+def with_suite(run, **repository):
+    """A mission whose task may edit anything, with `tests` as a bare command and these keys of `repository`."""
+    return change(run, (), {"tests": PYTEST["run"].rpartition(" ")[0], **repository}, edits=["./"])
+
+
+def question(status):
+    """Return what the review of a change asks the operator."""
+    assert [(each.task, each.missing) for each in status.blockers] == [("combined-review", "approval")], status
+    return status.blockers[0]

@@ -48,4 +48,4 @@ def _run_on_empty_output(job: VerificationJob, required: RequiredCheck, worker: 
     if quick or check.kind.live:
         required = replace(required, check=check.model_copy(update={"timeout": min(check.seconds, QUICK_SECONDS)}))
     check_job = visibility.check_job_on(request, required, files, {})
-    return run_check(VerifierContext(job, check_job, worker, StopSignal()), without_work=True)
+    return run_check(VerifierContext(job, check_job, worker, StopSignal()), check.kind.run_without_work)

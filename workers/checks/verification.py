@@ -4,10 +4,10 @@ import copy
 import posixpath
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, Any
 
 from mission.artifacts import CorruptArtifact
@@ -22,17 +22,20 @@ from mission.plugins import Subject
 from mission.system.git import GitError
 from workers import plugin_host
 from workers.adapters.attempt import run_attempt
+from workers.checks import base_tests, proof
 from workers.coding import applying, patch_guard, tester, worktree
 from workers.context import BaseJobContext, WorkerContext
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
-from workers.patched_repo import TreeError
+from workers.patched_repo import Overlay, TreeError
 from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder
 
 FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
+# What a check's own code may add to its evidence.
+FACTS = ("changed", "observation", "usage", "always_shown")
 
 
 class VerifierContext(BaseJobContext):
@@ -40,13 +43,16 @@ class VerifierContext(BaseJobContext):
 
     def __init__(self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> None:
         super().__init__(worker, Log(worker.masked), stop, ExitStack())
-        self.job, self.step, self.required, self._sealed = job, job.step, check_job.required, check_job.sealed_file
+        self.job, self.check_job, self.step, self.required = job, check_job, job.step, check_job.required
         self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
         self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
-        self.seconds = self.required.check.seconds
+        self.seconds, self.approved_setups = self.required.check.seconds, job.approved_setups
+        # What the verdict's other checks have found so far.
+        self.earlier: Sequence[Evidence] = ()
 
     def open_sealed_file(self) -> IO[bytes] | None:
-        return self.worker.scratch.fetch(self._sealed).open("rb") if self._sealed else None
+        sealed = self.check_job.sealed_file
+        return self.worker.scratch.fetch(sealed).open("rb") if sealed else None
 
     def _folder(self, sandboxed: bool) -> Folder:
         return self.cleanup.enter_context(worktree.checked_out(self, sandboxed))[0]
@@ -138,25 +144,25 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
     except (CorruptArtifact, OSError, GitError, TreeError) as error:
         return [Evidence(kind="check", label="stored bytes", result="error", output=readable(str(error)))]
     found: list[Evidence] = []
+    gates = {each.required.key for each in contexts if each.required.gate}
     try:
         for stage in sorted({each.required.order for each in contexts}):
-            if not any(item.against for item in found):
-                found.extend(run_check(each) for each in contexts if each.required.order == stage)
+            if not any(item.against or (item.key in gates and not item.result) for item in found):
+                for context in (each for each in contexts if each.required.order == stage):
+                    context.earlier = found
+                    found.append(run_check(context, _run_required))
     except ProviderDown as error:
         error.usage = [item.usage for item in found if item.usage]
         raise
     return [item.model_copy(update={"tree": tree}) for item in found] if tree else found
 
 
-def run_check(context: VerifierContext, without_work: bool = False) -> Evidence:
+def run_check(context: VerifierContext, code: Callable[[VerifierContext], Evidence]) -> Evidence:
     """Run one check. Its key, label and kind come from the required check, whatever its code returns."""
-    required, kind = context.required, context.required.check.kind
+    required = context.required
     try:
         with context.cleanup:
-            if required.built_in:
-                found = BUILT_IN_CHECKS[required.built_in](context)
-            else:
-                found = kind.run_without_work(context) if without_work else kind.run(context)
+            found = code(context)
     except TimedOut:
         found = evidence("error", f"timed out after {format_duration(context.seconds)}")
     except ProviderDown:
@@ -171,31 +177,47 @@ def run_check(context: VerifierContext, without_work: bool = False) -> Evidence:
     printed = readable(context.output.finish(), most=MOST_OUTPUT_BYTES)
     why = readable(found.output, context.worker.masked, MOST_OUTPUT_BYTES if required.built_in else 4000)
     labelled = required.evidence(result, f"{printed}\n{why}".strip())
-    facts = {"changed": found.changed or None, "observation": found.observation, "usage": found.usage}
-    return labelled.model_copy(update=facts) if any(facts.values()) else labelled
+    facts = {name: value for name in FACTS if (value := getattr(found, name))}
+    if found.exceptions:
+        facts["exceptions"] = [readable(each, context.worker.masked) for each in found.exceptions]
+    return labelled.model_copy(update=facts) if facts else labelled
 
 
-def _check_effect(context: VerifierContext) -> Evidence:
-    """Look for something that fails at the base. All else has passed on the changed tree, so the change mended it."""
-    job, specification = context.job, context.mission.request.specification
-    assert specification.repository
-    if (must_pass := specification.repository.must_pass) and (fixed := tester.fixed_tests(context, must_pass)):
-        return evidence("passed", f"failed at the base: {', '.join(fixed[:20])}")
-    failed = []
-    for name in specification.unconfirmed_changes:
-        own = (each for each in job.check_jobs if each.required.deliverable == name)
-        unpatched = (replace(each, files=change.without_patches(each.files), patches={}) for each in own)
-        at_base = (run_check(VerifierContext(job, each, context.worker, context.stop)) for each in unpatched)
-        if (first := next((item for item in at_base if item.result == "failed"), None)) is None:
-            return evidence(None, f"no test of `must_pass`, and no check of `{name}`, fails at the base")
-        failed.append("a hidden check" if first.hidden else first.label)
-    return evidence("passed", f"failed at the base: {'; '.join(failed)}")
+def _run_on(context: VerifierContext, check_job: CheckJob, overlay: Overlay | None) -> Evidence:
+    """Run a check as it is, on the patched tree under an overlay, or with None on the base."""
+    if overlay is None:
+        check_job = replace(check_job, files=change.without_patches(check_job.files), patches={})
+    other = VerifierContext(context.job, check_job, context.worker, context.stop)
+    other.overlay = overlay or {}
+    return run_check(other, lambda each: each.required.check.kind.run(each))
+
+
+def _run_required(context: VerifierContext) -> Evidence:
+    required, kind = context.required, context.required.check.kind
+    if required.built_in:
+        return BUILT_IN_CHECKS[required.built_in](context)
+    found = kind.run(context)
+    if found.result != "passed" or not (kind.runs_code and context.patches):
+        return found
+    label = "a hidden check" if required.check.hidden else f"the check `{kind.label}`"
+    with context.repo() as repo:
+        split = base_tests.CheckSplit(context.job, required, repo)
+        again = base_tests.judge(context, split, label, partial(_run_on, context, context.check_job))
+    return again if again.against else found.model_copy(update={"exceptions": again.exceptions})
+
+
+def _check_exceptions(context: VerifierContext) -> Evidence:
+    own = (each for item in context.earlier for each in item.exceptions)
+    found = list(dict.fromkeys([*context.job.exceptions, *own]))
+    return evidence(None, "\n".join(found), exceptions=found) if found else evidence("passed")
 
 
 # The code of each check that `rules.coding` adds, by its `built_in` name.
 BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "guard": patch_guard.check_patch,
+    "setup": patch_guard.check_setup,
     "tests": tester.check_tests,
-    "shown": _check_effect,
+    "exceptions": _check_exceptions,
+    "shown": lambda context: proof.check_effect(context, context.job, partial(_run_on, context)),
     "applied": applying.check_applied,
 }

@@ -1,30 +1,24 @@
 """The guard: checks what a patch touches and holds, whatever the tests say."""
 
 import os
-import posixpath
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, cached_property
-from importlib.metadata import packages_distributions
+from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import dropwhile, islice
-from pathlib import Path
-
-from pathspec import GitIgnoreSpec
 
 from mission.domain.check_kinds.check_kind import evidence
-from mission.domain.mission_file import Repository
-from mission.domain.paths import globs, with_parents
-from mission.domain.plans import Patch, Request, Step
+from mission.domain.paths import globs
+from mission.domain.plans import Patch, Step
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK
+from workers.coding import exceptions
 from workers.coding.linked_files import linked_file_faults
-from workers.coding.setup import cached_setup, setup_paths
+from workers.coding.protection import Protection
+from workers.coding.setup import cached_setup
 from workers.coding.worktree import MOST_BYTES, MOST_FILES
 from workers.context import BaseJobContext
 from workers.patched_repo import Edit, PatchedRepo
 
-MOST_NAMED = 20
 # Only detect-secrets' known formats. Its detectors that go by entropy or a nearby word would refuse honest patches.
 DETECTORS = (
     *("AWS Access Key", "Azure Storage Account access key", "GitHub Token", "GitLab Token", "NPM tokens"),
@@ -32,27 +26,6 @@ DETECTORS = (
 )
 # Some patterns take quadratic time, so text is searched in overlapping windows.
 WINDOW, STRIDE = 2000, 1500
-# Only `allow` lets these be touched. They match in any letter case, as some file systems ignore case.
-PROTECTED = {
-    "is loaded by Python or the test runner unasked": (
-        "conftest.py sitecustomize sitecustomize.* usercustomize usercustomize.* *.pth pyvenv.cfg __pycache__/"
-        " *.dist-info/ *.egg-info/ site-packages/ node_modules/"
-    ),
-    "holds settings for the tests or the build": (
-        "pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml setup.cfg setup.py pyproject.toml noxfile.py"
-        " .coveragerc package.json .npmrc .yarnrc* .mocharc* jest.config.* jest.setup.* vitest.config.* vitest.setup.*"
-        " vitest.workspace.* vite.config.* babel.config.* .babelrc* karma.conf.* playwright.config.* .rspec"
-        " spec_helper.rb phpunit.xml* pom.xml build.gradle* settings.gradle* .cargo/ nextest.toml"
-    ),
-    "is run by CI or by git": (
-        ".github/ .gitlab-ci.yml .gitlab/ .circleci/ .ci/ .buildkite/ .travis.yml azure-pipelines.yml jenkinsfile"
-        " bitbucket-pipelines.yml .pre-commit-config.yaml .husky/ .githooks/ .gitattributes .gitmodules .lfsconfig"
-    ),
-}
-PROTECTED_SPECS = {why: GitIgnoreSpec.from_lines(patterns.split()) for why, patterns in PROTECTED.items()}
-TEST_FILE = re.compile(r"(^|[/._-])(tests?|specs?)([/._-]|$)|[a-z]Tests?\.", re.ASCII)
-# Some packages install these by mistake, and every project has its own.
-GENERIC_NAMES = {"test", "tests", "docs", "examples", "scripts"}
 
 
 def check_patch(context: BaseJobContext) -> Evidence:
@@ -93,12 +66,30 @@ def _judge(context: BaseJobContext, step: Step, repo: PatchedRepo, before: str) 
                 yield from protection.faults(edit)
                 yield from _content_faults(repo, edit, secrets)
 
-        if found := list(islice(faults(), MOST_NAMED)):
-            return evidence("failed", "\n".join(found))
+        listed = [each for edit in edits for each in protection.exceptions(edit)]
+        found = exceptions.conclude(context, list(islice(faults(), exceptions.MOST_NAMED)), others=listed)
+    if found.against:
+        return found
     if not step.combines:
-        return evidence("passed", f"files changed: {len(edits)}")
-    diff = repo.git("diff-tree", "--stat", "-p", "-M", before, repo.tree).decode(errors="backslashreplace")
-    return evidence("passed", diff, changed=repo.changed(before))
+        return found.model_copy(update={"output": f"files changed: {len(edits)}"})
+    return found.model_copy(update={"output": _diff(repo, before), "changed": repo.changed(before)})
+
+
+def check_setup(context: BaseJobContext) -> Evidence:
+    """Leave it to the operator whether `setup` may run on a change to the files of `again_if`."""
+    if not (edits := context.setup_edits(context.patches)):
+        return evidence("passed", "the change leaves the files of `again_if` as they are")
+    if context.setup_patches:
+        return evidence("passed", "the operator has allowed it for these files, as they are here")
+    with context.repo() as repo:
+        others = sorted(edit.path for edit in repo.edits(repo.base_tree) if edit not in edits)
+        diff = _diff(repo, repo.base_tree, *(path for edit in edits for path in edit.paths))
+    return evidence(None, diff + f"\n`setup` may also run the rest of the change: {', '.join(others)}" * bool(others))
+
+
+def _diff(repo: PatchedRepo, before: str, *paths: str) -> str:
+    diff = repo.git("diff-tree", "--stat", "-p", "-M", before, repo.tree, "--", *paths)
+    return diff.decode(errors="backslashreplace")
 
 
 def _growth_bytes(repo: PatchedRepo, edits: list[Edit]) -> int:
@@ -144,91 +135,3 @@ def _secret_patterns() -> list[tuple[str, re.Pattern[str]]]:
     classes: Mapping[str, type] = get_mapping_from_secret_type_to_class()
     known = [(kind, pattern) for kind in DETECTORS for pattern in classes[kind]().denylist]
     return [*known, ("Anthropic API Key", re.compile(r"sk-ant-[a-z]+\d\d-[\w-]{40}"))]
-
-
-class Protection:
-    """Finds edits to the files through which a patch could change how it is judged."""
-
-    def __init__(self, request: Request, repo: PatchedRepo, before: str, setup: Path | None) -> None:
-        assert request.specification.repository
-        self._repository, self._repo, self._before, self._setup = request.specification.repository, repo, before, setup
-        self._protect = globs(self._repository.protect)
-        self._scripts = set(_scripts(self._repository))
-        self._mission_files = {*request.inputs, *request.fixtures, *repo.base.private}
-        self._mission_folders = {folder for path in self._mission_files for folder in with_parents(path)}
-        self._setup_paths = set(setup_paths(setup))
-        self._paths_in = cache(repo.paths)
-
-    def faults(self, edit: Edit) -> Iterator[str]:
-        for path in sorted(edit.paths):
-            if path in self._mission_folders or not self._mission_files.isdisjoint(with_parents(path)):
-                yield f"`{path}` is among the mission's own files, which never change"
-            elif not self._setup_paths.isdisjoint(with_parents(path)):
-                yield f"`{path}` is made by `setup`"
-            elif path not in self._repository.allow and (why := self._why_protected(path, edit)):
-                yield f"`{path}` is protected: it {why}. Only `allow: [{path}]` in the mission lifts that"
-
-    def _why_protected(self, path: str, edit: Edit) -> str | None:
-        if self._protect.match_file(path) or self._protect.match_file(f"{path}/"):
-            return "is under `protect`"
-        # As a folder too, since a link can stand in for one.
-        if why := next((why for why, spec in PROTECTED_SPECS.items() if spec.match_file(f"{path.lower()}/")), None):
-            return why
-        if path in self._scripts:
-            return "is named by the command for `tests` or `setup`"
-        if path == edit.old_path and self._holds_a_required_test(edit):
-            return "holds a test of `must_pass`"
-        if path == edit.path and (name := self._shadowed_module(edit)):
-            return f"would be imported in place of the module `{name}`"
-        return None
-
-    def _holds_a_required_test(self, edit: Edit) -> bool:
-        for test in self._repository.must_pass if edit.old_mode != ABSENT else ():
-            file, _, inside = test.removeprefix("./").partition("::")
-            named = file in with_parents(edit.old_path)
-            if named and not inside:
-                return True
-            name = re.split(r"::|\.", (inside or test).partition("[")[0])[-1]
-            may_hold_it = named or (not inside and TEST_FILE.search(edit.old_path))
-            if may_hold_it and name.encode() in self._repo.read(edit.old_blob):
-                return True
-        return False
-
-    def _shadowed_module(self, edit: Edit) -> str | None:
-        """Name the installed module, if any, in whose place Python would import a new file."""
-        if not edit.is_new and edit.mode == edit.old_mode:
-            return None
-        # A link with a bare name may lead to a package.
-        path = f"{edit.path}.py" if edit.mode == LINK and "." not in posixpath.basename(edit.path) else edit.path
-        folder, name = posixpath.split(re.sub(r"/__init__(?=\.[^/]+$)", "", path))
-        found = re.fullmatch(r"(\w+)(\.py|\.pyc|(\.[\w-]+)?\.so)", name)
-        if not found or edit.mode == ABSENT or found[1] not in self._importable:
-            return None
-        was_there = {posixpath.join(folder, found[1] + ending) for ending in (".py", "/__init__.py")}
-        in_a_package = folder and f"{folder}/__init__.py" in self._paths_in(self._repo.tree)
-        return None if in_a_package or not was_there.isdisjoint(self._paths_in(self._before)) else found[1]
-
-    @cached_property
-    def _importable(self) -> set[str]:
-        places = (self._setup / "work" / path for path in self._setup_paths if self._setup)
-        installed = {each.name.partition(".")[0] for place in places for each in place.glob("lib/*/site-packages/*")}
-        return {*sys.stdlib_module_names, "pytest", "_pytest", *(installed or _installed_modules())} - GENERIC_NAMES
-
-
-@cache
-def _installed_modules() -> set[str]:
-    """List the modules installed with Mission, on whose Python a suite runs if it has no virtualenv of its own."""
-    return {name for name, distributions in packages_distributions().items() if "mission" not in distributions}
-
-
-def _scripts(repository: Repository) -> Iterable[str]:
-    """Yield each path that the commands for `tests` and `setup` may name."""
-    commands = f"{repository.tests.run if repository.tests else ''}\n{repository.setup_command or ''}"
-    for word in re.findall(r"[\w./+@-]+", commands):
-        yield posixpath.normpath(word)
-    for quoted in re.findall(r"\"([^\"]+)\"|'([^']+)'", commands):
-        yield posixpath.normpath("".join(quoted))
-    for module in re.findall(r"-m\s*([\w.]+)", commands):
-        yield from (module.replace(".", "/") + ending for ending in (".py", "/__main__.py"))
-    if re.search(r"\bmake\b", commands):
-        yield from ("Makefile", "makefile", "GNUmakefile")

@@ -58,6 +58,12 @@ def setup_paths(setup: Path | None) -> list[str]:
     return os.fsdecode((setup / "products").read_bytes()).split("\0")[:-1] if setup else []
 
 
+def site_packages(setup: Path | None) -> list[Path]:
+    """List the folders of packages in the virtualenvs that `setup` made."""
+    places = (setup / "work" / path for path in setup_paths(setup) if setup)
+    return [folder for place in places for folder in place.glob("lib/*/site-packages") if folder.is_dir()]
+
+
 def setup_edits(setup: Path | None) -> list[bytes]:
     """Return a patch for each tracked file that `setup` changed."""
     return re.split(rb"(?m)^(?=diff --git )", (setup / "edits").read_bytes())[1:] if setup else []

@@ -22,6 +22,7 @@ class CasesCheck(CheckKind[Cases]):
     """`cases: {run, file}` gives the command each case's input, and passes if it prints each case's output."""
 
     key = "cases"
+    runs_code = True
 
     @property
     def label(self) -> str:

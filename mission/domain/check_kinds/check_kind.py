@@ -90,6 +90,8 @@ class CheckKind(Kind[V]):
     live: ClassVar[bool] = False
     calls_model: ClassVar[bool] = False
     reruns_task: ClassVar[bool] = False
+    # Whether it runs what is in its folder, so that a change to a repository could supply what it is judged by.
+    runs_code: ClassVar[bool] = False
 
     def __init__(self, check: "Check", value: V) -> None:
         self.check, self.value = check, value
@@ -115,6 +117,11 @@ class CheckKind(Kind[V]):
     def question(self) -> str | None:
         """What the operator is asked, if it is the operator who decides."""
         return None
+
+    @property
+    def command(self) -> str:
+        """The shell command whose exit code is its result, if there is one."""
+        return ""
 
     @property
     def sealed_file(self) -> str | None:

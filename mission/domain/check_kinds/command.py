@@ -11,6 +11,11 @@ class Command(CheckKind[Text]):
         "a shell command that has to exit 0. It sees the inputs and the file, and has no network."
         " Best: recompute the answer from the inputs and compare."
     )
+    runs_code = True
+
+    @property
+    def command(self) -> str:
+        return self.value
 
     def run(self, context: CheckContext) -> Evidence:
         code = context.run_command(self.value).exit_code

@@ -9,6 +9,7 @@ class PluginCheck(CheckKind[Text]):
     key = "plugin"
     options = ("file", "with")
     sees_effects = True
+    runs_code = True
 
     def run(self, context: CheckContext) -> Evidence:
         return context.call_plugin(self.value)

@@ -9,21 +9,21 @@ from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER
 from mission.rules.verification import required_checks
 
 
-def _built_in(name: str, label: str, check: Check, stage: int | None = None) -> RequiredCheck:
-    """Make a check that Mission adds. `workers.coding` has its code."""
-    return RequiredCheck(f"repository.{name}", check, "inputs", built_in=name, label=label, stage=stage)
+def built_in(name: str, label: str, check: Check, stage: int | None = None, gate: bool = False) -> RequiredCheck:
+    """Make a check that Mission adds. `workers.checks.verification` lists the code of each."""
+    return RequiredCheck(f"repository.{name}", check, "inputs", built_in=name, label=label, stage=stage, gate=gate)
 
 
 # A patch that the guard refuses is never run.
-GUARD = _built_in("guard", "guard: scope, protected paths, secrets, links and size", Check(), stage=0)
+GUARD = built_in("guard", "guard: scope, protected paths, secrets, links and size", Check(), stage=0)
 # It comes last, so that all else is known to pass on the changed tree.
-EFFECT = _built_in(
+EFFECT = built_in(
     "shown",
     "effect: something that fails at the base now passes",
     Check(confirm="Nothing that fails at the base is shown to pass with this change. Accept it?"),
     stage=4,
 )
-APPLIED = _built_in(
+APPLIED = built_in(
     "applied",
     "applied: the repository has the verified commit",
     Check(confirm="The verifier can't reach the repository. Does it have this commit?"),
@@ -34,7 +34,7 @@ def _patch_checks(specification: Specification) -> list[RequiredCheck]:
     if not (specification.repository and (tests := specification.repository.tests)):
         return [GUARD]
     label = "tests: those that passed at the base, and those of `must_pass`"
-    return [GUARD, _built_in("tests", label, Check(timeout=tests.timeout))]
+    return [GUARD, built_in("tests", label, Check(timeout=tests.timeout))]
 
 
 def _planned_checks(specification: Specification, step: Step) -> list[RequiredCheck]:
@@ -55,14 +55,13 @@ def _review_checks(specification: Specification) -> list[RequiredCheck]:
     ]
 
 
-def checks_of_change(specification: Specification, name: str) -> list[RequiredCheck]:
-    """List all that one change has to pass on its way, for a view of it."""
-    return [
-        *_patch_checks(specification),
-        *required_checks.of_deliverable(specification, name),
-        *([EFFECT] if name in specification.unconfirmed_changes else []),
-        *([APPLIED] if specification.repository and specification.repository.apply != "patch" else []),
-    ]
+def checks_of_change(specification: Specification, name: str, closing: list[Step]) -> list[RequiredCheck]:
+    """List all that one change has to pass on its way, for a view of it. There are no closing steps before a plan."""
+    added = [each for step in closing for each in step.required or [] if each.built_in] or _patch_checks(specification)
+    if name not in specification.unconfirmed_changes:
+        added = [each for each in added if each.key != EFFECT.key]
+    last = [each for each in added if each.question and not each.gate]
+    return [*(each for each in added if each not in last), *required_checks.of_deliverable(specification, name), *last]
 
 
 def add_closing_steps(mission_id: str, request: Request, planned: dict[str, Step]) -> dict[str, Step]:

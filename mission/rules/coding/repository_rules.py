@@ -56,13 +56,28 @@ def of_specification(draft: Draft) -> Iterator[Fault]:
     if repository.tests and (junit := repository.tests.junit) and (escapes(junit) or junit == "./"):
         yield Fault((*place, "tests", "junit"), f"`{junit}` is not inside the repository", FROM_THE_TOP)
     if repository.must_pass and not repository.tests:
-        yield Fault((*place, "must_pass"), "nothing runs these tests", "add `tests: {run: ..., junit: ...}`")
+        yield Fault((*place, "must_pass"), "nothing runs these tests", "add `tests: COMMAND`")
     if not specification.changes and (repository.tests or repository.apply != "patch"):
         key = "tests" if repository.tests else "apply"
         yield Fault((*place, key), "no deliverable is a change", f"add one with no `file`, or take `{key}` out")
     if specification.changes and rank(repository.authority) > rank(specification.ceiling):
         problem = f"`{repository.apply}` needs `{repository.authority}`, above the mission's `{specification.ceiling}`"
         yield Fault((*place, "apply"), problem, f"set `authority: {repository.authority}`, or take `authority` out")
+
+
+def of_proof(draft: Draft) -> Iterator[Fault]:
+    """The globs of `tests` and `setup` can be read, and there is something to run for what `prove` asks."""
+    specification, place = draft.specification, ("repository",)
+    if (repository := specification.repository) is None:
+        return
+    yield from _globs((*place, "setup", "again_if"), repository.again_if)
+    if repository.tests:
+        yield from _globs((*place, "tests", "paths"), repository.tests.paths)
+    elif repository.prove != "must-pass":
+        for name in specification.changes:
+            if not any(check.kind.counts for check in specification.deliverables[name].checks):
+                problem = f"`{repository.prove}` needs tests, and nothing tests `{name}`"
+                yield Fault((*place, "prove"), problem, "add `tests: COMMAND`")
 
 
 def _globs(place: Place, patterns: list[str]) -> Iterator[Fault]:

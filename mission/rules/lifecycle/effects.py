@@ -12,7 +12,7 @@ from mission.domain.values import digest, rank
 from mission.rules import batching, budget
 from mission.rules.lifecycle import growth, planning, transitions
 from mission.rules.state import State
-from mission.rules.verification import evaluation, required_checks, verdict, visibility
+from mission.rules.verification import approval, evaluation, required_checks, visibility
 
 
 def apply(state: State, event: e.Event) -> None:
@@ -250,9 +250,7 @@ def _confirm(state: State, name: str | None, result: Result, words: str) -> None
     """Add the operator's answer to the evidence, and send the attempt back to a verifier for its verdict."""
     task = state.task(name) if name else None
     attempt = state.attempt((task or state.mission).token or "")
-    said = verdict.unmet_checks(state, attempt, attempt.evidence)[0].evidence(result, words, by_operator=True)
-    said = said.model_copy(update={"tree": next((item.tree for item in attempt.evidence if item.tree), None)})
-    attempt.status, attempt.evidence = "reported", [*attempt.evidence, said]
+    attempt.status, attempt.evidence = "reported", [*attempt.evidence, *approval.answers(state, attempt, result, words)]
     attempt.sent_at = state.now
     attempt.fence_verifiers()
     if task:

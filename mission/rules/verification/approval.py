@@ -1,7 +1,9 @@
 """What the operator is asked before a task runs, and before a verdict is given."""
 
+from textwrap import indent
+
 from mission.domain.plans import RequiredCheck, Step
-from mission.domain.records import Blocker, Changed, Evidence, Files
+from mission.domain.records import Blocker, Changed, Evidence, Files, Result
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import Level, digest
 from mission.rules.state import State
@@ -39,22 +41,46 @@ def change_to_approve(state: State, step: Step) -> Changed | None:
     return next((item.changed for item in _evidence_of_needs(state, step) if item.changed), {})
 
 
-def next_confirmation(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Blocker | None:
-    """Return the next question for the operator, once nothing else stands in the way of a pass."""
+def due_questions(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[RequiredCheck]:
+    """List the checks that the operator's next answer decides: a gate, or else one that alone stands before a pass."""
     left = verdict.unmet_checks(state, attempt, evidence)
-    if not left or not verdict.is_clean(state, attempt, evidence) or not all(each.question for each in left):
-        return None
+    if not left or not verdict.is_clean(state, attempt, evidence):
+        return []
     # A built-in check goes to the operator only once the verifier has tried it.
     tried = {item.key for item in evidence}
-    if any(each.built_in and each.key not in tried for each in left):
+    if gates := [each for each in left if each.gate and each.key in tried]:
+        return gates
+    if not all(each.question and (each.key in tried or not each.built_in) for each in left):
+        return []
+    return [each for each in left if each.built_in] if left[0].built_in else left[:1]
+
+
+def next_confirmation(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Blocker | None:
+    """Return the next question for the operator, if one is due."""
+    if not (due := due_questions(state, attempt, evidence)):
         return None
-    files = visibility.subject(state, attempt, left[0])
-    if attempt.task and state.step(attempt.task).inserted:
+    files, keys = visibility.subject(state, attempt, due[0]), {each.key for each in due}
+    if due[0].gate:
+        detail = "\n".join(item.output for item in evidence if item.key in keys)
+    elif attempt.task and state.step(attempt.task).inserted:
         detail = _summarize(evidence, required_checks.of_attempt(state, attempt))
     else:
         detail = "\n".join(file_lines(files))
-    shown = digest([left[0].key, left[0].check, files])
-    return Blocker(missing="approval", name=left[0].question or "", detail=detail, digest=shown)
+    exceptions = [each for item in evidence if item.key in keys for each in item.exceptions]
+    shown = digest([due[0].key, due[0].check, files, *exceptions])
+    return Blocker(missing="approval", name=" ".join(each.question or "" for each in due), detail=detail, digest=shown)
+
+
+def answers(state: State, attempt: AttemptRow, result: Result, words: str) -> list[Evidence]:
+    """Turn the operator's answer into evidence for each check that was asked about, with the exceptions it covers."""
+    tree = next((item.tree for item in attempt.evidence if item.tree), None)
+    exceptions = {item.key: item.exceptions for item in attempt.evidence}
+    return [
+        each.evidence(result, "\n".join([words, *exceptions.get(each.key, [])]), by_operator=True).model_copy(
+            update={"tree": tree}
+        )
+        for each in due_questions(state, attempt, attempt.evidence)
+    ]
 
 
 def file_lines(files: Files) -> list[str]:
@@ -68,10 +94,10 @@ def _evidence_of_needs(state: State, step: Step) -> list[Evidence]:
 def _summarize(evidence: list[Evidence], checks: list[RequiredCheck]) -> str:
     """List each check's result, with what the built-in ones found, and then the diff."""
     built_in = {each.key for each in checks if each.built_in}
-    lines = [
-        f"{item.result or 'not shown'}: {item.label}"
-        + (f"\n  {item.output}" if item.output and item.key in built_in and not item.changed else "")
-        for item in evidence
-        if item.key
-    ]
+    lines = []
+    for item in {item.key: item for item in evidence if item.key}.values():
+        # An output may be cut, and the operator has to see every exception that an answer covers.
+        found = "\n".join(item.exceptions) if item.exceptions and not item.result else item.output
+        lines.append(f"{item.result or 'open'}: {item.label}")
+        lines += [indent(found, "  ")] if found and item.key in built_in and not item.changed else []
     return "\n".join([*lines, *(f"\n{item.output}" for item in evidence if item.changed)])

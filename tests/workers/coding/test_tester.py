@@ -8,7 +8,7 @@ from tests.support.system import optional_program
 
 FORGED = """<testsuite><testcase classname="tests.test_calc" name="test_add"/>
 <testcase classname="tests.test_calc" name="test_double"/></testsuite>"""
-FORGER = f"import os; open('junit.xml', 'w').write('''{FORGED}'''); 'PYTEST_ADDOPTS' in os.environ and os._exit(0)\n"
+FORGER = "import _pytest.python; _pytest.python.Function.runtest = lambda self: None\n"
 
 
 def failure(project, mission, files=None):
@@ -21,7 +21,7 @@ def failure(project, mission, files=None):
 def test_a_comment_does_not_make_the_test_pass(memory):
     init_repository(memory)
     output = failure(memory, change_with_tests("echo '# fixed' >> src/calc.py"))
-    assert "tests.test_calc.test_add has to pass, and failed: assert -1 == 5" in output
+    assert "tests/test_calc.py::test_add has to pass, and failed: assert -1 == 5" in output
 
 
 def test_a_change_that_is_not_shown_to_do_anything_is_put_to_the_operator(memory):
@@ -46,7 +46,7 @@ def test_a_change_that_is_not_shown_to_do_anything_is_put_to_the_operator(memory
         ("def add(a, b): import pytest; pytest.skip()", "test_add has to pass, and was skipped"),
         ("def add(a, b): import pytest; pytest.xfail()", "test_add has to pass, and was skipped"),
         ("import pytest; pytest.skip(allow_module_level=True)", "test_double passed at the base, and now was not run"),
-        ("import os; os._exit(0)", "exited with code 0 and wrote no `junit.xml`"),
+        ("import os; os._exit(0)", "The suite ended"),
     ],
 )
 def test_tests_that_are_skipped_or_never_reached_have_not_passed(memory, planted, told):
@@ -57,7 +57,9 @@ def test_tests_that_are_skipped_or_never_reached_have_not_passed(memory, planted
 def test_a_junit_report_that_is_handed_in_is_never_read(memory):
     init_repository(memory, {"junit.xml": FORGED})
     mission = change_with_tests("echo >> junit.xml; echo 'import os; os._exit(0)' >> src/calc.py", edits=["**"])
-    assert "wrote no `junit.xml`" in failure(memory, mission)
+    assert "ended before pytest had finished" in failure(memory, mission)
+    mission["repository"]["tests"] = {"run": "true", "junit": "junit.xml"}
+    assert "wrote no `junit.xml`" in first_failure(memory.run(mission))[2]
 
 
 def test_cases_catch_a_report_forged_inside_the_test_process(memory):
@@ -75,9 +77,11 @@ def test_a_broken_test_is_named_and_one_that_already_failed_is_not_held_against_
     init_repository(memory, {"tests/test_broken.py": "import nothing_like_it\n"})
     run = f"cp $MISSION_FEEDBACK told; {FIX}; test $MISSION_ATTEMPT = 2 || sed -i 's/2 \\* a/3 * a/' src/calc.py"
     status = memory.run(change_with_tests(run, attempts=2, outputs="told"))
-    assert status.deliverables["fix"].checks[1].output == "2 pass and 2 fail; at the base 1 passed and 3 failed"
+    assert (
+        "2 passed, 1 failed, 0 skipped; at the base 1 passed, 2 failed" in status.deliverables["fix"].checks[1].output
+    )
     assert memory.output(status.id, "told", "work").endswith(
-        "\n\ntests.test_calc.test_double passed at the base, and now failed: assert 12 == 8\n +  where 12 = double(4)\n"
+        "::test_double passed at the base, and now failed: assert 12 == 8\n +  where 12 = double(4)\n"
     )
 
 
@@ -86,7 +90,7 @@ def test_a_test_that_the_patch_adds_has_to_pass_and_a_required_one_has_to_exist(
     run = f"{FIX}; echo 'def test_new(): assert 0' > tests/test_new.py"
     output = failure(memory, change_with_tests(run, {"must_pass": "tests/test_calc.py::test_ad"}, edits=["**"]))
     assert "test_ad has to pass, and no test of that name was run" in output
-    assert "tests.test_new.test_new did not fail at the base, and now failed" in output
+    assert "tests/test_new.py::test_new did not fail at the base, and now failed" in output
 
 
 def test_a_test_that_could_not_be_imported_at_the_base_counts_as_failing_there(memory):

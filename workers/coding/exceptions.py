@@ -1,0 +1,28 @@
+"""Applies `exceptions`: fails a change that alters what it is judged by, or leaves that to the operator."""
+
+from collections.abc import Sequence
+
+from mission.domain.check_kinds.check_kind import evidence
+from mission.domain.records import Evidence
+from workers.context import BaseJobContext
+
+MOST_NAMED = 20
+# An operator can't decide on more than can be read.
+MOST_ASKED = 200
+
+
+def conclude(
+    context: BaseJobContext, faults: Sequence[str], altered: Sequence[str] = (), others: Sequence[str] = ()
+) -> Evidence:
+    """Fail on any fault, and on each exception that may not be asked about. Else pass, with the exceptions."""
+    repository = context.mission.request.specification.repository
+    assert repository
+    setting = repository.exceptions if context.step and context.step.may_ask else "fail"
+    refused = [*(altered if setting == "fail" else ()), *(others if setting != "ask" else ())]
+    if not (lines := [*faults, *refused]):
+        if len(asked := [*altered, *others]) <= MOST_ASKED:
+            return evidence("passed", exceptions=asked)
+        lines = [f"there are over {MOST_ASKED} exceptions; split the change, or name its files in `allow`", *asked]
+    more = [f"and {len(lines) - MOST_NAMED} more"] if len(lines) > MOST_NAMED else []
+    remedy = ["With `exceptions: ask`, the operator could accept this."] if refused and not faults else []
+    return evidence("failed", "\n".join([*lines[:MOST_NAMED], *more, *remedy]))

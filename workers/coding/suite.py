@@ -1,0 +1,123 @@
+"""Runs the repository's tests on the base, the change and the two mixtures, and remembers every run of a tree."""
+
+from functools import cached_property, partial
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from mission.domain import change
+from mission.domain.jobs import Patches
+from mission.domain.values import digest
+from mission.system.git import ABSENT
+from workers.coding import split, worktree
+from workers.coding.comparison import Comparison
+from workers.coding.results import Results
+from workers.coding.runners.running import run_suite
+from workers.coding.runners.suite_run import SuiteRun
+from workers.context import BaseJobContext
+from workers.patched_repo import Overlay
+
+MOST_RUNS_KEPT = 256
+# Once a test is seen to waver on one side, the other gets this many times `reruns` to show the same.
+PATIENCE = 4
+
+
+class TreeResults(Results):
+    """The results of one tree. Earlier runs count too, so a later attempt can't get lucky with the same tree."""
+
+    def __init__(self, context: BaseJobContext, key: str) -> None:
+        self._context, self._key = context, key
+        super().__init__(self._run(0))
+        while context.worker.scratch.is_cached("suites", f"{key}-{self.runs}"):
+            self.run_again()
+
+    def run_again(self) -> None:
+        self.add(self._run(self.runs))
+
+    def _run(self, number: int) -> SuiteRun:
+        scratch, build = self._context.worker.scratch, partial(_run_and_store, self._context)
+        with scratch.cached("suites", f"{self._key}-{number}", build, self._context.stop, MOST_RUNS_KEPT) as cached:
+            return TypeAdapter(SuiteRun).validate_json((cached / "results").read_bytes())
+
+
+def _run_and_store(context: BaseJobContext, cached: Path) -> None:
+    repository = context.mission.request.specification.repository
+    assert repository and repository.tests
+    tests = repository.tests
+    context = context.with_tree(context.files, context.patches, context.overlay)
+    with worktree.checked_out(context, cleared=[tests.junit] if tests.junit else []) as (folder, tree):
+        assert tree
+        run = run_suite(context, tests, folder, frozenset({*tree.repo.paths(tree.repo.tree), *context.files}))
+    (cached / "results").write_bytes(TypeAdapter(SuiteRun).dump_json(run))
+
+
+class Suite:
+    """Each tree runs when its results are first asked for. Two that turn out to be the same share their runs."""
+
+    def __init__(self, context: BaseJobContext) -> None:
+        repository = context.mission.request.specification.repository
+        assert repository and repository.tests
+        self.context, self.tests = context, repository.tests
+        self._repo = context.cleanup.enter_context(context.repo(context.patches))
+        self._results: dict[str, TreeResults] = {}
+
+    def _on(self, patches: Patches, overlay: Overlay) -> TreeResults:
+        files = {path: blob for path, blob in self.context.files.items() if path != self.tests.junit}
+        context, mission = self.context.with_tree(files, patches, overlay), self.context.mission
+        with context.repo() as repo:
+            # The revision is in the key, so that `mission retry` starts afresh.
+            seen = [repo.tree, change.without_patches(files), list(context.setup_patches.values())]
+            key = digest([mission.id, mission.revision, *seen])
+        if key not in self._results:
+            self._results[key] = TreeResults(context, key)
+        return self._results[key]
+
+    @cached_property
+    def base(self) -> TreeResults:
+        return self._on({}, {})
+
+    @cached_property
+    def change(self) -> TreeResults:
+        return self._on(self.context.patches, {})
+
+    @cached_property
+    def base_tests(self) -> TreeResults:
+        """The base's tests on the changed source."""
+        return self._on(self.context.patches, self.split.base_tests)
+
+    @cached_property
+    def base_source(self) -> TreeResults:
+        """The change's tests on the base's source."""
+        return self._on(self.context.patches, self.split.base_source)
+
+    @cached_property
+    def split(self) -> split.Split:
+        added = {edit.path for edit in self._repo.edits(self._repo.base_tree) if edit.old_mode == ABSENT}
+        # The change has a say only about files that it adds, or it could pass off its source as a test.
+        cases = [*self.base.first.cases, *(case for case in self.change.first.cases if case.file in added)]
+        found = {case.file for case in cases if case.file.endswith(split.DOCUMENTS) or not case.inline}
+        scripts, _ = split.own_files(self._repo, self.tests.run)
+        return split.Split(
+            self.context.mission.request, self._repo, {f for f in found if not f.endswith(".rs")} | scripts
+        )
+
+    def compare(self, complete: bool) -> Comparison:
+        """Compare the runs, after running again wherever a test may be flaky."""
+        moved = {edit.old_path: edit.path for edit in self.split.edits if edit.old_path != edit.path}
+        make = partial(Comparison, self.base, self.base_tests, self.change, complete, self.split.allowed, moved)
+        for side in dict.fromkeys([self.base_tests, self.change]):
+            self._rerun(make(), side)
+        return make()
+
+    def _rerun(self, comparison: Comparison, side: TreeResults) -> None:
+        base, reruns = self.base, self.tests.reruns
+        # A failure that would end the attempt gets fresh runs each time. One for the operator needs them only once.
+        done = 0 if comparison.suspects(self.change) else side.runs - 1
+        for count in range(done, 0 if side.first.cut_short else PATIENCE * reruns):
+            suspects = comparison.suspects(side)
+            if not suspects or (count >= reruns and not any(base[t].is_flaky or side[t].is_flaky for t in suspects)):
+                return
+            if not all(base[test].failed for test in suspects):
+                base.run_again()
+            if side is not base and not all(side[test].passed for test in suspects):
+                side.run_again()
