@@ -50,7 +50,7 @@ For the request "Count the lines of notes.txt", with that file as an input, a re
  "tasks": {{"count": {{"run": "wc -l < notes.txt > count.txt", "outputs": ["count.txt"]}}}}}}"""
 REPOSITORY = """\
 Every folder holds its files. To change it, add a deliverable with no "file", and a task with "edits" that "delivers"
-it. You may then add "repository": {"tests": {"run": a command, "junit": its report}, "must_pass": [ids of tests]}."""
+it. You may then add "repository": {"tests": a command, "must_pass": [ids of tests that it already has]}."""
 
 
 class DraftRequest:

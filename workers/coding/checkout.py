@@ -2,48 +2,30 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from mission.domain.plans import Tag
-from mission.system.git import Git, GitError, nul_terminated
+from mission.system.git import nul_terminated
 from workers.patched_repo import PatchedRepo, init_git
 
 HEAD_MESSAGE = "The start of this task"
 EMPTY_MESSAGE = "An empty commit in place of an earlier one, so that `git describe` counts rightly"
 
 
-@dataclass(frozen=True)
-class Checkout:
-    # What a patch is taken against. It has the linked files, and lacks the base's private ones and `setup`'s edits.
-    tree: str
-    # Those of `setup`'s edits that were made on top of it, as one patch for each file.
-    setup_edits: list[bytes]
+def check_out(repo: PatchedRepo, work: Path) -> str:
+    """Check the index out, and return that tree, which has the linked files and lacks the base's private ones.
 
-
-def check_out(repo: PatchedRepo, work: Path, setup_edits: Sequence[bytes] = ()) -> Checkout:
-    """Check the index out. The runtime never reads the folder's own `.git` back."""
+    The runtime never reads the folder's own `.git` back.
+    """
     git, base = repo.git, repo.base
     if base.linked_tree:
         git.stage(git.entries(base.linked_tree))
     if base.private:
         git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
     tree = git.line("write-tree")
-    applied = apply_where_possible(git, setup_edits)
     git("checkout-index", "--all", "--force", "--index")
-    _write_git_folder(repo, work, git.line("write-tree") if applied else tree)
-    return Checkout(tree, applied)
-
-
-def apply_where_possible(git: Git, patches: Sequence[bytes], *options: str) -> list[bytes]:
-    """Apply to the index each of these patches that fits, and return those."""
-    try:
-        if patches:
-            git("apply", "--cached", "--whitespace=nowarn", *options, stdin=b"".join(patches))
-    except GitError:
-        halves = (patches[: len(patches) // 2], patches[len(patches) // 2 :]) if patches[1:] else ()
-        return [patch for half in halves for patch in apply_where_possible(git, half, *options)]
-    return list(patches)
+    _write_git_folder(repo, work, tree)
+    return tree
 
 
 def _write_git_folder(repo: PatchedRepo, work: Path, tree: str) -> None:

@@ -1,7 +1,6 @@
 """Runs the repository's `setup` command once, and keeps what it made in the tree and in HOME."""
 
 import os
-import re
 import stat
 import subprocess
 import time
@@ -64,11 +63,6 @@ def site_packages(setup: Path | None) -> list[Path]:
     return [folder for place in places for folder in place.glob("lib/*/site-packages") if folder.is_dir()]
 
 
-def setup_edits(setup: Path | None) -> list[bytes]:
-    """Return a patch for each tracked file that `setup` changed."""
-    return re.split(rb"(?m)^(?=diff --git )", (setup / "edits").read_bytes())[1:] if setup else []
-
-
 def copy_setup(setup: Path, folder: Folder, with_home: bool, may_install: bool) -> None:
     """Give a folder what `setup` made, in such a way that nothing written there reaches another."""
     # One command, which keeps the hard links between a package cache in HOME and what was installed from it.
@@ -94,7 +88,7 @@ def _build(context: BaseJobContext, command: str, setup: Path) -> None:
     online = worker.local and by_person if worker.setup_network is None else worker.setup_network
     credentials = registries.known_credentials(command, online)
     with worker.scratch.folder({}, sandboxed=True) as folder, context.repo(context.setup_patches, folder.work) as repo:
-        start_tree = check_out(repo, folder.work).tree
+        check_out(repo, folder.work)
         _run(context, command, folder, online, credentials)
         if not all(stat.S_ISDIR(_mode(folder.root / name)) for name in ("work", "home")):
             raise TreeError("`setup` removed or replaced its own folder, or HOME")
@@ -106,7 +100,6 @@ def _build(context: BaseJobContext, command: str, setup: Path) -> None:
         _find(folder, "-type", "f", "-path", "home/.m2/*/_remote.repositories", "-delete")
         registries.remove_credentials(folder.root, credentials)
         _outdate(folder)
-        _keep_edits(repo, folder.work, start_tree, setup)
         _keep_products(repo, folder.work, setup)
         _keep_home(folder.root.resolve() / "home", setup)
 
@@ -139,13 +132,6 @@ def _outdate(folder: Folder) -> None:
     """See to it that a file written from now on is newer than any here, even to a tool that compares whole seconds."""
     _find(folder, "-newermt", f"@{time.time()}", "-exec", "touch", "--no-dereference", "{}", "+")
     time.sleep(1 - time.time() % 1 + CLOCK_TICK_SECONDS)
-
-
-def _keep_edits(repo: PatchedRepo, work: Path, start_tree: str, setup: Path) -> None:
-    git = repo.git
-    modified = git.fields("diff-files", "--name-only", "--diff-filter=M", "--ignore-submodules", "-z")
-    git("update-index", "-z", "--stdin", stdin=nul_terminated(p for p in modified if stat.S_ISREG(_mode(work / p))))
-    (setup / "edits").write_bytes(git("diff-index", "--cached", "-p", "--binary", "--full-index", start_tree))
 
 
 def _keep_products(repo: PatchedRepo, work: Path, setup: Path) -> None:

@@ -10,9 +10,9 @@ from pathlib import Path
 from mission.domain import change
 from mission.domain.paths import with_parents, within, without_slash
 from mission.system.git import nul_terminated
-from workers.coding.checkout import Checkout, apply_where_possible, check_out
+from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules, linked_file_faults
-from workers.coding.setup import cached_setup, copy_setup, setup_edits, setup_paths
+from workers.coding.setup import cached_setup, copy_setup, setup_paths
 from workers.context import BaseJobContext
 from workers.patched_repo import PatchedRepo, TreeError
 from workers.scratch import Folder, make_room
@@ -32,7 +32,8 @@ ADVICE = "remove what the task leaves behind, or split the change"
 @dataclass(frozen=True)
 class Worktree:
     repo: PatchedRepo
-    checkout: Checkout
+    # The tree as it was checked out, which a patch is taken against.
+    start_tree: str
     # Files and folders that are there for another reason than the tree, and so are no part of a patch.
     excluded: set[str]
 
@@ -59,18 +60,18 @@ def checked_out(
         if setup:
             copy_setup(setup, folder, with_home=sandboxed, may_install=may_install)
         # After the copy, so that every source is newer than whatever `setup` built.
-        checkout = check_out(repo, folder.work, setup_edits(setup))
+        start_tree = check_out(repo, folder.work)
         excluded = {*setup_paths(setup), *(make_room(folder.work, path) for path in [*files, *cleared])}
         if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.
             excluded.add(without_slash(repository.tests.junit))
         scratch.add_files(folder, files, sandboxed)
-        yield folder, Worktree(repo, checkout, excluded)
+        yield folder, Worktree(repo, start_tree, excluded)
 
 
 def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping[str, str]) -> None:
     """Write the work's edits to `target`, using the runtime's own git folder. Its processes have to be gone."""
-    repo, git, start_tree = worktree.repo, worktree.repo.git, worktree.checkout.tree
+    repo, git, start_tree = worktree.repo, worktree.repo.git, worktree.start_tree
     if not stat.S_ISDIR(work.lstat().st_mode):
         raise TreeError("its folder was replaced")
 
@@ -94,7 +95,6 @@ def capture_patch(worktree: Worktree, work: Path, target: Path, secrets: Mapping
     if sum(sizes.values()) > MOST_READ_BYTES:
         raise TreeError(f"the files that it changed are too large, such as `{largest}`; {ADVICE}")
     git("update-index", "--add", "--replace", "-z", "--stdin", stdin=nul_terminated(present))
-    apply_where_possible(git, worktree.checkout.setup_edits, "--reverse")
     repo.tree = git.line("write-tree")
     edits = repo.edits(start_tree)
     if fault := next(linked_file_faults(repo, edits), None):

@@ -4,7 +4,7 @@ repository:
   path: project           # your own repository goes here
   apply: branch           # the verified change becomes the branch mission/ID
   # With a suite, every test that passes now has to go on passing:
-  # tests: {run: python3 -m pytest --junitxml=junit.xml, junit: junit.xml}
+  # tests: python3 -m pytest
 
 deliverables:
   fix:

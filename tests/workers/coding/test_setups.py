@@ -11,7 +11,6 @@ from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
 from workers.agents import InstalledAgent
-from workers.context import BaseJobContext
 from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder
 
@@ -139,22 +138,10 @@ def test_every_source_is_newer_than_what_setup_built_by_a_whole_second(memory):
     run_everywhere(memory, script, "touch now; touch -d tomorrow ~/later")
 
 
-def test_setups_edits_to_tracked_files_are_in_every_tree_and_in_no_patch(memory):
-    lines = "".join(f"{number}\n" for number in range(20))
-    init_repository(memory, {"src/version": "unknown\n", "src/both": lines, "package-lock.json": "{}\n"})
-    setup = "echo 1.2 > src/version; echo installed >> package-lock.json; sed -i 1s/0/setup/ src/b*"
-    script = 'grep -q 1.2 src/version; grep -q setup src/both; test -z "$(git status --porcelain -uno)"'
-    status = run_everywhere(memory, script, setup, run=f"echo task >> src/both; {FIX}", apply="branch")
-    assert git(memory, "diff", "--name-only", "main", status.repository.branch) == "src/both\nsrc/calc.py"
-    assert git(memory, "show", f"{status.repository.branch}:src/both") == f"{lines}task"
-
-
-def test_setup_runs_on_the_patches_that_it_is_given(memory, monkeypatch):
-    init_repository(memory)
-    mission = change(checks=[ADDS, {"run": "grep -q 'a + b' seen"}], repository={"setup": "cp src/c*.py seen"})
-    assert memory.run(mission).outcome == "objective_failed"
-    monkeypatch.setattr(BaseJobContext, "setup_patches", property(lambda context: context.patches))
-    assert memory.run(mission).outcome == "verified"
+def test_setups_edits_to_tracked_files_are_dropped_so_that_what_is_tested_is_what_ships(memory):
+    init_repository(memory, {"package-lock.json": "{}\n"})
+    status = run_everywhere(memory, "test $(cat package-lock.json) = {}", "echo installed >> package-lock.json")
+    assert memory.diff(status.id).count("diff --git") == 1
 
 
 def test_a_workspaces_link_leads_to_the_changed_source(memory):
