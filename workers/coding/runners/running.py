@@ -58,7 +58,7 @@ def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: froz
     run = _joined([part for runner, folders in prepared.items() if (part := _read(runner, folders))])
     if tests.junit:
         run = junit.merged(run, _read_junit(folder.work, tests.junit, paths, inside / "work", code))
-    printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
+    printed = COLOUR.sub("", readable(log.finish(), most=2000)) + mount_hint(log.finish())
     run = replace(run, cut_short=stopped or run.cut_short, exit_code=0 if run.exit_code else code, printed=printed)
     return _tidied(run, inside, context.worker.masked)
 

@@ -92,7 +92,7 @@ exports.hook = function () {
     const { withHook } = require(loader);
     Module.registerHooks({ load: (url, context, nextLoad) => withHook(url, nextLoad(url, context)) });
   }
-  Object.assign(process.env, { CI: "true", MISSION_INSIDE_TESTS: "1", MISSION_VITEST_RUN: run });
+  Object.assign(process.env, { MISSION_INSIDE_TESTS: "1", MISSION_VITEST_RUN: run });
 };
 
 // A worker reports on a timer, which never fires if a test loops for ever. So it also records its tests itself.
