@@ -1,7 +1,7 @@
 """The Python client."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,9 +28,9 @@ class Client:
     def close(self) -> None:
         self._service.close()
 
-    def submit(self, mission: MissionInput, key: str | None = None) -> str:
+    def submit(self, mission: MissionInput, key: str | None = None, params: Mapping[str, Any] | None = None) -> str:
         """Store a mission, start it and return its id. The same `key` gives the same mission."""
-        return self._service.submit(mission, key)
+        return self._service.submit(mission, key, params=params)
 
     def wait(self, mission_id: str, timeout: float | None = None) -> Status:
         """Wait until the mission ends or blocks. Raises WaitTimeout after `timeout` seconds, and it goes on."""

@@ -20,6 +20,13 @@ Budget = Annotated[
     list[str] | None,
     typer.Option(metavar="KEY=VALUE", help="A total for attempts, replans, time, tokens, usd or hidden."),
 ]
+Param = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")]
+
+
+def param_values(pairs: list[str] | None) -> dict[str, str]:
+    if wrong := [pair for pair in pairs or [] if "=" not in pair]:
+        raise Refused(f"-p takes NAME=VALUE, such as year=2015, not `{wrong[0]}`")
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in pairs or [])}
 
 
 def budget_changes(pairs: list[str] | None) -> dict[str, object]:

@@ -20,11 +20,14 @@ MOST_EXPLAINED = 10
 
 
 def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
+    from mission.domain.variables import describe
     from mission.rules.verification.evaluation import STOPS
     from mission.views.status import AUTHORS
 
     line = partial(show, to=to)
     line(f"mission {status.id}, revision {status.revision}: {one_line(status.objective, 200)}")
+    if status.params:
+        line(f"parameters: {one_line(describe(status.params), 1000)}")
     if with_tasks:
         _print_tasks(status, to)
     if status.planned_by not in (None, "person"):

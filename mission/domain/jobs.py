@@ -55,6 +55,8 @@ class Job:
     files: Files
     feedback: str
     mission: MissionContext
+    # The plain variables for its command: parameters, and `env`.
+    variables: dict[str, str] = field(default_factory=dict)
     # Those of its files that are applied to the repository, and the output that its own edits go in.
     patches: Patches = field(default_factory=dict)
     patch: str | None = None
@@ -78,6 +80,7 @@ class CheckJob:
     # Those of its files that are applied to the repository.
     patches: Patches = field(default_factory=dict)
     sealed_file: Blob | None = None
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

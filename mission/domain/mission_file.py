@@ -15,6 +15,7 @@ from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import Authority, Count, Data, FileModel, Level, Many, RelativePath, Seconds, Text, lowered
+from mission.domain.variables import Env, Plain, of_params
 from mission.errors import Place
 
 Intent = Literal["produce", "explain", "assess", "diagnose", "change"]
@@ -95,6 +96,10 @@ class Task(_TaskKeys):
     checks: Many[Check] = []
     delivers: Many[Text] = []
     edits: Many[RelativePath] = []
+    env: Env = {}
+    # The mission's inputs and parameters that it sees. Without these, it sees them all.
+    inputs: Many[RelativePath] | None = None
+    only_params: Many[Text] | None = None
 
     requires: Many[Capability] = []
     authority: Authority | None = None
@@ -204,6 +209,9 @@ class Specification(FileModel):
     """What was asked for. It is stored once, so no plan can weaken it."""
 
     objective: Text
+    # Once it is submitted, these are the values in force, and their placeholders have been replaced.
+    params: dict[str, Plain] = {}
+    env: Env = {}
     inputs: Many[RelativePath] = []
     fixtures: Many[RelativePath] = []
     # A change needs no key at all, so its id may stand alone.
@@ -232,6 +240,11 @@ class Specification(FileModel):
         if self.authority is None and self.intent in READ_ONLY_INTENTS:
             return "analyze"
         return self.authority or (self.repository.authority if self.repository else "propose")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The plain variables that its checks get."""
+        return self.env | of_params(self.params)
 
     def is_change(self, deliverable: str) -> bool:
         return self.repository is not None and not self.deliverables[deliverable].file

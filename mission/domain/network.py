@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from mission.domain.records import Observation
+from mission.domain.templates import masked, origin_length
 from mission.domain.values import Text
 
 PORTS = {"http": 80, "https": 443}
@@ -38,7 +39,22 @@ def endpoint_of(url: str) -> str:
 
 
 def endpoints(urls: Iterable[str]) -> set[str]:
-    return set(map(endpoint_of, urls))
+    """List each `host:port`, but none that a placeholder has a part in."""
+    return {endpoint_of(url) for url in urls if "{{" not in url or not has_open_origin(url)}
+
+
+def has_open_origin(url: str) -> bool:
+    """Whether a placeholder stands in a URL's scheme, host or port."""
+    return masked(origin := url[: origin_length(url)]) != origin
+
+
+def _url_or_template(url: str) -> str:
+    """Check a URL as far as its placeholders allow. It is checked again once they are replaced."""
+    if "{{" not in (url := url.strip()):
+        return check_url(url)
+    if not has_open_origin(url):
+        check_url(masked(url))
+    return url
 
 
 def find_urls(text: str) -> list[str]:
@@ -50,7 +66,7 @@ def find_urls(text: str) -> list[str]:
     return found
 
 
-Url = Annotated[Text, AfterValidator(check_url)]
+Url = Annotated[Text, AfterValidator(_url_or_template)]
 Status = Annotated[int, Field(ge=200, le=599)]
 
 

@@ -36,6 +36,20 @@ def under(files: Mapping[str, T], container: str) -> dict[str, T]:
     return {path: file for path, file in files.items() if within(path, container)}
 
 
+def is_glob(path: str) -> bool:
+    return any(sign in path for sign in "*?[")
+
+
+def select(files: Mapping[str, T], pattern: str) -> dict[str, T]:
+    """Select the file or folder at a path, or if there is none, the files that it matches as a glob."""
+    if (found := under(files, pattern)) or not is_glob(pattern):
+        return found
+    try:
+        return {path: files[path] for path in globs([pattern]).match_files(files)}
+    except ValueError:
+        return {}
+
+
 def only_file(paths: list[str]) -> str | None:
     return paths[0] if len(paths) == 1 and not paths[0].endswith("/") else None
 

@@ -6,6 +6,8 @@ A field is always given a new value and never changed in place: that is how the 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
+from pydantic import JsonValue
+
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
 from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Outcome, Report
@@ -41,6 +43,7 @@ class MissionRow(Row):
     id: str
     key: str | None = None
     objective: str = ""
+    params: dict[str, JsonValue] = {}
     rules_version: int = 0
     status: MissionStatus = "created"
     outcome: Outcome | None = None

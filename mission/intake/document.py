@@ -1,6 +1,7 @@
 """Loads a YAML or JSON file as plain data, and remembers the line of each value."""
 
 import json
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -71,13 +72,20 @@ def load(path: Path) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         remedy = "indent with spaces, and put quotes around text that holds `: ` or starts with a symbol"
-        remedy = pasted_space(text) or remedy
+        remedy = pasted_space(text) or _unquoted_placeholder(text, mark.line if mark else 0) or remedy
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise invalid(f"it is not YAML: {problem}", remedy, mark.line + 1 if mark else None) from None
     except (YAMLError, ValueError) as error:
         raise invalid(f"it is not YAML: {str(error).splitlines()[0]}", "take that out") from None
     except RecursionError:
         raise invalid(f"it nests more than {DEEPEST_NESTING} deep", "flatten it") from None
+
+
+def _unquoted_placeholder(text: str, line_index: int) -> str | None:
+    line = "".join(text.split("\n")[line_index : line_index + 1])[:2000]
+    if found := re.search(r"[^\s,\[{]*\{\{.*?\}\}[^\s,\]}]*", re.sub("\"[^\"]*\"|'[^']*'", "", line)):
+        return f'YAML takes `{{{{` for its own syntax, so put quotes around the whole text, as in "{found[0][:100]}"'
+    return None
 
 
 def _from_yaml(path: Path, text: str) -> Document:
@@ -119,6 +127,8 @@ def _from_yaml(path: Path, text: str) -> Document:
         for key_node, value_node in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
+                if remedy := _unquoted_placeholder(text, line - 1):
+                    raise invalid(key_node, "this reads as a mapping, and not as text", remedy)
                 raise invalid(key_node, "this key is not text", "put quotes around text that starts with `{` or `[`")
             if key_node.tag == f"{TAG}merge":
                 for source in value_node.value if isinstance(value_node, SequenceNode) else [value_node]:

@@ -1,11 +1,12 @@
 """Lists and hashes the files that a mission names."""
 
+import glob
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from mission.artifacts import describe
-from mission.domain.paths import escapes, without_slash
+from mission.domain.paths import escapes, is_glob, with_parents, without_slash
 from mission.domain.records import Blob, Files
 from mission.domain.text import suggestion
 from mission.errors import Fault, Place
@@ -26,6 +27,28 @@ class FileCollector:
         self.sources: dict[str, Path] = {}
         self.faults: list[Fault] = []
         self.blobs: dict[Path, Blob] = {}
+        self._matches: dict[tuple[str, frozenset[Path]], list[str]] = {}
+
+    def expand(self, paths: list[str], fixtures: frozenset[Path] = frozenset()) -> list[str]:
+        """Replace each glob with the paths that it matches. One that matches nothing is left for `collect`."""
+        if not any(map(is_glob, paths)):
+            return paths
+        return list(dict.fromkeys(match for path in paths for match in self._match(path, fixtures) or [path]))
+
+    def _match(self, pattern: str, fixtures: frozenset[Path]) -> list[str]:
+        if escapes(pattern) or not is_glob(pattern) or os.path.lexists(self.folder / pattern):
+            return []
+        if (pattern, fixtures) not in self._matches:
+            literal, found = min(pattern.find(sign) for sign in "*?[" if sign in pattern), []
+            for path in glob.iglob(pattern, root_dir=self.folder, recursive=True):  # noqa: PTH207
+                real, matched = (self.folder / path).resolve(), (p for p in with_parents(path) if len(p) > literal)
+                if real not in fixtures and not any(self._is_skipped(self.folder / each) for each in matched):
+                    found.append(without_slash(path) + "/" * real.is_dir())
+            self._matches[pattern, fixtures] = sorted(found)
+        return self._matches[pattern, fixtures]
+
+    def _is_skipped(self, path: Path) -> bool:
+        return path.resolve() in self.excluded or _is_ignored(path)
 
     def collect(self, place: Place, paths: list[str], fixtures: frozenset[Path] = frozenset()) -> Files:
         """Hash the named files, and those in the named folders except `fixtures`, however a link may reach them."""
@@ -40,6 +63,8 @@ class FileCollector:
                         raise UnusablePath(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")
             except UnusablePath as error:
                 self.faults.append(Fault((*place, index), *error.args))
+                if len(files) > MOST_FILES:
+                    break
             except (OSError, RuntimeError) as error:
                 self.faults.append(Fault((*place, index), f"`{path}` can't be read: {error}", "mend it or take it out"))
         return files
@@ -58,6 +83,8 @@ class FileCollector:
         if real.is_dir():
             for child in sorted(real.iterdir()):
                 yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*above, real))
+        elif not real.exists() and is_glob(path):
+            raise UnusablePath(f"`{path}` matches no file", f"globs are relative to {self.folder}")
         elif not real.exists():
             raise UnusablePath(f"`{path}` does not exist", self._suggest(path))
         elif not real.is_file():

@@ -15,7 +15,9 @@ from mission.errors import Fault, Place, Refused
 
 SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
 SYNONYMS |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
-SYNONYMS |= {"body": "json"}
+SYNONYMS |= {"body": "json", "dependencies": "needs", "deps": "needs", "upstream": "needs", "shell": "run"}
+SYNONYMS |= {"parameters": "params", "vars": "params", "config": "params", "variables": "env", "envs": "env"}
+SYNONYMS |= {"outs": "outputs", "steps": "tasks", "jobs": "tasks", "stages": "tasks", "rules": "tasks"}
 EXPECTED = {
     "string_type": "text, in quotes if it holds `: ` or starts with a symbol",
     **dict.fromkeys(["dict_type", "model_type"], "keys and values (`name: value`)"),

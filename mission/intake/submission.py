@@ -20,7 +20,7 @@ from mission.domain.records import Author, Blob
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
-from mission.intake import base_commit, document, parsing
+from mission.intake import base_commit, document, parameters, parsing
 from mission.intake.file_collector import FileCollector
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
@@ -76,7 +76,7 @@ class Intake:
     folder: Path | None = None
 
     @contextmanager
-    def read(self, given: MissionInput) -> Iterator[Submission]:
+    def read(self, given: MissionInput, params: parameters.Params | None = None) -> Iterator[Submission]:
         """Admit a mission, or raise Invalid. Its repository's pack is a temporary file, deleted on exit."""
         if isinstance(given, Mission | Mapping):
             source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
@@ -84,25 +84,33 @@ class Intake:
             source = document.load(Path(given))
         with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
             faults = list(_outline_faults(source.data))
-            submission = None if faults else self._admit(source, Path(scratch, "pack"), faults)
+            submission = None if faults else self._admit(source, params or {}, Path(scratch, "pack"), faults)
             if submission is None or faults or source.faults:
                 raise Invalid(sorted(map(source.locate, source.faults + faults), key=lambda fault: fault.line or 0))
             yield submission
 
-    def _admit(self, source: document.Document, pack: Path, faults: list[Fault]) -> Submission | None:
+    def _admit(
+        self, source: document.Document, params: parameters.Params, pack: Path, faults: list[Fault]
+    ) -> Submission | None:
         """Build the submission as far as that is possible, and add to `faults` all that is wrong with it."""
         data, stored = source.data, self.stored
         reused = stored if all(map(_is_tasks, data)) else None
+        if reused:
+            data = parameters.fill(data, reused.specification.params, faults)
+        else:
+            data = parameters.resolve(data, stored.specification.params if stored else params, faults, bool(stored))
         mission, shape_faults, dropped = parsing.parse(jsonable(reused.specification) | data if reused else data)
         faults += shape_faults
         if mission is None:
             return None
-        specification = mission.specification
         folder = source.path.absolute().parent if source.path else self.folder or Path.cwd()
         collector = FileCollector(folder, excluded={self.home, *([source.path.resolve()] if source.path else [])})
-        request = reused or self._new_request(specification, collector)
+        request = reused or self._new_request(mission.specification, collector)
+        specification = request.specification
         fixtures, plan = collector.real_paths(request.fixtures), {}
         for name, task in mission.tasks.items():
+            if (paths := collector.expand(task.files, fixtures)) != task.files:
+                task = mission.tasks[name] = task.model_copy(update={"files": paths})
             files = collector.collect(("tasks", name, "files"), task.files, fixtures)
             plan[name] = share_empty_values(PlannedTask(task=share_empty_values(task), files=files))
         for _, check in mission.placed_checks():
@@ -135,8 +143,12 @@ class Intake:
         return Submission(stored or request, plan if planned else None, collector.sources, source.locate)
 
     def _new_request(self, specification: Specification, collector: FileCollector) -> Request:
-        fixtures = collector.collect(("fixtures",), specification.fixtures)
-        inputs = collector.collect(("inputs",), specification.inputs, collector.real_paths(fixtures))
+        """Collect the files that a specification names. It is stored with each glob replaced by its matches."""
+        paths = {"fixtures": collector.expand(specification.fixtures)}
+        fixtures = collector.collect(("fixtures",), paths["fixtures"])
+        paths["inputs"] = collector.expand(specification.inputs, sealed := collector.real_paths(fixtures))
+        inputs = collector.collect(("inputs",), paths["inputs"], sealed)
+        specification = specification.model_copy(update=paths)
         author, origin = self.trust.author or specification.author, str(collector.folder)
         return Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
 
@@ -177,7 +189,7 @@ def _sealed_file_faults(mission: Mission, request: Request, collector: FileColle
         if (path := check.kind.sealed_file) is None:
             continue
         if path not in request.fixtures:
-            if any(within(path, fixture) for fixture in mission.fixtures):
+            if any(within(path, fixture) for fixture in request.specification.fixtures):
                 yield from check.kind.sealed_file_faults(place, None)
         elif source := collector.sources.get(request.fixtures[path].sha256):
             with source.open(encoding="utf-8-sig") as lines:

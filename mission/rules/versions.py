@@ -6,7 +6,7 @@ A released version never changes. To tighten a rule, add the next version, as do
 from dataclasses import replace
 
 from mission.rules import diagnosis
-from mission.rules.admission import check_rules, plan_rules, specification_rules, weakening
+from mission.rules.admission import check_rules, pipeline_rules, plan_rules, specification_rules, weakening
 from mission.rules.coding import change_questions, change_steps, repository_rules
 from mission.rules.rule_set import RuleSet
 
@@ -24,6 +24,9 @@ V1 = RuleSet(
         repository_rules.of_plan,
         specification_rules.inspections,
         check_rules.each_check,
+        # These two refuse only what that release could not parse.
+        pipeline_rules.urls,
+        pipeline_rules.no_later_keys,
     ),
     file_admission=(plan_rules.file_overlaps, repository_rules.of_files),
     weakening=(weakening.lost_checks, weakening.bypassed_approvals, repository_rules.widened_edits),
@@ -39,7 +42,9 @@ V1 = RuleSet(
 V2 = replace(
     V1,
     version=2,
-    admission=(*V1.admission, repository_rules.of_proof),
+    admission=(*V1.admission, repository_rules.of_proof, pipeline_rules.parameters, pipeline_rules.env),
+    file_admission=(*V1.file_admission, pipeline_rules.task_inputs),
+    weakening=(*V1.weakening, pipeline_rules.changed_views),
     compilers=(*V1.compilers, change_questions.add_questions),
 )
 

@@ -19,6 +19,7 @@ from mission.domain.records import Author, Blob, Usage
 from mission.domain.text import storable
 from mission.errors import Refused
 from mission.intake import weak_checks
+from mission.intake.parameters import Params
 from mission.intake.parsing import changed_budget
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
@@ -57,11 +58,13 @@ class Service:
     def close(self) -> None:
         self._backend.close()
 
-    def submit(self, mission: MissionInput, key: str | None = None, usage: Sequence[Usage] = ()) -> str:
+    def submit(
+        self, mission: MissionInput, key: str | None = None, usage: Sequence[Usage] = (), params: Params | None = None
+    ) -> str:
         """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with Intake(self.settings.home, self._trust).read(mission) as given:
+        with Intake(self.settings.home, self._trust).read(mission, params) as given:
             weak_checks.require_failable_checks(given, self.settings)
             ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
             request = given.request

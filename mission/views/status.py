@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Collection
 from datetime import datetime
 
+from pydantic import JsonValue
+
 from mission.domain import change
 from mission.domain.mission_file import Intent, Prove
 from mission.domain.plans import RequiredCheck
@@ -70,6 +72,7 @@ class RepositoryView(Frozen):
 class Summary(Frozen):
     id: str
     objective: str
+    params: dict[str, JsonValue]
     status: MissionStatus
     outcome: Outcome | None
     revision: int

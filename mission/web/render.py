@@ -17,6 +17,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 from mission.artifacts import CorruptArtifact, Store
 from mission.domain.records import Blob, Files
 from mission.domain.text import one_line, safe
+from mission.domain.variables import describe
 from mission.rules.verification.evaluation import STOPS
 from mission.service import Service
 from mission.service.dashboard import MOST_DRAWN, PageData, Search
@@ -167,6 +168,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
 TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
+TEMPLATES.filters["params"] = describe
 TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
 TEMPLATES.filters["utc"] = lambda at: f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 TEMPLATES.filters["segment"] = lambda text: quote(safe(text), safe="")

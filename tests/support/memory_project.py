@@ -23,9 +23,9 @@ class MemoryClient:
         self.home, self.store, self.missions = home, MemoryStore(), {}
         self.roles = InlineRoles(home, self.store)
 
-    def submit(self, source):
+    def submit(self, source, params=None):
         mission = MemoryMission()
-        with submission.Intake(self.home).read(source) as given, mission.change() as state:
+        with submission.Intake(self.home).read(source, params) as given, mission.change() as state:
             self.store.put(given.paths(given.request.blobs))
             operator_commands.create(state, given.request, given.plan, None, OPERATOR)
         self.missions[mission.id] = mission

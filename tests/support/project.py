@@ -49,14 +49,14 @@ class Project:
         self.write({"mission.yaml": mission, **(files or {})})
         return self.folder / "mission.yaml"
 
-    def submit(self, mission, files=None):
-        return self.client.submit(self.file(mission, files))
+    def submit(self, mission, files=None, **options):
+        return self.client.submit(self.file(mission, files), **options)
 
     def wait(self, mission_id):
         return self.client.wait(mission_id, TIMEOUT_SECONDS)
 
-    def run(self, mission, files=None):
-        return self.wait(self.submit(mission, files))
+    def run(self, mission, files=None, **options):
+        return self.wait(self.submit(mission, files, **options))
 
     def wait_for_outcome(self, mission_id):
         eventually(lambda: self.client.status(mission_id).outcome)

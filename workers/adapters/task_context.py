@@ -12,6 +12,7 @@ from mission.domain import change
 from mission.domain.jobs import Job
 from mission.domain.network import Response
 from mission.domain.records import Blob, Files
+from mission.domain.variables import is_agents_own
 from mission.plugins import Work
 from workers import outputs, plugin_host
 from workers.agents import InstalledAgent
@@ -55,9 +56,9 @@ class AttemptContext(BaseJobContext):
             # Without this, what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }
-        return self.run_sandboxed(
-            command, folder, (agent or self.worker).sandbox, environment=environment, network=network
-        )
+        plain = {name: value for name, value in job.variables.items() if not (agent and is_agents_own(name))}
+        sandbox = (agent or self.worker).sandbox
+        return self.run_sandboxed(command, folder, sandbox, environment=environment, variables=plain, network=network)
 
     def call_plugin(self, name: str) -> None:
         job, folder = self.job, self._folder(sandboxed=False)

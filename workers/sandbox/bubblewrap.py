@@ -63,6 +63,9 @@ class Bubblewrap:
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
         search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])
         own = {"PATH": search_path, "HOME": HOME, "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
+        # In bubblewrap's own environment, a variable such as LD_PRELOAD would take effect on the host.
+        for name in sorted(command.variables.keys() - command.environment.keys() - own.keys()):
+            options += ["--setenv", name, command.variables[name]]
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.

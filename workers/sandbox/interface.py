@@ -35,6 +35,8 @@ class Command:
     stderr: Sink | None = None
     stdin: IO[bytes] | None = None
     environment: Mapping[str, str] = field(default_factory=dict)
+    # From the mission file. They must not reach any process outside the sandbox, and never replace `environment`.
+    variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
 
 

@@ -17,6 +17,7 @@ from mission.domain.text import one_line, safe
 from mission.errors import Refused
 
 if TYPE_CHECKING:
+    from mission.domain.rows import MissionRow
     from mission.proof.audit import AuditResult
 
 MOST_LISTED = 200
@@ -44,9 +45,15 @@ def list_(
     if as_json:
         print(json.dumps([build_summary(row).model_dump(mode="json") for row in rows]))
     elif rows:
-        table([r.id, local_time(r.created_at), Word(r.outcome or r.status), one_line(r.objective, 60)] for r in rows)
+        table([r.id, local_time(r.created_at), Word(r.outcome or r.status), _title(r)] for r in rows)
     else:
         say("there are no missions yet; start one with `mission run FILE`")
+
+
+def _title(row: "MissionRow") -> str:
+    from mission.domain.variables import describe
+
+    return "  ".join(filter(None, [one_line(row.objective, 60), one_line(describe(row.params), 60)]))
 
 
 def events(mission_id: Id, as_json: Json = False) -> None:

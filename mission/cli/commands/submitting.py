@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.options import Budget, File, Id, Json, Key, Out, budget_changes, connect, duration
+from mission.cli.options import Budget, File, Id, Json, Key, Out, Param, budget_changes, connect, duration, param_values
 from mission.cli.terminal import Word, indented, say, show, warn
 from mission.errors import Refused
 
@@ -50,22 +50,23 @@ def schema() -> None:
     print(json.dumps(editor_schema(), indent=2))
 
 
-def run(file: File, out: Out = None, key: Key = None, as_json: Json = False) -> None:
+def run(file: File, out: Out = None, key: Key = None, param: Param = None, as_json: Json = False) -> None:
     """Submit a mission, show its progress, and report what was verified."""
     from mission.cli.follow import follow
 
     service = connect()
-    raise typer.Exit(follow(service, service.submit(file, key), out, as_json))
+    raise typer.Exit(follow(service, service.submit(file, key, params=param_values(param)), out, as_json))
 
 
-def submit(file: File, key: Key = None) -> None:
+def submit(file: File, key: Key = None, param: Param = None) -> None:
     """Submit a mission and print its id."""
-    show(connect().submit(file, key))
+    show(connect().submit(file, key, params=param_values(param)))
 
 
 def validate(
     file: File,
     probe: Annotated[bool, typer.Option("--probe", help="Warn of checks that pass on an empty output.")] = False,
+    param: Param = None,
 ) -> None:
     """Report all of a mission file's faults. Needs no server."""
     from mission.config.settings import Settings
@@ -73,7 +74,7 @@ def validate(
     from mission.llm import gateway
 
     settings = Settings.load()
-    with submission.Intake(settings.home).read(file) as given:
+    with submission.Intake(settings.home).read(file, param_values(param)) as given:
         specification = given.request.specification
         if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
             gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])

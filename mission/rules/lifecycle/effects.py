@@ -134,6 +134,7 @@ def _created(state: State, event: e.Created) -> None:
     mission = state.mission
     mission.key, mission.objective, mission.created_at = event.key, event.request.specification.objective, state.now
     mission.rules_version, request = event.rules, event.request
+    mission.params = request.specification.params
     _set_budget(state, request.specification.budget)
     budget.charge(state, event.usage)
     planning.update(state, author=request.author, hosts=request.named_hosts)

@@ -3,12 +3,28 @@
 from collections.abc import Collection
 
 from mission.domain.jobs import CheckJob, Patches
-from mission.domain.paths import under
+from mission.domain.paths import select, under
 from mission.domain.plans import Patch, Request, RequiredCheck, Step
 from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
 from mission.domain.values import digest
+from mission.domain.variables import of_params
 from mission.rules.state import State
+
+
+def inputs(request: Request, step: Step | None) -> Files:
+    """Select the inputs that a task and its own checks see, or with None those of the specification's checks."""
+    if step is None or step.task.inputs is None:
+        return request.inputs
+    return {path: blob for each in step.task.inputs for path, blob in select(request.inputs, each).items()}
+
+
+def variables(request: Request, step: Step | None) -> dict[str, str]:
+    """Collect the plain variables of a task and its own checks, or with None those of the specification's checks."""
+    specification = request.specification
+    if step is None:
+        return specification.variables
+    return specification.env | step.task.env | of_params(specification.params, step.task.only_params)
 
 
 def consumed(state: State, step: Step) -> Files:
@@ -78,16 +94,23 @@ def check_job(state: State, attempt: AttemptRow, required: RequiredCheck) -> Che
     sealed = state.mission.sealed if required.scope == "task" else []
     files = subject(state, attempt, required)
     patches = {patch: files[patch.path] for patch in _patches(state, attempt)[1]}
-    return check_job_on(state.request, required, files, patches, sealed)
+    owner = state.step(attempt.task) if attempt.task and required.scope == "task" else None
+    return check_job_on(state.request, required, files, patches, sealed, owner)
 
 
 def check_job_on(
-    request: Request, required: RequiredCheck, files: Files, patches: Patches, sealed: Collection[str] = ()
+    request: Request,
+    required: RequiredCheck,
+    files: Files,
+    patches: Patches,
+    sealed: Collection[str] = (),
+    owner: Step | None = None,
 ) -> CheckJob:
-    """Add the inputs and fixtures that a check may see to the files that it is about."""
+    """Add the inputs and fixtures that a check may see to the files that it is about. A task's own has an `owner`."""
     given = {} if required.blind else request.fixtures
     unseen = {*sealed, *(check.kind.sealed_file for check in request.specification.all_checks)} if given else ()
     fixtures = {path: blob for path, blob in given.items() if path not in unseen}
     sealed_file = given.get(required.check.kind.sealed_file or "")
     # The specification's files go last, so that nothing that a plan chose can stand in for them.
-    return CheckJob(required, files | request.inputs | fixtures, patches, sealed_file)
+    seen = files | inputs(request, owner) | fixtures
+    return CheckJob(required, seen, patches, sealed_file, variables(request, owner))

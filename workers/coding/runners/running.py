@@ -42,6 +42,7 @@ def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: froz
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)
     shims = "".join(f"{each.own_inside}/bin:" for each in prepared.values() if (each.own / "bin").is_dir())
     script = f"PATH={shlex.quote(shims)}$PATH; {tests.run}"
+    variables = context.mission.request.specification.variables
     log, stopped = Log(context.worker.masked), None
 
     def record(data: bytes) -> None:
@@ -49,7 +50,9 @@ def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: froz
         context.log(data)
 
     try:
-        code = context.run_sandboxed(script, folder, seconds=tests.timeout, environment=environment, stdout=record)
+        code = context.run_sandboxed(
+            script, folder, seconds=tests.timeout, environment=environment, variables=variables, stdout=record
+        )
     except TimedOut:
         code, stopped = TIMED_OUT_CODE, f"timed out after {format_duration(tests.timeout)}"
     except OverLimit as error:

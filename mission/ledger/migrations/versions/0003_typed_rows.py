@@ -18,6 +18,8 @@ COLUMNS = """
     SET LOCAL search_path = mission;
     ALTER TABLE missions ADD rules_version integer NOT NULL DEFAULT 1, ADD closing json NOT NULL DEFAULT '[]';
     ALTER TABLE missions ALTER rules_version DROP DEFAULT, ALTER closing DROP DEFAULT;
+    ALTER TABLE missions ADD params json NOT NULL DEFAULT '{}';
+    ALTER TABLE missions ALTER params DROP DEFAULT;
     ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false;
     ALTER TABLE tasks ALTER batchable DROP DEFAULT;
     UPDATE tasks SET batchable = true, demand = replace(demand, :joins, '') WHERE strpos(demand, :joins) > 0;
