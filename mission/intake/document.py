@@ -3,6 +3,7 @@
 import json
 import re
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError, YAMLWarning
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from mission.domain.values import DEEPEST_NESTING, YamlScalar, pasted_space
 from mission.errors import Fault, Invalid, Place
+from mission.intake import misreadings
 
 LARGEST_FILE_BYTES = 64 * 2**20
 MOST_VALUES = 5_000_000
@@ -29,6 +31,8 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
     # Faults that didn't stop it from being read.
     faults: list[Fault] = field(default_factory=list)
+    # Values that may not be what was meant.
+    warnings: list[Fault] = field(default_factory=list)
     # JSON is read by a fast parser that knows no lines. This is read again as YAML only when there is a fault to place.
     json_text: str | None = None
 
@@ -113,6 +117,18 @@ def _from_yaml(path: Path, text: str) -> Document:
             return [convert(item, (*place, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return mapping(node, place, depth)
+        assert isinstance(node, ScalarNode)
+        if text.startswith(("! ", "!\t"), node.start_mark.index):
+            raise invalid(node, "`!` reads as a YAML tag", "put quotes around text that starts with `!`")
+        value = scalar(node, kind)
+        warn(node, place, misreadings.of_scalar(text, node, place, value))
+        return value
+
+    def warn(node: Node, place: Place, found: Iterable[misreadings.Misreading]) -> None:
+        for problem, remedy, below in found:
+            document.warnings.append(Fault(place, problem, remedy, str(path), node.start_mark.line + 1 + below))
+
+    def scalar(node: ScalarNode, kind: str) -> Any:
         if kind not in ("bool", "int", "float"):
             # YAML reads JSON's `\ud83d\ude00` as two halves of a character.
             return None if kind == "null" else node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -140,6 +156,8 @@ def _from_yaml(path: Path, text: str) -> Document:
                 document.faults.append(Fault((*place, key), f"`{key}` is a duplicate key", remedy, line=line))
             else:
                 own[key], lines[key] = convert(value_node, (*place, key), depth + 1), line
+                if own[key] is None and not value_node.value:
+                    warn(key_node, (*place, key), misreadings.of_missing_value(text, key_node, (*place, key)))
         document.lines.update({(*place, key): line for key, line in lines.items()})
         return merged | own
 
@@ -161,4 +179,9 @@ def _from_json(path: Path, text: str) -> Document:
     data = json.loads(text, object_pairs_hook=keep_first)
     # A tab can stand in JSON only between values, where YAML forbids it.
     text = text.replace("\t", " ")
-    return Document(data, path, faults=_from_yaml(path, text).faults if has_duplicates else [], json_text=text)
+    document = Document(data, path, faults=_from_yaml(path, text).faults if has_duplicates else [], json_text=text)
+    for number in re.finditer(r'(?<!\\)"(?:contains|matches)"\s*:\s*(-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)', text):
+        if (read := str(json.loads(number[1]))) != number[1]:
+            line = text.count("\n", 0, number.start()) + 1
+            document.warnings.append(Fault((), f"`{number[1]}` is read as {read}", "put it in quotes", str(path), line))
+    return document

@@ -82,6 +82,7 @@ class Intake:
             source = document.Document(jsonable(given) if isinstance(given, Mission) else dict(given))
         else:
             source = document.load(Path(given))
+        _warn_of_misreadings(source)
         with tempfile.TemporaryDirectory(prefix="mission-") as scratch:
             faults = list(_outline_faults(source.data))
             submission = None if faults else self._admit(source, params or {}, Path(scratch, "pack"), faults)
@@ -151,6 +152,15 @@ class Intake:
         specification = specification.model_copy(update=paths)
         author, origin = self.trust.author or specification.author, str(collector.folder)
         return Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
+
+
+def _warn_of_misreadings(source: document.Document) -> None:
+    # An alias repeats a value, and its warning with it.
+    found = list({(each.line, each.problem): each for each in source.warnings}.values())
+    for warning in found[:MOST_WARNINGS]:
+        log.warning("%s", warning)
+    if len(found) > MOST_WARNINGS:
+        log.warning("%s: %d more values may be misread", source.path, len(found) - MOST_WARNINGS)
 
 
 def _outline_faults(data: object) -> Iterator[Fault]:
