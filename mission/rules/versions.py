@@ -6,7 +6,7 @@ A released version never changes. To tighten a rule, add the next version, as do
 from dataclasses import replace
 
 from mission.rules import diagnosis
-from mission.rules.admission import check_rules, pipeline_rules, plan_rules, specification_rules, weakening
+from mission.rules.admission import check_files, check_rules, pipeline_rules, plan_rules, specification_rules, weakening
 from mission.rules.coding import change_questions, change_steps, repository_rules
 from mission.rules.rule_set import RuleSet
 
@@ -44,7 +44,7 @@ V2 = replace(
     version=2,
     admission=(*V1.admission, repository_rules.of_proof, pipeline_rules.parameters, pipeline_rules.env),
     file_admission=(*V1.file_admission, pipeline_rules.task_inputs),
-    weakening=(*V1.weakening, pipeline_rules.changed_views),
+    weakening=(*V1.weakening, pipeline_rules.changed_views, check_files.changed_check_files),
     compilers=(*V1.compilers, change_questions.add_questions),
 )
 

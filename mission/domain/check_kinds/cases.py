@@ -29,6 +29,10 @@ class CasesCheck(CheckKind[Cases]):
         return f"cases: {self.value.run} on {self.value.file}"
 
     @property
+    def script(self) -> str:
+        return self.value.run
+
+    @property
     def sealed_file(self) -> str:
         return self.value.file
 

@@ -124,6 +124,11 @@ class CheckKind(Kind[V]):
         return ""
 
     @property
+    def script(self) -> str:
+        """The shell command that it runs, however its result follows from that."""
+        return self.command
+
+    @property
     def sealed_file(self) -> str | None:
         """A fixture that it alone reads, and that is in no check's folder."""
         return None

@@ -12,7 +12,7 @@ from mission.domain.values import NAME, canonical, rank
 from mission.errors import Refused, Unknown
 from mission.rules import batching
 from mission.rules.lifecycle import growth, planning
-from mission.rules.rule_set import Plan
+from mission.rules.rule_set import Plan, RuleSet
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, verdict, visibility
 
@@ -42,10 +42,11 @@ def waiting_plan(state: State) -> Blocker:
     return blocker
 
 
-def weakening_reasons(state: State, plan: Plan) -> list[str]:
-    """List why a plan from a model or an MCP client has to wait for the operator."""
+def weakening_reasons(state: State, plan: Plan, also: RuleSet | None = None) -> list[str]:
+    """List why a plan from a model or an MCP client has to wait for the operator, by its mission's rules and `also`."""
     old, in_doubt = state.plan(), {task.id for task in state.all_tasks() if task.in_doubt}
-    return [reason for rule in state.rules.weakening for reason in rule(old, plan, in_doubt)]
+    rules = dict.fromkeys([*state.rules.weakening, *(also.weakening if also else ())])
+    return [reason for rule in rules for reason in rule(old, plan, in_doubt)]
 
 
 def require_next_revision(state: State, revision: int) -> None:

@@ -68,7 +68,9 @@ def _require_known_files(state: State, before: Plan, plan: Plan) -> None:
 def propose(state: State, plan: Plan, revision: int, author: Author, by: str, policy_asks: bool) -> None:
     """Commit an adopted plan, or leave it for the operator."""
     require_next_revision(state, revision)
-    reasons = [*weakening_reasons(state, plan), *([POLICY_ASKS] if policy_asks else [])]
+    # Any plan may wait, so an older mission gets the latest protection and still passes its own audit.
+    latest = state.rule_sets[max(state.rule_sets)]
+    reasons = [*weakening_reasons(state, plan, latest), *([POLICY_ASKS] if policy_asks else [])]
     if not reasons:
         replan(state, plan, revision, by, author=author)
         return
