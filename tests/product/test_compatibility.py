@@ -97,7 +97,7 @@ def clear_blockers(client, then):
 def require_finished(fleet, then):
     """Require that the mission is verified, has its result, and has run no task again that was done."""
     status = fleet.wait_for_outcome(then["id"])
-    assert status.outcome == "verified", status
+    assert status.outcome == "verified", fleet.cli("status", then["id"], code=None).stdout
     done = {name: task["attempts"] for name, task in then["tasks"].items() if task["status"] == "done"}
     assert {name: status.tasks[name].attempts for name in done} == done, status
     if status.repository is None:

@@ -140,7 +140,7 @@ END""" % str(project.env["MISSION_HOME"])  # noqa: UP031
     status = project.run(simple(look, [{"json_schema": {"type": "object"}}]))
     seen = json.loads(project.output(status.id))
     given = {"MISSION_ATTEMPT", "MISSION_BLOCKED", "MISSION_FEEDBACK", "MISSION_TASK", "PYTHONUNBUFFERED"}
-    assert set(seen["variables"]) <= given | {"HOME", "LANG", "PATH", "PWD", "SHLVL", "TMPDIR", "_"}
+    assert set(seen["variables"]) <= given | {"HOME", "LANG", "PATH", "PWD", "SHLVL", "TMPDIR", "UV_OFFLINE", "_"}
     assert (seen["routes"], seen["stack"], seen["private"]) == ([], False, [])
     assert seen["processes"] <= 3
     assert int(seen["powers"][0], 16) == 0

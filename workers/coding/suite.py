@@ -1,6 +1,7 @@
 """Runs the repository's tests on the base, the change and the two mixtures, and remembers every run of a tree."""
 
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -13,7 +14,7 @@ from workers.coding import split, worktree
 from workers.coding.comparison import Comparison
 from workers.coding.results import Results
 from workers.coding.runners.running import run_suite
-from workers.coding.runners.suite_run import SuiteRun
+from workers.coding.runners.suite_run import Case, SuiteRun
 from workers.context import BaseJobContext
 from workers.patched_repo import Overlay
 
@@ -49,6 +50,13 @@ def _run_and_store(context: BaseJobContext, cached: Path) -> None:
         assert tree
         run = run_suite(context, tests, folder, frozenset({*tree.repo.paths(tree.repo.tree), *context.files}))
     (cached / "results").write_bytes(TypeAdapter(SuiteRun).dump_json(run))
+
+
+def _is_in_a_test_file(case: Case, read: Callable[[str], bytes | None]) -> bool:
+    if case.file_is_guessed:
+        name = case.name.partition("[")[0]
+        return "test" in name.lower() and name.encode() in (read(case.file) or b"")
+    return case.file.endswith(split.DOCUMENTS) or not case.inline
 
 
 class Suite:
@@ -92,10 +100,15 @@ class Suite:
 
     @cached_property
     def split(self) -> split.Split:
-        added = {edit.path for edit in self._repo.edits(self._repo.base_tree) if edit.old_mode == ABSENT}
+        edits = self._repo.edits(self._repo.base_tree)
+        added = {edit.path for edit in edits if edit.old_mode == ABSENT}
         # The change has a say only about files that it adds, or it could pass off its source as a test.
         cases = [*self.base.first.cases, *(case for case in self.change.first.cases if case.file in added)]
-        found = {case.file for case in cases if case.file.endswith(split.DOCUMENTS) or not case.inline}
+        read = cache(
+            lambda path: self._repo.read_file(path, self._repo.tree if path in added else self._repo.base_tree)
+        )
+        changed = {path for edit in edits for path in edit.paths}
+        found = {case.file for case in cases if case.file in changed and _is_in_a_test_file(case, read)}
         scripts, _ = split.own_files(self._repo, self.tests.run)
         return split.Split(
             self.context.mission.request, self._repo, {f for f in found if not f.endswith(".rs")} | scripts

@@ -163,3 +163,20 @@ def test_the_terminal_shows_the_review_and_what_proved_the_change(project):
     project.write({"mission.json": with_suite(f"{HALF}; {HALF_TEST}", prove="new-tests")})
     printed = project.cli("run", "mission.json").stdout
     assert "added (1):" in printed and "the change's own tests count" in printed
+
+
+OWN_RUNNER = """\
+import runpy
+case = '<testcase classname="calc" name="add">%s</testcase><testcase classname="sanity" name="test_sum">%s</testcase>'
+found = [runpy.run_path("src/calc.py")["add"](2, 3) == 5, runpy.run_path("sanity.py")["test_sum"]()]
+open("report.xml", "w").write("<testsuite>" + case % tuple("<failure/>" * (not each) for each in found) + "</testsuite>")
+"""
+
+
+def test_a_classname_marks_a_file_as_a_test_only_if_the_test_is_written_there(memory):
+    sanity = "from src.calc import add\ndef test_sum(): return add(1, 1) == 2\n"
+    init_repository(memory, {"own_runner.py": OWN_RUNNER, "sanity.py": sanity})
+    keys = {"tests": {"run": "python own_runner.py", "junit": "report.xml"}, "must_pass": ["calc.add", "test_sum"]}
+    assert memory.run(with_suite(FIX, **keys)).outcome == "verified"
+    gutted = with_suite("echo 'def test_sum(): return True' > sanity.py", **keys | {"must_pass": ["test_sum"]})
+    assert "test_sum has to pass as the base has it" in first_failure(memory.run(gutted))[2]

@@ -106,7 +106,7 @@ def _placed(case: Case, suites: tuple[str, ...], files: TreeFiles) -> Case:
         return replace(case, file=file, suites=tuple(describes), name=name)
     file, module, classes = files.find_dotted(case.prefix)
     if file and case.prefix != case.name:
-        return replace(case, file=file, suites=classes, prefix=module)
+        return replace(case, file=file, suites=classes, prefix=module, file_is_guessed=file != case.file)
     is_go = not case.file and (case.name in GO_UNBUILT or GO_TEST.fullmatch(case.name))
     # The outermost suite stands for the run or the file, and jest-junit names it after whichever test comes first.
     inner = tuple(suite for suite in suites[1:] if suite != case.prefix)

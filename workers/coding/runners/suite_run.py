@@ -33,6 +33,8 @@ class Case:
     inline: bool = False
     # Its `classname.name` in a JUnit report, if it was in one.
     junit_id: str = ""
+    # Whether only its `classname` led to the file. Some reports name the module under test there.
+    file_is_guessed: bool = False
 
 
 @dataclass
