@@ -169,7 +169,7 @@ OWN_RUNNER = """\
 import runpy
 case = '<testcase classname="calc" name="add">%s</testcase><testcase classname="sanity" name="test_sum">%s</testcase>'
 found = [runpy.run_path("src/calc.py")["add"](2, 3) == 5, runpy.run_path("sanity.py")["test_sum"]()]
-open("report.xml", "w").write("<testsuite>" + case % tuple("<failure/>" * (not each) for each in found) + "</testsuite>")
+open("report.xml", "w").write("<testsuite>" + case % tuple("<failure/>" * (not ok) for ok in found) + "</testsuite>")
 """
 
 
