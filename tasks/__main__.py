@@ -27,6 +27,10 @@ def start(role: str, options: dict[str, Any]) -> None:
         from tasks.flower import run_flower
 
         return run_flower(settings, **options)
+    if role == "recheck":
+        from tasks.recheck import run_recheck
+
+        return run_recheck(settings, **options)
     if role in ("doctor", "probe"):
         from tasks.diagnostics import diagnose
 

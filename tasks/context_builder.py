@@ -38,6 +38,18 @@ def build_context(
     secrets: Mapping[str, str] = {},
     local: bool = False,
 ) -> WorkerContext:
+    loaded = Plugins([*settings.plugins, *plugins])
+    try:
+        scratch = Scratch(settings.home / "scratch", store)
+    except OSError as error:
+        remedy = "set MISSION_HOME to a folder that is yours"
+        raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
+    sandbox = build_sandbox(settings, config, scratch, mounts)
+    hosts = tuple(settings.allow_hosts)
+    return WorkerContext(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, hosts)
+
+
+def build_sandbox(settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = ()) -> Bubblewrap:
     mounts = [*mounts, *config.mounts]
     for mount in mounts:
         if not mount.exists():
@@ -47,15 +59,7 @@ def build_context(
     except MissionError as error:
         log.warning("%s", error)
         bwrap = None
-    loaded = Plugins([*settings.plugins, *plugins])
-    try:
-        scratch = Scratch(settings.home / "scratch", store)
-    except OSError as error:
-        remedy = "set MISSION_HOME to a folder that is yours"
-        raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
-    sandbox = Bubblewrap(bwrap, HostView.of(mounts, _private_paths(settings, config)), scratch, config.limits)
-    hosts = tuple(settings.allow_hosts)
-    return WorkerContext(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, hosts)
+    return Bubblewrap(bwrap, HostView.of(mounts, _private_paths(settings, config)), scratch, config.limits)
 
 
 def load_agent(context: WorkerContext, config: Config, name: str) -> InstalledAgent:

@@ -14,7 +14,7 @@ COLOURS = {
     **dict.fromkeys(["verified", "passed", "done", "completed", "kept", "ok"], GOOD),
     **dict.fromkeys(["failed", "error", "missing", "objective_failed", "task_failed", "fault"], BAD),
     **dict.fromkeys(["budget_exhausted", "timed_out"], BAD),
-    **dict.fromkeys(["blocked", "cancelled", "lost", "warning", "waiting"], WAITING),
+    **dict.fromkeys(["blocked", "cancelled", "lost", "warning", "waiting", "not rerun"], WAITING),
 }
 
 

@@ -16,6 +16,11 @@ def escapes(path: str) -> bool:
     return path.startswith("/") or without_slash(path) == ".." or path.startswith("../")
 
 
+def is_plain(path: str) -> bool:
+    """Whether a file's path, taken as it stands, names a place inside the folder that it starts from."""
+    return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def with_parents(path: str) -> Iterator[str]:
     """Yield the path and then each folder above it, without final slashes."""
     path = without_slash(path)

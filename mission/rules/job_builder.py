@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
 from mission.domain.mission_file import Repository, Specification
-from mission.domain.plans import Step
+from mission.domain.plans import RequiredCheck, Step
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import titled
 from mission.domain.values import digest, has_side_effects
@@ -60,6 +60,11 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
     required = [each for each in required if each.key not in tried]
     if (attempt.evidence and not required) or not verdict.is_clean(state, attempt, attempt.evidence):
         return None
+    return verification_job(state, attempt, required)
+
+
+def verification_job(state: State, attempt: AttemptRow, required: list[RequiredCheck]) -> VerificationJob:
+    """Build the job that runs these checks on an attempt's stored bytes."""
     step = state.step(attempt.task) if attempt.task else None
     return VerificationJob(
         check_jobs=[visibility.check_job(state, attempt, each) for each in required],

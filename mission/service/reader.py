@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mission import artifacts
 from mission.domain.events import StoredEvent
@@ -17,12 +17,15 @@ from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
 from mission.proof import ledger_audit, provenance
-from mission.proof.audit import AuditResult, write_bundle
+from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.service.backend import Backend
 from mission.views import results
 from mission.views.status import Status, build_status
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 T = TypeVar("T")
 # Takes new events, and returns True to end a wait early.
@@ -173,10 +176,12 @@ class Reader:
     def audit(self, mission_id: str, head: str | None = None) -> AuditResult:
         return ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id), head)[0]
 
-    def export(self, mission_id: str, target: Path) -> AuditResult:
-        """Write a mission's bundle, if it passes its audit."""
+    def export(self, mission_id: str, target: Path, key: "Ed25519PrivateKey | None" = None) -> AuditResult:
+        """Write a mission's bundle, if it passes its audit. With a key, sign it."""
+        from mission.proof.bundle import write_bundle
+
         audited, entries = ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id))
-        write_bundle(target, audited.state.mission.id, entries, audited.artifacts, self.store)
+        write_bundle(target, audited, entries, self.store, key)
         return audited
 
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:

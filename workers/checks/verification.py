@@ -150,7 +150,7 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
             if not any(item.against or (item.key in gates and not item.result) for item in found):
                 for context in (each for each in contexts if each.required.order == stage):
                     context.earlier = found
-                    found.append(run_check(context, _run_required))
+                    found.append(run_check(context, run_required))
     except ProviderDown as error:
         error.usage = [item.usage for item in found if item.usage]
         raise
@@ -192,7 +192,8 @@ def _run_on(context: VerifierContext, check_job: CheckJob, overlay: Overlay | No
     return run_check(other, lambda each: each.required.check.kind.run(each))
 
 
-def _run_required(context: VerifierContext) -> Evidence:
+def run_required(context: VerifierContext) -> Evidence:
+    """The code of a required check, for `run_check`."""
     required, kind = context.required, context.required.check.kind
     if required.built_in:
         return BUILT_IN_CHECKS[required.built_in](context)

@@ -24,6 +24,7 @@ from workers.scratch import Folder, delete_inside
 
 MOST_SETUPS_KEPT = 8
 SETUP_SECONDS = 3600
+OFFLINE_HINT = "\nIt had no network; `setup_network = true` under [policy] gives it that."
 # In HOME. What was installed from these doesn't need them.
 DOWNLOAD_CACHES = (
     *(".cache/pip", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts", ".npm/_cacache", ".npm/_logs"),
@@ -113,7 +114,7 @@ def _run(context: BaseJobContext, command: str, folder: Folder, online: bool, cr
     except TimedOut:
         raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
     if code:
-        offline = "" if online else "\nIt had no network; `setup_network = true` under [policy] gives it that."
+        offline = "" if online else OFFLINE_HINT
         printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
         where = "the changed tree" if context.setup_patches else "the base commit"
         raise TreeError(f"`setup` exited with code {code} on {where}:\n{printed}{offline}")

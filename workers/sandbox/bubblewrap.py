@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from mission.config.operator_file import Limits
+from mission.domain.paths import with_parents
 from workers.interrupt import Stopped, TimedOut
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import Command, NoSandbox, OverLimit, Sink
@@ -49,6 +50,8 @@ class Bubblewrap:
     view: HostView
     scratch: Scratch
     limits: Limits
+    # Whether its commands come from another machine's mission, which may neither have the network nor hide a path here.
+    foreign: bool = False
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
         return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, data))
@@ -59,6 +62,8 @@ class Bubblewrap:
     def run(self, command: Command) -> int:
         if self.program is None:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
+        command = replace(command, network=False, private=()) if self.foreign else command
+        _require_mount_points(command.folder)
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
         search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])
@@ -153,6 +158,13 @@ class Bubblewrap:
                         sinks[key.fd](data)
                     else:
                         selector.unregister(key.fd)
+
+
+def _require_mount_points(folder: Folder) -> None:
+    """Refuse a link that an earlier command left on the way to a mount. bubblewrap would follow it, on the host."""
+    for path in [*(f"work/{at}" for at in folder.mounted), *(f"home/{at}" for at in folder.mounted_in_home)]:
+        if any((folder.root / each).is_symlink() for each in with_parents(path)):
+            raise NoSandbox(f"an earlier command put a link on the way to `{path.partition('/')[2]}`")
 
 
 def _move_home(passwd: Path) -> None:

@@ -1,6 +1,7 @@
 """The commands that read, steer and prove the missions in the ledger, from `mission status` to `mission graph`."""
 
 import codecs
+import getpass
 import json
 import sys
 from collections import Counter
@@ -10,17 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mission.cli import summary
-from mission.cli.options import Budget, File, Id, Json, TaskId, budget_changes, connect
+from mission.cli import proof_summary, summary
+from mission.cli.options import Budget, File, Id, Json, TaskId, budget_changes, connect, duration
 from mission.cli.terminal import Word, local_time, say, show, table, warn
 from mission.domain.text import one_line, safe
 from mission.errors import Refused
 
 if TYPE_CHECKING:
     from mission.domain.rows import MissionRow
-    from mission.proof.audit import AuditResult
 
 MOST_LISTED = 200
+RECHECK_TIME = "1h"
 # Fields that are long or mean nothing to a reader. `--json` has them.
 OMITTED = {"seq", "type", "at", "hash", "task", "token", "queue", "consumed", "request", "tasks", "evidence", "report"}
 
@@ -200,33 +201,71 @@ def answer(mission_id: Id, task: TaskId, text: Annotated[str, typer.Argument(met
     show("answered")
 
 
-def _print_audit(audited: "AuditResult", checked: str) -> None:
-    mission = audited.state.mission
-    show(f"mission {mission.id} is ", Word(mission.outcome or mission.status))
-    show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
-    show(f"head {mission.head}")
-
-
 def audit(
     mission_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A mission in the ledger.")] = None,
     bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="An exported mission. Needs no server.")] = None,
     head: Annotated[str | None, typer.Option(metavar="HASH", help="Fail unless the chain ends at this hash.")] = None,
+    trust: Annotated[
+        Path | None, typer.Option(metavar="KEY.pub", help="Fail unless this key signed the bundle.")
+    ] = None,
+    recheck: Annotated[bool, typer.Option("--recheck", help="Run the bundle's checks again, in the sandbox.")] = False,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="S", help=f"End the recheck after this long, in place of {RECHECK_TIME}.")
+    ] = None,
 ) -> None:
-    """Replay a mission, and check its hashes, rules, artifacts and tables."""
-    if bundle and not mission_id:
-        from mission.proof.audit import audit_bundle
+    """Replay a mission, and check its hashes, rules, artifacts and tables.
 
-        _print_audit(audit_bundle(bundle, head), "the chain, the rules and the artifacts agree")
-    elif mission_id and not bundle:
-        audited = connect().read.audit(mission_id, head)
-        _print_audit(audited, "the chain, the rules, the artifacts and the tables agree")
-    else:
+    With --recheck, the exit code is 0 if every check passed again, 1 if one failed, and 3 if some could not be run.
+    """
+    if bool(bundle) == bool(mission_id):
         raise Refused("give either a mission's id or --bundle FILE")
+    if timeout is not None and not recheck:
+        raise Refused("--timeout limits a recheck; add --recheck")
+    if bundle:
+        _audit_bundle(bundle, head, trust, duration("--timeout", timeout or RECHECK_TIME) if recheck else None)
+    elif trust or recheck:
+        raise Refused("--trust and --recheck work on a bundle; write one with `mission export`, and give --bundle FILE")
+    elif mission_id:
+        audited = connect().read.audit(mission_id, head)
+        proof_summary.print_audit(audited, "the chain, the rules, the artifacts and the tables agree")
 
 
-def export(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", help="The bundle to write.")]) -> None:
+def _audit_bundle(path: Path, head: str | None, trust: Path | None, recheck_seconds: float | None) -> None:
+    from mission.proof.bundle import audit_bundle
+    from mission.proof.keys import read_public_keys
+
+    bundle = audit_bundle(path, head, None if trust is None else read_public_keys(trust))
+    signature = proof_summary.describe_signature(bundle)
+    proof_summary.print_audit(bundle, "the chain, the rules and the artifacts agree", signature)
+    if recheck_seconds is not None:
+        from mission.proof.recheck import recheck
+
+        raise typer.Exit(proof_summary.print_recheck(recheck(path, bundle.state, recheck_seconds)))
+
+
+def export(
+    mission_id: Id,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The bundle to write.")],
+    sign: Annotated[
+        Path | None, typer.Option(metavar="KEY", help="Sign it with this Ed25519 key, in OpenSSH's format.")
+    ] = None,
+) -> None:
     """Write one file that proves a mission with no server."""
-    _print_audit(connect().read.export(mission_id, out), f"wrote {out}")
+    from mission.proof import keys
+
+    key = None if sign is None else keys.read_private_key(sign, lambda: _passphrase(sign))
+    if sign and out.exists() and out.samefile(sign.expanduser()):
+        raise Refused(f"{out} is the key itself; give --out the path of a new file")
+    signed = [f"signed with the key {keys.fingerprint(key.public_key())}"] if key else []
+    proof_summary.print_audit(connect().read.export(mission_id, out, key), f"wrote {out}", *signed)
+
+
+def _passphrase(key: Path) -> bytes:
+    if sys.stdin is None:
+        return b""
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline().removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+    return getpass.getpass(safe(f"Passphrase of {key}: ")).encode(errors="surrogateescape")
 
 
 def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELIVERABLE")]) -> None:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from mission.domain.events import StoredEvent
 from mission.ledger.connection import Ledger
 from mission.proof import ledger_audit
-from mission.proof.audit import audit_bundle
+from mission.proof.bundle import audit_bundle
 from mission.rules.replay import AuditFailure, replay
 from tests.support.missions import graph, simple
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from mission import Invalid
 from mission.domain import events as e
 from mission.errors import Fault
-from mission.proof.audit import audit_bundle
+from mission.proof.bundle import audit_bundle
 from mission.rules import batching
 from mission.rules.replay import AuditFailure, replay
 from mission.rules.versions import RULE_SETS, latest
