@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from mission.domain.challenge import Challenge
 from mission.intake.submission import MissionInput
 from mission.service import BudgetChanges, Service
 from mission.views.status import Status
@@ -46,6 +47,10 @@ class Client:
     def result(self, mission_id: str, out: str | os.PathLike[str], task: str | None = None) -> list[Path]:
         """Write a verified mission's deliverables under `out`, or what one task last stored, verified or not."""
         return self._service.read.save_result(mission_id, out, task)
+
+    def challenge(self, mission_id: str) -> Challenge:
+        """Run a verified mission's checks on damaged copies of its deliverables. It changes nothing."""
+        return self._service.read.challenge(mission_id)
 
     def cancel(self, mission_id: str) -> None:
         self._service.cancel(mission_id)

@@ -35,6 +35,10 @@ def start(role: str, options: dict[str, Any]) -> None:
         from tasks.diagnostics import diagnose
 
         return print(canonical(diagnose(settings, json.load(sys.stdin) if role == "probe" else None)))
+    if role == "challenge":
+        from tasks.challenge import challenge
+
+        return print(canonical(challenge(settings, sys.stdin.read())))
 
     from tasks.runtime import Runtime
 

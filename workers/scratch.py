@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -64,13 +64,30 @@ class Scratch:
         """Return a cached file with these bytes, checked against their hash. It is shared, so it must only be read."""
         if not blob.sha256.isalnum():
             raise artifacts.CorruptArtifact(f"{blob.sha256!r} is not a hash")
-        path = self._cache / f"{blob.sha256}-{blob.size}{'x' if blob.executable else ''}"
+        path = self._cached_path(blob)
         try:
             os.utime(path)
         except FileNotFoundError:
             self._evict_files(blob.size)
             artifacts.save(self._store, blob, path)
         return path
+
+    @contextmanager
+    def temporary(self, pieces: Iterable[bytes], executable: bool) -> Iterator[Blob]:
+        """Let `fetch` find bytes that are in no store. They get a name of their own, so that no one else has them."""
+        name, draft = secrets.token_hex(32), self.root / secrets.token_hex(8)
+        try:
+            draft.touch(0o777 if executable else 0o666)
+            with draft.open("wb") as file:
+                file.writelines(pieces)
+                blob = Blob(sha256=name, size=file.tell(), executable=executable)
+            draft = draft.rename(self._cached_path(blob))
+            yield blob
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _cached_path(self, blob: Blob) -> Path:
+        return self._cache / f"{blob.sha256}-{blob.size}{'x' if blob.executable else ''}"
 
     def check_stored(self, blob: Blob) -> None:
         """Raise CorruptArtifact unless the store itself, whatever is cached, still has these bytes."""
@@ -94,7 +111,7 @@ class Scratch:
         folder = Folder(self.root / secrets.token_hex(8))
         spares = self._spares.setdefault(os.getpid(), [])
         try:
-            if sandboxed or not spares or not _reuse(spares.pop(), folder):
+            if sandboxed or not _reuse(spares, folder):
                 folder.root.mkdir(0o700)
                 for name in ("home", "tmp", "work") if sandboxed else ("work",):
                     (folder.root / name).mkdir()
@@ -149,8 +166,12 @@ class Scratch:
                 time.sleep(POLL_SECONDS)
 
 
-def _reuse(spare: Path, folder: Folder) -> bool:
+def _reuse(spares: list[Path], folder: Folder) -> bool:
     """Rename a spare folder, and only then check that it is clean: its last plugin's thread may still be writing."""
+    try:
+        spare = spares.pop()
+    except IndexError:
+        return False
     with suppress(OSError):
         os.rename(spare, folder.root)  # noqa: PTH104
         usable = folder.work.lstat().st_mode & ~0o7077 == stat.S_IFDIR | stat.S_IRWXU

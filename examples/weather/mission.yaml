@@ -4,14 +4,14 @@ fixtures: [checks/]
 
 deliverables:
   monthly:
-    description: Mean rainfall and daily high for each calendar month
+    description: Mean rainfall, daily high and wet days for each calendar month
     file: monthly.json
     checks:
       - json_schema:
           type: object
           minProperties: 12
           maxProperties: 12
-          additionalProperties: {type: object, required: [rain_mm, high_c]}
+          additionalProperties: {type: object, required: [rain_mm, high_c, wet_days]}
       - run: python3 checks/recompute.py monthly
   chart:
     description: A bar for each month, as tall as its rainfall

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10
+MOST_MISSES = 5
 
 
 def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
@@ -34,12 +35,16 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"planned by {AUTHORS[status.planned_by or 'person']}")
     for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
         line(f"observed by {name}: {task.observation}")
-    line(f"\ndeliverables, with their checks written by {AUTHORS[status.author]}:")
+    line(f"\ndeliverables, with their checks written by {status.checks_written_by}:")
     for name, deliverable in status.deliverables.items():
         tries = f" ({deliverable.tries} {'try' if deliverable.tries == 1 else 'tries'})" if deliverable.tries else ""
         line(f"  {name}: ", Word(deliverable.status), f"  {deliverable.file}" if deliverable.file else "", tries)
         for check in deliverable.checks:
             print_evidence(check, to)
+        if score := status.challenge and status.challenge.deliverables.get(name):
+            line(f"    challenge: {score.figure}")
+            for detail in score.details(MOST_MISSES):
+                line(f"      {detail}")
     if status.checks:
         line("  the whole result:")
         for check in status.checks:

@@ -101,6 +101,30 @@ class VerificationJob:
     exceptions: list[str] = field(default_factory=list)
     # The `edits` of every task, if a person wrote the plan.
     edits: list[str] = field(default_factory=list)
+    # If one of its checks is the challenge.
+    challenge: "ChallengeJob | None" = None
+
+
+@dataclass(frozen=True)
+class ChallengeTarget:
+    """What is damaged as one: a deliverable's file or folder, or the patch that holds all of a mission's changes."""
+
+    names: list[str]
+    # None for the patch.
+    file: str | None
+    files: Files
+    # A job for each check that is run on the copies, and why each of the others is not.
+    checks: list[VerificationJob]
+    left_out: list[str]
+
+
+@dataclass(frozen=True)
+class ChallengeJob:
+    targets: list[ChallengeTarget]
+    # No copy is started after this long.
+    seconds: float
+    # Whether what it finds is hidden from workers, as a hidden check's evidence is.
+    hidden: bool
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
+from mission.domain.challenge import ChallengeSetting
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.fleet import Capability
@@ -226,6 +227,7 @@ class Specification(FileModel):
     repository: Repository | None = None
     decider: Annotated[Literal["model"], BeforeValidator(lowered)] | None = None
     replan: bool = False
+    challenge: ChallengeSetting = False
     # A file may declare that a model wrote it. It can't claim more trust than the channel that it came through.
     author: Annotated[Literal["person", "model"], BeforeValidator(lowered)] = "person"
 

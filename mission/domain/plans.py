@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
 from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result
+from mission.domain.text import one_line
 from mission.domain.values import Frozen
 
 
@@ -107,6 +108,11 @@ class RequiredCheck:
     @property
     def question(self) -> str | None:
         return self.check.kind.question
+
+    @property
+    def public_label(self) -> str:
+        """What to call it in a sentence that anyone may read."""
+        return "a hidden check" if self.check.hidden else f"`{one_line(self.evidence(None).label)}`"
 
     @property
     def for_verifier(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from mission.domain.challenge import Challenge
 from mission.domain.values import Frozen, Level
 
 Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhausted", "timed_out", "cancelled"]
@@ -138,6 +139,7 @@ class Evidence(Frozen):
     exceptions: list[str] = []
     # Whether a view has to show its output even when it passed, as that says what the pass is worth.
     always_shown: bool = False
+    challenge: Challenge | None = None
     observation: Observation | None = None
     usage: Usage | None = None
 

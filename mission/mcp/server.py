@@ -22,6 +22,7 @@ from mission.errors import MissionError, Refused
 from mission.llm import guide
 from mission.rules.job_builder import feedback
 from mission.rules.state import State
+from mission.rules.verification import challenge
 from mission.service import Service
 from mission.views.status import build_status
 
@@ -105,10 +106,10 @@ def cancel(service: Service, given: Named) -> ToolResult:
 
 
 def result(service: Service, given: Named) -> ToolResult:
-    mission, found = service.read.view(given.id, lambda state: (state.mission, build_status(state)))
+    mission, found = service.read.view(given.id, lambda state: (state.mission, _redacted_status(state)))
     if (evaluation := mission.evaluation) is None:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
-    answer = _redact_hidden(found.model_dump(mode="json", include={"id", "status", "author", "deliverables", "checks"}))
+    answer = {key: found[key] for key in ("id", "status", "author", "challenge", "deliverables", "checks")}
     answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
     store, room, listed = service.read.store, MOST_TEXT_BYTES, 0
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
@@ -132,7 +133,7 @@ def _read_text(store: Store, blob: Blob, most_bytes: int) -> str | None:
 
 
 def _status(state: State) -> ToolResult:
-    answer = _redact_hidden(build_status(state).model_dump(mode="json"))
+    answer = _redacted_status(state)
     for task in state.all_tasks():
         if task.failures and task.failed_token:
             answer["tasks"][task.id]["feedback"] = feedback(state, task)
@@ -141,6 +142,13 @@ def _status(state: State) -> ToolResult:
             # What the operator is shown lists the hidden checks too.
             blocker |= {"name": blocker["task"] or "the whole result", "detail": "it waits for the operator"}
     return answer
+
+
+def _redacted_status(state: State) -> ToolResult:
+    status = build_status(state)
+    if status.challenge and challenge.tells_of_hidden_checks(state):
+        status = status.model_copy(update={"challenge": status.challenge.counts_alone})
+    return _redact_hidden(status.model_dump(mode="json"))
 
 
 def _redact_hidden(answer: ToolResult) -> ToolResult:

@@ -10,7 +10,7 @@ from mission.ledger import queries
 from mission.ledger.connection import LedgerSession
 from mission.rules import graph
 from mission.rules.state import State
-from mission.views.status import AUTHORS, build_status, latest_judged_attempt
+from mission.views.status import build_status, latest_judged_attempt
 
 
 def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
@@ -20,9 +20,12 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
         raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
     deliverable = status.deliverables[name]
     yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
-    yield f"checks, written by {AUTHORS[status.author]}:"
+    yield f"checks, written by {status.checks_written_by}:"
     yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
     yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
+    if score := status.challenge and status.challenge.deliverables.get(name):
+        yield f"challenge: {score.figure}"
+        yield from (f"  {detail}" for detail in score.details())
     for task in graph.reachable(filter(None, [deliverable.task]), lambda each: state.step(each).task.needs):
         step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
         yield f"task {task}: {status.tasks[task].status}"

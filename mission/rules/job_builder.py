@@ -1,6 +1,7 @@
 """Builds the job and the prompt that a worker or a verifier is given. A worker is told nothing of a hidden check."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
 from mission.domain.mission_file import Repository, Specification
@@ -8,10 +9,11 @@ from mission.domain.plans import RequiredCheck, Step
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import titled
 from mission.domain.values import digest, has_side_effects
+from mission.rules import challenge_job
 from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
-from mission.rules.verification import approval, required_checks, verdict, visibility
+from mission.rules.verification import approval, challenge, required_checks, verdict, visibility
 
 MOST_RANKED = 200
 ENDING = """\
@@ -60,7 +62,10 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
     required = [each for each in required if each.key not in tried]
     if (attempt.evidence and not required) or not verdict.is_clean(state, attempt, attempt.evidence):
         return None
-    return verification_job(state, attempt, required)
+    found = verification_job(state, attempt, required)
+    if any(each.key == challenge.KEY for each in required):
+        return replace(found, challenge=challenge_job.build(state, attempt, verification_job))
+    return found
 
 
 def verification_job(state: State, attempt: AttemptRow, required: list[RequiredCheck]) -> VerificationJob:

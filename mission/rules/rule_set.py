@@ -6,6 +6,7 @@ from functools import cached_property
 
 from mission.domain.mission_file import Specification, Task
 from mission.domain.plans import PlannedTask, Request, Step
+from mission.domain.records import Author
 from mission.errors import Fault, Invalid
 from mission.rules import graph
 
@@ -52,6 +53,8 @@ class RuleSet:
     first_backoff_seconds: float
     longest_backoff_seconds: float
     longest_outage_wait_seconds: float
+    # Whose specifications are challenged, whatever they say.
+    challenged_authors: tuple[Author, ...] = ()
 
     def faults(self, specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
         """Find every fault in one pass. `tasks` is None for a mission that is yet to be planned."""

@@ -46,6 +46,7 @@ V2 = replace(
     file_admission=(*V1.file_admission, pipeline_rules.task_inputs),
     weakening=(*V1.weakening, pipeline_rules.changed_views, check_files.changed_check_files),
     compilers=(*V1.compilers, change_questions.add_questions),
+    challenged_authors=("model", "mcp"),
 )
 
 RULE_SETS = {rules.version: rules for rules in (V1, V2)}

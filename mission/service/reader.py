@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mission import artifacts
+from mission.domain.challenge import Challenge
 from mission.domain.events import StoredEvent
 from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
+from mission.local import control
 from mission.proof import ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.service.backend import Backend
+from mission.system import role_processes
 from mission.views import results
 from mission.views.status import Status, build_status
 
@@ -183,6 +186,16 @@ class Reader:
         audited, entries = ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id))
         write_bundle(target, audited, entries, self.store, key)
         return audited
+
+    def challenge(self, mission_id: str) -> Challenge:
+        """Run a verified mission's checks on damaged copies of its deliverables, on this machine."""
+        mission, settings = self.view(mission_id, lambda state: state.mission), self._backend.settings
+        if mission.outcome != "verified":
+            problem = f"only a verified mission can be challenged, and this is {mission.outcome or mission.status}"
+            raise Refused(f"{problem}; see `mission status {mission.id}`")
+        # The checks need the mounts that the local stack's verifier had.
+        settings = settings if settings.database_url else control.with_last_used(settings, only_unset=True)
+        return Challenge.model_validate(role_processes.run_once("challenge", settings.environment, mission.id))
 
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:
         with self._backend.snapshot(mission_id) as (session, state):

@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import JsonValue
 
 from mission.domain import change
+from mission.domain.challenge import Challenge
 from mission.domain.mission_file import Intent, Prove
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
@@ -18,7 +19,7 @@ from mission.rules.coding import change_steps
 from mission.rules.diagnosis import SYMPTOM
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
-from mission.rules.verification import required_checks
+from mission.rules.verification import challenge, required_checks
 
 AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
 
@@ -84,6 +85,8 @@ class Status(Summary):
     reason: str | None
     # Who wrote the checks, and so what `verified` rests on.
     author: Author
+    # What those checks caught of damaged copies, once the verifier has tried.
+    challenge: Challenge | None
     planned_by: Author | None
     intent: Intent
     tasks: dict[str, TaskView]
@@ -98,6 +101,11 @@ class Status(Summary):
     usd: float
     # The budget that lets nothing more start: `attempts`, `tokens` or `usd`.
     spent: str | None
+
+    @property
+    def checks_written_by(self) -> str:
+        """Who wrote the checks, and what they are known to be worth."""
+        return AUTHORS[self.author] + (f" (challenge: {self.challenge.figure})" if self.challenge else "")
 
 
 def build_summary(mission: MissionRow) -> Summary:
@@ -115,6 +123,8 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
     whole = whole or (mission.planning.pending_failure.evidence if mission.planning.pending_failure else [])
     closing = _closing_evidence(state)
+    # With no share to reach, a challenge decides nothing, and so is not listed as a check.
+    deciding = [challenge.required_check(specification)] if challenge.share(specification) else []
     deliverables = {}
     for name, deliverable in specification.deliverables.items():
         producer = state.task(mission.covers[name]) if name in mission.covers else None
@@ -138,13 +148,14 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         **dict(build_summary(mission)),
         reason=(evaluation.reason or None) if evaluation else None,
         author=state.request.author,
+        challenge=next((item.challenge for item in [*closing, *whole] if item.challenge), None),
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,
         tasks={task.id: _task_view(state, task) for task in tasks},
         deliverables=deliverables,
         checks=[
             *_symptom_results(state),
-            *_results(required_checks.of_whole(specification), [*closing, *whole]),
+            *_results([*required_checks.of_whole(specification), *deciding], [*closing, *whole]),
             *(item for item in whole if item.key is None),
         ],
         blockers=list_blockers(mission, tasks),

@@ -53,6 +53,8 @@ def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(first_use,
     for words in (
         "exit code 1",
         "garden has 5 hours in the timesheet, not 3",
+        "the checks still pass when `.roof` is dropped",
+        "passed  challenge: the checks catch 100% of the damaged copies",
         "exit code 3",
         "the ledger is at schema",
     ):

@@ -35,7 +35,7 @@ FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
 # What a check's own code may add to its evidence.
-FACTS = ("changed", "observation", "usage", "always_shown")
+FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden")
 
 
 class VerifierContext(BaseJobContext):
@@ -213,7 +213,14 @@ def _check_exceptions(context: VerifierContext) -> Evidence:
     return evidence(None, "\n".join(found), exceptions=found) if found else evidence("passed")
 
 
-# The code of each check that `rules.coding` adds, by its `built_in` name.
+def _challenge(context: VerifierContext) -> Evidence:
+    # It runs its checks through this module, and so can't be imported at the top.
+    from workers.checks.challenge import scoring
+
+    return scoring.check(context)
+
+
+# The code of each check that the rules add, by its `built_in` name.
 BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "guard": patch_guard.check_patch,
     "setup": patch_guard.check_setup,
@@ -221,4 +228,5 @@ BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "exceptions": _check_exceptions,
     "shown": lambda context: proof.check_effect(context, context.job, partial(_run_on, context)),
     "applied": applying.check_applied,
+    "challenge": _challenge,
 }

@@ -274,6 +274,17 @@ def why(mission_id: Id, deliverable: Annotated[str, typer.Argument(metavar="DELI
         show(line.replace("\n", "\n    | "))
 
 
+def challenge(mission_id: Id, as_json: Json = False) -> None:
+    """Run a verified mission's checks on damaged copies of its deliverables, and say what gets through."""
+    found = connect().read.challenge(mission_id)
+    if as_json:
+        print(json.dumps(found.model_dump(mode="json")))
+    else:
+        for line in found.lines():
+            show(line)
+    raise typer.Exit(0 if found.reaches("100%") else 1)
+
+
 def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")]) -> None:
     """Write a mission's page as one file, to send to someone."""
     from mission.web import render

@@ -64,6 +64,8 @@ def next_confirmation(state: State, attempt: AttemptRow, evidence: list[Evidence
         detail = "\n".join(item.output for item in evidence if item.key in keys)
     elif attempt.task and state.step(attempt.task).inserted:
         detail = _summarize(evidence, required_checks.of_attempt(state, attempt))
+    elif figures := next((item.challenge for item in evidence if item.key in keys), None):
+        detail = "\n".join([*figures.lines(), *file_lines(files)])
     else:
         detail = "\n".join(file_lines(files))
     exceptions = [each for item in evidence if item.key in keys for each in item.exceptions]
@@ -100,4 +102,5 @@ def _summarize(evidence: list[Evidence], checks: list[RequiredCheck]) -> str:
         found = "\n".join(item.exceptions) if item.exceptions and not item.result else item.output
         lines.append(f"{item.result or 'open'}: {item.label}")
         lines += [indent(found, "  ")] if found and item.key in built_in and not item.changed else []
+        lines += [f"  {line}" for line in item.challenge.lines()] if item.challenge else []
     return "\n".join([*lines, *(f"\n{item.output}" for item in evidence if item.changed)])

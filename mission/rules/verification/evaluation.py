@@ -6,7 +6,7 @@ from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import format_duration
 from mission.rules import budget
 from mission.rules.state import State
-from mission.rules.verification import verdict, visibility
+from mission.rules.verification import challenge, verdict, visibility
 
 STOPS = {
     "attempts": "failed",
@@ -82,6 +82,8 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
     lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
     deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
     reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
+    if any(item.against and (item.key, item.kind) == (challenge.KEY, "confirmation") for item in evidence):
+        reason = "the operator did not accept what the challenge found"
     return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
 
 

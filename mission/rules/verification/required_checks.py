@@ -5,6 +5,7 @@ from mission.domain.paths import only_file
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.rows import AttemptRow
 from mission.rules.state import State
+from mission.rules.verification import challenge
 
 
 def of_whole(specification: Specification) -> list[RequiredCheck]:
@@ -39,11 +40,11 @@ def of_step(specification: Specification, step: Step) -> list[RequiredCheck]:
 def of_attempt(state: State, attempt: AttemptRow) -> list[RequiredCheck]:
     specification = state.request.specification
     if attempt.task:
-        return of_step(specification, state.step(attempt.task))
+        return [*of_step(specification, state.step(attempt.task)), *challenge.of_attempt(state, attempt)]
     own = (each for name in specification.deliverables for each in of_deliverable(specification, name))
     # A closing step has already run the checks on the whole, so only those that can change with time run again.
     whole = (each for each in of_whole(specification) if each.check.kind.live or not state.mission.closing)
-    return [*(each for each in own if each.check.kind.live), *whole]
+    return [*(each for each in own if each.check.kind.live), *whole, *challenge.of_attempt(state, attempt)]
 
 
 def needs_model(specification: Specification, step: Step) -> bool:

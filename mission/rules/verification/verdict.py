@@ -5,7 +5,7 @@ from mission.domain.plans import RequiredCheck
 from mission.domain.records import Evidence
 from mission.domain.rows import AttemptRow
 from mission.rules.state import State
-from mission.rules.verification import required_checks
+from mission.rules.verification import challenge, required_checks
 
 
 def report_problems(state: State, attempt: AttemptRow) -> list[str]:
@@ -54,7 +54,7 @@ def is_clean(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> boo
 
 def unmet_checks(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[RequiredCheck]:
     """List the required checks that neither the verifier nor the operator has passed."""
-    passed = {(item.key, item.kind) for item in evidence if item.result == "passed"}
+    passed = {(item.key, item.kind) for item in evidence if item.result == "passed" and challenge.allows(state, item)}
     return [
         each
         for each in required_checks.of_attempt(state, attempt)

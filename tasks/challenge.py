@@ -1,0 +1,25 @@
+"""Challenges a verified mission on this machine, for `mission challenge`. It only reads the ledger."""
+
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.challenge import Challenge
+from mission.ledger import unit_of_work
+from mission.ledger.connection import Ledger
+from mission.local.home import Home
+from mission.rules import challenge_job, job_builder
+from tasks.context_builder import build_context
+from workers.checks.challenge import scoring
+from workers.interrupt import StopSignal
+from workers.scratch import remove
+
+
+def challenge(settings: Settings, mission_id: str) -> Challenge:
+    ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
+    with ledger.transaction(snapshot=True) as session:
+        state = unit_of_work.read_state(session, mission_id)
+        job = challenge_job.build(state, challenge_job.whole_attempt(state), job_builder.verification_job)
+    context = build_context(settings, Config.load(settings.config), ledger.artifacts, local=not settings.database_url)
+    try:
+        return scoring.run(job, context, StopSignal())
+    finally:
+        remove(context.scratch.root)
