@@ -1,20 +1,23 @@
 """The Python client."""
 
+import builtins
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
 from mission.domain.challenge import Challenge
 from mission.intake.submission import MissionInput
 from mission.service import BudgetChanges, Service
-from mission.views.status import Status
+from mission.views import junit
+from mission.views.status import Status, Summary, build_summary
 
 
 class Client:
     """Reaches the servers that the `MISSION_*` variables name, or else starts the local stack.
 
-    Wherever a method takes a mission's id, a unique start of it will do.
+    Wherever a method takes a mission's id, a unique start of it will do, and so will `last`.
     """
 
     def __init__(self) -> None:
@@ -33,9 +36,15 @@ class Client:
         """Store a mission, start it and return its id. The same `key` gives the same mission."""
         return self._service.submit(mission, key, params=params)
 
-    def wait(self, mission_id: str, timeout: float | None = None) -> Status:
-        """Wait until the mission ends or blocks. Raises WaitTimeout after `timeout` seconds, and it goes on."""
-        return self._service.read.wait(self._service.read.resolve(mission_id, for_work=True), timeout)
+    def wait(self, mission_id: str, timeout: float | None = None, cancel_on_exit: bool = False) -> Status:
+        """Wait until the mission ends or blocks. Raises WaitTimeout after `timeout` seconds.
+
+        A mission that has not ended then goes on, unless `cancel_on_exit` is set.
+        """
+        mission_id = self._service.read.resolve(mission_id, for_work=True)
+        with self._service.cancelling_on_exit(mission_id) if cancel_on_exit else nullcontext():
+            status = self._service.read.wait(mission_id, timeout)
+        return self.status(mission_id) if cancel_on_exit and not status.outcome else status
 
     def status(self, mission_id: str) -> Status:
         return self._service.read.status(mission_id)
@@ -44,9 +53,24 @@ class Client:
         """Yield the events whose `seq` is above `after`. Each has `seq`, `type`, `at`, `hash` and its own fields."""
         return self._service.read.events(mission_id, after)
 
-    def result(self, mission_id: str, out: str | os.PathLike[str], task: str | None = None) -> list[Path]:
-        """Write a verified mission's deliverables under `out`, or what one task last stored, verified or not."""
-        return self._service.read.save_result(mission_id, out, task)
+    def logs(self, mission_id: str, task: str | None = None, attempt: int | None = None) -> str:
+        """Return what a task's attempts printed. By default it is the task that failed."""
+        chunks = self._service.read.logs(*self._service.read.choose_task(mission_id, task), attempt)
+        return b"".join(chunk or b"" for _, chunk in chunks).decode(errors="replace")
+
+    def junit(self, mission_id: str) -> bytes:
+        """Return the mission's tasks and checks as a JUnit XML report."""
+        return junit.report(self.status(mission_id))
+
+    def result(
+        self, mission_id: str, out: str | os.PathLike[str], task: str | None = None, deliverable: str | None = None
+    ) -> builtins.list[Path]:
+        """Write a verified mission's deliverables under `out`, or one `deliverable`, or what a `task` last stored."""
+        return self._service.read.save_result(mission_id, out, task, deliverable)
+
+    def list(self, limit: int = 50) -> builtins.list[Summary]:
+        """List missions, newest first."""
+        return [build_summary(row) for row in self._service.read.missions(max(limit, 0))]
 
     def challenge(self, mission_id: str) -> Challenge:
         """Run a verified mission's checks on damaged copies of its deliverables. It changes nothing."""

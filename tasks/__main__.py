@@ -39,6 +39,10 @@ def start(role: str, options: dict[str, Any]) -> None:
         from tasks.challenge import challenge
 
         return print(canonical(challenge(settings, sys.stdin.read())))
+    if role == "shell":
+        from tasks.shell import open_shell
+
+        sys.exit(open_shell(settings, **options))
 
     from tasks.runtime import Runtime
 

@@ -27,6 +27,8 @@ from tests.support.web import WebClient
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Many container images set this, and every process under test would then compile an edited module again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The developer's own operator's file must not reach the tests.
+os.environ["XDG_CONFIG_HOME"] = "/nonexistent"
 
 
 @pytest.hookimpl(tryfirst=True)

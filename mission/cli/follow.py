@@ -22,7 +22,13 @@ INTERRUPTED = 130
 
 
 def follow(
-    service: Service, mission_id: str, out: Path | None, as_json: bool, timeout: float | None = None, new: bool = True
+    service: Service,
+    mission_id: str,
+    out: Path | None,
+    as_json: bool,
+    timeout: float | None = None,
+    new: bool = True,
+    goes_on: bool = True,
 ) -> int:
     """Show a mission's progress and its result, and return the exit code. A `new` one is shown from its first event."""
     try:
@@ -30,19 +36,22 @@ def follow(
             say(f"mission {mission_id}")
         status = _wait(service, mission_id, timeout, new)
     except KeyboardInterrupt:
-        say(f"\nthe mission goes on\n  watch it:  mission wait {mission_id}\n  stop it:   mission cancel {mission_id}")
+        ways = f"\n  watch it:  mission wait {mission_id}\n  stop it:   mission cancel {mission_id}"
+        say(f"\nthe mission goes on{ways}" if goes_on else "")
         return INTERRUPTED
     except WaitTimeout:
         if as_json:
             summary.print_json(service.read.status(mission_id))
-        raise
+        if goes_on:
+            raise
+        raise WaitTimeout(f"mission {mission_id} did not end in time") from None
     to = sys.stderr if as_json else sys.stdout
     say("")
     summary.print_status(status, to, with_tasks=False)
     if as_json:
         summary.print_json(status)
     if status.outcome != "verified":
-        if status.outcome is None:
+        if status.outcome is None and goes_on:
             show(f"  once it is cleared: mission wait {mission_id}", to=to)
         return 1 if status.outcome else 3
     if out is not None:

@@ -10,11 +10,15 @@ from mission.errors import Refused
 if TYPE_CHECKING:
     from mission.service import Channel, Service
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, or a unique start of it.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A mission's id, a unique start of it, or `last`.")]
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="A task's id.")]
+AnyTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="By default, the task that failed.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A mission file, in YAML or JSON.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON on stdout.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Write the deliverables here, if it is verified.")]
+Timeout = Annotated[str | None, typer.Option(metavar="S", help="Give up after this long, with exit code 4.")]
+CancelOnExit = Annotated[bool, typer.Option("--cancel-on-exit", help="Cancel the mission if this command ends first.")]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the tasks and checks as a JUnit XML report.")]
 Key = Annotated[str | None, typer.Option(metavar="K", help="The same key gives the same mission.")]
 Budget = Annotated[
     list[str] | None,

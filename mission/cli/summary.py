@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from mission.cli.terminal import Word, indented, show, table
-from mission.domain.text import one_line
+from mission.domain.text import elapsed, one_line
 
 if TYPE_CHECKING:
     from mission.domain.records import Evidence
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MOST_LISTED = 40
 MOST_EXPLAINED = 10
 MOST_MISSES = 5
+# A check that passes often ends with a figure, such as an accuracy. `logs` has all that it printed.
+LINES_OF_A_PASS = 3
 
 
 def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
@@ -60,6 +62,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
                 line(f"    see above: {one_line(item.label)}")
             elif item.against or (item.kind == "statement" and not item.key):
                 print_evidence(item, to)
+        if task.hint:
+            line(f"    {task.hint}")
     for each in status.blockers[:MOST_EXPLAINED]:
         line("")
         print_blocker(each, to)
@@ -100,6 +104,8 @@ def print_evidence(item: Evidence, to: TextIO, with_output: bool = False) -> Non
         show("    ", Word(result.ljust(8)), one_line(item.label), hidden, to=to)
     if item.output and (with_output or item.always_shown or item.result != "passed" or item.kind == "confirmation"):
         show(indented(item.output, 6), to=to)
+    elif item.output and item.kind == "check":
+        show(indented("\n".join(one_line(line, 200) for line in item.output.splitlines()[-LINES_OF_A_PASS:]), 6), to=to)
 
 
 def print_blocker(waiting: BlockerView, to: TextIO) -> None:
@@ -128,7 +134,8 @@ def _print_tasks(status: Status, to: TextIO) -> None:
 def _note(task: TaskView) -> str:
     if task.blocked_by:
         return f"because {task.blocked_by} failed"
-    return f"attempt {task.attempts} in pool {task.pool}" if task.attempts and task.pool else ""
+    took = "" if task.seconds is None or task.status not in ("done", "failed") else f", {elapsed(task.seconds)}"
+    return f"attempt {task.attempts} in pool {task.pool}{took}" if task.attempts and task.pool else ""
 
 
 def _next_steps(status: Status) -> list[list[str]]:
@@ -138,6 +145,7 @@ def _next_steps(status: Status) -> list[list[str]]:
     flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag
     return [
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
+        *([["look around in it:", f"mission shell {status.id} {failed[0]}"]] if failed else []),
         ["mend the tasks, then:", f"mission replan {status.id} FILE{flag}"],
         ["or try again as it is:", f"mission retry {status.id}{flag}"],
         ["if the fault is outside `tasks`:", "mission run FILE"],

@@ -173,7 +173,7 @@ class Config(Frozen):
             text = path.read_text("utf-8-sig")
             return cls.model_validate(tomllib.loads(text), context=path.parent)
         except OSError as error:
-            raise Refused(f"MISSION_CONFIG names {path}, which can't be read: {error.strerror}") from None
+            raise Refused(f"the operator's file (MISSION_CONFIG) {path} can't be read: {error.strerror}") from None
         except UnicodeError:
             raise Refused(f"{path} is not UTF-8; save it as UTF-8") from None
         except tomllib.TOMLDecodeError as error:

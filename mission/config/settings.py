@@ -29,6 +29,12 @@ def _valid_token(text: str) -> str:
     return text
 
 
+def _default_config() -> Path | None:
+    path = platformdirs.user_config_path("mission") / "config.toml"
+    # A broken link has to be refused, or the policy behind it would be skipped.
+    return path if os.path.lexists(path) else None
+
+
 ResolvedPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Stripped = Annotated[str, AfterValidator(str.strip)]
 
@@ -40,7 +46,7 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     home: ResolvedPath = Field(default_factory=lambda: platformdirs.user_data_path("mission"), validate_default=True)
     plugins: Annotated[list[ResolvedPath], NoDecode, BeforeValidator(_split_paths)] = []
-    config: ResolvedPath | None = None
+    config: ResolvedPath | None = Field(default_factory=_default_config, validate_default=True)
     model: Stripped | None = None
     allow_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split_hosts)] = []
     web_token: Annotated[Stripped, AfterValidator(_valid_token)] | None = Field(default=None, repr=False)

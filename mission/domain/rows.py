@@ -106,7 +106,7 @@ class MissionRow(Row):
 
 
 class TaskRow(Row):
-    unaudited = {"batchable"}
+    unaudited = {"batchable", "seconds"}
 
     id: str
     # The last revision that planned it. A task that a replan dropped keeps its row.
@@ -134,6 +134,8 @@ class TaskRow(Row):
     last_failure: str | None = None
     failed_token: str | None = None
     stopped_by: Stop | None = None
+    # How long its last judged attempt ran. It is only shown, and tasks from before schema 0003 lack it.
+    seconds: float | None = None
     # Each question that it asked, with the operator's answer.
     notes: list[tuple[str, str]] = []
 

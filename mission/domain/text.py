@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from datetime import timedelta
 from difflib import get_close_matches
 
 # Control characters but the newline and the tab, and the marks that reorder a line.
@@ -22,6 +23,10 @@ def storable(text: str) -> str:
 def one_line(text: str, most: int = 100) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def elapsed(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
 def suggestion(word: str, known: Collection[str], otherwise: str) -> str:

@@ -25,8 +25,10 @@ EVENT_COLUMNS = {name: event[name] for name in StoredEvent._fields}
 
 
 def resolve(session: LedgerSession, prefix: str) -> str:
-    """Return the id of the one mission whose id starts with `prefix`."""
+    """Return the id of the one mission whose id starts with `prefix`, or for `last` that of the newest."""
     start = prefix.strip().lower()
+    if start == "last" and (newest := missions(session, 1)):
+        return newest[0].id
     # Unlike LIKE, a range can use the key's index under any collation.
     following = select(Missions.id).where(Missions.id >= start).order_by(Missions.id).limit(MOST_IDS_SHOWN)
     candidates = session.exec(following).all() if re.fullmatch("[0-9a-f]+", start) else []

@@ -127,7 +127,7 @@ def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
     hosts = list(filter(None, last.get("MISSION_ALLOW_HOSTS", "").split(",")))
     used = {"plugins": plugins, "config": config, "allow_hosts": hosts}
-    kept = {name for name in used if only_unset and getattr(settings, name)}
+    kept = {name for name in settings.model_fields_set if only_unset and getattr(settings, name)}
     return settings.model_copy(update={name: value for name, value in used.items() if value and name not in kept})
 
 

@@ -53,6 +53,11 @@ class Backend:
                 self._schema_checked = True
         return self._ledger
 
+    @property
+    def role_environment(self) -> dict[str, str]:
+        """The variables for a process that runs a mission's commands here, with the mounts that its roles had."""
+        return (control.with_last_used(self.settings, only_unset=True) if self._home else self.settings).environment
+
     def require_not_stopped(self) -> None:
         if self._stack and self._stack.was_stopped():
             raise Unavailable("the local stack was stopped; the mission goes on when any command starts it again")

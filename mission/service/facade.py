@@ -1,6 +1,7 @@
 """The service, and its operations that change the ledger."""
 
 import getpass
+import logging
 import os
 import secrets
 import socket
@@ -32,6 +33,8 @@ from mission.service.dashboard import Dashboard
 from mission.service.reader import Reader
 
 LONGEST_KEY = 500
+
+log = logging.getLogger(__name__)
 
 BudgetChanges = Mapping[str, object] | None
 Channel = Literal["local", "web", "mcp"]
@@ -71,6 +74,7 @@ class Service:
             with ledger.transaction() as session:
                 if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
                     _require_same_mission(session, owner, given)
+                    log.warning("the key belongs to mission %s, so nothing new runs", owner)
                     return owner
                 # An MCP client is yet to say whether its plan calls a model.
                 tasks = [] if request.author == "mcp" else given.tasks
@@ -115,6 +119,18 @@ class Service:
     def cancel(self, mission_id: str) -> None:
         with self._locked(self.read.resolve(mission_id)) as (_, state):
             operator_commands.cancel(state, self._by)
+
+    @contextmanager
+    def cancelling_on_exit(self, whole_id: str) -> Iterator[None]:
+        """Cancel a mission that has not ended when the block does."""
+        try:
+            yield
+        finally:
+            with self._locked(whole_id) as (_, state):
+                if unfinished := state.mission.outcome is None:
+                    operator_commands.cancel(state, self._by)
+            if unfinished:
+                log.warning("mission %s had not ended, so it is cancelled", whole_id)
 
     def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
         with self._deciding(mission_id, task, plan) as state:

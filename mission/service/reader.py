@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
 from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
-from mission.local import control
 from mission.proof import ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
@@ -100,6 +100,10 @@ class Reader:
             time.sleep(min(max((now - began) / 30, QUICKEST_POLL_SECONDS), SLOWEST_POLL_SECONDS, deadline - now))
         return status
 
+    def choose_task(self, mission_id: str, task: str | None) -> tuple[str, str]:
+        """Return the mission's whole id, and the given task or else the one that most needs a look."""
+        return self.view(mission_id, lambda state: (state.mission.id, task or results.task_to_look_at(state)))
+
     def logs(
         self, mission_id: str, task: str, number: int | None, follow: bool = False
     ) -> Iterator[tuple[AttemptRow, bytes | None]]:
@@ -134,6 +138,10 @@ class Reader:
         if number and not closed:
             raise Unknown(f"`{task}` has no attempt {number}; leave `--attempt` out to see them all")
 
+    def shell_command(self, **options: object) -> tuple[list[str], dict[str, str]]:
+        """Return the command line and the environment of the process that opens a task's shell on this machine."""
+        return role_processes.command("shell", sys.executable, **options), self._backend.role_environment
+
     def events(self, mission_id: str, after: int = 0) -> Iterator[dict[str, Any]]:
         mission_id = self.resolve(mission_id)
         while page := self.event_page(mission_id, after):
@@ -164,10 +172,17 @@ class Reader:
                 raise Unknown(f"mission {whole_id} holds no artifact {sha256}")
         return blob
 
-    def save_result(self, mission_id: str, out: str | os.PathLike[str], task: str | None = None) -> list[Path]:
-        """Write a verified mission's deliverables, or one task's outputs, under `out`."""
+    def save_result(
+        self, mission_id: str, out: str | os.PathLike[str], task: str | None = None, deliverable: str | None = None
+    ) -> list[Path]:
+        """Write a verified mission's deliverables, one verified deliverable, or one task's outputs, under `out`."""
+        if task and deliverable:
+            raise Refused("name a task or a deliverable, and not both")
         with self._backend.snapshot(mission_id) as (_, state):
-            files = results.task_files(state, task) if task else results.deliverable_files(state)
+            if deliverable:
+                files = results.one_deliverable(state, deliverable)
+            else:
+                files = results.task_files(state, task) if task else results.deliverable_files(state)
         for path, blob in files.items():
             try:
                 artifacts.save(self.store, blob, Path(out, path))
@@ -189,13 +204,13 @@ class Reader:
 
     def challenge(self, mission_id: str) -> Challenge:
         """Run a verified mission's checks on damaged copies of its deliverables, on this machine."""
-        mission, settings = self.view(mission_id, lambda state: state.mission), self._backend.settings
+        mission = self.view(mission_id, lambda state: state.mission)
         if mission.outcome != "verified":
             problem = f"only a verified mission can be challenged, and this is {mission.outcome or mission.status}"
             raise Refused(f"{problem}; see `mission status {mission.id}`")
-        # The checks need the mounts that the local stack's verifier had.
-        settings = settings if settings.database_url else control.with_last_used(settings, only_unset=True)
-        return Challenge.model_validate(role_processes.run_once("challenge", settings.environment, mission.id))
+        return Challenge.model_validate(
+            role_processes.run_once("challenge", self._backend.role_environment, mission.id)
+        )
 
     def provenance(self, mission_id: str, deliverable: str) -> list[str]:
         with self._backend.snapshot(mission_id) as (session, state):

@@ -5,7 +5,8 @@ import posixpath
 from mission.domain import change
 from mission.domain.paths import escapes
 from mission.domain.records import Files
-from mission.errors import MissionError, Refused
+from mission.domain.text import suggestion
+from mission.errors import MissionError, Refused, Unknown
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.views.status import build_status, latest_judged_attempt
@@ -20,6 +21,26 @@ def deliverable_files(state: State) -> Files:
         look = f"see `mission status {mission.id}`; `--task TASK` writes a task's unverified outputs"
         raise MissionError(f"mission {mission.id} has no result, as it is {mission.outcome or mission.status}; {look}")
     return {path: blob for each in mission.evaluation.deliverables.values() for path, blob in each.files.items()}
+
+
+def one_deliverable(state: State, name: str) -> Files:
+    """Return a deliverable's files if it was verified, even where the mission as a whole was not."""
+    mission, known = state.mission, state.request.specification.deliverables
+    if name not in known:
+        raise Unknown(f"there is no deliverable `{name}`; {suggestion(name, known, 'it has ' + ', '.join(known))}")
+    found = mission.evaluation.deliverables[name] if mission.evaluation else None
+    if found is None or found.status != "verified":
+        raise MissionError(f"`{name}` is {found.status if found else 'pending'}; see `mission status {mission.id}`")
+    return found.files
+
+
+def task_to_look_at(state: State) -> str:
+    """Choose a task for a user who names none: one that failed, or else the only one, or one that is running."""
+    tasks = [task for task in state.all_tasks() if task.attempts]
+    failed = [task for task in tasks if task.status == "failed"] or [task for task in tasks if task.failed_token]
+    if not (found := failed or (tasks if len(tasks) == 1 else [task for task in tasks if task.status == "claimed"])):
+        raise Refused(f"no task has failed or is running; name one from `mission status {state.mission.id}`")
+    return found[0].id
 
 
 def task_files(state: State, name: str) -> Files:

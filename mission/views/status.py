@@ -20,6 +20,7 @@ from mission.rules.diagnosis import SYMPTOM
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
+from mission.views import hints
 
 AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
 
@@ -28,6 +29,10 @@ class TaskView(Frozen):
     status: str
     attempts: int
     pool: str | None
+    # How long its last judged attempt ran.
+    seconds: float | None
+    # A likely cause of its failure.
+    hint: str | None
     # The failed task upstream, if that is what blocks it.
     blocked_by: str | None
     # Why it will not be tried again.
@@ -230,6 +235,8 @@ def _task_view(state: State, task: TaskRow) -> TaskView:
         status=state.attempt(task.token).status if task.token and task.status == "claimed" else task.status,
         attempts=task.attempts,
         pool=task.pool,
+        seconds=task.seconds,
+        hint=hints.missing_need(state, task) if task.status == "failed" else None,
         blocked_by=task.cause,
         stopped_by=task.stopped_by,
         evidence=state.attempt(failed).evidence if failed else [],

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mission.cli import proof_summary, summary
-from mission.cli.options import Budget, File, Id, Json, TaskId, budget_changes, connect, duration
+from mission.cli.options import AnyTask, Budget, File, Id, Json, TaskId, budget_changes, connect, duration
 from mission.cli.terminal import Word, local_time, say, show, table, warn
 from mission.domain.text import one_line, safe
 from mission.errors import Refused
@@ -76,7 +76,7 @@ def events(mission_id: Id, as_json: Json = False) -> None:
 
 def logs(
     mission_id: Id,
-    task: TaskId,
+    task: AnyTask = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing while the task runs.")] = False,
     attempt: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this attempt.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Only the task's own bytes, unescaped.")] = False,
@@ -84,9 +84,11 @@ def logs(
     """Print what a task's attempts printed, and what their checks found."""
     decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
     current, mid_line = None, False
-    for row, chunk in connect().read.logs(mission_id, task, attempt, follow):
+    service = connect()
+    mission_id, task = service.read.choose_task(mission_id, task)
+    for row, chunk in service.read.logs(mission_id, task, attempt, follow):
         if row.token != current:
-            say(f"--- attempt {row.number}, on {row.worker}")
+            say(f"--- {task}, attempt {row.number}, on {row.worker}")
             current = row.token
         if raw:
             sys.stdout.buffer.write(chunk or b"")
@@ -109,10 +111,12 @@ def result(
     mission_id: Id,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write, each file at its own path.")],
     task: Annotated[str | None, typer.Option(metavar="ID", help="Write this task's outputs, verified or not.")] = None,
+    deliverable: Annotated[str | None, typer.Option(metavar="ID", help="Write only this one, if it passed.")] = None,
 ) -> None:
     """Write a verified mission's deliverables."""
     service = connect()
-    written = service.read.save_result(mission_id, out, task)
+    mission_id = service.read.resolve(mission_id)
+    written = service.read.save_result(mission_id, out, task, deliverable)
     if task:
         say(f"these are the outputs of `{task}` as it stored them, not a verified result")
     else:
@@ -176,6 +180,7 @@ def approve(
 ) -> None:
     """Let a waiting task run, or say yes to a `confirm` check or a proposed plan."""
     service = connect()
+    mission_id = service.read.resolve(mission_id)
     blockers = service.read.status(mission_id).blockers
     seen = next((each for each in blockers if (each.task, each.plan) == (task, plan)), None)
     service.approve(mission_id, task, digest or (seen.digest if seen else None), plan)

@@ -9,7 +9,22 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.options import Budget, File, Id, Json, Key, Out, Param, budget_changes, connect, duration, param_values
+from mission.cli.options import (
+    Budget,
+    CancelOnExit,
+    File,
+    Id,
+    Json,
+    Junit,
+    Key,
+    Out,
+    Param,
+    Timeout,
+    budget_changes,
+    connect,
+    duration,
+    param_values,
+)
 from mission.cli.terminal import Word, indented, say, show, warn
 from mission.errors import Refused
 
@@ -50,12 +65,25 @@ def schema() -> None:
     print(json.dumps(editor_schema(), indent=2))
 
 
-def run(file: File, out: Out = None, key: Key = None, param: Param = None, as_json: Json = False) -> None:
+def run(
+    file: File,
+    out: Out = None,
+    key: Key = None,
+    param: Param = None,
+    as_json: Json = False,
+    timeout: Timeout = None,
+    cancel_on_exit: CancelOnExit = False,
+    junit: Junit = None,
+) -> None:
     """Submit a mission, show its progress, and report what was verified."""
     from mission.cli.follow import follow
+    from mission.cli.unattended import unattended
 
+    seconds = None if timeout is None else duration("--timeout", timeout)
     service = connect()
-    raise typer.Exit(follow(service, service.submit(file, key, params=param_values(param)), out, as_json))
+    mission_id = service.submit(file, key, params=param_values(param))
+    with unattended(service, mission_id, cancel_on_exit, junit):
+        raise typer.Exit(follow(service, mission_id, out, as_json, seconds, goes_on=not cancel_on_exit))
 
 
 def submit(file: File, key: Key = None, param: Param = None) -> None:
@@ -87,17 +115,21 @@ def validate(
 
 def wait(
     mission_id: Id,
-    timeout: Annotated[str | None, typer.Option(metavar="S", help="Give up after this long, with exit code 4.")] = None,
+    timeout: Timeout = None,
     out: Out = None,
     as_json: Json = False,
+    cancel_on_exit: CancelOnExit = False,
+    junit: Junit = None,
 ) -> None:
     """Wait until a mission ends or blocks."""
     from mission.cli.follow import follow
+    from mission.cli.unattended import unattended
 
     seconds = None if timeout is None else duration("--timeout", timeout)
     service = connect()
     mission_id = service.read.resolve(mission_id, for_work=True)
-    raise typer.Exit(follow(service, mission_id, out, as_json, seconds, new=False))
+    with unattended(service, mission_id, cancel_on_exit, junit):
+        raise typer.Exit(follow(service, mission_id, out, as_json, seconds, new=False, goes_on=not cancel_on_exit))
 
 
 def ask(

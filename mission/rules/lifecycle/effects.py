@@ -222,6 +222,7 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
     batching.resize(state.mission, attempt.report.seconds, event.passed)
+    task.seconds = attempt.report.seconds
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
         task.failed_token = None

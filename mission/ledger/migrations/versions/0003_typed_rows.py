@@ -21,7 +21,7 @@ COLUMNS = """
     ALTER TABLE missions ADD params json NOT NULL DEFAULT '{}';
     ALTER TABLE missions ALTER params DROP DEFAULT;
     ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false;
-    ALTER TABLE tasks ALTER batchable DROP DEFAULT;
+    ALTER TABLE tasks ALTER batchable DROP DEFAULT, ADD seconds double precision;
     UPDATE tasks SET batchable = true, demand = replace(demand, :joins, '') WHERE strpos(demand, :joins) > 0;
     ALTER TABLE attempts RENAME takes TO verifier_epoch;
     ALTER TABLE attempts RENAME excused TO epoch_floor;

@@ -1,0 +1,42 @@
+"""Opens a task's or a check's sandbox on this machine, for `mission shell`. It only reads the ledger."""
+
+import sys
+
+from mission.config.operator_file import Config
+from mission.config.settings import Settings
+from mission.domain.jobs import Job, VerificationJob
+from mission.domain.text import safe
+from mission.errors import Refused
+from mission.ledger import unit_of_work
+from mission.ledger.connection import Ledger
+from mission.local.home import Home
+from mission.rules import shell_job
+from tasks.context_builder import build_context
+from workers import shell
+from workers.adapters.attempt import FAILURES
+from workers.scratch import remove
+
+
+def open_shell(settings: Settings, mission_id: str, task: str, check: int | None, script: str) -> int:
+    ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
+    with ledger.transaction(snapshot=True) as session:
+        state = unit_of_work.read_state(session, mission_id)
+        job = shell_job.of_check(state, task, check) if check else shell_job.of_task(state, task)
+    if not script:
+        print(safe(_greeting(task, job)), file=sys.stderr)
+    context = build_context(settings, Config.load(settings.config), ledger.artifacts, local=not settings.database_url)
+    try:
+        return shell.run(job, context, script)
+    except FAILURES as error:
+        raise Refused(str(error)) from None
+    finally:
+        remove(context.scratch.root)
+
+
+def _greeting(task: str, job: Job | VerificationJob) -> str:
+    if isinstance(job, Job):
+        what = f"`{task}` runs: {job.task.kind.value}" if job.task.adapter == "run" else f"`{task}` runs no command"
+    else:
+        kind = job.check_jobs[0].required.check.kind
+        what = f"the check runs: {kind.command}" if kind.command else f"the check is `{kind.label}`"
+    return f"{what.strip()}\nnothing here is recorded; `exit` leaves"
