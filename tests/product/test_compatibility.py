@@ -122,7 +122,8 @@ def test_all_that_was_promised_is_still_there(release):
     from tests.support import surface
 
     promised, now = set((release / "surface.txt").read_text().splitlines()), set(surface.lines())
-    assert sorted(promised - now) == []
+    # What was required may become optional.
+    assert sorted(promised - now - {f"{line}, required" for line in now}) == []
     owners = {line.partition(":")[0] for line in promised}
     assert [line for line in now - promised if line.endswith("required") and line.partition(":")[0] in owners] == []
 
