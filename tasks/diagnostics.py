@@ -6,7 +6,7 @@ from typing import Any
 from mission.artifacts import LocalStore
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.plans import Request
+from mission.domain.plans import PlannedTask, Request
 from tasks.context_builder import build_context, find_sandbox_fault
 from workers.checks import empty_output
 from workers.scratch import remove
@@ -18,7 +18,10 @@ def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:
     context = build_context(settings, Config.load(settings.config), store, local=not settings.database_url)
     try:
         if probe:
-            return list(empty_output.probe(Request.model_validate(probe["request"]), context, probe["fail_fast"]))
+            request = Request.model_validate(probe["request"])
+            plan = {name: PlannedTask.model_validate(planned) for name, planned in probe["plan"].items()}
+            others = () if probe["fail_fast"] else empty_output.find_broken(request, plan, context)
+            return [*empty_output.probe(request, context, probe["fail_fast"]), *others]
         plugins = context.plugins
         return {"sandbox": find_sandbox_fault(context), "adapters": [*plugins.adapters], "checks": [*plugins.checks]}
     finally:

@@ -23,6 +23,7 @@ from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
 from workers.sandbox.interface import Command, Sandbox
 from workers.scratch import Folder, Scratch
+from workers.shell import pipes
 
 
 @dataclass(frozen=True)
@@ -102,8 +103,12 @@ class BaseJobContext:
         wanted = self.setup_edits(self.patches) if self.approved_setups else []
         return next((each for each in self.approved_setups if wanted and self.setup_edits(each) == wanted), {})
 
-    def run_sandboxed(self, command: str, folder: Folder, sandbox: Sandbox | None = None, **options: Any) -> int:
+    def run_sandboxed(
+        self, command: str, folder: Folder, sandbox: Sandbox | None = None, is_check: bool = False, **options: Any
+    ) -> int:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
+        if is_check or "|" in command:
+            command = pipes.mended(command, is_check)
         options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
         return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
 

@@ -140,6 +140,8 @@ class Evidence(Frozen):
     # Whether a view has to show its output even when it passed, as that says what the pass is worth.
     always_shown: bool = False
     challenge: Challenge | None = None
+    # Whether the error is the check's own, so that no work could pass it.
+    broken: bool = False
     observation: Observation | None = None
     usage: Usage | None = None
 

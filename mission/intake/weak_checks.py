@@ -1,24 +1,31 @@
 """Finds the checks that would pass with no work done."""
 
+import re
 import subprocess
 from collections.abc import Iterator
 
 from mission.config.settings import Settings
+from mission.domain.check_kinds.check_kind import BROKEN
 from mission.domain.records import Evidence
 from mission.domain.values import canonical
-from mission.errors import Fault, Invalid, Refused
+from mission.errors import Fault, Invalid, Place, Refused
 from mission.intake.submission import Submission
+from mission.rules.diagnosis import SYMPTOM
 from mission.system import role_processes
 
 PROBE_SECONDS = 45
 REMEDY = "add a check that fails on an empty or a wrong result, such as `contains`, or a `run` that recomputes it"
+MEND = "mend the check, as no work can pass it"
+# Unlike a ValueError, or a None where a match was expected, these seldom come of an empty file.
+ODD_CRASH = re.compile(r"^(Type|FileNotFound|ModuleNotFound|Syntax|Reference)Error: (?!.*NoneType).*", re.MULTILINE)
 FOR_AN_EFFECT = "check for something that is true only once the work is done"
 
 
 def _probe(given: Submission, settings: Settings, fail_fast: bool = False) -> dict[str, list[Evidence]]:
     """Run each deliverable's checks on an empty output."""
     sources = {sha256: str(path) for sha256, path in given.sources.items()}
-    job = canonical({"request": given.request, "sources": sources, "fail_fast": fail_fast})
+    plan = {} if fail_fast else given.plan or {}
+    job = canonical({"request": given.request, "plan": plan, "sources": sources, "fail_fast": fail_fast})
     try:
         found = role_processes.run_once("probe", settings.environment, job, PROBE_SECONDS if fail_fast else None)
     except subprocess.TimeoutExpired:
@@ -36,19 +43,38 @@ def _weak_deliverables(given: Submission, found: dict[str, list[Evidence]]) -> I
             is_a_file = given.request.specification.deliverables[name].file
             how = "would pass with an empty output" if is_a_file else "passes already, with nothing done"
             vacuous = f"`{name}` {how} ({'; '.join(item.label for item in results)})"
-            unrun = [f"`{item.label}` could not be run ({item.output})" for item in results if item.result == "error"]
+            unrun = [f"`{item.label}` could not be run ({_why(item)})" for item in results if item.result == "error"]
             problem = f"no check of `{name}` is shown to fail, as {unrun[0]}" if unrun else None
-            yield Fault(("deliverables", name, "checks"), problem or vacuous, REMEDY if is_a_file else FOR_AN_EFFECT)
+            remedy = MEND if any(item.broken for item in results) else REMEDY if is_a_file else FOR_AN_EFFECT
+            yield Fault(("deliverables", name, "checks"), problem or vacuous, remedy)
 
 
 def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
     found = _probe(given, settings)
+    for item in found.pop("", []):
+        yield Fault(_place(given, item), f"`{item.label}` could not be run ({_why(item)})", MEND)
     yield from (faults := list(_weak_deliverables(given, found)))
     for name in [name for name in found if all(fault.place[1] != name for fault in faults)]:
         for item in (item for item in found[name] if item.result != "failed"):
-            problem = "passes on an empty output" if item.result == "passed" else f"could not be run ({item.output})"
+            problem = "passes on an empty output" if item.result == "passed" else f"could not be run ({_why(item)})"
             place = ("deliverables", name, "checks")
-            yield Fault(place, f"`{item.label}` {problem}", "another of its checks does fail")
+            yield Fault(place, f"`{item.label}` {problem}", MEND if item.broken else "another of its checks does fail")
+    for item in (item for results in found.values() for item in results if item.result == "failed"):
+        if crash := ODD_CRASH.search(item.output):
+            problem = f"`{item.label}` fails on an empty output only by crashing ({crash[0]})"
+            yield Fault(_place(given, item), problem, "make sure that it passes on a right one")
+
+
+def _why(item: Evidence) -> str:
+    return " ".join(item.output.rpartition(BROKEN)[2].splitlines()) if item.broken else item.output
+
+
+def _place(given: Submission, item: Evidence) -> Place:
+    """Find where the check that gave this evidence stands."""
+    if item.deliverable:
+        return ("deliverables", item.deliverable, "checks")
+    tasks = (name for name in given.plan or () if (item.key or "").startswith(f"tasks.{name}.checks["))
+    return next((("tasks", name, "checks") for name in tasks), ("symptom" if item.key == SYMPTOM else "checks",))
 
 
 def require_failable_checks(given: Submission, settings: Settings) -> None:

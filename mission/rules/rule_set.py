@@ -55,6 +55,8 @@ class RuleSet:
     longest_outage_wait_seconds: float
     # Whose specifications are challenged, whatever they say.
     challenged_authors: tuple[Author, ...] = ()
+    # Whether a task fails at once, with no other attempt, when one of its checks is itself broken.
+    stops_at_broken_check: bool = False
 
     def faults(self, specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
         """Find every fault in one pass. `tasks` is None for a mission that is yet to be planned."""

@@ -42,6 +42,7 @@ V1 = RuleSet(
 V2 = replace(
     V1,
     version=2,
+    stops_at_broken_check=True,
     admission=(*V1.admission, repository_rules.of_proof, pipeline_rules.parameters, pipeline_rules.env),
     file_admission=(*V1.file_admission, pipeline_rules.task_inputs),
     weakening=(*V1.weakening, pipeline_rules.changed_views, check_files.changed_check_files),

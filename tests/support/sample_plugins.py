@@ -83,6 +83,18 @@ def returns(subject):
     return subject.params.get("value", True)
 
 
+@check("needs_a_library")
+def needs_a_library(subject):
+    import no_such_library
+
+    return no_such_library.judge(subject)
+
+
+@check("is_a_number")
+def is_a_number(subject):
+    return float(subject.file.read_text()) >= 0
+
+
 @check("says_ok")
 def says_ok(subject):
     assert subject.file.read_text().strip() == "ok", "it does not say ok"

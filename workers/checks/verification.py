@@ -22,7 +22,8 @@ from mission.plugins import Subject
 from mission.system.git import GitError
 from workers import plugin_host
 from workers.adapters.attempt import run_attempt
-from workers.checks import base_tests, proof
+from workers.checks import base_tests, broken, proof
+from workers.checks.own_code import OwnCode
 from workers.coding import applying, patch_guard, tester, worktree
 from workers.context import BaseJobContext, WorkerContext
 from workers.interrupt import StopSignal, TimedOut
@@ -34,8 +35,9 @@ from workers.scratch import Folder
 FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
+MOST_SEARCHED_BYTES = 2**17
 # What a check's own code may add to its evidence.
-FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden")
+FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken")
 
 
 class VerifierContext(BaseJobContext):
@@ -72,7 +74,7 @@ class VerifierContext(BaseJobContext):
             if source:
                 source.write(stdin or b"")
                 source.seek(0)
-            code = self.run_sandboxed(command, folder, stdin=source, **options)
+            code = self.run_sandboxed(command, folder, stdin=source, is_check=True, **options)
         return CommandResult(code, bytes(stdout), stderr.finish())
 
     def command_failed(self, exit_code: int) -> Evidence:
@@ -95,14 +97,16 @@ class VerifierContext(BaseJobContext):
 
     def call_plugin(self, name: str) -> Evidence:
         if name not in self.worker.plugins.checks:
-            return evidence("error", f"the verifier has no check `{name}`; add its file to MISSION_PLUGINS there")
+            return broken.is_broken(f"the verifier has no check `{name}`; add its file to MISSION_PLUGINS there")
         work, params = self._folder(sandboxed=False).work, copy.deepcopy(self.required.check.params)
         subject = Subject(work, params, work / self.file if self.file else None)
         try:
             answer = plugin_host.call(self.worker.plugins.checks[name], subject, self.output, self.stop, self.seconds)
-        except plugin_host.PluginError:
-            # Its traceback, which ends with the reason, is in the log.
-            return evidence("failed")
+        except plugin_host.PluginError as error:
+            code, scratch = OwnCode(self, "", ""), self.worker.scratch.root
+            return broken.judge_plugin(error.__context__ or error, code, scratch, self.required.inverted)
+        if answer is None and self.required.inverted:
+            return evidence("error", f"it returned nothing. {broken.HOW_TO_SHOW}")
         return evidence("passed") if answer is True else evidence("failed", f"it returned {answer!r}, not True")
 
     def rerun_task(self) -> Report:
@@ -162,7 +166,7 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     required = context.required
     try:
         with context.cleanup:
-            found = code(context)
+            found = _unless_broken(context, code(context))
     except TimedOut:
         found = evidence("error", f"timed out after {format_duration(context.seconds)}")
     except ProviderDown:
@@ -181,6 +185,15 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     if found.exceptions:
         facts["exceptions"] = [readable(each, context.worker.masked) for each in found.exceptions]
     return labelled.model_copy(update=facts) if facts else labelled
+
+
+def _unless_broken(context: VerifierContext, found: Evidence) -> Evidence:
+    script, printed = context.required.check.kind.script, readable(context.output.finish(), most=MOST_SEARCHED_BYTES)
+    if not (script and printed):
+        return found
+    return broken.judge_command(
+        found, OwnCode(context, script, printed), context.run_command, context.required.inverted
+    )
 
 
 def _run_on(context: VerifierContext, check_job: CheckJob, overlay: Overlay | None) -> Evidence:

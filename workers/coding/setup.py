@@ -110,7 +110,7 @@ def _run(context: BaseJobContext, command: str, folder: Folder, online: bool, cr
     sandbox = context.worker.sandbox.with_mounts(data=registries.FILES if online else ())
     options = {"stdout": log.write, "environment": registries.host_variables() if online else {}, "network": online}
     try:
-        code = context.run_sandboxed(command, folder, sandbox, seconds=SETUP_SECONDS, **options)
+        code = context.run_sandboxed(command, folder, sandbox, is_check=False, seconds=SETUP_SECONDS, **options)
     except TimedOut:
         raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
     if code:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 LARGEST_TEXT_BYTES = 256 * 2**20
 # The shell's exit codes for a command that it could not find or could not execute.
 COULD_NOT_START = (126, 127)
+# What stands before the reason in the output of a broken check.
+BROKEN = "the check itself is broken: "
 
 
 def evidence(result: Result | None, output: str = "", **facts: Any) -> Evidence:

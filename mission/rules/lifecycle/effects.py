@@ -238,6 +238,8 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     able = [each for each in state.tasks(step.repairers) if each.failures + 1 < state.step(each.id).task.max_attempts]
     if _count_hidden_failures(state, attempt):
         transitions.fail(state, task, "hidden")
+    elif state.rules.stops_at_broken_check and any(item.broken for item in event.evidence):
+        transitions.fail(state, task, "broken")
     elif able and task.repeats < state.rules.most_repeats:
         transitions.send_back(state, attempt, able)
     elif task.failures >= step.task.max_attempts:

@@ -2,10 +2,11 @@
 
 from mission.domain.events import Consulted
 from mission.domain.records import Blocker, Evaluation, Outcome
-from mission.domain.rows import Adviser, MissionRow, MissionStatus
+from mission.domain.rows import Adviser, MissionRow, MissionStatus, TaskRow
 from mission.domain.values import canonical, digest
 from mission.rules import budget
 from mission.rules.state import State
+from mission.rules.verification import required_checks
 from mission.rules.verification.approval import file_lines
 
 NO_MODEL = Blocker(missing="adapter", name="model", detail="the mission has no `tasks`, and no model is set", plan=True)
@@ -34,24 +35,34 @@ def end_revision(state: State, evaluation: Evaluation) -> None:
         update(state, pending_failure=evaluation)
     elif not (mendable and state.request.specification.replan):
         end_mission(state, evaluation)
-    elif obstacle := _against_replanning(state):
+    elif obstacle := _against_replanning(state, evaluation):
         end_mission(state, evaluation, f"not replanned, as {obstacle}")
     else:
         update(state, pending_failure=evaluation, drafts=0, faults="")
 
 
-def _against_replanning(state: State) -> str | None:
+def _against_replanning(state: State, evaluation: Evaluation) -> str | None:
     mission = state.mission
     failed = [task for task in state.all_tasks() if task.status == "failed"]
     if any(task.stopped_by == "rejected" for task in failed):
         return "the operator said no"
     if any(state.step(task.id).precondition for task in failed):
         return "no plan can change that"
+    if state.rules.stops_at_broken_check and _has_broken_specification(state, evaluation, failed):
+        return "no plan can mend that check"
     if max(mission.hidden_failures.values(), default=0) >= mission.budget.hidden:
         return "its tries at a hidden check are spent"
     if mission.planning.replans >= mission.budget.replans:
         return f"its budget of {mission.budget.replans} replans is spent"
     return budget.describe_spent(mission)
+
+
+def _has_broken_specification(state: State, evaluation: Evaluation, failed: list[TaskRow]) -> bool:
+    for attempt in state.attempts([task.failed_token or "" for task in failed if task.stopped_by == "broken"]):
+        broken = {item.key for item in attempt.evidence if item.broken}
+        if any(each.key in broken and each.scope != "task" for each in required_checks.of_attempt(state, attempt)):
+            return True
+    return any(item.broken for item in evaluation.evidence)
 
 
 def take_answer(state: State, event: Consulted) -> None:

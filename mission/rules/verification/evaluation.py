@@ -3,6 +3,7 @@
 from mission.domain.paths import under
 from mission.domain.records import Delivered, Evaluation, Evidence, Outcome
 from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.text import one_line
 from mission.domain.values import format_duration
 from mission.rules import budget
 from mission.rules.state import State
@@ -14,6 +15,7 @@ STOPS = {
     "losses": "lost its worker five times",
     "hidden": "has used up its tries at a hidden check",
     "rejected": "was rejected by the operator",
+    "broken": "can't be judged, as a check is broken",
 }
 
 
@@ -82,9 +84,21 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
     lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
     deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
     reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
+    reason += f", as it is broken{broken}" if (broken := _broken_check(evidence)) else ""
     if any(item.against and (item.key, item.kind) == (challenge.KEY, "confirmation") for item in evidence):
         reason = "the operator did not accept what the challenge found"
     return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
+
+
+def _broken_check(evidence: list[Evidence]) -> str:
+    """Name the first broken check, as an ending for a sentence. The reason goes to models too."""
+    names = ("a hidden one" if item.hidden else f"`{one_line(item.label)}`" for item in evidence if item.broken)
+    return next((f" ({name})" for name in names), "")
+
+
+def _why_stopped(state: State, task: TaskRow) -> str:
+    broken = _broken_check(_last_failure(state, task)) if task.stopped_by == "broken" else ""
+    return f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}{broken}"
 
 
 def _named(deliverables: list[str]) -> str:
@@ -120,7 +134,7 @@ def early_ending(state: State) -> Evaluation | None:
         outcome = "budget_exhausted"
     elif short:
         outcome = "objective_failed"
-    reason = "; ".join(f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}" for task in failed[:5])
+    reason = "; ".join(_why_stopped(state, task) for task in failed[:5])
     more = f"; and {len(failed) - 5} more" if len(failed) > 5 else ""
     more += f"; {_named(short)} did not pass" if short else ""
     return Evaluation(outcome=outcome, reason=reason + more, deliverables=deliverables)

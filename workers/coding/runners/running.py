@@ -51,7 +51,13 @@ def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: froz
 
     try:
         code = context.run_sandboxed(
-            script, folder, seconds=tests.timeout, environment=environment, variables=variables, stdout=record
+            script,
+            folder,
+            is_check=True,
+            seconds=tests.timeout,
+            environment=environment,
+            variables=variables,
+            stdout=record,
         )
     except TimedOut:
         code, stopped = TIMED_OUT_CODE, f"timed out after {format_duration(tests.timeout)}"
