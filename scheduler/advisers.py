@@ -56,7 +56,7 @@ def consult(job: Consultation, gateway: Gateway | None, members: list[Member], s
     except ProviderDown as error:
         if not deciding:
             raise
-        return Advice(consulted(result="failed", problem=str(error)))
+        return Advice(consulted(result="failed", problem=str(error), usage=error.usage[0] if error.usage else None))
     except ModelCallFailed as error:
         return Advice(consulted(result="refused" if error.usage else "failed", problem=str(error), usage=error.usage))
     said: dict[str, Any] = {"reply": reply.text[:KEPT_CHARACTERS], "usage": reply.usage}

@@ -143,6 +143,7 @@ class Drafter:
                 priced = self._budget.usd is not None
                 return self._gateway.call(INSTRUCTIONS, prompt, DRAFTING_SECONDS, priced, as_json=True)
             except ProviderDown as error:
+                self.usage += error.usage
                 if (pause := next(pauses, None)) is None or error.outage.retry_seconds > LONGEST_PAUSE_SECONDS:
                     raise
                 on_outage(error)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-import re
+import secrets
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,9 +14,11 @@ from mission.domain.records import Outage, Usage
 from mission.domain.text import storable
 from mission.domain.values import digest
 from mission.errors import MissionError, Refused, Unavailable
+from mission.llm.reply_text import THOUGHT_TAGS, without_fence, without_thought
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
+    from pydantic_ai.models import StreamedResponse
     from pydantic_ai.usage import RequestUsage
 
 LARGEST_PROMPT_BYTES = 4 * 2**20
@@ -26,17 +28,19 @@ LONGEST_RETRY_SECONDS = 3600
 INSTALL = "install Mission with its extra, as in `pip install '.[models]'`"
 NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claude-sonnet-4-5`"
 UNPRICED = "`budget.usd` can't be kept, as `{}` has no known price; use `budget.tokens`"
-FENCED = re.compile(r"\s*(`{3,})[\w+-]*[ \t]*\r?\n(.*?\n)\1\s*", re.DOTALL)
+# Providers' own words for why a reply ended, where Pydantic AI passes them on as unknown or as any other error.
+FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete"}
+PROVIDER_FAULTS = {"abort", "cancelled", "error", "failed", "insufficient_system_resource", "network_error"}
 
 
 class ProviderDown(Unavailable):
-    """The provider gave no answer, and may later."""
+    """The provider gave no whole answer, and may later."""
 
-    def __init__(self, outage: Outage) -> None:
+    def __init__(self, outage: Outage, usage: Usage | None = None) -> None:
         super().__init__(outage.reason)
         self.outage = outage
-        # The calls that were answered before it, as part of the same work.
-        self.usage: list[Usage] = []
+        # What the call used before it broke off, and the calls that were answered before it as part of the same work.
+        self.usage = [usage] if usage else []
 
 
 class ModelCallFailed(MissionError):
@@ -77,10 +81,11 @@ class Gateway:
         except (UserError, ImportError, ValueError) as error:
             raise Refused(f"MISSION_MODEL is `{name}`, which can't be used as `provider:model`: {error}") from None
         self._provider, self._name = model.system, model.model_name
+        self._thought_tags = dict.fromkeys([THOUGHT_TAGS, model.profile.get("thinking_tags", THOUGHT_TAGS)])
         self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
 
     def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
-        """Return the reply, without a code fence that is around all of it. Raises ProviderDown or ModelCallFailed."""
+        """Return a whole reply, without what is around its answer. Raises ProviderDown or ModelCallFailed."""
         from pydantic_ai import exceptions as faults
 
         if priced and not self.model.priced:
@@ -89,29 +94,38 @@ class Gateway:
         sent_bytes = len(instructions.encode()) + len(prompt.encode())
         if sent_bytes > LARGEST_PROMPT_BYTES:
             raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
+        prompt_sha256 = digest([instructions, prompt])
+        streams: list[StreamedResponse] = []
+
+        def used_so_far() -> Usage | None:
+            return self._usage(streams[0].get(), prompt_sha256, sent_bytes) if streams else None
+
         try:
-            response = asyncio.run(self._request(instructions, prompt, seconds, as_json))
+            response = asyncio.run(self._request(instructions, prompt, seconds, as_json, streams))
         except (faults.ModelRequestRejectedError, faults.ModelQuotaExceededError) as error:
             raise ModelCallFailed(f"the provider refused the request: {_masked(error)}") from None
         except TimeoutError:
-            raise ModelCallFailed(f"the model gave no reply in {seconds:g}s") from None
+            raise ModelCallFailed(f"the model gave no reply in {seconds:g}s", used_so_far()) from None
         except faults.ModelAPIError as error:
             wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
             outage = Outage(reason=f"no answer from the model: {_masked(error)}", retry_seconds=wait_seconds)
-            raise ProviderDown(outage) from None
+            raise ProviderDown(outage, used_so_far()) from None
         except (faults.AgentRunError, faults.UserError) as error:
             raise ModelCallFailed(f"the model's reply can't be used: {_masked(error)}") from None
+        usage = self._usage(response, prompt_sha256, sent_bytes)
+        _require_whole(response, usage)
         text = storable(response.text or "")
-        usage = self._usage(response, digest([instructions, prompt]), sent_bytes)
-        if response.finish_reason in ("length", "content_filter", "error"):
-            raise ModelCallFailed(f"the model's reply was cut short ({response.finish_reason})", usage)
-        if not text.strip():
-            raise ModelCallFailed("the model's reply is empty", usage)
-        fenced = FENCED.fullmatch(text)
-        return Reply(fenced[2] if fenced and f"\n{fenced[1]}" not in fenced[2] else text, usage)
+        for tags in self._thought_tags:
+            text = without_thought(text, tags, may_lack_opening=tags == THOUGHT_TAGS and not response.thinking)
+        if not (text := without_fence(text)).strip():
+            raise ModelCallFailed("the model's reply is empty, or is only a thought", usage)
+        return Reply(text, usage)
 
-    async def _request(self, instructions: str, prompt: str, seconds: float, as_json: bool) -> "ModelResponse":
-        from pydantic_ai.direct import model_request
+    async def _request(
+        self, instructions: str, prompt: str, seconds: float, as_json: bool, streams: list["StreamedResponse"]
+    ) -> "ModelResponse":
+        """Make the request. If it is streamed, its stream is put in `streams`, to be paid for however it ends."""
+        from pydantic_ai.direct import model_request, model_request_stream
         from pydantic_ai.messages import ModelRequest
         from pydantic_ai.models import ModelRequestParameters, infer_model
         from pydantic_ai.output import OutputObjectDefinition
@@ -124,23 +138,35 @@ class Gateway:
         )
         # A fresh client each time, as one can't outlive its event loop or cross a fork.
         async with asyncio.timeout(seconds), infer_model(self.model.name) as model:
-            return await model_request(
-                model,
-                [ModelRequest.user_text_prompt(prompt, instructions=instructions)],
+            # The library would cut a thought's tags out wherever they stand, so it is given ones that no reply holds.
+            model.profile["thinking_tags"] = (f"<{secrets.token_hex()}>", "</>")
+            messages = [ModelRequest.user_text_prompt(prompt, instructions=instructions)]
+            options: dict[str, Any] = {
                 # The client's own timeout would pass for an outage, and a slow model be paid for again and again.
-                model_settings={"max_retries": 0, "timeout": seconds + 1},
-                model_request_parameters=in_json if as_json else None,
-                instrument=False,
-            )
+                "model_settings": {"max_retries": 0, "timeout": seconds + 1},
+                "model_request_parameters": in_json if as_json else None,
+                "instrument": False,
+            }
+            # For these the library would stream in any case, and lose the count of a stream that breaks.
+            if model.system != "anthropic" and not model.profile.get("openai_responses_requires_streaming"):
+                return await model_request(model, messages, **options)
+            async with model_request_stream(model, messages, **options) as stream:
+                streams.append(stream)
+                async for _ in stream:
+                    pass
+            return stream.get()
 
     def _usage(self, response: "ModelResponse", prompt_sha256: str, sent_bytes: int) -> Usage:
         from pydantic_ai.usage import RequestUsage
 
         used = response.usage
+        sizes = (sent_bytes, len(f"{response.thinking or ''}{response.text or ''}".encode(errors="replace")))
+        sent, received = (size // BYTES_PER_TOKEN + 1 for size in sizes)
         if not used.total_tokens:
-            sizes = (sent_bytes, len((response.text or "").encode(errors="replace")))
-            sent, received = (size // BYTES_PER_TOKEN + 1 for size in sizes)
             used = RequestUsage(input_tokens=sent, output_tokens=received)
+        elif response.state == "incomplete":
+            # A stream counts its output only at its end.
+            used = used + RequestUsage(output_tokens=max(received - used.output_tokens, 0))
         usd = self._price(used) if used.cost is None else float(used.cost)
         return Usage(
             provider=self._provider, model=self._name, prompt_sha256=prompt_sha256, tokens=used.total_tokens, usd=usd
@@ -153,6 +179,19 @@ class Gateway:
             return float(calc_price(used, self._name, provider_id=self._provider).total_price)
         except LookupError:
             return None
+
+
+def _require_whole(response: "ModelResponse", usage: Usage) -> None:
+    """Raise unless the model came to its own end. An ending that isn't known to be that is taken for an early one."""
+    said = str((response.provider_details or {}).get("finish_reason") or "").lower()
+    reason = response.finish_reason or said
+    # Servers that copy OpenAI's API may give no reason in a whole reply. Any other gives none only until it has one.
+    unfinished = response.state != "complete" or not (reason or response.provider_name == "openai")
+    if unfinished or said in PROVIDER_FAULTS:
+        why = f" ({storable(said[:100])})" if said else ""
+        raise ProviderDown(Outage(reason=f"the model's reply broke off before its end{why}"), usage)
+    if reason and reason not in FINISHED:
+        raise ModelCallFailed(f"the model's reply was cut short ({storable(reason[:100])})", usage)
 
 
 def _masked(error: Exception) -> str:

@@ -93,7 +93,7 @@ def _run(context: AttemptContext) -> Report:
         return Report(question=str(question))
     except ProviderDown as down:
         context.log(str(down).encode())
-        return Report(outage=down.outage)
+        return Report(outage=down.outage, usage=down.usage[0] if down.usage else None)
     except ModelCallFailed as failure:
         return Report(error=str(failure), usage=failure.usage)
     except TimedOut:

@@ -85,8 +85,8 @@ def back_off(state: State, task: TaskRow) -> None:
 def defer(state: State, attempt: AttemptRow, outage: Outage) -> None:
     """Wait out a model's outage, for half as long as it has lasted. That grows alike for one task or a thousand."""
     mission = state.mission
-    mission.outage, mission.outage_since = outage.reason.replace("\0", ""), mission.outage_since or state.now
-    lasted_seconds = (state.now - mission.outage_since).total_seconds()
+    since = mission.outage_since or state.now
+    lasted_seconds = (state.now - since).total_seconds()
     backoff_seconds = min(max(lasted_seconds / 2, 1), state.rules.longest_outage_wait_seconds)
     until = state.now + timedelta(seconds=max(backoff_seconds, outage.retry_seconds))
     if attempt.task and attempt.report and attempt.report.outage:
@@ -97,6 +97,8 @@ def defer(state: State, attempt: AttemptRow, outage: Outage) -> None:
     else:
         attempt.lease_until, attempt.not_before = None, until
         attempt.fence_verifiers()
+    # Last, since charging for a reply that broke off would count as the outage's end.
+    mission.outage, mission.outage_since = outage.reason.replace("\0", ""), since
 
 
 def reorder(state: State, order: list[str]) -> None:
