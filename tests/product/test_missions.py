@@ -107,7 +107,7 @@ CONTENT = [
     ({"matches": r"^total: \d+$"}, b"x\r\ntotal: 12\r\n", None),
     ({"matches": "(a+)+$"}, b"a" * 100_000 + b"!", "nothing in it matches"),
     ({"json_schema": {"required": ["n"]}}, b'\xef\xbb\xbf{"n": 1}', None),
-    ({"json_schema": {"required": ["n"]}}, b"{}", "'n' is a required property"),
+    ({"json_schema": {"required": ["n"]}}, b"{}", '"n" is a required property'),
     ({"json_schema": {"type": "number", "maximum": 1}}, b"NaN", "not JSON"),
     ({"json_schema": {}}, b"", "not JSON"),
     ({"sections": ["Findings", "Method"]}, b"# FINDINGS\r\n## One\r\ntext\r\n\r\n*Method*\r\n---\r\n- x", None),
