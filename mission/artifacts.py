@@ -1,6 +1,7 @@
 """The protocol for reading artifacts, and the hash check that every reader makes."""
 
 import hashlib
+import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -50,7 +51,7 @@ def checked(sha256: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
         raise CorruptArtifact(f"artifact {sha256} is missing or does not match its hash")
 
 
-def save(store: Store, blob: Blob, target: Path) -> None:
+def save(store: Store, blob: Blob, target: Path, modified_ns: int | None = None) -> None:
     """Write a blob whole or not at all. A link at `target` is replaced, not written through."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
@@ -58,6 +59,8 @@ def save(store: Store, blob: Blob, target: Path) -> None:
         draft.touch(0o777 if blob.executable else 0o666, exist_ok=False)
         with draft.open("wb") as file:
             file.writelines(store.read(blob))
+        if modified_ns is not None:
+            os.utime(draft, ns=(modified_ns, modified_ns))
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

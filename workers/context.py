@@ -12,10 +12,11 @@ from typing import IO, Any, Self
 
 from mission.domain.jobs import CitableSource, MissionContext, Patches
 from mission.domain.network import Response
-from mission.domain.paths import globs
+from mission.domain.paths import globs, without_folders
 from mission.domain.plans import Step
 from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
+from workers import pdf_text
 from workers.agents import InstalledAgent
 from workers.interrupt import StopSignal
 from workers.output_log import Log
@@ -142,20 +143,27 @@ class BaseJobContext:
             reply = self.worker.gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
         return reply.text, reply.usage
 
-    def _as_prompt(self, files: Files) -> str:
-        """Show files to a model. A fetched page goes by its URL and as its visible text, since that may be cited."""
+    def visible_text(self, data: bytes, content_type: str) -> str:
+        """Return the words of a page, a PDF or a text file. Raises ValueError if it has none that can be read."""
         from workers import page_text
 
+        if pdf_text.is_pdf(data, content_type):
+            worker = self.worker
+            return pdf_text.text(data, worker.sandbox, worker.scratch, self.stop, self.seconds, self.mission.private)
+        return page_text.text(data, content_type)
+
+    def _as_prompt(self, files: Files) -> str:
+        """Show files to a model. A fetched page goes by its URL and as its visible text, since that may be cited."""
         observed = {source.path: source.observation for source in self.sources}
         parts, room = [], LARGEST_PROMPT_BYTES
-        for path, blob in sorted(files.items()):
+        for path, blob in sorted(without_folders(files).items()):
             seen = observed.get(path)
-            if blob.size > (page_text.LARGEST_HTML_BYTES if seen else room) or room < 0:
+            if blob.size > (pdf_text.LARGEST_PDF_BYTES if seen or path.lower().endswith(".pdf") else room) or room < 0:
                 limit = f"{LARGEST_PROMPT_BYTES // 2**20} MB"
                 raise ModelCallFailed(f"with `{path}` the prompt is over {limit}; give it less to read")
             try:
                 data = self.worker.scratch.fetch(blob).read_bytes()
-                text = page_text.text(data, seen.content_type if seen else "text/plain")
+                text = self.visible_text(data, seen.content_type if seen else "text/plain")
             except ValueError as error:
                 text = f"(left out, as {error})"
             room -= len(text)

@@ -1,4 +1,4 @@
-"""Collects a task's outputs from its folder. Only plain files count, and nothing is ever read through a link."""
+"""Collects a task's outputs from its folder. Only plain files and folders count, and no link is ever followed."""
 
 import os
 import stat
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mission.artifacts import describe
 from mission.domain.paths import with_parents, without_slash
-from mission.domain.records import Files
+from mission.domain.records import EMPTY, Files
 
 MOST_FILES = 100_000
 MOST_BYTES = 64 * 2**30
@@ -31,7 +31,10 @@ def collect(work: Path, declared: list[str]) -> Files:
                     raise BadOutput(f"its outputs come to over {MOST_FILES:,} files; pack them into an archive")
         if sum(status.st_size for status in found.values()) > MOST_BYTES:
             raise BadOutput(f"its outputs come to over {MOST_BYTES // 2**30} GB")
-        return {path: describe(work / path, bool(status.st_mode & stat.S_IXUSR)) for path, status in found.items()}
+        return {
+            path: EMPTY if path.endswith("/") else describe(work / path, bool(status.st_mode & stat.S_IXUSR))
+            for path, status in found.items()
+        }
     except OSError as error:
         raise BadOutput(f"`{os.path.relpath(error.filename or work, work)}` can't be read: {error.strerror}") from None
 
@@ -47,10 +50,12 @@ def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:
     while pending:
         path = pending.pop()
         status = (work / path).lstat()
-        if stat.S_ISDIR(status.st_mode):
-            pending += sorted((f"{path}/{child.name}" for child in (work / path).iterdir()), reverse=True)
-        elif path != os.fsencode(path).decode(errors="replace"):
+        if path != os.fsencode(path).decode(errors="replace"):
             raise BadOutput(f"the name {path!a} is not UTF-8")
+        if stat.S_ISDIR(status.st_mode):
+            pending += (children := sorted((f"{path}/{each.name}" for each in (work / path).iterdir()), reverse=True))
+            if not children:
+                yield f"{path}/", status
         else:
             _require_kind(path, status, stat.S_IFREG)
             yield path, status

@@ -5,6 +5,8 @@ from email.message import Message
 
 from bs4 import BeautifulSoup
 from bs4.element import NavigableString, PageElement, PreformattedString, Tag
+from turbohtml.detect import detect
+from w3lib.encoding import html_to_unicode
 
 # Parsing takes about thirty times a page's size in memory.
 LARGEST_HTML_BYTES = 16 * 2**20
@@ -15,16 +17,18 @@ INLINE |= {"q", "s", "samp", "small", "span", "strong", "sub", "sup", "time", "t
 
 
 def text(data: bytes, content_type: str) -> str:
-    """Return a page's visible text, or raise ValueError if it isn't text."""
+    """Return a page's visible text, decoded as a browser would, or raise ValueError if it isn't text."""
     header = Message()
     header["Content-Type"] = content_type
-    charset = header.get_content_charset()
-    if header.get_content_type() in ("text/html", "application/xhtml+xml"):
-        return _visible_text(data, charset)
-    try:
-        return data.decode(charset or "utf-8-sig").removeprefix("\ufeff")
-    except (UnicodeError, LookupError):
-        raise ValueError(f"it is not text in {charset or 'UTF-8'}") from None
+    is_html = header.get_content_type() in ("text/html", "application/xhtml+xml")
+    if is_html and len(data) > LARGEST_HTML_BYTES:
+        raise ValueError(f"it is over {LARGEST_HTML_BYTES // 2**20} MB of HTML")
+    _, decoded = html_to_unicode(content_type, data, auto_detect_fun=lambda body: detect(body).codec)
+    if is_html:
+        return _visible_text(decoded)
+    if "\0" in decoded:
+        raise ValueError("it is not text")
+    return decoded
 
 
 def type_of(path: str) -> str:
@@ -32,11 +36,9 @@ def type_of(path: str) -> str:
     return "text/html" if path.lower().endswith((".html", ".htm", ".xhtml")) else "text/plain"
 
 
-def _visible_text(data: bytes, charset: str | None) -> str:
-    if len(data) > LARGEST_HTML_BYTES:
-        raise ValueError(f"it is over {LARGEST_HTML_BYTES // 2**20} MB of HTML")
+def _visible_text(html: str) -> str:
     pieces: list[str] = []
-    pending: list[PageElement | str] = [BeautifulSoup(data, "html.parser", from_encoding=charset)]
+    pending: list[PageElement | str] = [BeautifulSoup(html, "html.parser")]
     while pending:
         node = pending.pop()
         if isinstance(node, Tag):

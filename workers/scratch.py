@@ -47,6 +47,8 @@ class Scratch:
     def __init__(self, parent: Path, store: artifacts.Store) -> None:
         self._store = store
         self._added_bytes = 0
+        # Every cached file has this as its time, since many folders may mount it at once. Its ctime tells its last use.
+        self._cached_at_ns = time.time_ns()
         # Empty folders, by the process that may use them again.
         self._spares: dict[int, list[Path]] = {}
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -66,10 +68,10 @@ class Scratch:
             raise artifacts.CorruptArtifact(f"{blob.sha256!r} is not a hash")
         path = self._cached_path(blob)
         try:
-            os.utime(path)
+            os.utime(path, ns=(self._cached_at_ns, self._cached_at_ns))
         except FileNotFoundError:
             self._evict_files(blob.size)
-            artifacts.save(self._store, blob, path)
+            artifacts.save(self._store, blob, path, self._cached_at_ns)
         return path
 
     @contextmanager
@@ -100,9 +102,9 @@ class Scratch:
         self._added_bytes = 0
         # Another slot may be clearing the same files, and then this one can leave the job to it.
         with suppress(FileNotFoundError):
-            for status, path in sorted(((p.stat(), p) for p in self._cache.iterdir()), key=lambda f: -f[0].st_mtime):
+            for status, path in sorted(((p.stat(), p) for p in self._cache.iterdir()), key=lambda f: -f[0].st_ctime):
                 size += status.st_size
-                if size > CACHE_BYTES and status.st_mtime < time.time() - IN_USE_SECONDS:
+                if size > CACHE_BYTES and status.st_ctime < time.time() - IN_USE_SECONDS:
                     path.unlink()
 
     @contextmanager
@@ -124,18 +126,26 @@ class Scratch:
             else:
                 remove(folder.root)
 
-    def add_files(self, folder: Folder, files: Files, sandboxed: bool) -> None:
-        """Copy stored files into a folder. For a sandbox, a large one gets a placeholder and is mounted over it."""
+    def add_files(self, folder: Folder, files: Files, sandboxed: bool, newest: bool = False) -> None:
+        """Copy stored files into a folder. For a sandbox, a large one gets a placeholder and is mounted over it.
+
+        All get one time, so that no index looks older than its data. With `newest`, the copies get the present time
+        even beside a mounted file, so that nothing that was built in the folder looks newer than they do.
+        """
         large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]
         mounted = set(sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED])
+        at_ns = self._cached_at_ns if mounted and not newest else time.time_ns()
         for path, blob in files.items():
             target = folder.work / path
             target.parent.mkdir(parents=True, exist_ok=True)
-            if path in mounted:
+            if path.endswith("/"):
+                target.mkdir(exist_ok=True)
+            elif path in mounted:
                 folder.mounted[path] = self.fetch(blob)
                 target.touch()
             else:
                 shutil.copy(self.fetch(blob), target)
+                os.utime(target, ns=(at_ns, at_ns))
 
     def is_cached(self, kind: str, key: str) -> bool:
         return (self.root / kind / key / "whole").exists()

@@ -81,6 +81,8 @@ class Deliverable(FileModel):
     file: RelativePath | None = None
     checks: Many[Check] = []
     reads: Many[Text] = []
+    # Whether its folder may hold no file.
+    allow_empty: bool = False
 
 
 class Task(_TaskKeys):
@@ -94,6 +96,8 @@ class Task(_TaskKeys):
     needs: Many[Text] = []
     files: Many[RelativePath] = []
     outputs: Many[RelativePath] = []
+    # Whether a folder among its outputs may hold no file. For a deliverable, only the specification can allow that.
+    allow_empty: bool = False
     checks: Many[Check] = []
     delivers: Many[Text] = []
     edits: Many[RelativePath] = []

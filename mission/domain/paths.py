@@ -36,7 +36,7 @@ def within(path: str, container: str) -> bool:
 
 def under(files: Mapping[str, T], container: str) -> dict[str, T]:
     """Select the file at `container`, or the files inside it."""
-    if container in files:
+    if container in files and not container.endswith("/"):
         return {container: files[container]}
     return {path: file for path, file in files.items() if within(path, container)}
 
@@ -53,6 +53,11 @@ def select(files: Mapping[str, T], pattern: str) -> dict[str, T]:
         return {path: files[path] for path in globs([pattern]).match_files(files)}
     except ValueError:
         return {}
+
+
+def without_folders(files: Mapping[str, T]) -> dict[str, T]:
+    """Leave out the entries that stand for empty folders."""
+    return {path: file for path, file in files.items() if not path.endswith("/")}
 
 
 def only_file(paths: list[str]) -> str | None:

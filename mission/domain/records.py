@@ -1,5 +1,6 @@
 """What attempts and verdicts produce. These never change once stored: events carry them, and rows hold them."""
 
+import hashlib
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -23,6 +24,8 @@ class Blob(Frozen):
     executable: bool = False
 
 
+EMPTY = Blob(sha256=hashlib.sha256().hexdigest(), size=0)
+# Among a task's outputs, a path that ends in `/` is an empty folder, and its blob is `EMPTY`.
 Files = dict[str, Blob]
 # Each path that a change touches, with its lines added and removed. A binary file or a link has None.
 Changed = dict[str, int | None]

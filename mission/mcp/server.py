@@ -17,6 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from mission.artifacts import Store
 from mission.domain.mission_file import Specification, Task
+from mission.domain.paths import without_folders
 from mission.domain.records import Blob, Evidence
 from mission.errors import MissionError, Refused
 from mission.llm import guide
@@ -114,11 +115,12 @@ def result(service: Service, given: Named) -> ToolResult:
     store, room, listed = service.read.store, MOST_TEXT_BYTES, 0
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
         files = answer["deliverables"][name]["files"] = {}
-        for path, blob in list(delivered.files.items())[: max(MOST_FILES - listed, 1)]:
+        stored = without_folders(delivered.files)
+        for path, blob in list(stored.items())[: max(MOST_FILES - listed, 1)]:
             text = _read_text(store, blob, room)
             files[path] = {"size": blob.size, "sha256": blob.sha256, "text": text, "whole": blob.size <= room}
             room, listed = room - len((text or "").encode()), listed + 1
-        answer["deliverables"][name]["file_count"] = len(delivered.files)
+        answer["deliverables"][name]["file_count"] = len(stored)
     return answer
 
 

@@ -73,7 +73,7 @@ def obstacle(state: State, attempt: AttemptRow, required: RequiredCheck) -> str 
 def unsafe_name(job: VerificationJob) -> str | None:
     """Find a name that would reach the disk or git, and that Mission's own intake could not have recorded."""
     files = [*(each.files for each in job.check_jobs), job.outputs, job.job.files if job.job else {}]
-    names = [path for each in files for path in each if not is_plain(path)]
+    names = [path for each in files for path in each if not is_plain(path.removesuffix("/"))]
     names += filter(escapes, job.job.task.outputs if job.job else ())
     base = job.mission.request.base
     return next(iter([*names, *(_unsafe_in_base(base) if base else ())]), None)

@@ -22,6 +22,7 @@ from mission.proof import ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
+from mission.service import result_folder
 from mission.service.backend import Backend
 from mission.system import role_processes
 from mission.views import results
@@ -183,13 +184,8 @@ class Reader:
                 files = results.one_deliverable(state, deliverable)
             else:
                 files = results.task_files(state, task) if task else results.deliverable_files(state)
-        for path, blob in files.items():
-            try:
-                artifacts.save(self.store, blob, Path(out, path))
-            except OSError as error:
-                again = f"mission result {state.mission.id} --out DIR"
-                raise Refused(f"can't write {Path(out, path)}: {error.strerror}; try `{again}`") from None
-        return [Path(out, path) for path in files]
+            declared = results.declared_paths(state, task, deliverable)
+        return result_folder.write(self.store, files, declared, Path(out), state.mission.id)
 
     def audit(self, mission_id: str, head: str | None = None) -> AuditResult:
         return ledger_audit.audit_ledger(self._backend.ledger(), self.resolve(mission_id), head)[0]

@@ -50,6 +50,14 @@ def task_files(state: State, name: str) -> Files:
     return {path: blob for path, blob in attempt.report.outputs.items() if not escapes(posixpath.normpath(path))}
 
 
+def declared_paths(state: State, task: str | None, deliverable: str | None = None) -> list[str]:
+    """List the files and folders that a task is to output, or else those of one deliverable or of all."""
+    if task:
+        return state.step(task).outputs
+    deliverables = state.request.specification.deliverables
+    return [each.file for name, each in deliverables.items() if each.file and deliverable in (None, name)]
+
+
 def patches(state: State, name: str | None) -> tuple[Files, bool]:
     """Return the change so far, or the named task's part of it, and whether that has passed."""
     if not state.request.specification.changes:

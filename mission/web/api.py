@@ -206,7 +206,8 @@ def result(service: ServiceDep, mission_id: Id) -> Response:
     with zipfile.ZipFile(spool, "w") as archive:
         for path, blob in files.items():
             entry = zipfile.ZipInfo(path, ended.timetuple()[:6])
-            entry.file_size, entry.external_attr = blob.size, (0o100755 if blob.executable else 0o100644) << 16
+            mode = 0o40755 if entry.is_dir() else 0o100755 if blob.executable else 0o100644
+            entry.file_size, entry.external_attr = blob.size, mode << 16
             with archive.open(entry, "w") as member:
                 member.writelines(source.read(blob))
     return _download(_read_and_close(spool), f"mission-{mission_id}.zip")

@@ -20,7 +20,8 @@ def test_a_claim_of_success_is_only_a_statement(project):
 def test_the_receipt_names_a_missing_output(project):
     status = project.run(simple("echo ok | tee out.txt a; mkdir empty", outputs=["out.txt", "a", "b", "empty/"]))
     assert status.outcome == "task_failed"
-    assert first_failure(status) == ("the work", "failed", "`b` is missing\n`empty/` is missing")
+    empty = "`empty/` is empty; if it may be, give the task `allow_empty: true`"
+    assert first_failure(status) == ("the work", "failed", f"`b` is missing\n{empty}")
     assert status.deliverables["result"].status == "missing"
 
 

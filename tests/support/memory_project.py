@@ -2,11 +2,11 @@
 
 import json
 
-from mission import artifacts
 from mission.intake import submission
 from mission.intake.parsing import changed_budget
 from mission.proof.audit import audit
 from mission.rules.lifecycle import operator_commands
+from mission.service import result_folder
 from mission.views import results
 from mission.views.status import build_status
 from tests.support.inline_roles import InlineRoles, MemoryStore, ScriptedGateway
@@ -44,8 +44,8 @@ class MemoryClient:
 
     def result(self, mission_id, out, task=None):
         state = self.missions[mission_id].read()
-        for path, blob in (results.task_files(state, task) if task else results.deliverable_files(state)).items():
-            artifacts.save(self.store, blob, out / path)
+        files = results.task_files(state, task) if task else results.deliverable_files(state)
+        return result_folder.write(self.store, files, results.declared_paths(state, task), out, mission_id)
 
     def replan(self, mission_id, source):
         with (

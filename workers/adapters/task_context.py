@@ -11,7 +11,8 @@ from mission.artifacts import describe
 from mission.domain import change
 from mission.domain.jobs import Job
 from mission.domain.network import Response
-from mission.domain.records import Blob, Files
+from mission.domain.paths import without_folders
+from mission.domain.records import EMPTY, Blob, Files
 from mission.domain.variables import is_agents_own
 from mission.plugins import Work
 from workers import outputs, plugin_host
@@ -108,7 +109,9 @@ class AttemptContext(BaseJobContext):
         folder, tree = self._workspace
         collected = outputs.collect(folder.work, self.job.task.outputs)
         self.outputs |= collected
-        self.paths |= {blob: folder.work / path for path, blob in collected.items()}
+        self.paths |= {blob: folder.work / path for path, blob in without_folders(collected).items()}
+        if EMPTY in collected.values():
+            self.stage_bytes(b"")
         if self.job.patch and tree:
             # After a failure the patch is only there to be looked at, and the failure is what has to be reported.
             with suppress(*([TreeError] if failed else [])):

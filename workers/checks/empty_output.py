@@ -1,15 +1,14 @@
 """Runs each deliverable's checks on an empty output. A check that passes then can't tell work from no work."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
 from mission.domain.jobs import CheckJob, MissionContext, VerificationJob
-from mission.domain.paths import within
+from mission.domain.paths import within, without_slash
 from mission.domain.plans import Request, RequiredCheck, Step
-from mission.domain.records import Blob, Evidence, Files
+from mission.domain.records import EMPTY, Evidence, Files
 from mission.rules import diagnosis, graph
 from mission.rules.rule_set import Plan
 from mission.rules.verification import required_checks, visibility
@@ -19,7 +18,6 @@ from workers.checks.verification import VerifierContext, run_check
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 
-EMPTY = Blob(sha256=hashlib.sha256().hexdigest(), size=0)
 # While someone is waiting, a check gets no longer than this to fail.
 QUICK_SECONDS = 10
 MOST_OTHER_CHECKS = 50
@@ -45,7 +43,9 @@ def _run_on_empty_output(job: VerificationJob, required: RequiredCheck, worker: 
         return required.evidence("passed", "it never looks at the file")
     files: Files = {}
     for each in (deliverable, *(request.specification.deliverables[other] for other in deliverable.reads)):
-        if each.file and each.file.endswith("/"):
+        if each.file and each.allow_empty:
+            files[f"{without_slash(each.file)}/"] = EMPTY
+        elif each.file and each.file.endswith("/"):
             files[check.file if check.file and check.file.startswith(each.file) else f"{each.file}empty"] = EMPTY
         elif each.file:
             files[each.file] = EMPTY

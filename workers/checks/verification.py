@@ -125,14 +125,14 @@ class VerifierContext(BaseJobContext):
         for source in self.sources:
             seen = source.observation
             if name.partition("#")[0] in (url.partition("#")[0] for url in (seen.url, seen.final_url) if url):
-                return page_text.text(self.worker.scratch.fetch(source.blob).read_bytes(), seen.content_type)
+                return self.visible_text(self.worker.scratch.fetch(source.blob).read_bytes(), seen.content_type)
         if not (name and name.isprintable()) or escapes(posixpath.normpath(name)):
             return None
         # The patches are left out, or a task could write the words that it then quotes.
         if (file := self.open_file(name, as_given=True)) is None:
             return None
         with file:
-            return page_text.text(file.read(LARGEST_TEXT_BYTES), page_text.type_of(name))
+            return self.visible_text(file.read(LARGEST_TEXT_BYTES), page_text.type_of(name))
 
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
@@ -156,7 +156,7 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
                     context.earlier = found
                     found.append(run_check(context, run_required))
     except ProviderDown as error:
-        error.usage = [item.usage for item in found if item.usage]
+        error.usage += [item.usage for item in found if item.usage]
         raise
     return [item.model_copy(update={"tree": tree}) for item in found] if tree else found
 

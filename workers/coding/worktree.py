@@ -65,7 +65,7 @@ def checked_out(
         if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.
             excluded.add(without_slash(repository.tests.junit))
-        scratch.add_files(folder, files, sandboxed)
+        scratch.add_files(folder, files, sandboxed, newest=True)
         yield folder, Worktree(repo, start_tree, excluded)
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
+from mission.domain.paths import without_folders
 from mission.domain.records import Blob, Files
 from workers.damage import json_values, tables, text
 from workers.damage.splices import Splice, in_turn, quoted
@@ -35,7 +36,7 @@ class Damage(NamedTuple):
 
 def damages(place: str, files: Files, read: Read) -> list[Damage]:
     """Choose the damaged copies of a deliverable. The same bytes at the same place always get the same."""
-    random = Random(place)
+    random, files = Random(place), without_folders(files)
     if place in files:
         return list(islice(_of_file(place, files[place], read, random), MOST_COPIES))
     paths = random.sample(sorted(files), min(len(files), MOST_COPIES))

@@ -2,6 +2,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import pairwise
 
 from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck
 from mission.errors import Fault
@@ -12,6 +13,8 @@ FOOTNOTE = re.compile(r'([^"]*)"(.*)"[\s.]*', re.DOTALL)
 PLAIN_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019", '"""\'\'', "\u00ad\u200b")
 # Scripts from here on, such as Chinese, put no space between words.
 UNSPACED = "\u0e00"
+PLAIN_HYPHENS = str.maketrans("\u2010\u2011", "--")
+LETTER = r"[^\W\d]"
 
 
 class Citations(TextCheck[bool]):
@@ -64,7 +67,7 @@ def _footnotes(document: str) -> tuple[list[tuple[str, str]], list[str]]:
 def _problem(note: str, read: Callable[[str], str | None], named: list[str]) -> str | None:
     if not (parts := FOOTNOTE.fullmatch(note.translate(PLAIN_QUOTES))):
         return f"is not a source and a quote; {FORM}"
-    source, quote = parts[1].strip(), _normalized(parts[2].replace('\\"', '"'))
+    source, quote = parts[1].strip(), _normalized(parts[2].replace('\\"', '"')).replace("\n", " ")
     if not any(character.isalnum() for character in quote):
         return "quotes no words"
     try:
@@ -85,7 +88,10 @@ def _spellings(source: str) -> Iterator[str]:
 
 
 def _normalized(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(PLAIN_QUOTES).casefold().split())
+    """Fold case, ligatures and the style of punctuation. White space becomes one space, or one line break."""
+    text = re.sub(r"\u00ad(?=\r?\n)", "-", unicodedata.normalize("NFKC", text))
+    lines = text.translate(PLAIN_QUOTES | PLAIN_HYPHENS).casefold().splitlines()
+    return "\n".join(" ".join(words) for line in lines if (words := line.split()))
 
 
 def _has_quote(text: str, quote: str) -> bool:
@@ -96,4 +102,21 @@ def _has_quote(text: str, quote: str) -> bool:
 
     before = r"(?<!\w)" * spaced(quote[0]) + r"(?<!\d[.,])" * quote[0].isdigit()
     after = r"(?!\w)" * spaced(quote[-1]) + r"(?![.,]\d)" * quote[-1].isdigit()
-    return quote in text and re.search(before + re.escape(quote) + after, text) is not None
+    # Nor is it found in "un-safe" where that hyphen ends a line.
+    before += rf"(?<!{LETTER}-\n)" * (spaced(quote[0]) and quote[0].isalpha())
+    after += rf"(?!-\n{LETTER})" * (spaced(quote[-1]) and quote[-1].isalpha())
+    rest = "".join(_line_break(*pair) + (r"\s" if pair[1] == " " else re.escape(pair[1])) for pair in pairwise(quote))
+    # With a literal first, the search skips ahead quickly.
+    return re.search(f"{re.escape(quote[0])}(?<={before}.){rest}{after}", text) is not None
+
+
+def _line_break(before: str, after: str) -> str:
+    """Return a pattern for the way in which a line may end between two characters that no space parts."""
+    if " " in (before, after):
+        return ""
+    if before in "-/" or max(before, after) >= UNSPACED:
+        return r"\n?"
+    # In a PDF's text, a raised or lowered number may have a line of its own.
+    if (before.isalpha() and after.isdigit()) or (before.isdigit() and after in ".,;:)"):
+        return r"\n?"
+    return r"(?:-\n)?" if before.isalpha() and after.isalpha() else ""

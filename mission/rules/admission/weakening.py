@@ -41,5 +41,7 @@ def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:
         yield "no longer makes all that its checks were on"
     if new and new.idempotent and not old.idempotent:
         yield "becomes `idempotent`, so a lost attempt would run again unasked"
+    if new and new.allow_empty and not old.allow_empty:
+        yield "gains `allow_empty`, so it could pass with no files"
     if in_doubt and new is None:
         yield "is dropped, though it was cut off and may have had its effect"

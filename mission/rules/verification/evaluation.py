@@ -1,6 +1,6 @@
 """From the verdicts on its tasks to how a revision ends."""
 
-from mission.domain.paths import under
+from mission.domain.paths import under, without_folders
 from mission.domain.records import Delivered, Evaluation, Evidence, Outcome
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import one_line
@@ -52,7 +52,9 @@ def _has_failed(state: State, name: str, maker: TaskRow) -> bool:
     specification = state.request.specification
     if specification.intent != "assess" or report is None or report.error or report.exit_code:
         return False
-    return (path := specification.deliverables[name].file) is not None and not under(report.outputs, path)
+    deliverable = specification.deliverables[name]
+    outputs = report.outputs if deliverable.allow_empty else without_folders(report.outputs)
+    return deliverable.file is not None and not under(outputs, deliverable.file)
 
 
 def _after_closing(state: State, name: str, maker: TaskRow) -> Delivered:

@@ -1,8 +1,10 @@
 """From an attempt's evidence to its verdict. Whatever is not shown to pass, fails."""
 
-from mission.domain.paths import under, with_parents
-from mission.domain.plans import RequiredCheck
-from mission.domain.records import Evidence
+from collections.abc import Iterator
+
+from mission.domain.paths import under, with_parents, without_folders, without_slash
+from mission.domain.plans import RequiredCheck, Step
+from mission.domain.records import EMPTY, Evidence, Files
 from mission.domain.rows import AttemptRow
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
@@ -19,16 +21,29 @@ def report_problems(state: State, attempt: AttemptRow) -> list[str]:
     if report.outage:
         return [report.outage.reason]
     problems = [f"exited with code {report.exit_code}"] if report.exit_code else []
-    asked = (state.request.specification.deliverables[name].file for name in step.deliverables)
-    wanted = dict.fromkeys([*step.outputs, *(path for path in asked if path and f"{path}/" not in step.outputs)])
-    problems += [f"`{path}` is missing" for path in wanted if not under(report.outputs, path)]
+    problems += _absent_outputs(state, step, report.outputs)
     declared = set(step.outputs)
-    for path in report.outputs:
-        plain = not {"", ".", ".."}.intersection(path.split("/"))
+    for path, blob in report.outputs.items():
+        plain = not {"", ".", ".."}.intersection((path.removesuffix("/") if blob == EMPTY else path).split("/"))
         in_folder = any(f"{folder}/" in declared for folder in list(with_parents(path))[1:])
         if not plain or not (path in declared or in_folder):
             problems.append(f"`{path}` is not one of its outputs")
     return problems
+
+
+def _absent_outputs(state: State, step: Step, outputs: Files) -> Iterator[str]:
+    """Name each output and deliverable that is missing, or is a folder with no file where one is needed."""
+    deliverables = {name: state.request.specification.deliverables[name] for name in step.deliverables}
+    asked = (each.file for each in deliverables.values() if each.file and f"{each.file}/" not in step.outputs)
+    for path in dict.fromkeys([*step.outputs, *asked]):
+        if not (found := under(outputs, path)):
+            yield f"`{path}` is missing"
+        elif not without_folders(found):
+            own = [name for name, each in deliverables.items() if without_slash(each.file or "") == without_slash(path)]
+            if strict := [name for name in own if not deliverables[name].allow_empty]:
+                yield f"`{path}` is empty; if it may be, give the deliverable `{strict[0]}` `allow_empty: true`"
+            elif not (own or step.task.allow_empty):
+                yield f"`{path}` is empty; if it may be, give the task `allow_empty: true`"
 
 
 def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
