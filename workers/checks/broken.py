@@ -55,7 +55,7 @@ def judge_plugin(error: BaseException, code: OwnCode, scratch: Path, is_symptom:
     last = next((file for file in reversed(files) if not file.name.startswith("<frozen")), scratch)
     if isinstance(error, ImportError | NameError | AttributeError) and last.is_file() and scratch not in last.parents:
         source = PythonSource(last.name, last.read_text(errors="replace"))
-        if why := next(_python_faults(code, [source], f"{type(error).__name__}: {error}"), None):
+        if why := next(_python_faults(code, [source], f"{type(error).__name__}: {error}", lambda _: True), None):
             return is_broken(why)
     if is_symptom and not isinstance(error, AssertionError):
         return evidence("error", f"it crashed, which shows nothing. {HOW_TO_SHOW}")
@@ -74,7 +74,8 @@ def judge_command(found: Evidence, code: OwnCode, run: Run, is_symptom: bool) ->
     # `! python -c "import x"` may be meant, and a fault in an input may be the very one that is being diagnosed.
     sources = [each for each in code.python if each.name or found.result != "passed" or "No module" not in printed]
     sources = [each for each in sources if not (is_symptom and each.name in code.inputs)]
-    if why := next(chain(_shell_faults(code, printed, run), _python_faults(code, sources, printed)), None):
+    in_python = _python_faults(code, sources, printed, lambda line: bool(run("python3 -", line.encode(), 1).exit_code))
+    if why := next(chain(_shell_faults(code, printed, run), in_python), None):
         return is_broken(why)
     if missing and (found.result == "passed" or is_symptom):
         return evidence("error", f"there is no command `{missing[0]}`{hint}")
@@ -132,8 +133,10 @@ def _stages(code: OwnCode) -> Iterator[Stage]:
     return (stage for script in code.scripts.values() for pipeline in script.pipelines for stage in pipeline.stages)
 
 
-def _python_faults(code: OwnCode, sources: list[PythonSource], printed: str) -> Iterator[str]:
-    """Find the errors in `printed` that these sources would raise whatever the work is."""
+def _python_faults(
+    code: OwnCode, sources: list[PythonSource], printed: str, fails: Callable[[str], bool]
+) -> Iterator[str]:
+    """Find the errors in `printed` that these would raise whatever the work is. `fails` tries a line alone."""
     unparsed = {code.own_path(name) or "" for name in PYTHON_SYNTAX.findall(printed)}
     modules = {name.partition(".")[0] for name in re.findall(r"No module named '?([\w.]+)", printed)}
     members = re.findall(r"module '(\w+)' has no attribute '(\w+)'", printed)
@@ -145,12 +148,13 @@ def _python_faults(code: OwnCode, sources: list[PythonSource], printed: str) -> 
         for name in sorted(source.undefined_names.intersection(re.findall(r"NameError: name '(\w+)'", printed))):
             yield _never_defined(source, name)
         for module in sorted(modules & source.modules):
-            if not code.work_may_bring_module(module):
+            if not code.work_may_bring_module(module) and fails(f"import {module}"):
                 yield f"{who} can't import `{module}`"
         for module, name in members:
             is_standard = module in sys.stdlib_module_names and module in source.modules
-            if is_standard and re.search(rf"\b{name}\b", source.text) and not code.work_may_bring_module(module):
+            is_used = is_standard and re.search(rf"\b{name}\b", source.text)
+            if is_used and not code.work_may_bring_module(module) and fails(f"from {module} import {name}"):
                 yield f"{who} uses `{module}.{name}`, which doesn't exist"
     for module in sorted(modules):
-        if code.mentions(f"-m {module}") and not code.work_may_bring_module(module):
+        if code.mentions(f"-m {module}") and not code.work_may_bring_module(module) and fails(f"import {module}"):
             yield f"Python has no module `{module}`"

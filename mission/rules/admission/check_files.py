@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from mission.domain.paths import with_parents, within
-from mission.domain.values import digest
+from mission.domain.values import canonical, digest, jsonable
 from mission.rules import graph
 from mission.rules.rule_set import Plan
 
@@ -30,6 +30,7 @@ SCRIPT = re.compile(
 COMPARISON = re.compile(r"\b(?:diff|cmp|grep +-\w*f|sum +(?:-c|--check))\b[^;&|\n]*")
 DATA = re.compile(r".*\.(txt|csv|tsv|jsonl?|md|html|log|png|jpe?g|svg|pdf|parquet|xlsx)|[^.]*[^./]", re.IGNORECASE)
 SETTINGS = re.compile(r"(gnu)?makefile|(gem|rake|just)file|(package|composer|deno|.*config.*)\.json|cmakelists\.txt")
+NOT_THE_WORK = ("checks", "attempts", "timeout", "priority", "approval")
 MOST_NAMED = 3
 
 
@@ -42,7 +43,7 @@ def changed_check_files(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[st
         return all(each in new and _work(old, each) == _work(new, each) for each in upstream)
 
     for name in (name for name in old if name in new):
-        checks = [check for check in old[name].task.checks if check.kind.script]
+        checks = [check for check in old[name].task.checks if check.kind.runs_code]
         if not checks:
             continue
         before, after = _folder(old, name), _folder(new, name)
@@ -52,7 +53,9 @@ def changed_check_files(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[st
         work = _scripts(old[name].task.run or "") & old[name].files.keys()
         for check in checks:
             given = {*old[name].files} - work
-            found = [path for path in sorted(changed) if _matters(path, check.kind.script, given, work, remade)]
+            # A plugin may run anything in its folder, and its parameters may name files.
+            command = check.kind.script or f"{check.kind.key} {canonical(check.params)}"
+            found = [path for path in sorted(changed) if _matters(path, command, given, work, remade)]
             if found and check.hidden:
                 yield f"`{name}` changes a file that a hidden check may use"
             elif found:
@@ -61,8 +64,8 @@ def changed_check_files(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[st
 
 
 def _work(plan: Plan, name: str) -> str:
-    task = plan[name].task
-    return digest([task.kind.key, task.kind.value, task.params, task.needs, plan[name].files])
+    keys = {key: value for key, value in jsonable(plan[name].task).items() if key not in NOT_THE_WORK}
+    return digest([keys, plan[name].files])
 
 
 def _folder(plan: Plan, name: str) -> dict[str, object]:

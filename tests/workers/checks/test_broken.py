@@ -57,6 +57,11 @@ def test_the_work_runs_once_and_the_check_is_named(memory, check, why):
         ("source out.txt; greet", "touch out.txt", "echo 'greet() { :; }' > out.txt"),
         ("sh out.txt && ./made", "touch out.txt", "echo 'cp /bin/true made' > out.txt"),
         ("python3 out.txt", "echo 'import no_such_library' > out.txt", "touch out.txt"),
+        (
+            "python3 -c 'import os; exit(os.system(\"sh out.txt\") > 0)'",
+            "echo 'echo No module named os; false' > out.txt",
+            "touch out.txt",
+        ),
         ("python3 checks/last.py", "touch out.txt", "echo 1 > out.txt"),
         ("python3 -c 'exec(open(\"out.txt\").read()); f'", "touch out.txt", "echo f=1 > out.txt"),
         (

@@ -39,6 +39,7 @@ def plan(check, files=(), first=(), **changes):
         (PYTHON, {"files": {"json.py": "1"}}, "json.py"),
         (PYTHON, {"outputs": ["out.txt", "json/"]}, "json/"),
         (PYTHON, {"needs": ["first", "other"]}, "csv.py"),
+        ({"plugin": "judge"}, {"files": {"answers.csv": "2"}}, "answers.csv"),
         ({"run": "pytest"}, {"outputs": ["out.txt", "pytest.ini"]}, "pytest.ini"),
         ({"run": "make test"}, {"outputs": ["out.txt", "GNUmakefile"]}, "GNUmakefile"),
         ({"run": 'test -z "$(python3 -m check)"'}, {"files": {"rules.py": "2"}}, "rules.py"),
@@ -58,6 +59,7 @@ def test_a_change_to_what_a_check_may_use_is_named(check, change, path):
     [
         (PYTHON, {"run": "echo ok > out.txt", "attempts": 3}),
         (PYTHON, {"files": {"work.py": "2"}}),
+        ({"run": "cmp out.txt rows.csv"}, {"first": {"timeout": 60}}),
         (PYTHON, {"outputs": ["out.txt", "notes.md"]}),
         ({"run": "python3 check.py rows.csv"}, {"first": {"run": "make all"}}),
         ({"run": "grep -qE 'a|b' out.txt && test -s out.txt"}, {"files": {"rules.py": "2", "new.py": "1"}}),
