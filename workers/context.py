@@ -18,13 +18,13 @@ from mission.domain.records import Files, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
 from workers import pdf_text
 from workers.agents import InstalledAgent
+from workers.bash import pipes
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
 from workers.sandbox.interface import Command, Sandbox
 from workers.scratch import Folder, Scratch
-from workers.shell import pipes
 
 
 @dataclass(frozen=True)

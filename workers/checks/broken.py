@@ -13,10 +13,10 @@ from pathlib import Path
 
 from mission.domain.check_kinds.check_kind import BROKEN, CommandResult, evidence
 from mission.domain.records import Evidence
+from workers.bash.syntax import Stage
 from workers.checks.own_code import OwnCode
 from workers.checks.python_source import PythonSource
 from workers.sandbox.host_view import mount_hint
-from workers.shell.syntax import Stage
 
 # Runs a command in the check's sandbox, with this on its stdin, and captures so many bytes.
 Run = Callable[[str, bytes, int], CommandResult]

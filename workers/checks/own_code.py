@@ -7,10 +7,10 @@ from functools import cached_property
 
 from mission.domain.paths import with_parents, within
 from mission.domain.records import Files
+from workers.bash.syntax import Script
 from workers.checks.python_source import PythonSource
 from workers.coding import command_paths
 from workers.context import BaseJobContext
-from workers.shell.syntax import Script
 
 LARGEST_SCRIPT_BYTES = 2**20
 MOST_SCRIPTS = 50

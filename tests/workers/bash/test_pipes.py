@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.missions import first_failure, simple
-from workers.shell import pipes
+from workers.bash import pipes
 
 LONG = "(echo ERROR; seq 200000)"
 PYTHON = "python3 -c 'print(\"ERROR\\n\" * 200000)'"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from workers.shell.syntax import Pipeline, Script, Stage
+from workers.bash.syntax import Pipeline, Script, Stage
 
 # Text to be put at an offset.
 Insertion = tuple[int, str]
