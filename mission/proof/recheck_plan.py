@@ -13,13 +13,13 @@ from mission.rules import job_builder
 from mission.rules.coding.change_questions import EXCEPTIONS, SETUP
 from mission.rules.coding.change_steps import APPLIED
 from mission.rules.state import State
-from mission.rules.verification import required_checks
+from mission.rules.verification import challenge, required_checks
 
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # The checks that Mission adds and that read nothing but stored bytes.
 SELF_CONTAINED = ("guard", "tests", "shown", EXCEPTIONS.built_in)
 # Leave to run `setup`, and the measure of the checks themselves. They are listed only where a person decided.
-NOT_OF_THE_WORK = (SETUP.built_in, "challenge")
+NOT_OF_THE_WORK = (SETUP.built_in, challenge.KEY)
 
 
 class Verdict(NamedTuple):
@@ -36,7 +36,8 @@ class Verdict(NamedTuple):
 
 def verdicts(state: State) -> Iterator[Verdict]:
     """Yield the verdict on each task of a verified mission's last plan, and then that on the whole."""
-    attempts = [state.attempt(task.passed_token or "") for task in state.all_tasks()]
+    tokens = dict.fromkeys(task.passed_token or "" for task in state.all_tasks() if task.status == "done")
+    attempts = [state.attempt(token) for token in tokens]
     attempts += [each for each in state.attempt_rows.values() if (each.kind, each.status) == ("evaluation", "passed")]
     for attempt in attempts:
         checks = required_checks.of_attempt(state, attempt)

@@ -72,7 +72,7 @@ def test_a_deliverable_that_was_swapped_in_a_consistent_history_fails(memory):
 
 
 def test_a_task_that_was_kept_by_a_retry_is_rechecked_and_a_failed_mission_is_not(memory):
-    status = memory.run(simple(top={"checks": [{"confirm": "Good?"}]}))
+    status = memory.run(simple(top={"checks": [{"confirm": "Good?"}], "challenge": True}))
     memory.client.reject(status.id)
     path = export(memory, memory.wait(status.id))
     with pytest.raises(MissionError, match="nothing was run again: the mission is objective_failed"):
