@@ -11,6 +11,7 @@ from typing import Any
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from mission.domain.paths import without_folders
 from mission.proof.keys import fingerprint
 from mission.rules.state import State
 from mission.views.results import deliverable_files
@@ -26,7 +27,7 @@ def statement(state: State, members: dict[str, str]) -> dict[str, Any]:
     """Describe a bundle. `members` has the SHA-256 of each of its other members, by name."""
     mission = state.mission
     # Tools that check a file against a statement look only at its subjects, so nothing unverified may be one.
-    files = deliverable_files(state) if mission.outcome == "verified" else {}
+    files = without_folders(deliverable_files(state)) if mission.outcome == "verified" else {}
     subjects = {path: blob.sha256 for path, blob in files.items()} or {"events.jsonl": members["events.jsonl"]}
     return {
         "_type": STATEMENT_TYPE,

@@ -94,7 +94,7 @@ def test_what_cannot_be_rerun_is_listed_with_its_reason(memory, service, monkeyp
     replaced = {'"run":"true one"': '"plugin":"one"', "true two": "no-such-tool", "true three": "sleep 9"}
     first, *others = rechecked(memory, status, replaced)
     assert first[1] == "passed" and len(service.requests) == seen
-    reasons = ["is a plugin", "could not start", "timed out", "needs the network", "asks a model", "needs the network"]
+    reasons = ["is a plugin", "no-such-tool", "timed out", "needs the network", "asks a model", "needs the network"]
     assert [(result, words in why) for (_, result, why), words in zip(others, reasons, strict=True)] == [
         (None, True)
     ] * len(reasons)

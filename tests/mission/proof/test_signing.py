@@ -122,7 +122,7 @@ def test_another_implementation_verifies_the_envelope(memory):
         return json.loads(opened.payload)
 
     folder = {"deliverables": {"site": {"file": "site/", "checks": [{"run": "test -s site/a"}]}}}
-    status = memory.run(simple("mkdir site; printf 1 > site/a; printf 2 > site/b", top=folder, outputs=["site/"]))
+    status = memory.run(simple("mkdir -p site/e; printf 1 >site/a; printf 2 >site/b", top=folder, outputs=["site/"]))
     *content, (_, envelope) = members(export(memory, status, KEY))
     said = verify(envelope)
     assert said["_type"] == "https://in-toto.io/Statement/v1" and said["predicate"]["outcome"] == "verified"
