@@ -1,6 +1,6 @@
 """Compares three runs: the base, the base's tests on the changed source, and the change. Only what was seen counts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -99,10 +99,13 @@ class Comparison:
             else:
                 fate = "skips" if test in change else "removes"
                 found.removed.append(f"{test} {broken.get(test, 'passed')}; the change {fate} it")
+        hidden = Counter(self.base_tests.hidden_by(test) for test in broken if test.kind == "test")
         for test, why in broken.items():
             told = test in faults or test in removed or change.hidden_by(test) in faults
             if not told and self.base_tests.hidden_by(test) not in broken:
-                found.altered.append(f"{test} {why}; it passes only as the change rewrote the tests")
+                unseen = f". Tests that passed at the base, and so were not run as it has them: {hidden[test]:,}"
+                line = f"{test} {why}; it passes only as the change rewrote the tests"
+                found.altered.append(line + unseen if hidden[test] else line)
         return found
 
     def _shifted(self, failures: Iterable[TestId]) -> dict[TestId, TestId]:

@@ -77,6 +77,13 @@ def test_until_every_patch_is_in_only_what_passed_at_the_base_has_to_pass():
     assert differences("+a/x +b/ok", BROKEN_FILE, complete=False) == {"faults": ["a"]}
 
 
+def test_a_file_that_loads_only_as_rewritten_says_how_many_tests_are_at_stake():
+    base = Results(run("+a/x +a/y +b/ok"))
+    [line] = Comparison(base, Results(BROKEN_FILE), base).differences.altered
+    assert line.startswith("a could not be loaded: ImportError: days")
+    assert line.endswith("were not run as it has them: 2")
+
+
 CASES = [
     Case("backend/tests/test_a.py", ("TestA",), "test_x[1.5]", "passed", prefix="tests.test_a"),
     Case("test/leap.test.ts", ("isLeap",), "accepts 2000", "passed"),
