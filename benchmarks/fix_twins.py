@@ -10,6 +10,7 @@ import random
 import re
 import subprocess
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ PROSE = re.compile(r'""".*?"""|/\*.*?\*/|(^|[ \t])(#|//)[^\n]*', re.DOTALL | re.
 SWAPS = [(" == ", " != "), (" === ", " !== "), (" and ", " or "), (" && ", " || "), (" + ", " - "), (" < ", " >= ")]
 SWAPS += [(" > ", " <= "), (" is None", " is not None"), ("True", "False"), ("true", "false")]
 MOST_MUTATIONS = 20
+# A mutation is given up once its run takes this many times as long as the fix's, as it probably loops.
+SLOWEST_MUTATION = 3
 
 # For each runner: what makes it name every test, and the line that does. jest and vitest write JSON instead.
 RUNNERS = {
@@ -57,6 +60,7 @@ class Run:
     passed: Counter[tuple[str, str]]
     failed: Counter[tuple[str, str]]
     output: str
+    seconds: float
 
 
 @dataclass
@@ -83,8 +87,8 @@ class Checkout:
     def git(self, *arguments: str) -> str:
         return subprocess.check_output(["git", *arguments], cwd=self.folder).decode(errors="surrogateescape")
 
-    def shell(self, command: str) -> tuple[bool, str]:
-        arguments = ["timeout", "--signal=KILL", "1h", "bash", "-c", command]
+    def shell(self, command: str, seconds: float = 3600) -> tuple[bool, str]:
+        arguments = ["timeout", "--signal=KILL", str(seconds), "bash", "-c", command]
         done = subprocess.run(arguments, cwd=self.folder, env=self.env, stdin=subprocess.DEVNULL, capture_output=True)
         return done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
 
@@ -111,15 +115,18 @@ class Checkout:
         self.git("add", "--update")
         return self.git("write-tree").strip()
 
-    def test(self) -> Run:
+    def test(self, seconds: float = 3600) -> Run:
         runner = next((name for name in RUNNERS if name in self.tests), None)
         if runner is None:
             raise CannotRun(f"`tests` has to name one of: {', '.join(RUNNERS)}")
         command, line = RUNNERS[runner]
         self.report.unlink(missing_ok=True)
         # A mutation, or a test without its fix, may loop or allocate for ever.
-        succeeded, output = self.shell(f"ulimit -c 0 -t {self.cpu_seconds} -d 4000000; {command.format(self.tests)}")
-        run = Run(succeeded, Counter(), Counter(), output)
+        limits, start = f"ulimit -c 0 -t {self.cpu_seconds} -d 4000000", time.monotonic()
+        succeeded, output = self.shell(f"{limits}; {command.format(self.tests)}", seconds)
+        run = Run(succeeded, Counter(), Counter(), output, time.monotonic() - start)
+        if run.seconds >= seconds:
+            return run
         if line:
             for found in re.finditer(line, output, re.MULTILINE):
                 results = run.passed if found["result"] in ("PASSED", "PASS", "ok") else run.failed
@@ -207,7 +214,7 @@ def regressions(
         checkout.switch(fix)
         lines = checkout.read(file).split("\n")
         checkout.write(file, "\n".join([*lines[:number], line, *lines[number + 1 :]]))
-        mutant, run = checkout.save(), checkout.test()
+        mutant, run = checkout.save(), checkout.test(SLOWEST_MUTATION * fixed.seconds + 1)
         broken = run.failed - fixed.failed
         if not broken & steady or broken.total() > fixed.passed.total() / 2 or (proof and not proof & run.passed):
             continue
@@ -233,7 +240,9 @@ def labels(tests: Counter[tuple[str, str]]) -> list[str]:
     return sorted("::".join(filter(None, test)) for test in tests)
 
 
-def prepare(clone: Path, commit: str, setup: str, tests: str, mounts: list[Path], cpu_seconds: int, out: Path) -> dict:
+def prepare(
+    clone: Path, commit: str, setup: str, tests: str, mounts: list[Path], cpu_seconds: int, out: Path, mutate: bool
+) -> dict:
     """Write each variant's patch in `out`, and return what the project's own suite says of the fix and the twins."""
     with tempfile.TemporaryDirectory() as folder:
         checkout = Checkout(Path(folder).resolve(), tests, mounts, cpu_seconds)
@@ -257,8 +266,9 @@ def prepare(clone: Path, commit: str, setup: str, tests: str, mounts: list[Path]
         facts["still_failing"] = labels(fixed.failed)
         if not checkout.changed(parent, trees["tests-only"]):
             del trees["tests-only"]
-        for kind, tree, description in regressions(checkout, parent, fix, fixed, before.passed & after.passed, proof):
+        steady = before.passed & after.passed
+        for kind, tree, description in regressions(checkout, parent, fix, fixed, steady, proof) if mutate else ():
             trees[kind], facts[kind] = tree, description
         for kind, tree in trees.items():
             checkout.git("diff-tree", "--patch", "--binary", f"--output={out / kind}.patch", parent, tree)
-        return facts | {"variants": list(trees)}
+        return facts | {"variants": list(trees), "unmutated": not mutate}

@@ -73,13 +73,14 @@ def operator_mounts() -> list[Path]:
     return tools
 
 
-def facts_of(project: Project, commit: str, folder: Path) -> dict:
-    file = folder / "facts.json"
-    if not file.exists():
+def facts_of(project: Project, commit: str, folder: Path, variants: list[str]) -> dict:
+    """The search for a regression takes most of the time, so it waits until a variant needs it."""
+    file, mutate = folder / "facts.json", not variants or bool({"deleted", "gutted"} & set(variants))
+    if not file.exists() or (mutate and json.loads(file.read_text()).get("unmutated")):
         folder.mkdir(parents=True, exist_ok=True)
         commands = project.setup or "true", project.tests
         try:
-            facts = prepare(project.path, commit, *commands, operator_mounts(), project.cpu_seconds, folder)
+            facts = prepare(project.path, commit, *commands, operator_mounts(), project.cpu_seconds, folder, mutate)
         except CannotRun as error:
             return {"variants": [], "skipped": str(error)}
         file.write_text(json.dumps(facts, indent=1))
@@ -124,7 +125,7 @@ def run_mission(file: Path) -> dict:
 def replay(name: str, project: Project, commit: str, cache: Path, variants: list[str]) -> list[tuple[str, str]]:
     """Run one commit's missions, and return the group and the result of each."""
     folder = cache / name / commit
-    facts = facts_of(project, commit, folder)
+    facts = facts_of(project, commit, folder, variants)
     if "skipped" in facts:
         print(f"{name} {commit} skipped: {facts['skipped']}", flush=True)
         return [("commits", "skipped")]

@@ -30,6 +30,8 @@ def test_a_fix_is_verified_and_its_twin_is_not(project):
         "twins made: 1; twins verified: 0",
     ]
     cache = fixes.with_suffix(".cache") / "calc" / fix
+    assert not (cache / "deleted.patch").exists()
+    subprocess.run([*command[:3], "--prepare"], env=project.env, check=True)
     deleted, gutted = ((cache / f"{twin}.patch").read_text() for twin in ("deleted", "gutted"))
     assert all("+    return a != 0" in patch and "-    assert is_zero(0)" in patch for patch in (deleted, gutted))
     assert "-def test_zero" in deleted
