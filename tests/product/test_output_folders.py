@@ -9,6 +9,7 @@ from mission.domain.plans import PlannedTask
 from mission.rules.admission import weakening
 from tests.support.missions import first_failure, simple
 from workers import scratch
+from workers.checks.empty_output import probe
 
 
 def folder_mission(run, check="true", task=None, **deliverable):
@@ -62,6 +63,15 @@ def test_a_task_may_allow_an_empty_folder_but_not_a_missing_one(memory):
     assert first_failure(memory.run(simple(**task)))[2] == "`rejects/` is missing"
     old, new = ({"a": PlannedTask(task=Task(run="true", allow_empty=allowed))} for allowed in (False, True))
     assert "gains `allow_empty`" in next(weakening.lost_checks(old, new, set()))
+
+
+@pytest.mark.parametrize(
+    ("check", "result"), [("test -f d/*", "passed"), ("test ! -e d/empty", "passed"), ("test -s d/a", "failed")]
+)
+def test_the_probe_tries_an_empty_folder_as_well_as_an_empty_file(memory, check, result):
+    status = memory.run(folder_mission("mkdir d", check, allow_empty=True))
+    request = memory.missions[status.id].read().request
+    assert [each.result for each in probe(request, memory.roles.verifier_context, quick=True)] == [result]
 
 
 @pytest.mark.parametrize("large_bytes", [scratch.LARGE_BYTES, 100], ids=["copied", "mounted"])

@@ -43,14 +43,17 @@ def _run_on_empty_output(job: VerificationJob, required: RequiredCheck, worker: 
         return required.evidence("passed", "it never looks at the file")
     files: Files = {}
     for each in (deliverable, *(request.specification.deliverables[other] for other in deliverable.reads)):
-        if each.file and each.allow_empty:
-            files[f"{without_slash(each.file)}/"] = EMPTY
-        elif each.file and each.file.endswith("/"):
+        if each.file and each.file.endswith("/"):
             files[check.file if check.file and check.file.startswith(each.file) else f"{each.file}empty"] = EMPTY
         elif each.file:
             files[each.file] = EMPTY
     if quick or check.kind.live:
         required = replace(required, check=check.model_copy(update={"timeout": min(check.seconds, QUICK_SECONDS)}))
+    evidence = _run(job, visibility.check_job_on(request, required, files, {}), worker)
+    if not (evidence.result == "failed" and deliverable.file and deliverable.allow_empty):
+        return evidence
+    files = {path: blob for path, blob in files.items() if not within(path, deliverable.file)}
+    files[f"{without_slash(deliverable.file)}/"] = EMPTY
     return _run(job, visibility.check_job_on(request, required, files, {}), worker)
 
 
