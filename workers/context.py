@@ -108,8 +108,7 @@ class BaseJobContext:
         self, command: str, folder: Folder, sandbox: Sandbox | None = None, is_check: bool = False, **options: Any
     ) -> int:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
-        if is_check or "|" in command:
-            command = pipes.mended(command, is_check)
+        command = pipes.mended(command, is_check)
         options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
         return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
 

@@ -13,6 +13,7 @@ from typing import IO
 from mission.domain.jobs import Job, VerificationJob
 from mission.domain.values import LONGEST_SECONDS
 from workers.adapters.task_context import AttemptContext
+from workers.bash import pipes
 from workers.checks.verification import VerifierContext
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
@@ -31,7 +32,8 @@ def run(job: Job | VerificationJob, worker: WorkerContext, script: str) -> int:
             cleanup.callback(termios.tcsetattr, sys.stdin, termios.TCSADRAIN, termios.tcgetattr(sys.stdin))
             script = _interactive_bash()
         script = script or "bash"
-        worker = replace(worker, sandbox=AttachedSandbox(worker.sandbox, script))
+        as_run = pipes.mended(script, is_check=isinstance(job, VerificationJob))
+        worker = replace(worker, sandbox=AttachedSandbox(worker.sandbox, as_run))
         if isinstance(job, Job):
             return AttemptContext(job, worker, Log(), StopSignal(), cleanup).run_command(script, job.task.network)
         check = VerifierContext(job, job.check_jobs[0], worker, StopSignal())
@@ -58,7 +60,7 @@ class AttachedSandbox:
         return self._sandbox.path_of(folder)
 
     def run(self, command: Command) -> int:
-        if command.script is self._script:
+        if command.script == self._script:
             stdout, stderr = _unbuffered(sys.stdout.buffer), _unbuffered(sys.stderr.buffer)
             command = replace(command, stdin=sys.stdin.buffer, stdout=stdout, stderr=stderr, seconds=LONGEST_SECONDS)
         return self._sandbox.run(command)

@@ -51,6 +51,9 @@ STOP_IF_CUT_OFF = (
 
 @lru_cache(256)
 def mended(source: str, is_check: bool) -> str:
+    """Return the script that is run in place of `source`. A check's is also kept from passing over a failure."""
+    if not (is_check or "|" in source):
+        return source
     script = Script(source)
     insertions = [(0, REPORT_MISSING)] if is_check and script.is_understood else []
     if is_check and not script.is_understood and re.search(r"(?<!\|)\|(?!\|)", source) and "|| true" not in source:
