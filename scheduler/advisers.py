@@ -8,9 +8,10 @@ from mission.artifacts import Store
 from mission.domain.events import Consulted
 from mission.domain.fleet import Member
 from mission.domain.jobs import Consultation
-from mission.domain.paths import under, without_slash
+from mission.domain.paths import select, without_slash
 from mission.domain.plans import PlannedTask
 from mission.domain.records import Files
+from mission.domain.templates import ITEM
 from mission.domain.text import titled
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
@@ -114,7 +115,7 @@ def _parse_plan(reply: Reply, job: Consultation, members: list[Member]) -> dict[
     known, plan = _plan_files(job.plan), {}
     for name, task in mission.tasks.items():
         own = known | (job.plan[name].files if name in job.plan else {})
-        found = [under(own, without_slash(path)) for path in task.files]
+        found = [select(own, without_slash(ITEM.sub("*", path) if task.each else path)) for path in task.files]
         if not all(found):
             faults.append(Fault(("tasks", name, "files"), "there is no such file", "write the script inside `run`"))
         plan[name] = PlannedTask(task=task, files={path: blob for files in found for path, blob in files.items()})

@@ -46,7 +46,7 @@ class Sender:
             state = unit_of_work.read_state(session, notice.mission_id)
             tasks = state.tasks(queries.blocked_task_ids(session, state.mission, MOST_BLOCKERS))
         waiting = [] if notice.outcome else list_blockers(state.mission, tasks)
-        data = {"id": state.mission.id, "objective": state.mission.objective}
+        data = {"id": state.mission.id, "objective": state.mission.objective, "tolerated": state.mission.tolerated}
         data |= {name: getattr(notice, name) for name in ("seq", "status", "outcome", "revision")}
         told = [each.model_dump(include={"task", "missing", "name", "remedy"}) for each in waiting]
         kind = "mission.ended" if notice.outcome else "mission.blocked"

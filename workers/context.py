@@ -24,7 +24,7 @@ from workers.output_log import Log
 from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
 from workers.sandbox.interface import Command, Sandbox
-from workers.scratch import Folder, Scratch
+from workers.scratch import Folder, Scratch, make_room
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,15 @@ class BaseJobContext:
         command = pipes.mended(command, is_check)
         options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
         return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
+
+    def failures_path(self, folder: Folder, failures: str) -> str:
+        """Write the file of tolerated failures, and return where a command finds it."""
+        if not failures:
+            return "/dev/null"
+        # An earlier command in this folder may have left a link there.
+        make_room(folder.root, "failed")
+        (folder.root / "failed").write_text(failures, encoding="utf-8")
+        return f"{self.worker.sandbox.path_of(folder)}/failed"
 
     def open_file(self, path: str, as_given: bool = False) -> IO[bytes] | None:
         """With `as_given`, only the mission's inputs and the unpatched repository count."""

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,8 +18,10 @@ from mission.views.status import BlockerView, Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
+    from rich.progress import TaskID
 
 INTERRUPTED = 130
+MOST_MEMBER_LINES = 10
 
 
 def follow(
@@ -73,7 +76,7 @@ def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -
         for waiting in status.blockers if interactive else []:
             if _is_question(waiting) and waiting not in postponed and not _prompt(service, mission_id, waiting):
                 postponed.append(waiting)
-        with progress.live(len(status.tasks)):
+        with progress.live(sum(not task.group for task in status.tasks.values())):
             left = None if deadline is None else max(deadline - time.monotonic(), 0)
             status = service.read.wait(mission_id, left, progress.update, progress.last_seq)
         askable = interactive and any(_is_question(each) and each not in postponed for each in status.blockers)
@@ -136,6 +139,8 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
             return "asking", f"the model, as {event.adviser}"
         case e.Consulted(result="refused" | "failed"):
             return "refused", f"the model's answer: {one_line(event.problem, 200)}"
+        case e.GroupRefused():
+            return "failed", f"{event.task}: {one_line(event.problem, 300)}"
         case e.PlanProposed():
             return "blocked", "the plan: approval"
         case e.PlanCommitted() if event.revision > 1:
@@ -143,8 +148,21 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
     return None
 
 
+def _group_of(mission: MissionRow, task: str) -> str | None:
+    """Name the group that a task is a member of. Admission keeps the ids that start with a group's for its members."""
+    return next((task[:at] for at, sign in enumerate(task) if sign == "." and task[:at] in mission.groups), None)
+
+
+def _describe_group(mission: MissionRow, event: e.Event) -> tuple[str, str] | None:
+    if not isinstance(event, e.TaskEvent) or (tally := mission.groups.get(event.task)) is None:
+        return None
+    if isinstance(event, e.GroupExpanded):
+        return "started", f"{event.task}: {tally.size or 0:,} members"
+    return ("done", f"{event.task}: {tally}") if isinstance(event, e.TaskVerified) and event.passed else None
+
+
 class Progress:
-    """Prints a line for each event, and on a terminal a progress bar beneath them."""
+    """Prints a line for each event, and on a terminal progress bars beneath them. A group is one line."""
 
     def __init__(self, last_seq: int, stop_for_questions: bool) -> None:
         self.last_seq = last_seq
@@ -152,6 +170,9 @@ class Progress:
         self._running: dict[str, None] = {}
         self._bar: Bar | None = None
         self._total = 0
+        self._group_bars: dict[str, TaskID] = {}
+        # How many lines each group's members have had.
+        self._member_lines = Counter[str]()
 
     def live(self, total: int) -> AbstractContextManager[object]:
         self._total = total
@@ -169,25 +190,51 @@ class Progress:
         )
         self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         self._bar.add_task("", total=total)
+        self._group_bars = {}
         return self._bar
 
     def update(self, mission: MissionRow, entries: list[e.StoredEvent]) -> bool:
         asked = False
         for entry in entries:
             event = entry.event()
+            if group := _group_of(mission, entry.task or ""):
+                asked |= self._tell_of_member(group, event)
+                continue
             if isinstance(event, e.TaskStarted):
                 self._running[event.task] = None
             elif isinstance(event, e.PlanCommitted):
                 self._running, self._total = {}, len(event.tasks)
+                self._member_lines.clear()
             elif not isinstance(event, e.TaskReported):
                 self._running.pop(entry.task or "", None)
-            if line := _describe(event):
+            if line := _describe_group(mission, event) or _describe(event):
                 asked |= line[0] == "blocked"
                 if not (self._bar and line[0] == "started"):
                     say(Word(line[0].ljust(8)), line[1])
         self.last_seq = mission.seq
         if self._bar:
             doing = one_line(", ".join(self._running), 50) if mission.unfinished else "evaluating"
-            done = self._total - mission.unfinished
+            members_left = sum((tally.size or 0) - tally.ended for tally in mission.groups.values())
+            done = self._total - mission.unfinished + members_left
             self._bar.update(self._bar.task_ids[0], total=self._total, completed=done, description=doing)
+            self._draw_groups(self._bar, mission)
         return asked and self._stop_for_questions
+
+    def _tell_of_member(self, group: str, event: e.Event) -> bool:
+        """Print only the first few of a group's troubles. Return whether the member now waits for something."""
+        line = _describe(event)
+        if line is None or line[0] in ("started", "done", "kept"):
+            return False
+        self._member_lines[group] += 1
+        if self._member_lines[group] <= MOST_MEMBER_LINES:
+            say(Word(line[0].ljust(8)), line[1])
+        return line[0] == "blocked"
+
+    def _draw_groups(self, bar: "Bar", mission: MissionRow) -> None:
+        under_way = {name: tally for name, tally in mission.groups.items() if tally.ended < (tally.size or 0)}
+        for name in self._group_bars.keys() - under_way.keys():
+            bar.remove_task(self._group_bars.pop(name))
+        for name, tally in under_way.items():
+            if name not in self._group_bars:
+                self._group_bars[name] = bar.add_task(name)
+            bar.update(self._group_bars[name], total=tally.size, completed=tally.ended, description=f"{name}: {tally}")

@@ -18,7 +18,8 @@ MOST_LISTED_PASSES = 200
 
 def print_audit(audited: AuditResult, *findings: str) -> None:
     mission, (checked, *others) = audited.state.mission, findings
-    show(f"mission {mission.id} is ", Word(mission.outcome or mission.status))
+    tolerated = f", {mission.tolerated:,} tolerated" if mission.tolerated else ""
+    show(f"mission {mission.id} is ", Word(mission.outcome or mission.status), tolerated)
     show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
     for line in others:
         show(line)

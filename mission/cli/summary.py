@@ -13,13 +13,14 @@ from mission.domain.text import elapsed, one_line
 
 if TYPE_CHECKING:
     from mission.domain.records import Evidence
-    from mission.views.status import BlockerView, Status, TaskView
+    from mission.views.status import BlockerView, GroupView, Status, TaskView
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10
 MOST_MISSES = 5
 # A check that passes often ends with a figure, such as an accuracy. `logs` has all that it printed.
 LINES_OF_A_PASS = 3
+BAR_WIDTH = 20
 
 
 def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
@@ -33,6 +34,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"parameters: {one_line(describe(status.params), 1000)}")
     if with_tasks:
         _print_tasks(status, to)
+    for name, group in list(status.groups.items())[:MOST_LISTED] if not with_tasks else ():
+        line(f"group {name}: {group.summary}")
     if status.planned_by not in (None, "person"):
         line(f"planned by {AUTHORS[status.planned_by or 'person']}")
     for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
@@ -53,8 +56,12 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
             print_evidence(check, to)
     printed = [item for each in status.deliverables.values() for item in each.checks] + status.checks
     failing = [(name, task) for name, task in status.tasks.items() if task.evidence or task.status == "failed"]
+    # The last line says why a group failed. A failure that was not tolerated matters most.
+    failing = [(name, task) for name, task in failing if task.stopped_by not in ("items", "members")]
+    failing.sort(key=lambda each: each[1].tolerated)
     for name, task in failing[:MOST_EXPLAINED]:
-        line(f"\ntask {name} {STOPS.get(task.stopped_by or '', 'has failed before')}:")
+        tolerated = ", which was tolerated" * task.tolerated
+        line(f"\ntask {name} {STOPS.get(task.stopped_by or '', 'has failed before')}{tolerated}:")
         for item in task.evidence:
             if item.against and item.deliverable:
                 line(f"    see the deliverable {item.deliverable}: {one_line(item.label)}")
@@ -68,6 +75,12 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line("")
         print_blocker(each, to)
         line(f"    to go on: {each.remedy}")
+    waiting = Counter(
+        status.tasks[each.task].group for each in status.blockers if each.task and each.missing == "approval"
+    )
+    for owner, count in waiting.items():
+        if owner and count > 1:
+            line(f"\nto approve all {count:,} members of {owner} that wait: mission approve {status.id} {owner}")
     if (left_out := max(len(failing) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
         line(f"\n{left_out} more like these are in `mission status {status.id} --json`")
     if status.outage:
@@ -123,15 +136,20 @@ def print_blocker(waiting: BlockerView, to: TextIO) -> None:
 
 
 def _print_tasks(status: Status, to: TextIO) -> None:
-    counts = Counter(task.status for task in status.tasks.values())
+    listed = [(name, task) for name, task in status.tasks.items() if not task.group]
+    counts = Counter(task.status for _, task in listed)
     show("\ntasks: ", ", ".join(f"{count} {word}" for word, count in counts.items()), to=to)
-    listed = list(status.tasks.items())
     if len(listed) > MOST_LISTED:
-        listed = [(name, task) for name, task in listed if task.status not in ("done", "pending", "ready")]
-    table(([name, Word(task.status), _note(task)] for name, task in listed[:MOST_LISTED]), "  ", to)
+        quiet = ("done", "pending", "ready")
+        listed = [(name, task) for name, task in listed if task.status not in quiet or name in status.groups]
+    rows = ([name, Word(task.status), _note(task, status.groups.get(name))] for name, task in listed[:MOST_LISTED])
+    table(rows, "  ", to)
 
 
-def _note(task: TaskView) -> str:
+def _note(task: TaskView, group: GroupView | None) -> str:
+    if group and (group.size is not None or not task.blocked_by):
+        filled = BAR_WIDTH * (group.done + group.failed + group.skipped + group.stopped) // (group.size or 1)
+        return f"[{'#' * filled:.<{BAR_WIDTH}}] {group.summary}" if group.size else group.summary
     if task.blocked_by:
         return f"because {task.blocked_by} failed"
     took = "" if task.seconds is None or task.status not in ("done", "failed") else f", {elapsed(task.seconds)}"
@@ -140,6 +158,7 @@ def _note(task: TaskView) -> str:
 
 def _next_steps(status: Status) -> list[list[str]]:
     failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
+    failed.sort(key=lambda name: status.tasks[name].tolerated)
     hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
     flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""
     flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag

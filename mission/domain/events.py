@@ -6,9 +6,11 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from pydantic import JsonValue
+
 from mission.domain.mission_file import Budget
 from mission.domain.plans import PlannedTask, Proposal, Request
-from mission.domain.records import Author, Blocker, Evaluation, Evidence, Files, Outage, Report, Usage
+from mission.domain.records import Author, Blob, Blocker, Evaluation, Evidence, Files, Outage, Report, Usage
 from mission.domain.rows import Adviser
 from mission.domain.values import Frozen, Level, canonical, format_timestamp
 
@@ -56,16 +58,6 @@ class PlanCommitted(Event, type="mission/plan-committed"):
     by: str
 
 
-class TasksAdded(Event, type="mission/tasks-added"):
-    """The plan in force grows. Unlike a new revision, this stops no work that is under way."""
-
-    revision: int
-    tasks: list[tuple[str, PlannedTask]]
-    # Tasks that have not become ready, and from now on need all the new ones too.
-    needed_by: list[str] = []
-    by: str
-
-
 class PlanProposed(Event, type="mission/plan-proposed"):
     proposal: Proposal
     by: str
@@ -103,6 +95,24 @@ class Deferred(Event, type="mission/deferred"):
     outage: Outage
     # The calls that were answered before it.
     usage: list[Usage] = []
+
+
+class GroupExpanded(TaskEvent, type="mission/group-expanded"):
+    """A group gets its members. Unlike a new revision, this stops no work that is under way."""
+
+    # For `{from: FILE}`: that file, and the items read from it. Any other items follow from the plan and its files.
+    source: Blob | None = None
+    items: list[JsonValue] = []
+
+
+class GroupRefused(TaskEvent, type="mission/group-refused"):
+    """A group fails, as its items can't be read or one of its members is not admitted."""
+
+    problem: str
+
+
+class GroupJoined(AttemptEvent, type="mission/group-joined"):
+    """A group's members have ended, and what they made goes to a verifier."""
 
 
 class TaskKept(AttemptEvent, type="mission/task-kept"):

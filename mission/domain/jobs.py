@@ -57,6 +57,8 @@ class Job:
     mission: MissionContext
     # The plain variables for its command: parameters, and `env`.
     variables: dict[str, str] = field(default_factory=dict)
+    # A line of JSON for each member upstream whose failure was tolerated.
+    failures: str = ""
     # Those of its files that are applied to the repository, and the output that its own edits go in.
     patches: Patches = field(default_factory=dict)
     patch: str | None = None
@@ -99,6 +101,8 @@ class VerificationJob:
     approved_setups: list[Patches] = field(default_factory=list)
     # For a step that combines patches: the exceptions found by checks that it doesn't run again.
     exceptions: list[str] = field(default_factory=list)
+    # As for a job. For a group or the whole result, it has their own failures too.
+    failures: str = ""
     # The `edits` of every task, if a person wrote the plan.
     edits: list[str] = field(default_factory=list)
     # If one of its checks is the challenge.

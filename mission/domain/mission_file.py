@@ -4,7 +4,7 @@ Stored events hold these models with their defaults left out. So a default never
 """
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, create_model, model_validator
 
@@ -12,6 +12,7 @@ from mission.domain.challenge import ChallengeSetting
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.fleet import Capability
+from mission.domain.groups import Items, Tolerance
 from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
@@ -106,6 +107,10 @@ class Task(_TaskKeys):
     inputs: Many[RelativePath] | None = None
     only_params: Many[Text] | None = None
 
+    each: Items = None
+    tolerate: Tolerance = None
+    keep: Annotated[Literal["first"], BeforeValidator(lowered)] | None = None
+
     requires: Many[Capability] = []
     authority: Authority | None = None
     attempts: Count | None = None
@@ -113,6 +118,12 @@ class Task(_TaskKeys):
     priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
     approval: bool = False
     idempotent: bool = False
+
+    @model_validator(mode="after")
+    def _need_its_source(self) -> Self:
+        if self.each and self.each.of and self.each.of not in self.needs:
+            self.__dict__["needs"] = [*self.needs, self.each.of]
+        return self
 
     @property
     def kind(self) -> TaskKind[Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from mission.domain.groups import Member
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
 from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result
@@ -153,6 +154,17 @@ class Step(PlannedTask):
     sources: dict[str, str] = {}
     # Tasks that come first, though it takes nothing from them.
     follows: list[str] = []
+
+    # The groups upstream that may lose some members.
+    tolerant: list[str] = []
+    # For a member of a group: which.
+    member: Member | None = None
+    # For a group: those that are `of` it, and those upstream of which a member takes only its own item's work.
+    followers: list[str] = []
+    paired: list[str] = []
+    # For a group: the tasks whose paths an item could give, and whether its items may be a worker's words.
+    rivals: list[str] = []
+    items_from_a_task: bool = False
 
     # Whether Mission added it to the plan.
     inserted: bool = False

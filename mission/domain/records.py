@@ -122,6 +122,8 @@ class Report(Frozen):
     # What a request that changes something was answered.
     receipt: str | None = None
     outage: Outage | None = None
+    # In the report that Mission makes for a whole group: its members that failed.
+    tolerated: list[str] = []
 
 
 class Evidence(Frozen):

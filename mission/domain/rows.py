@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
 from pydantic import JsonValue
 
+from mission.domain.groups import Tally
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
 from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Outcome, Report
@@ -20,7 +21,7 @@ AttemptStatus = Literal[LiveStatus, "passed", "failed", "asked", "lost", "releas
 Adviser = Literal["planner", "decider"]
 # An attempt at a task, the evaluation of the whole result, or a consultation of a model.
 AttemptKind = Literal["work", "evaluation", "planner", "decider"]
-Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected", "broken"]
+Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected", "broken", "items", "members"]
 # Marks an integer whose column has 64 bits, and not 32.
 INT64 = "int64"
 Int64 = Annotated[int, INT64]
@@ -74,6 +75,7 @@ class MissionRow(Row):
     covers: dict[str, str] = {}
     # Its closing steps, in order.
     closing: list[str] = []
+    groups: dict[str, Tally] = {}
 
     # How many of its tasks may travel together. It is 0 until they are known to be short.
     batch_size: int = 0
@@ -91,6 +93,11 @@ class MissionRow(Row):
     blocker: Blocker | None = None
     evaluation: Evaluation | None = None
     served_at: datetime | None = None
+
+    @property
+    def tolerated(self) -> int:
+        """How many members have failed without failing their groups."""
+        return sum(tally.tolerated for tally in self.groups.values())
 
     @property
     def attempts_spent(self) -> bool:
@@ -111,9 +118,10 @@ class TaskRow(Row):
     id: str
     # The last revision that planned it. A task that a replan dropped keeps its row.
     revision: int
+    member_of: str | None = None
     position: int = 0
     status: TaskStatus = "pending"
-    # How many of the tasks that come before it are not done.
+    # How many of the tasks that come before it are not done. A group also counts its members that have not ended.
     unmet: int = 0
     priority: int = 0
     demand: Demand

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -24,12 +25,12 @@ SLOTS: dict[str, Slot] = {
     **dict.fromkeys(["fetch", "url", "http"], "url"),
     **dict.fromkeys(["objective", "description", "agent", "model", "review", "confirm"], "text"),
     **dict.fromkeys(["contains", "sections", "requires", "env", "ref"], "text"),
-    **dict.fromkeys(["with", "json", "json_schema", "matrix"], "data"),
+    **dict.fromkeys(["with", "json", "json_schema", "matrix", "items"], "data"),
     **dict.fromkeys(["run", "setup", "tests"], "command"),
     "matches": "pattern",
 }
 # The keys under these are the user's own names, and not the mission file's.
-FREE_FORM = ("with", "json", "json_schema", "matrix", "env", "headers")
+FREE_FORM = ("with", "json", "json_schema", "matrix", "items", "env", "headers")
 
 
 def rewrite(data: Any, change: Callable[[str, Slot, Place], Any], place: Place = (), slot: Slot = "fixed") -> Any:
@@ -86,6 +87,21 @@ def masked(text: str) -> str:
     for pattern in (PARAM, ITEM):
         text = pattern.sub(lambda found: "0" * len(found[0]), text)
     return text
+
+
+def before_item(path: str) -> str:
+    """Return the start of a path that is the same for every item."""
+    return path[: found.start()] if (found := ITEM.search(path)) else path
+
+
+def could_give(output: str, path: str) -> bool:
+    """Whether an output with placeholders could be a path, or a folder that holds it."""
+    parts = ITEM.split(output)[::2]
+    if len(parts) == 1:
+        return False
+    return fnmatchcase(
+        path, "*".join(re.sub(r"[*?[]", r"[\g<0>]", part) for part in parts) + "*" * output.endswith("/")
+    )
 
 
 def as_text(value: JsonValue) -> str:

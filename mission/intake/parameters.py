@@ -47,14 +47,32 @@ def _like(default: JsonValue, given: JsonValue, name: str, faults: list[Fault]) 
     return default
 
 
+def _has_each(task: object) -> bool:
+    return isinstance(task, dict) and any(str(key).lower() == "each" and task[key] is not None for key in task)
+
+
+def _escaped(value: JsonValue) -> JsonValue:
+    if isinstance(value, dict):
+        return {key: _escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return value.replace("{{", templates.BRACES) if isinstance(value, str) else value
+
+
 def fill(data: dict[str, Any], values: Params, faults: list[Fault]) -> dict[str, Any]:
+    plans = ((key, tasks) for key, tasks in data.items() if str(key).lower() == "tasks" and isinstance(tasks, dict))
+    groups = {(key, name) for key, tasks in plans for name, task in tasks.items() if values and _has_each(task)}
+
     def change(text: str, slot: templates.Slot, place: Place) -> JsonValue:
         def value_of(name: str) -> JsonValue:
             if name not in values:
                 remedy = suggestion(name, values, "declare it under `params`")
                 faults.append(Fault(place, f"there is no parameter `{name}`", remedy))
             # One with no value is reported by admission.
-            return "0" if values.get(name) is None else values[name]
+            value = "0" if values.get(name) is None else values[name]
+            # A group's texts are filled in again for each item, and a value must not be read then.
+            again = place[:2] in groups and str(place[2]).lower() != "each" and slot not in ("url", "pattern")
+            return _escaped(value) if again else value
 
         if slot not in ("command", "fixed"):
             return templates.fill(text, slot, templates.PARAM, value_of)

@@ -17,6 +17,9 @@ SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "comman
 SYNONYMS |= {"script": "run", "retries": "attempts", "params": "with", "path": "file", "goal": "objective"}
 SYNONYMS |= {"body": "json", "dependencies": "needs", "deps": "needs", "upstream": "needs", "shell": "run"}
 SYNONYMS |= {"parameters": "params", "vars": "params", "config": "params", "variables": "env", "envs": "env"}
+SYNONYMS |= dict.fromkeys(["foreach", "for_each", "for", "loop", "map", "scatter", "with_items", "withitems"], "each")
+SYNONYMS |= dict.fromkeys(["continue_on_error", "continue-on-error", "allow_failure", "keep_going"], "tolerate")
+SYNONYMS |= {"matrix": "each", "strategy": "each", "glob": "files", "from_file": "from"}
 SYNONYMS |= {"outs": "outputs", "steps": "tasks", "jobs": "tasks", "stages": "tasks", "rules": "tasks"}
 EXPECTED = {
     "string_type": "text, in quotes if it holds `: ` or starts with a symbol",

@@ -18,9 +18,10 @@ from mission.domain.paths import escapes, with_parents, within, without_slash
 from mission.domain.plans import PlannedTask, Request
 from mission.domain.records import Author, Blob
 from mission.domain.task_kinds import TASK_KINDS
+from mission.domain.templates import ITEM
 from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
-from mission.intake import base_commit, document, parameters, parsing
+from mission.intake import base_commit, document, known_groups, parameters, parsing
 from mission.intake.file_collector import FileCollector
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
@@ -112,7 +113,9 @@ class Intake:
         for name, task in mission.tasks.items():
             if (paths := collector.expand(task.files, fixtures)) != task.files:
                 task = mission.tasks[name] = task.model_copy(update={"files": paths})
-            files = collector.collect(("tasks", name, "files"), task.files, fixtures)
+            # Each member gets its own share of these.
+            paths = collector.expand([ITEM.sub("*", path) for path in paths], fixtures) if task.each else paths
+            files = collector.collect(("tasks", name, "files"), paths, fixtures)
             plan[name] = share_empty_values(PlannedTask(task=share_empty_values(task), files=files))
         for _, check in mission.placed_checks():
             share_empty_values(check)
@@ -135,6 +138,8 @@ class Intake:
         faults += [*found, *(fault for fault in later if fault.place not in taken)]
         if stored and not shape_faults:
             faults += _differences(request, stored)
+        if not (faults or source.faults):
+            faults += known_groups.faults(stored or request, plan, self.rules, collector.sources)
         if not (faults or source.faults):
             if request.base and not stored:
                 base_commit.warn_of_uncommitted_work(request.base, {*collector.blobs, *collector.excluded})

@@ -82,6 +82,12 @@ class PostgresStore:
             return [data for (data,) in found]
 
 
+def read_whole(session: LedgerSession, blob: Blob) -> bytes:
+    """Read a small artifact inside a transaction, which may itself have stored it."""
+    chunks = session.exec(select(Chunks.data).where(Chunks.sha256 == blob.sha256).order_by(col(Chunks.position)))
+    return b"".join(checked(blob.sha256, blob.size, chunks))
+
+
 def _read_file(sha256: str, size: int, path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:

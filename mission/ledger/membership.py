@@ -27,6 +27,8 @@ _points = insert(Scores.__table__).from_select(
     .join_from(Tasks, _passed, true())
     .where(Tasks.mission_id == any_(bindparam("mission_ids", type_=ARRAY(Text))))
     .where(Tasks.revision == select(Missions.revision).where(Missions.id == Tasks.mission_id).scalar_subquery())
+    # A group's own attempt ran in no pool.
+    .where(_passed.c.pool.is_not(None))
     .group_by(*_passed.c)
     .order_by(*_passed.c),
 )

@@ -12,8 +12,8 @@ from mission.domain import events as e
 from mission.ledger.connection import Ledger
 
 # What follows from any change to a task, whoever made it.
-SETTLING = (e.TaskKept, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
-PLANNING = (e.PlanCommitted, e.PlanProposed)
+SETTLING = (e.TaskKept, e.GroupJoined, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
+PLANNING = (e.PlanCommitted, e.PlanProposed, e.GroupExpanded, e.GroupRefused)
 JUDGING = (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred)
 DECIDING = (e.PlanApproved, e.PlanRejected, e.Approved, e.Rejected, e.Answered, e.Cancelled)
 DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.TaskLost, *SETTLING)
@@ -23,7 +23,7 @@ EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "worker": (e.TaskStarted, e.TaskReported),
     "scheduler": DISPATCHING,
     # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
-    "verifier": (*JUDGING, e.Consulted, e.TasksAdded, *PLANNING, *DISPATCHING),
+    "verifier": (*JUDGING, e.Consulted, *PLANNING, *DISPATCHING),
     "operator": (e.Created, *PLANNING, *DECIDING, *SETTLING),
 }
 _LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
@@ -36,12 +36,7 @@ GRANTS = {
         "INSERT, UPDATE ON members",
     ],
     "scheduler": [*_LIFECYCLE_GRANTS, "INSERT, UPDATE, DELETE ON members, notices"],
-    "verifier": [
-        *_LIFECYCLE_GRANTS,
-        "INSERT ON steps, tasks",
-        "UPDATE (step) ON steps",
-        "INSERT, UPDATE ON members, scores",
-    ],
+    "verifier": [*_LIFECYCLE_GRANTS, "INSERT ON steps, tasks", "INSERT, UPDATE ON members, scores"],
     "operator": [
         *_LIFECYCLE_GRANTS,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",

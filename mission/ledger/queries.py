@@ -105,14 +105,19 @@ def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int) -> 
 def _planned_tasks(mission: MissionRow) -> Subquery:
     """Select the current plan's tasks, each with the status to show. A claimed task shows its attempt's."""
     live = select(Attempts.status).where(Tasks.status == "claimed", Attempts.token == Tasks.token).scalar_subquery()
-    query = select(Tasks, func.coalesce(live, Tasks.status).label("shown"))
+    expanded = [name for name, tally in mission.groups.items() if tally.size is not None]
+    of_groups = case(
+        (and_(Tasks.status == "pending", col(Tasks.id).in_(expanded)), "running"),
+        (and_(col(Tasks.member_of).is_not(None), col(Tasks.cause).is_not(None)), "skipped"),
+    )
+    query = select(Tasks, func.coalesce(live, of_groups, Tasks.status).label("shown"))
     return query.where(Tasks.mission_id == mission.id, Tasks.revision == mission.revision).subquery()
 
 
 def task_counts_by_group(session: LedgerSession, mission: MissionRow) -> dict[str, dict[str, int]]:
-    """Count the tasks in each status, grouped by their names up to the first digit."""
+    """Count the tasks in each status, by their groups or else their names up to the first digit."""
     task = _planned_tasks(mission).c
-    group = func.regexp_replace(task.id, "[_.-]*[0-9].*", "*")
+    group = func.coalesce(task.member_of + ".*", func.regexp_replace(task.id, "[_.-]*[0-9].*", "*"))
     query = select(group, task.shown, func.count()).group_by(group, task.shown).order_by(func.min(task.position))
     counts: dict[str, dict[str, int]] = {}
     for name, status, count in session.exec(query):

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Executable, FromClause, Select
-from sqlmodel import ARRAY, Text, any_, bindparam, col, literal_column, select
+from sqlmodel import ARRAY, Text, any_, bindparam, col, func, literal_column, select
 
 from mission.domain.plans import Request, Step
+from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
 from mission.domain.values import share_empty_values
-from mission.ledger import hot_path
+from mission.ledger import artifact_store, hot_path
 from mission.ledger.columns import parse_demand
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Attempts, Requests, Steps, Tasks
@@ -23,6 +24,7 @@ MOST_CACHED_REQUESTS = 1024
 LONGEST_CACHED_STEP = 4000
 # Rows are fetched a few at a time, so that a large plan is not in memory twice.
 ROWS_AT_ONCE = 1000
+LONG_WORK = "10min"
 
 
 def _of_mission(rows: FromClause) -> Select[*tuple[Any, ...]]:
@@ -32,6 +34,7 @@ def _of_mission(rows: FromClause) -> Select[*tuple[Any, ...]]:
 REQUEST = select(col(Requests.request)).filter_by(mission_id=bindparam("mission_id"))
 STEPS = select(col(Steps.step)).filter_by(mission_id=bindparam("mission_id"), revision=bindparam("revision"))
 TASKS, ATTEMPTS = _of_mission(Tasks.__table__), _of_mission(Attempts.__table__)
+MEMBERS = TASKS.filter_by(member_of=bindparam("group"))
 LIVE_ATTEMPTS = ATTEMPTS.filter_by(ended_at=None)
 _named = select_many(Attempts.__table__).filter_by(token=any_(bindparam("tokens", type_=ARRAY(Text))))
 # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
@@ -68,6 +71,15 @@ class SqlRowLoader:
         if names is None:
             return [self._track(TaskRow, row) for row in self._select(TASKS)]
         return [self.load(TaskRow, text) for text in self._by_name(hot_path.READ_TASKS, names)]
+
+    def members(self, group: str) -> list[TaskRow]:
+        return [self._track(TaskRow, row) for row in self._select(MEMBERS, group=group)]
+
+    def read_artifact(self, blob: Blob) -> bytes:
+        return artifact_store.read_whole(self._session, blob)
+
+    def expect_long_work(self) -> None:
+        self._session.exec(select(func.set_config("idle_in_transaction_session_timeout", LONG_WORK, True))).one()
 
     def attempts(self, tokens: Collection[str] | None) -> list[AttemptRow]:
         found = self._select(ATTEMPTS) if tokens is None else self._select(NAMED_ATTEMPTS, tokens=list(tokens))

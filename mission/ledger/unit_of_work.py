@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from sqlalchemy.dialects.postgresql import insert
-from sqlmodel import col, select, update
+from sqlmodel import col, select
 
 from mission.domain.events import Created
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
@@ -92,7 +92,7 @@ class UnitOfWork:
         opened = [(owner, state, self.rows[owner]) for owner, state in states]
         created = ((owner, s) for owner, s in states if s.entries and s.entries[0].type == Created.type)
         writer.insert(Requests, ((owner, {"request": s.request}) for owner, s in created))
-        writer.insert(Steps, ((owner, step) for owner, s in states for step in _step_rows(s, s.new_steps)))
+        writer.insert(Steps, ((owner, step) for owner, s in states for step in _step_rows(s)))
         writer.update(Missions, [(o, *each) for o, s, rows in opened for each in rows.changed({o: s.mission})])
         tasks = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.task_rows)]
         writer.update(Tasks, [(f"{owner} {row.id}", row, columns) for owner, row, columns in tasks])
@@ -108,12 +108,10 @@ class UnitOfWork:
         writer.insert(Notices, ((s.mission.id, _notice(s)) for s in newsworthy))
         writer.insert(Events, ((owner, entry._asdict()) for owner, s in states for entry in s.entries))
         writer.flush()
-        if steps := [row | {"mission_id": owner} for owner, s in states for row in _step_rows(s, s.changed_steps)]:
-            self.session.exec(update(Steps), params=steps)
 
 
-def _step_rows(state: State, names: Collection[str]) -> Iterator[dict[str, Any]]:
-    return ({"revision": state.mission.revision, "id": step.id, "step": step} for step in state.steps(names))
+def _step_rows(state: State) -> Iterator[dict[str, Any]]:
+    return ({"revision": state.mission.revision, "id": step.id, "step": step} for step in state.steps(state.new_steps))
 
 
 def _notice(state: State) -> dict[str, Any]:

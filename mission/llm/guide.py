@@ -44,6 +44,8 @@ It also has "outputs", the files that it writes; for model, fetch and inspect, e
 tasks that come first), "checks", "attempts", "delivers" (ids of deliverables with no file) and "edits" (the folders of
 the repository that it may change). A task starts in a fresh folder that holds only the inputs and the outputs of its
 direct needs. Each deliverable's file has to be in the outputs of exactly one task, and no output may be an input.
+To repeat a task for each of many items, add "each": a list, or {{"from": FILE}} for an input or a need's output that
+lists them. Its paths and prompts then take {{{{ item }}}}, and a command gets $MISSION_ITEM.
 To assess, each deliverable has to come from an inspection: a fetch, an inspect, or a command given the inputs."""
 
 

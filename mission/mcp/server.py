@@ -110,7 +110,7 @@ def result(service: Service, given: Named) -> ToolResult:
     mission, found = service.read.view(given.id, lambda state: (state.mission, _redacted_status(state)))
     if (evaluation := mission.evaluation) is None:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
-    answer = {key: found[key] for key in ("id", "status", "author", "challenge", "deliverables", "checks")}
+    answer = {key: found[key] for key in ("id", "status", "tolerated", "author", "challenge", "deliverables", "checks")}
     answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
     store, room, listed = service.read.store, MOST_TEXT_BYTES, 0
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():

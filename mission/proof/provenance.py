@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
-from mission.domain.text import suggestion
+from mission.domain.templates import as_text
+from mission.domain.text import one_line, suggestion
 from mission.errors import Refused
 from mission.ledger import queries
 from mission.ledger.connection import LedgerSession
 from mission.rules import graph
 from mission.rules.state import State
-from mission.views.status import build_status, latest_judged_attempt
+from mission.views.status import Status, build_status, latest_judged_attempt, outcome
+
+MOST_MEMBERS = 20
 
 
 def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
@@ -19,7 +22,7 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
         remedy = suggestion(name, status.deliverables, f"it has {', '.join(status.deliverables)}")
         raise Refused(f"mission {mission_id} has no deliverable `{name}`; {remedy}")
     deliverable = status.deliverables[name]
-    yield f"{name}: {deliverable.status}, in mission {mission_id} ({status.outcome or status.status})"
+    yield f"{name}: {deliverable.status}, in mission {mission_id} ({outcome(state.mission)})"
     yield f"checks, written by {status.checks_written_by}:"
     yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
     yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
@@ -30,6 +33,7 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
         step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
         yield f"task {task}: {status.tasks[task].status}"
         yield f"  {step.task.kind.label}"
+        yield from _members(session, state, status, task) if step.task.each else ()
         yield from map(_attempt, queries.started_attempts(session, mission_id, task))
         if judged and judged.report:
             own = (item for item in judged.evidence if item.key and not item.deliverable)
@@ -48,9 +52,26 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
     yield from _files("fixture", state.request.fixtures)
 
 
+def _members(session: LedgerSession, state: State, status: Status, group: str) -> Iterator[str]:
+    """Describe a group, with every member that failed and the first few others."""
+    yield f"  members: {status.groups[group].summary}"
+    members = state.members(group)
+    others = [each for each in members if each.status != "failed"]
+    shown = [*(each for each in members if each.status == "failed"), *others[:MOST_MEMBERS]]
+    for task, step in zip(shown, state.steps([each.id for each in shown]), strict=True):
+        assert step.member
+        view, judged = status.tasks[task.id], latest_judged_attempt(state, task)
+        word = f"{view.status}, tolerated" if view.tolerated else view.status
+        yield f"  member {task.id}: {word}, for the item {one_line(as_text(step.member.item), 200)}"
+        yield from (f"  {_attempt(each)}" for each in queries.started_attempts(session, state.mission.id, task.id))
+        yield from (f"    {item.result}: {item.label}" for item in (judged.evidence if judged else ()) if item.result)
+    if others[MOST_MEMBERS:]:
+        yield f"  and {len(others) - MOST_MEMBERS:,} more members, which `mission status --json` lists"
+
+
 def _attempt(attempt: AttemptRow) -> str:
     judged = f", judged by {attempt.verifier}" if attempt.verifier else ""
-    place = f"by {attempt.worker} in pool {attempt.pool}{judged}"
+    place = (f"by {attempt.worker} in pool {attempt.pool}" if attempt.worker else "on its members' outputs") + judged
     return f"  attempt {attempt.number} (revision {attempt.revision}): {attempt.status}, {place}"
 
 

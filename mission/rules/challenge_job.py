@@ -69,7 +69,7 @@ def _checks_of_file(
         attempt = last if specification.is_change(owner) else state.attempt(maker.passed_token or "")
         yield from ((attempt, each) for each in required_checks.of_deliverable(specification, owner))
         if owner == name:
-            checks = required_checks.of_step(specification, state.step(maker.id))
+            checks = required_checks.of_step(specification, state.step(attempt.task or maker.id))
             yield from ((attempt, each) for each in checks if each.scope == "task")
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from mission.domain.mission_file import Specification, Task
-from mission.domain.paths import with_parents, without_slash
+from mission.domain.paths import with_parents, within, without_slash
 from mission.domain.plans import PlannedTask, Step
+from mission.domain.templates import could_give
 from mission.domain.values import grouped, share_empty_values
 
 MOST_CYCLES = 20
@@ -24,6 +25,15 @@ def covers(specification: Specification, tasks: Mapping[str, Task]) -> dict[str,
             if output.endswith("/") or output == deliverable.file:
                 found[name] = task
                 break
+    groups = {name: task for name, task in tasks.items() if task.each}
+    for name, deliverable in specification.deliverables.items() if groups else ():
+        if deliverable.file and name not in found:
+            file = deliverable.file
+            makers = {task for task in tasks if any(within(path, file) for path in tasks[task].outputs)}
+            makers |= {group for group, task in groups.items() if any(could_give(path, file) for path in task.outputs)}
+            # A folder that holds the outputs of one group, and of nothing else, is that group's.
+            if len(makers) == 1 and makers <= groups.keys():
+                found[name] = makers.pop()
     return found
 
 

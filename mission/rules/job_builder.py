@@ -1,21 +1,23 @@
 """Builds the job and the prompt that a worker or a verifier is given. A worker is told nothing of a hidden check."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
 from mission.domain.mission_file import Repository, Specification
-from mission.domain.plans import RequiredCheck, Step
+from mission.domain.plans import PlannedTask, RequiredCheck, Step
 from mission.domain.rows import AttemptRow, TaskRow
-from mission.domain.text import titled
+from mission.domain.text import one_line, titled
 from mission.domain.values import digest, has_side_effects
-from mission.rules import challenge_job
+from mission.rules import challenge_job, groups
 from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
-from mission.rules.verification import approval, challenge, required_checks, verdict, visibility
+from mission.rules.verification import approval, challenge, evaluation, required_checks, verdict, visibility
 
 MOST_RANKED = 200
+MOST_FAILURES_TOLD = 100
 ENDING = """\
 Your exit code and your own account decide nothing: a separate verifier runs the checks on what you leave here.
 No one is watching, so ask no questions in your reply. If you can't go on without something that only the operator
@@ -25,8 +27,15 @@ with the answer."""
 
 def job(state: State, attempt: AttemptRow) -> Job:
     assert attempt.task and attempt.authority
-    task, step, request = state.task(attempt.task), state.step(attempt.task), state.request
+    task, step, request = state.task(attempt.task), groups.step(state, attempt.task), state.request
     told, kind = feedback(state, task), step.task.kind
+    files, failures = (
+        attempt.consumed | visibility.inputs(request, step),
+        _failures(state, groups.tolerated(state, step.tolerant)),
+    )
+    if step.member and kind.requires == "model" and step.member.listed_in not in (step.task.inputs or ()):
+        # Each of n calls would otherwise be sent all n items.
+        files.pop(step.member.listed_in or "", None)
     same_request = [state.mission.id, task.id, kind.value, task.passed_token]
     return Job(
         token=attempt.token,
@@ -35,13 +44,14 @@ def job(state: State, attempt: AttemptRow) -> Job:
         attempt=attempt.number,
         authority=attempt.authority,
         approved=task.approved is not None and task.approved == approval.task_digest(state, task, attempt.authority),
-        files=attempt.consumed | visibility.inputs(request, step),
+        files=files,
+        failures=failures,
         variables=visibility.variables(request, step),
         feedback=told,
         mission=_mission_context(state),
         patches={patch: attempt.consumed[patch.path] for patch in step.patches},
         patch=step.patch,
-        briefing=_briefing(request.specification, step, told) if kind.prompted else "",
+        briefing=_briefing(request.specification, step, told, failures) if kind.prompted else "",
         merging=approval.change_to_approve(state, step),
         sources=_sources(state, step),
         idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
@@ -62,6 +72,8 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
     required = [each for each in required if each.key not in tried]
     if (attempt.evidence and not required) or not verdict.is_clean(state, attempt, attempt.evidence):
         return None
+    if attempt.task in state.mission.groups and not required:
+        return None
     found = verification_job(state, attempt, required)
     if any(each.key == challenge.KEY for each in required):
         return replace(found, challenge=challenge_job.build(state, attempt, verification_job))
@@ -70,7 +82,9 @@ def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consult
 
 def verification_job(state: State, attempt: AttemptRow, required: list[RequiredCheck]) -> VerificationJob:
     """Build the job that runs these checks on an attempt's stored bytes."""
-    step = state.step(attempt.task) if attempt.task else None
+    step = groups.step(state, attempt.task) if attempt.task else None
+    lost = groups.tolerated(state, step.tolerant if step else sorted(state.mission.groups))
+    lost += attempt.report.tolerated if step and step.task.each and attempt.report else []
     return VerificationJob(
         check_jobs=[visibility.check_job(state, attempt, each) for each in required],
         job=job(state, attempt) if any(each.check.kind.reruns_task for each in required) else None,
@@ -80,6 +94,7 @@ def verification_job(state: State, attempt: AttemptRow, required: list[RequiredC
         sources=_sources(state, step) if step else [],
         approved_setups=change_evidence.approved_setups(state, attempt),
         exceptions=change_evidence.earlier_exceptions(state, attempt),
+        failures=_failures(state, lost),
         edits=change_evidence.edits_by_a_person(state, attempt),
     )
 
@@ -87,8 +102,9 @@ def verification_job(state: State, attempt: AttemptRow, required: list[RequiredC
 def _consultation(state: State, attempt: AttemptRow) -> Consultation:
     tasks, plan, mission = state.all_tasks(), state.plan(), _mission_context(state)
     if attempt.kind == "decider":
-        ready = [task.id for task in tasks if task.status == "ready" and task.id in plan][:MOST_RANKED]
-        return Consultation(attempt.token, attempt.verifier_epoch, "decider", mission, {n: plan[n] for n in ready})
+        ready = [task.id for task in tasks if task.status == "ready" and (task.member_of or task.id) in plan]
+        ranked: dict[str, PlannedTask] = {step.id: step for step in state.steps(ready[:MOST_RANKED])}
+        return Consultation(attempt.token, attempt.verifier_epoch, "decider", mission, ranked)
     return Consultation(
         token=attempt.token,
         epoch=attempt.verifier_epoch,
@@ -111,11 +127,28 @@ def _mission_context(state: State) -> MissionContext:
 
 def _sources(state: State, step: Step) -> list[CitableSource]:
     found = []
-    for need in state.tasks(step.sources):
+    several = {name for name in step.sources if name in state.mission.groups}
+    for need in [
+        *state.tasks([n for n in step.sources if n not in several]),
+        *(m for n in sorted(several) for m in groups.passed(state, n)),
+    ]:
         report = state.attempt(need.passed_token or "").report
         if report and report.observation:
             found += [CitableSource(path, blob, report.observation) for path, blob in need.outputs.items()]
     return found
+
+
+def _failures(state: State, members: list[str]) -> str:
+    """Write the file `$MISSION_FAILED`. Of a hidden check, it says only that one failed."""
+    tasks, lines = state.tasks(members), []
+    state.attempts([task.failed_token for task in tasks if task.failed_token])
+    for task, step in zip(tasks, state.steps(members), strict=True):
+        assert step.member
+        evidence = state.attempt(task.failed_token).evidence if task.failed_token and task.failures else []
+        reason = verdict.first_fault(evidence) or evaluation.why_stopped(state, task)
+        facts = step.member.model_dump(include={"group", "index", "item"})
+        lines.append(json.dumps({"task": task.id, **facts, "reason": reason}, sort_keys=True) + "\n")
+    return "".join(lines)
 
 
 def feedback(state: State, task: TaskRow) -> str:
@@ -123,7 +156,7 @@ def feedback(state: State, task: TaskRow) -> str:
     lines = []
     if task.failed_token:
         last = state.attempt(task.failed_token)
-        own = last.task == task.id
+        own = last.task == task.id or last.task not in state.mission.closing
         lines.append(f"Attempt {last.number} failed." if own else "The change failed its review on the combined tree.")
         for item in last.evidence:
             if item.against and not item.hidden:
@@ -138,7 +171,7 @@ def feedback(state: State, task: TaskRow) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines if line)
 
 
-def _briefing(specification: Specification, step: Step, told: str) -> str:
+def _briefing(specification: Specification, step: Step, told: str, failures: str) -> str:
     """Write the whole prompt for an agent or a model. `told` is its feedback."""
     served = dict.fromkeys([*step.deliverables, *(specification.changes if step.task.edits else ())])
     checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
@@ -147,6 +180,7 @@ def _briefing(specification: Specification, step: Step, told: str) -> str:
         "The objective that it serves": specification.objective,
         "The symptom, a check that fails now": specification.symptom.kind.instructions if specification.symptom else "",
         "Deliverables": _listed(_deliverable(specification, name) for name in served),
+        "Items that failed in earlier tasks, and have no outputs": _first_lines(failures),
     }
     prompt = step.task.kind.value
     if step.task.kind.requires == "model":
@@ -163,6 +197,12 @@ def _briefing(specification: Specification, step: Step, told: str) -> str:
         "How this ends": ENDING,
     }
     return titled(sections)
+
+
+def _first_lines(text: str) -> str:
+    lines = text.splitlines()
+    more = [f"and {len(lines) - MOST_FAILURES_TOLD:,} more"] if lines[MOST_FAILURES_TOLD:] else []
+    return "\n".join([*(one_line(line, 1000) for line in lines[:MOST_FAILURES_TOLD]), *more])
 
 
 def _listed(items: Iterable[str]) -> str:

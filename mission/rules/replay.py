@@ -55,7 +55,7 @@ def blobs(event: e.Event) -> Iterator[Blob]:
     """Yield the artifacts that an event brings into a mission."""
     if isinstance(event, e.Created):
         yield from event.request.blobs
-    elif isinstance(event, e.PlanCommitted | e.TasksAdded | e.PlanProposed):
+    elif isinstance(event, e.PlanCommitted | e.PlanProposed):
         for _, planned in (event.proposal if isinstance(event, e.PlanProposed) else event).tasks:
             yield from planned.files.values()
     elif isinstance(event, e.TaskReported):

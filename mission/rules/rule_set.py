@@ -45,6 +45,9 @@ class RuleSet:
     # Each adds steps or traits to an admitted plan. It is given the mission's id too.
     compilers: tuple[Callable[[str, Request, dict[str, Step]], dict[str, Step]], ...]
 
+    # What is wrong with a group's members. They are given after the other tasks whose paths they could take.
+    member_admission: tuple[Callable[[Request, Plan], Iterable[Fault]], ...]
+
     # A task fails at this many lost workers, or identical failures in a row. A planner gets this many drafts.
     most_losses: int
     most_repeats: int
@@ -71,6 +74,13 @@ class RuleSet:
         tasks = None if plan is None else {name: planned.task for name, planned in plan.items()}
         if faults := self.faults(request.specification, tasks) or (plan and self.file_faults(request, plan)):
             raise Invalid(faults)
+
+    def admit_members(self, request: Request, members: Plan, rivals: Plan) -> None:
+        """Raise Invalid, with the first fault, unless a group's members can join the plan."""
+        compete = any(member.task.keep for member in members.values())
+        for plan in ({name: member} for name, member in members.items()) if compete else [{**rivals, **members}]:
+            if fault := next((fault for rule in self.member_admission for fault in rule(request, plan)), None):
+                raise Invalid([fault])
 
     def compile(self, mission_id: str, request: Request, plan: Plan) -> dict[str, Step]:
         """Turn an admitted plan into its steps, in order."""

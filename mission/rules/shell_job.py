@@ -18,6 +18,9 @@ def _attempts(state: State, name: str) -> list[AttemptRow]:
 
 
 def of_task(state: State, name: str) -> Job:
+    if name in state.mission.groups:
+        example = "".join(f", such as `{member.id}`" for member in state.members(name)[:1])
+        raise Refused(f"`{name}` is a group; name one of its members{example}")
     if not (attempts := _attempts(state, name)):
         raise Refused(f"`{name}` has not run in this revision; see `mission status {state.mission.id}`")
     return job_builder.job(state, attempts[0])

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Protocol
 
-from mission.domain.events import StoredEvent
+from mission.domain.events import GroupExpanded, StoredEvent
 from mission.domain.plans import PlannedTask, Request, Step
+from mission.domain.records import Blob
 from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
 from mission.errors import Refused
 from mission.rules.rule_set import RuleSet
@@ -17,8 +18,15 @@ class RowLoader(Protocol):
     def request(self) -> Request: ...
     def steps(self, names: Collection[str] | None) -> Iterable[Step]: ...
     def tasks(self, names: Collection[str] | None) -> Iterable[TaskRow]: ...
+    def members(self, group: str) -> Iterable[TaskRow]: ...
     def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
+
+    def read_artifact(self, blob: Blob) -> bytes:
+        """Return stored bytes. Only a command may ask, as the audit applies events without them."""
+
+    def expect_long_work(self) -> None:
+        """Keep the transaction from being taken for a stalled one."""
 
 
 class State:
@@ -30,18 +38,22 @@ class State:
         self.mission = mission
         self.now = now
         self.rule_sets = rule_sets
-        self.loader = loader
+        self.loader = self._artifacts = loader
         self.task_rows: dict[str, TaskRow] = {}
         self.attempt_rows: dict[str, AttemptRow] = {}
         self.step_rows: dict[str, Step] = {}
         self.stored_request: Request | None = None
-        # What this transaction has recorded, and the steps that it has made or replaced.
+        # What this transaction has recorded, and the steps that it has made.
         self.entries: list[StoredEvent] = []
         self.new_steps: list[str] = []
-        self.changed_steps: set[str] = set()
         # Tasks that have become ready and may carry over from an earlier revision.
         self.reusable: list[str] = []
+        # Groups that may be able to get their members, or whose members have all ended.
+        self.due_groups: list[str] = []
+        # The members that the last such event gives, which take long to make.
+        self.expansion: tuple[GroupExpanded, dict[str, Step]] | None = None
         self._has_all_tasks = False
+        self._loaded_groups: set[str] = set()
 
     @property
     def is_open(self) -> bool:
@@ -91,9 +103,22 @@ class State:
             self._has_all_tasks = True
         return sorted(self.tasks(self.task_rows), key=lambda task: task.position)
 
+    def members(self, group: str, any_revision: bool = False) -> list[TaskRow]:
+        """Return a group's members, in order."""
+        if self.loader and not self._has_all_tasks and group not in self._loaded_groups:
+            self.task_rows = {task.id: task for task in self.loader.members(group)} | self.task_rows
+            self._loaded_groups.add(group)
+        own = (task for task in self.task_rows.values() if task.member_of == group)
+        current = (task for task in own if any_revision or task.revision == self.mission.revision)
+        return sorted(current, key=lambda task: task.position)
+
+    def read_artifact(self, blob: Blob) -> bytes:
+        assert self._artifacts
+        return self._artifacts.read_artifact(blob)
+
     def plan(self) -> dict[str, PlannedTask]:
-        """Return the current plan, without the steps that Mission added."""
-        steps = self.steps([task.id for task in self.all_tasks()])
+        """Return the current plan, without groups' members or the steps that Mission added."""
+        steps = self.steps([task.id for task in self.all_tasks() if not task.member_of])
         return {s.id: PlannedTask(task=s.task, files=s.files, blind=s.blind) for s in steps if not s.inserted}
 
     def attempts(self, tokens: Collection[str]) -> list[AttemptRow]:

@@ -5,8 +5,16 @@ A released version never changes. To tighten a rule, add the next version, as do
 
 from dataclasses import replace
 
-from mission.rules import diagnosis
-from mission.rules.admission import check_files, check_rules, pipeline_rules, plan_rules, specification_rules, weakening
+from mission.rules import diagnosis, group_graph
+from mission.rules.admission import (
+    check_files,
+    check_rules,
+    group_rules,
+    pipeline_rules,
+    plan_rules,
+    specification_rules,
+    weakening,
+)
 from mission.rules.coding import change_questions, change_steps, repository_rules
 from mission.rules.rule_set import RuleSet
 
@@ -31,6 +39,7 @@ V1 = RuleSet(
     file_admission=(plan_rules.file_overlaps, repository_rules.of_files),
     weakening=(weakening.lost_checks, weakening.bypassed_approvals, repository_rules.widened_edits),
     compilers=(diagnosis.add_symptom_step, change_steps.add_closing_steps),
+    member_admission=(),
     most_losses=5,
     most_repeats=3,
     most_drafts=3,
@@ -43,10 +52,27 @@ V2 = replace(
     V1,
     version=2,
     stops_at_broken_check=True,
-    admission=(*V1.admission, repository_rules.of_proof, pipeline_rules.parameters, pipeline_rules.env),
-    file_admission=(*V1.file_admission, pipeline_rules.task_inputs),
-    weakening=(*V1.weakening, pipeline_rules.changed_views, check_files.changed_check_files),
-    compilers=(*V1.compilers, change_questions.add_questions),
+    admission=(
+        *V1.admission,
+        repository_rules.of_proof,
+        pipeline_rules.parameters,
+        pipeline_rules.env,
+        group_rules.each_group,
+    ),
+    file_admission=(*V1.file_admission, pipeline_rules.task_inputs, group_rules.item_files),
+    member_admission=(
+        group_rules.each_member,
+        repository_rules.of_members,
+        *V1.file_admission,
+        pipeline_rules.task_inputs,
+    ),
+    weakening=(
+        *V1.weakening,
+        pipeline_rules.changed_views,
+        check_files.changed_check_files,
+        group_rules.widened_groups,
+    ),
+    compilers=(*V1.compilers, change_steps.prove_competitors, change_questions.add_questions, group_graph.add_traits),
     challenged_authors=("model", "mcp"),
 )
 

@@ -14,7 +14,7 @@ from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import verdict, visibility
 from mission.service.backend import Backend
-from mission.views.status import BlockerView, build_status, list_blockers
+from mission.views.status import BlockerView, Status, build_status, list_blockers
 
 MOST_DRAWN = 1500
 MOST_GROUPS = 30
@@ -76,7 +76,7 @@ class Dashboard:
                 "delivered": row.evaluation.deliverables if row.evaluation else {},
                 "confirming": _files_to_confirm(state, status.blockers[:MOST_WAITING]),
                 "counts": counts,
-                "needs": {step.id: step.after for step in state.steps(status.tasks)} if drawn else {},
+                "needs": _needs(state, status) if drawn else {},
                 "groups": {group: own for group, own in groups.items() if group in largest},
                 "groups_left_out": len(groups) - len(largest),
                 "search": search,
@@ -107,6 +107,7 @@ class Dashboard:
                 "name": name,
                 "task": status.tasks.get(name),
                 "step": step,
+                "group": status.groups.get(name),
                 "neighbours": build_status(state, neighbours).tasks,
                 "blockers": blockers,
                 "confirming": _files_to_confirm(state, blockers),
@@ -114,6 +115,13 @@ class Dashboard:
                 "attempts_left_out": len(attempts) - len(shown),
                 "logs": logs,
             }
+
+
+def _needs(state: State, status: Status) -> dict[str, list[str]]:
+    """Map each task of the drawing to those that it comes after. A group stands for its members."""
+    return {
+        step.id: step.after for step in state.steps([name for name, task in status.tasks.items() if not task.group])
+    }
 
 
 def _files_to_confirm(state: State, blockers: list[BlockerView]) -> dict[str | None, Files]:

@@ -7,6 +7,7 @@ from mission.domain.paths import escapes
 from mission.domain.records import Files
 from mission.domain.text import suggestion
 from mission.errors import MissionError, Refused, Unknown
+from mission.rules import groups
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.views.status import build_status, latest_judged_attempt
@@ -38,13 +39,21 @@ def task_to_look_at(state: State) -> str:
     """Choose a task for a user who names none: one that failed, or else the only one, or one that is running."""
     tasks = [task for task in state.all_tasks() if task.attempts]
     failed = [task for task in tasks if task.status == "failed"] or [task for task in tasks if task.failed_token]
+    tallies = state.mission.groups
+    # A member has the log of a group that it failed, and a failure that was tolerated matters least.
+    failed.sort(
+        key=lambda t: (bool(t.member_of and tallies[t.member_of].tolerated), t.stopped_by in ("items", "members"))
+    )
     if not (found := failed or (tasks if len(tasks) == 1 else [task for task in tasks if task.status == "claimed"])):
         raise Refused(f"no task has failed or is running; name one from `mission status {state.mission.id}`")
     return found[0].id
 
 
 def task_files(state: State, name: str) -> Files:
-    attempt = latest_judged_attempt(state, known_task(state, name))
+    task = known_task(state, name)
+    if name in state.mission.groups and (files := groups.outputs(state, name)):
+        return files
+    attempt = latest_judged_attempt(state, task)
     if attempt is None or attempt.report is None:
         raise MissionError(f"`{name}` has stored nothing in this revision; see `mission status {state.mission.id}`")
     return {path: blob for path, blob in attempt.report.outputs.items() if not escapes(posixpath.normpath(path))}
@@ -62,10 +71,10 @@ def patches(state: State, name: str | None) -> tuple[Files, bool]:
     """Return the change so far, or the named task's part of it, and whether that has passed."""
     if not state.request.specification.changes:
         raise Refused(f"mission {state.mission.id} changes no repository; `mission result` writes its files")
-    tasks = [known_task(state, name)] if name else state.all_tasks()
+    tasks = [known_task(state, name), *groups.passed(state, name)] if name else state.all_tasks()
     judged = [attempt for each in tasks if not each.unmet and (attempt := latest_judged_attempt(state, each))]
     files = {path: blob for each in judged if each.report for path, blob in each.report.outputs.items()}
-    reviews = state.steps(state.mission.closing[:1])
+    reviews = [groups.with_member_patches(state, step, False) for step in state.steps(state.mission.closing[:1])]
     made = (patch for step in reviews for patch in (step.final_patches if step.patch in files else step.patches))
     if not (found := {patch.path: files[patch.path] for patch in made if patch.path in files}):
         raise MissionError(f"no patch has been judged yet; see `mission status {state.mission.id}`")
@@ -73,14 +82,17 @@ def patches(state: State, name: str | None) -> tuple[Files, bool]:
 
 
 def flowchart(state: State) -> str:
-    tasks = build_status(state).tasks
+    tasks = {name: task for name, task in build_status(state).tasks.items() if not task.group}
     # Numbered, since a task may be called `end`, or anything else that Mermaid keeps for itself.
     node = {name: f"t{number}" for number, name in enumerate(tasks)}
     lines = ["flowchart LR"]
     for name, task in tasks.items():
         # In a label, Mermaid reads underscores at the ends of a word as Markdown.
         label = name.replace("_", "#95;") if name.startswith("_") else name
-        lines.append(f'  {node[name]}["{label}: {task.status}"]' + f":::{task.status}" * (task.status in COLOURS))
+        members = f" ({tally})" if (tally := state.mission.groups.get(name)) else ""
+        lines.append(
+            f'  {node[name]}["{label}: {task.status}{members}"]' + f":::{task.status}" * (task.status in COLOURS)
+        )
     lines += [f"  {node[need]} --> {node[step.id]}" for step in state.steps(tasks) for need in step.after]
     coloured = sorted({task.status for task in tasks.values()} & COLOURS.keys())
     return "\n".join([*lines, *(f"  classDef {status} fill:{COLOURS[status]},color:#fff" for status in coloured)])

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from mission.domain import change
 from mission.domain.challenge import Challenge
+from mission.domain.groups import Tally
 from mission.domain.mission_file import Intent, Prove
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
@@ -41,6 +42,22 @@ class TaskView(Frozen):
     evidence: list[Evidence]
     # What a `fetch` or an `inspect` that is done saw.
     observation: Observation | None
+    # The group that it is a member of, and whether it has failed without failing that.
+    group: str | None
+    tolerated: bool
+
+
+class GroupView(Frozen):
+    # None until its items are known.
+    size: int | None
+    done: int
+    failed: int
+    tolerated: int
+    skipped: int
+    stopped: int
+    # Why it has no members, if its items were refused.
+    problem: str | None
+    summary: str
 
 
 class DeliverableView(Frozen):
@@ -84,6 +101,8 @@ class Summary(Frozen):
     revision: int
     created_at: datetime | None
     ended_at: datetime | None
+    # How many members have failed without failing their groups.
+    tolerated: int
 
 
 class Status(Summary):
@@ -95,6 +114,7 @@ class Status(Summary):
     planned_by: Author | None
     intent: Intent
     tasks: dict[str, TaskView]
+    groups: dict[str, GroupView]
     deliverables: dict[str, DeliverableView]
     checks: list[Evidence]
     blockers: list[BlockerView]
@@ -111,6 +131,11 @@ class Status(Summary):
     def checks_written_by(self) -> str:
         """Who wrote the checks, and what they are known to be worth."""
         return AUTHORS[self.author] + (f" (challenge: {self.challenge.figure})" if self.challenge else "")
+
+
+def outcome(mission: MissionRow) -> str:
+    """Name a mission's outcome or else its status, and count the failures that it tolerated."""
+    return (mission.outcome or mission.status) + (f", {mission.tolerated:,} tolerated" if mission.tolerated else "")
 
 
 def build_summary(mission: MissionRow) -> Summary:
@@ -157,6 +182,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,
         tasks={task.id: _task_view(state, task) for task in tasks},
+        groups={name: _group_view(tally) for name, tally in sorted(mission.groups.items())},
         deliverables=deliverables,
         checks=[
             *_symptom_results(state),
@@ -225,6 +251,19 @@ def _results(listed: list[RequiredCheck], evidence: list[Evidence]) -> list[Evid
     return [found.get(check.key) or check.evidence(None) for check in listed]
 
 
+def _group_view(tally: Tally) -> GroupView:
+    counts = {name: getattr(tally, name) for name in GroupView.model_fields if name != "summary"}
+    return GroupView(**counts, summary=str(tally))
+
+
+def _shown_status(state: State, task: TaskRow) -> str:
+    if task.token and task.status == "claimed":
+        return state.attempt(task.token).status
+    if task.status == "pending" and task.id in state.mission.groups:
+        return "pending" if state.mission.groups[task.id].size is None else "running"
+    return "skipped" if task.member_of and task.cause else task.status
+
+
 def _task_view(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
     kind = BUILT_IN_KINDS.get(task.demand.adapter)
@@ -232,7 +271,9 @@ def _task_view(state: State, task: TaskRow) -> TaskView:
     report = state.attempt(task.passed_token or "").report if observed else None
     return TaskView(
         observation=report.observation if report else None,
-        status=state.attempt(task.token).status if task.token and task.status == "claimed" else task.status,
+        status=_shown_status(state, task),
+        group=task.member_of,
+        tolerated=bool(task.member_of and task.status == "failed" and state.mission.groups[task.member_of].tolerated),
         attempts=task.attempts,
         pool=task.pool,
         seconds=task.seconds,

@@ -16,6 +16,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from mission.artifacts import CorruptArtifact, Store
 from mission.domain.records import Blob, Files
+from mission.domain.templates import as_text
 from mission.domain.text import one_line, safe
 from mission.domain.variables import describe
 from mission.rules.verification.evaluation import STOPS
@@ -41,7 +42,7 @@ TONES = {
     **dict.fromkeys(["budget_exhausted", "timed_out"], "bad"),
     **dict.fromkeys(["running", "claimed", "reported"], "busy"),
     **dict.fromkeys(["blocked", "held", "asked", "deferred", "stopping"], "wait"),
-    **dict.fromkeys(["cancelled", "fenced", "released"], "off"),
+    **dict.fromkeys(["cancelled", "fenced", "released", "skipped"], "off"),
 }
 
 
@@ -168,7 +169,7 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
 TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
-TEMPLATES.filters["params"] = describe
+TEMPLATES.filters |= {"params": describe, "as_text": as_text}
 TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
 TEMPLATES.filters["utc"] = lambda at: f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 TEMPLATES.filters["segment"] = lambda text: quote(safe(text), safe="")

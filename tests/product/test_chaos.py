@@ -4,6 +4,7 @@ CHAOS_FAULTS sets how long it goes on and CHAOS_SEED which faults are dealt. Tim
 """
 
 import hashlib
+import json
 import os
 import random
 import signal
@@ -23,7 +24,9 @@ SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LEASE_SECONDS = 2
 AT_ONCE = 4
 NEEDS = {"a": ["seed"], "b": ["a"], "c": ["a"], "d": ["a"], "e": ["b", "c"], "f": ["d", "e"]}
-QUICK = {"q": [], **{f"q{n}": ["q"] for n in range(24)}}
+# A task lists the items of one group, and another follows it item for item. The item 0 fails, and is tolerated.
+SIZE = 12
+QUICK = ["list", "first", "second", *(f"{group}.{n}" for group in ("first", "second") for n in range(1, SIZE))]
 ROLES = ("scheduler", "verifier", "worker")
 KINDS = [
     *(f"{verb} {role}" for verb in ("kill", "freeze") for role in ROLES),
@@ -42,14 +45,15 @@ def mission():
     }
     made = graph(tasks, {"inputs": ["seed"]})
     # These come first and are short, so that the faults strike batches too.
-    for name, after in QUICK.items():
-        made["tasks"][name] = {
-            "uses": "write",
-            "with": {"seconds": 0.01},
-            "needs": after,
-            "checks": [{"plugin": "returns"}],
-        }
-    made["tasks"]["a"]["needs"] = list(QUICK)
+    quick = {"uses": "write", "with": {"seconds": 0.01}, "checks": [{"plugin": "returns"}]}
+    unless_zero = [{"plugin": "returns", "with": {"value": "{{ item.good }}"}}]
+    items = json.dumps([{"id": n, "good": n > 0} for n in range(SIZE)])
+    made["tasks"] |= {
+        "list": {"run": f"echo '{items}' > items.json", "outputs": ["items.json"]},
+        "first": quick | {"needs": ["list"], "each": {"from": "items.json"}, "tolerate": 1, "checks": unless_zero},
+        "second": quick | {"each": {"of": "first"}},
+    }
+    made["tasks"]["a"]["needs"] = ["second"]
     return made
 
 
@@ -125,17 +129,17 @@ def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
     ledger, lost, batched, cut = Ledger(fleet.url()), 0, 0, 0
     for seed, mission_id in enumerate(chaos.missions):
         status = fleet.client.status(mission_id)
-        assert status.outcome == "verified", status
+        assert (status.outcome, status.tolerated) == ("verified", 1), status
         written = fleet.client.result(mission_id, fleet.folder / "results")
         assert {"seed": str(seed)} | {path.name: path.read_text() for path in written} == expected(str(seed))
         verdicts = [(event["task"], event["passed"]) for event in fleet.events(mission_id, "task-verified")]
-        assert sorted(verdicts) == [(name, True) for name in sorted(NEEDS | QUICK)]
+        assert sorted(verdicts) == sorted([("first.0", False), *((name, True) for name in (*NEEDS, *QUICK))])
         audit_ledger(ledger, mission_id)
         lost += len(fleet.events(mission_id, "task-lost"))
         batched += sum("batch" in event for event in fleet.events(mission_id, "task-claimed"))
         cut += sum("cut" in event for event in fleet.events(mission_id, "task-released"))
     assert len(chaos.missions) > AT_ONCE and batched
     print(f"\nseed {SEED}: {dict(Counter(dealt))} in {time.monotonic() - began:.0f} s")
-    tasks = len(chaos.missions) * len(NEEDS | QUICK)
+    tasks = len(chaos.missions) * (len(NEEDS) + len(QUICK) + 1)
     print(f"{len(chaos.missions)} missions verified, {tasks} tasks, {lost} attempts lost")
     print(f"{batched} claims were in batches, and {cut} of those were cut off or handed back")

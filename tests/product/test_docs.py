@@ -83,6 +83,13 @@ def test_the_models_and_intents_pages_examples_are_valid(project):
         project.cli("validate", project.file(text, {"notes.txt": ""}))
 
 
+def test_the_pipelines_pages_examples_run(memory):
+    shutil.copytree(ROOT / "examples/weather/data", memory.folder / "data")
+    yearly, grouped = blocks("docs/pipelines.md", "yaml")[:2]
+    assert memory.output(memory.run(yearly, params={"year": 2015}).id, "days-2015.txt") == "365\n"
+    assert memory.output(memory.run(grouped).id, "days.txt") == "2012 366\n2013 365\n2014 365\n2015 365\n"
+
+
 def test_a_new_kind_is_one_file_and_one_line(isolated, tmp_path):
     """The contributing page's steps are followed in a copy of the source, which the real command then runs."""
     copy = tmp_path / "copy"

@@ -10,7 +10,9 @@ class HistoryChecker:
 
     def __init__(self):
         self.plan, self.done, self.closing = {}, set(), []
-        self.passed, self.started, self.live, self.approved = set(), set(), set(), set()
+        self.passed, self.started, self.approved = set(), set(), set()
+        # The task of each live token, and the members of each group that has them.
+        self.live, self.members = {}, {}
         self.consulting = self.previous = None
 
     def observe(self, event):
@@ -20,11 +22,12 @@ class HistoryChecker:
                     self.closing = [REVIEW] if repository.apply == "patch" else [REVIEW, APPLY]
             case e.PlanCommitted():
                 self._commit(event)
-            case e.TasksAdded():
-                self.plan |= {name: planned.task for name, planned in event.tasks}
-                for name in event.needed_by:
-                    needs = [*self.plan[name].needs, *dict(event.tasks)]
-                    self.plan[name] = self.plan[name].model_copy(update={"needs": needs})
+            case e.GroupExpanded():
+                self._expand(event.task, event.items)
+            case e.GroupJoined():
+                self._require_few_failures(event.task)
+                self.live[event.token] = event.task
+                self.started.add(event.token)
             case e.ConsultationRequested():
                 self.consulting = event.token
             case e.Consulted():
@@ -40,19 +43,26 @@ class HistoryChecker:
                 self._start(event)
             case e.TaskVerified() | e.TaskLost() | e.TaskReleased() | e.TaskAsked():
                 assert event.token in self.live
-                self.live.remove(event.token)
+                del self.live[event.token]
                 if isinstance(event, e.TaskVerified) and event.passed:
                     self._pass(event)
             case e.TaskKept():
                 assert (event.task, event.token) in self.passed and self.needs(event.task) <= self.done
-                self.done.add(event.task)
+                if event.task in self.members:
+                    self._require_few_failures(event.task)
+                self._finish(event.task)
             case e.Evaluated() if event.evaluation.outcome == "verified":
-                assert self.done == {*self.plan, *self.closing}
+                assert {name for name in self.done if "." not in name} == {*self.planned, *self.closing}
                 assert not any(item.result in ("failed", "error") for item in event.evaluation.evidence)
         self.previous = event
 
+    @property
+    def planned(self):
+        """The plan without its members. Only their ids have a dot."""
+        return {name: task for name, task in self.plan.items() if "." not in name}
+
     def needs(self, name):
-        return set(self.plan) if name == REVIEW else {REVIEW} if name == APPLY else set(self.plan[name].needs)
+        return set(self.planned) if name == REVIEW else {REVIEW} if name == APPLY else set(self.plan[name].needs)
 
     def reopen(self, names):
         """Take done tasks back. Only a failed review does that, to tasks that edit and to all that follow them."""
@@ -64,16 +74,40 @@ class HistoryChecker:
     def _commit(self, event):
         plan = {name: planned.task for name, planned in event.tasks}
         gated = {name for name, task in plan.items() if task.approval}
-        ungated = [name for name, task in self.plan.items() if task.approval and name not in gated]
+        ungated = [name for name, task in self.planned.items() if task.approval and name not in gated]
         assert event.author == "person" or not ungated or isinstance(self.previous, e.PlanApproved)
-        self.plan, self.done, self.live, self.approved, self.consulting = plan, set(), set(), set(), None
+        self.plan, self.done, self.live, self.approved, self.consulting = plan, set(), {}, set(), None
+        self.members = {}
+
+    def _expand(self, group, items):
+        task, source = self.plan[group], self.plan[group].each.of
+        assert group not in self.members and self.needs(group) - {source} <= self.done
+        items = [name.partition(".")[2] for name in self.members[source]] if source else items or task.each.items
+        self.members[group] = [f"{group}.{item}" for item in items]
+        for name, item in zip(self.members[group], items, strict=True):
+            needs = [f"{need}.{item}" if need == source else need for need in task.needs]
+            self.plan[name] = task.model_copy(update={"needs": needs})
+
+    def _require_few_failures(self, group):
+        members, tolerate = self.members[group], self.plan[group].tolerate
+        failed = [name for name in members if name not in self.done and self.needs(name) <= self.done]
+        assert len(failed) <= (len(members) // 2 if tolerate == "50%" else tolerate or 0) and not self.plan[group].keep
+        assert self.needs(group) <= self.done and not {*members} & {*self.live.values()}
+
+    def _finish(self, name):
+        self.done.add(name)
+        if (group := name.partition(".")[0]) != name and self.plan[group].keep:
+            assert group not in self.done
+            self.done.add(group)
+            self.live = {token: task for token, task in self.live.items() if task not in self.members[group]}
 
     def _claim(self, event):
         assert self.needs(event.task) <= self.done and event.task not in self.done and not self.consulting
         assert event.batch is None or event.authority in ("observe", "analyze", "propose")
         gated = event.authority == "modify" or (event.task in self.plan and self.plan[event.task].approval)
         assert not gated or event.task in self.approved
-        self.live.add(event.token)
+        assert event.task.partition(".")[0] not in self.done and event.task not in self.members
+        self.live[event.token] = event.task
 
     def _start(self, event):
         assert self.needs(event.task) <= self.done
@@ -84,7 +118,7 @@ class HistoryChecker:
 
     def _pass(self, event):
         assert event.token in self.started and event.task not in self.done
-        assert event.task != "last" or sum(item.result == "passed" for item in event.evidence) >= 2
+        assert not event.task.startswith("last") or sum(item.result == "passed" for item in event.evidence) >= 2
         assert not any(item.result in ("failed", "error") for item in event.evidence)
         self.passed.add((event.task, event.token))
-        self.done.add(event.task)
+        self._finish(event.task)

@@ -4,6 +4,7 @@ import secrets
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+from mission import artifacts
 from mission.domain.rows import LIVE, MissionRow
 from mission.domain.values import canonical
 from mission.rules.replay import compare, replay
@@ -24,7 +25,9 @@ class MemoryMission:
     Its clock moves by TICK with each transaction, and otherwise only by `pass_time`.
     """
 
-    def __init__(self, mission_id=None, now=None):
+    def __init__(self, mission_id=None, now=None, store=None):
+        """`store` maps hashes to the bytes that a group may read its items from."""
+        self.store = store
         self.row = MissionRow(id=mission_id or secrets.token_hex(8))
         self.id, self.now, self.history = self.row.id, now or datetime.now(UTC), []
         self._request, self._steps, self._tasks, self._attempts = None, {}, {}, {}
@@ -44,7 +47,7 @@ class MemoryMission:
         self.row, self._request = state.mission, self._request or state.request
         self._tasks |= state.task_rows
         self._attempts |= state.attempt_rows
-        for name in (*state.new_steps, *state.changed_steps):
+        for name in state.new_steps:
             self._steps.setdefault(self.row.revision, {})[name] = state.step_rows[name]
         self.history += state.entries
 
@@ -74,6 +77,15 @@ class MemoryMission:
 
     def tasks(self, names):
         return _copies(self._tasks, names)
+
+    def members(self, group):
+        return self.tasks([name for name, task in self._tasks.items() if task.member_of == group])
+
+    def read_artifact(self, blob):
+        return b"".join(artifacts.checked(blob.sha256, blob.size, [self.store.get(blob.sha256, b"")]))
+
+    def expect_long_work(self):
+        pass
 
     def attempts(self, tokens):
         return _copies(self._attempts, tokens)

@@ -24,7 +24,7 @@ class MemoryClient:
         self.roles = InlineRoles(home, self.store)
 
     def submit(self, source, params=None):
-        mission = MemoryMission()
+        mission = MemoryMission(store=self.store)
         with submission.Intake(self.home).read(source, params) as given, mission.change() as state:
             self.store.put(given.paths(given.request.blobs))
             operator_commands.create(state, given.request, given.plan, None, OPERATOR)

@@ -43,3 +43,13 @@ def unplanned(**top):
 def first_failure(status, task="work"):
     """The label, result and output of the first evidence against a task."""
     return next((item.label, item.result, item.output) for item in status.tasks[task].evidence if item.against)
+
+
+def fan_out(each, run='echo "$MISSION_ITEM" > "out/$MISSION_ITEM"', wanted=({"run": "ls out"},), top=None, **task):
+    """A mission of one group, `work`, whose members fill the folder that is its one deliverable, `result`."""
+    return {
+        "objective": "a test",
+        "deliverables": {"result": {"file": "out/", "checks": list(wanted)}},
+        "tasks": {"work": {"each": each, "run": run, "outputs": ["out/{{ item }}"], **task}},
+        **(top or {}),
+    }

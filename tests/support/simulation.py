@@ -8,6 +8,7 @@ import hashlib
 import random
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import chain
 from operator import attrgetter, itemgetter
 
 from mission import Refused
@@ -21,7 +22,7 @@ from mission.domain.rows import LIVE, MissionRow
 from mission.rules import budget, job_builder
 from mission.rules.lifecycle import attempt_commands, operator_commands, scheduler_commands
 from mission.rules.lifecycle.effects import apply
-from mission.rules.lifecycle.journal import record, settle
+from mission.rules.lifecycle.journal import settle
 from mission.rules.replay import compare
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
@@ -30,6 +31,7 @@ from tests.support.history_checker import APPLY, REVIEW, HistoryChecker
 LEASE_SECONDS = 30
 POOL = Contract(pool="pool", adapters={})
 BLOBS = {text: Blob(sha256=hashlib.sha256(text.encode()).hexdigest(), size=1) for text in "ab"}
+STORE = {blob.sha256: text.encode() for text, blob in BLOBS.items()}
 BASE = BaseCommit(commit="0" * 40, pack=BLOBS["a"], location="/repository", author=("A", "a@localhost"))
 USAGE = Usage(provider="scripted", tokens=100)
 OUTAGE = Outage(reason="down")
@@ -42,6 +44,7 @@ class Simulation:
 
     def __init__(self, mission, seed, flavor):
         self.mission, self.random, self.flavor = mission, random.Random(seed), flavor
+        mission.store = STORE
         self.seen, self.checker, self.final = set(), HistoryChecker(), None
         self.replayed = State(MissionRow(id=mission.id), mission.now, RULE_SETS)
         # Nothing leaves these, so any message may come late or again, and any may never come.
@@ -61,7 +64,6 @@ class Simulation:
             self.the_workers_die: 2,
             self.the_operator_responds: 8,
             self.the_plan_changes: 3,
-            self.the_graph_grows: 3,
             self.cancel: 0.3,
         }
         # Each run has its own mix, as some faults show only where one thing happens often or another never does.
@@ -110,7 +112,18 @@ class Simulation:
             "approval": self.chance(0.05),
             "checks": [{"review": "Is it good?"}] if self.flavor == "models" and self.chance(0.3) else [],
         }
-        return PlannedTask(task=Task(outputs=[name], needs=needs, **work | chosen | keys))
+        return PlannedTask(task=Task(needs=needs, **{"outputs": [name]} | work | chosen | keys))
+
+    def group_keys(self, name, plan, needs):
+        """Choose how a task is a group. An output holds `a` or `b`, which is then the one item."""
+        if name == "last" or self.chance(0.2):
+            return {"each": ["a", "b"], "keep": "first"}
+        sources = [{"of": other} for other, planned in plan.items() if planned.task.each and not planned.task.keep]
+        files = [{"from": need} for need in needs if not (plan[need].task.each or self.flavor == "repository")]
+        each = self.random.choice([["a", "b"], ["a", "b", "c"], *sources * 4, *files * 2])
+        # With the last of these, a worker's item `a` would take the path of the task `a`.
+        output = self.random.choice([f"{name}-{{{{ item }}}}"] * 4 + ["{{ item }}"] * (each in files))
+        return {"each": each, "outputs": [output], "tolerate": self.random.choice([None, 1, 1, "50%"])}
 
     def new_plan(self):
         plan = {}
@@ -118,7 +131,10 @@ class Simulation:
             keys = {}
             if self.flavor == "repository" and (name == "last" or self.chance(0.5)):
                 keys = {"edits": ["src/"], "delivers": ["result"] if name == "last" else []}
-            plan[name] = self.new_task(name, self.some(list(plan)[:2] if self.flavor == "batches" else plan), **keys)
+            needs = self.some(list(plan)[:2] if self.flavor == "batches" else plan)
+            if self.chance(0.6 if self.flavor == "groups" and name != "last" else 0.1):
+                keys |= self.group_keys(name, plan, needs)
+            plan[name] = self.new_task(name, needs, **keys)
         return plan
 
     # Transactions, and the invariants that hold after each
@@ -173,7 +189,9 @@ class Simulation:
 
         done = self.checker.done
         assert {task.id for task in planned if task.status == "done"} == done
-        assert mission.unfinished == len(planned) - len(done)
+        ended = [task for task in planned if task.member_of and (task.status in ("failed", "cancelled") or task.cause)]
+        assert mission.unfinished == len(planned) - len(done) - len(ended)
+        assert {task.id for task in planned if task.member_of} == {*chain(*self.checker.members.values())}
         assert mission.status != "completed" or not mission.unfinished
         # A running mission always has something that can move.
         moving = mission.token or mission.consulting or any(task.status in ("ready", "claimed") for task in planned)
@@ -189,7 +207,7 @@ class Simulation:
     def note(self, event):
         """Send the message that an event leads to, and note what the run has come across."""
         self.seen.add(event.type)
-        if isinstance(event, e.TaskClaimed | e.EvaluationRequested | e.ConsultationRequested):
+        if isinstance(event, e.TaskClaimed | e.GroupJoined | e.EvaluationRequested | e.ConsultationRequested):
             self.tokens.append(event.token)
         match event:
             case e.TaskClaimed(batch=batch):
@@ -204,8 +222,8 @@ class Simulation:
                 self.seen.add("passed in a batch")
             case e.TaskVerified(passed=True) if event.task in (REVIEW, APPLY):
                 self.seen.add(f"{event.task} passed")
-            case e.TaskVerified(passed=True) if event.task.startswith("added"):
-                self.seen.add("an added task passed")
+            case e.TaskVerified(passed=True) if event.task in self.checker.members:
+                self.seen.add("a group passed")
             case e.TaskVerified() if any(item.kind == "statement" and item.against for item in event.evidence):
                 self.seen.add("a review's veto")
             case e.Consulted():
@@ -215,9 +233,14 @@ class Simulation:
                 self.seen.add(f"outage of {'review' if attempt.task and attempt.status in LIVE else attempt.kind}")
             case e.PlanCommitted():
                 self.seen.add(f"{'a first plan' if event.revision == 1 else 'a replan'} by {event.author}")
-            case e.TasksAdded():
+            case e.GroupExpanded():
                 self.seen.add("growth beside live work" if self.replayed.live_attempts() else "growth at rest")
-                self.seen.add("growth that is waited for" if event.needed_by else "growth that is not waited for")
+                self.seen.add("items from an output" if event.source else "items from the plan")
+            case e.TaskKept() if "." in event.task:
+                self.seen.add("a member kept")
+        for tally in self.replayed.mission.groups.values():
+            self.seen.update(f"a member {word}" for word in ("done", "tolerated", "skipped") if getattr(tally, word))
+            self.seen.update(["a race won"] if tally.keeps_first and tally.done and tally.stopped else [])
 
     # The scheduler
 
@@ -342,25 +365,6 @@ class Simulation:
         usage = USAGE if result in ("answered", "refused") else None
         event = e.Consulted(token=job.token, result=result, order=order, usage=usage, verifier="verifier")
         attempt_commands.conclude(state, job.epoch, event, plan, policy_asks=self.chance(0.4))
-
-    def the_graph_grows(self):
-        with self.changing("verifier") as state:
-            mission, plan = state.mission, state.plan()
-            between_plans = mission.planning.proposal or mission.planning.pending_failure
-            closing = any(task.status != "pending" for task in state.tasks(mission.closing))
-            if not state.is_open or not mission.unfinished or between_plans or closing:
-                return
-            # The id may be that of a task which an earlier revision dropped.
-            name, tasks = next(f"added{n}" for n in range(99) if f"added{n}" not in plan), state.tasks(plan)
-            waiting = self.some(task.id for task in tasks if task.status == "pending")
-            needs = self.some(task.id for task in tasks if task.status in ("ready", "claimed", "done"))
-            needs = [need for need in needs if not (waiting and mission.closing)]
-            gated = any(each.task.approval or each.task.authority for each in plan.values())
-            added = [(name, self.new_task(name, needs, approval=gated))]
-            live = {each.token: each.model_copy() for each in state.live_attempts()}
-            record(state, e.TasksAdded(revision=mission.revision, tasks=added, needed_by=waiting, by="verifier"))
-            assert {each.token: each for each in state.live_attempts()} == live
-            settle(state)
 
     def one_round_runs(self, smoothly=False):
         """Deliver every message in order. If it goes smoothly, all the work is good too."""

@@ -54,6 +54,7 @@ class AttemptContext(BaseJobContext):
             "MISSION_ATTEMPT": str(job.attempt),
             "MISSION_FEEDBACK": f"{root}/feedback",
             "MISSION_BLOCKED": f"{root}/blocked",
+            "MISSION_FAILED": self.failures_path(folder, job.failures),
             # Without this, what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }

@@ -67,6 +67,7 @@ class VerifierContext(BaseJobContext):
     def run_command(self, command: str, stdin: bytes | None = None, capture_bytes: int = 0) -> CommandResult:
         (folder, deadline), stdout, stderr = self._folder_and_deadline, bytearray(), Log(self.worker.masked)
         options: dict[str, Any] = {"seconds": deadline - time.monotonic(), "variables": self.check_job.variables}
+        options["environment"] = {"MISSION_FAILED": self.failures_path(folder, self.job.failures)}
         if capture_bytes:
             options["stdout"] = lambda data: stdout.extend(data[: capture_bytes - len(stdout)])
             options["stderr"] = stderr.write

@@ -54,7 +54,8 @@ def list_(
 def _title(row: "MissionRow") -> str:
     from mission.domain.variables import describe
 
-    return "  ".join(filter(None, [one_line(row.objective, 60), one_line(describe(row.params), 60)]))
+    tolerated = f"{row.tolerated:,} tolerated" if row.tolerated else ""
+    return "  ".join(filter(None, [tolerated, one_line(row.objective, 60), one_line(describe(row.params), 60)]))
 
 
 def events(mission_id: Id, as_json: Json = False) -> None:
@@ -88,7 +89,7 @@ def logs(
     mission_id, task = service.read.choose_task(mission_id, task)
     for row, chunk in service.read.logs(mission_id, task, attempt, follow):
         if row.token != current:
-            say(f"--- {task}, attempt {row.number}, on {row.worker}")
+            say(f"--- {task}, attempt {row.number}, on {row.worker or 'what its members made'}")
             current = row.token
         if raw:
             sys.stdout.buffer.write(chunk or b"")
@@ -110,7 +111,7 @@ def logs(
 def result(
     mission_id: Id,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write, each file at its own path.")],
-    task: Annotated[str | None, typer.Option(metavar="ID", help="Write this task's outputs, verified or not.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="ID", help="Write this task's or group's outputs.")] = None,
     deliverable: Annotated[str | None, typer.Option(metavar="ID", help="Write only this one, if it passed.")] = None,
 ) -> None:
     """Write a verified mission's deliverables."""

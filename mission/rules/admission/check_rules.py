@@ -6,6 +6,7 @@ from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import Placement
 from mission.domain.mission_file import Check, Task
 from mission.domain.paths import escapes, only_file, within
+from mission.domain.templates import ITEM, could_give
 from mission.errors import Fault, Place
 from mission.rules.rule_set import Draft
 
@@ -67,6 +68,10 @@ def _check(check: Check, where: Placement, own: list[str], seen: list[str]) -> I
         yield Fault((*place, "file"), f"`file` does nothing on a `{kind.key}` check", "take it out")
     elif kind.reads_file and check.file.endswith("/"):
         yield Fault((*place, "file"), f"`{check.file}` is a folder", "name one file in it")
-    elif not any(within(check.file, path) for path in seen):
+    elif where.task and where.task.each and "tasks" in place[:1] and ITEM.search(check.file):
+        return
+    elif not any(
+        within(check.file, path) or (where.rules_version > 1 and could_give(path, check.file)) for path in seen
+    ):
         remedy = f"it sees only {', '.join(f'`{path}`' for path in seen[:8]) or 'an empty folder'}"
         yield Fault((*place, "file"), f"`{check.file}` is not in this check's folder", remedy)

@@ -68,7 +68,7 @@ def _too_much(place: Place, given: Mapping[str, str]) -> Iterator[Fault]:
 def urls(draft: Draft) -> Iterator[Fault]:
     """A URL whose placeholders are not replaced is a URL as it stands."""
     owners: list[tuple[Place, list[str]]] = [(("deliverables",), draft.specification.urls)]
-    owners += [(("tasks", name), task.urls) for name, task in draft.tasks.items()]
+    owners += [(("tasks", name), task.urls) for name, task in draft.tasks.items() if not task.each]
     for place, url in ((place, url) for place, own in owners for url in own if "{{" in url):
         try:
             check_url(url)
@@ -82,7 +82,9 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
     found: set[str] = set()
     for name, planned in plan.items():
         for index, path in enumerate(planned.task.inputs or ()):
-            if path in found or select(request.inputs, path):
+            if path in found or (planned.task.each and templates.ITEM.search(path)):
+                continue
+            if select(request.inputs, path):
                 found.add(path)
             else:
                 remedy = suggestion(path, request.inputs, "add it to the `inputs` at the top, or to its `files`")
@@ -92,7 +94,7 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
 def no_later_keys(draft: Draft) -> Iterator[Fault]:
     """Under the first version of the rules, a plan uses none of the keys that it has no rule for."""
     for name, task in draft.tasks.items() if draft.rules_version == 1 else ():
-        for key in VIEW_KEYS:
+        for key in (*VIEW_KEYS, "each", "tolerate", "keep"):
             if getattr(task, key) not in (None, {}):
                 problem = f"this mission was created by a release that had no `{key}`"
                 yield Fault(("tasks", name, key), problem, "submit the file as a new mission")

@@ -1,12 +1,13 @@
 """Admission rules for a plan's tasks, the graph that they form, and the files that they name."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
-from mission.domain.mission_file import READ_ONLY_INTENTS, Task
+from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Task
 from mission.domain.paths import escapes, only_file, with_parents, without_slash
 from mission.domain.plans import Request
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, TASK_KINDS
+from mission.domain.templates import ITEM
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, NAME_REMEDY, canonical, rank
 from mission.errors import Fault, Place
@@ -80,7 +81,7 @@ def _kind(place: Place, task: Task, rules_version: int) -> Iterator[Fault]:
 
 def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
     specification, tasks, place = draft.specification, draft.tasks, ("tasks", name)
-    plugin = task.adapter if task.kind.requires == "plugin" else None
+    plugin = task.kind.requires == "plugin"
     if not (task.outputs or task.delivers or task.edits or any(check.kind.counts for check in task.checks)):
         yield Fault(place, f"`{name}` can't be verified", "give it `outputs`, `checks` or `delivers`")
     if not plugin and task.authority and rank(task.authority) < rank(least := task.least_authority):
@@ -95,14 +96,20 @@ def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
         if need not in tasks:
             remedy = suggestion(need, tasks, "`needs` takes the ids of tasks")
             yield Fault((*place, "needs", index), f"there is no task `{need}`", remedy)
+    yield from demands(place, task)
+    yield from escaping((*place, "files"), task.files)
+    yield from escaping((*place, "outputs"), task.outputs)
+
+
+def demands(place: Place, task: Task) -> Iterator[Fault]:
+    """What a task asks of a pool can be stored and matched."""
+    plugin = task.adapter if task.kind.requires == "plugin" else None
     for index, capability in enumerate(task.requires):
-        if not NAME.fullmatch(capability):
+        if not NAME.fullmatch(ITEM.sub("0", capability) if task.each else capability):
             yield Fault((*place, "requires", index), f"`{capability}` can't be a capability", NAME_REMEDY)
     if (plugin or task.requires) and len(canonical([plugin, task.requires])) > LONGEST_DEMAND:
         problem = f"`uses` and `requires` come to over {LONGEST_DEMAND} characters"
         yield Fault(place, problem, "use fewer or shorter names")
-    yield from escaping((*place, "files"), task.files)
-    yield from escaping((*place, "outputs"), task.outputs)
 
 
 class PathOwners:
@@ -128,7 +135,10 @@ class PathOwners:
 
 def producers(draft: Draft) -> Iterator[Fault]:
     """Each path has one producer, and no task is given a fixture."""
-    specification, tasks = draft.specification, draft.tasks
+    return overlaps(draft.specification, draft.tasks)
+
+
+def overlaps(specification: Specification, tasks: Mapping[str, Task]) -> Iterator[Fault]:
     owners = PathOwners(specification.inputs, specification.fixtures)
     sealed = {without_slash(path) for path in specification.fixtures}
     for name, task in tasks.items():
@@ -144,7 +154,7 @@ def producers(draft: Draft) -> Iterator[Fault]:
                 yield Fault(place, "the whole folder can't be an output", "name a file, or a folder such as `out/`")
             elif owner := owners.clash(path):
                 yield Fault(place, f"`{path}` overlaps {owner}", "one path has one producer, so write it elsewhere")
-            else:
+            elif not (task.each and ITEM.search(path)):
                 owners.add(path, f"the output `{path}` of `{name}`")
 
 

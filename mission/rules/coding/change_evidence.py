@@ -2,6 +2,7 @@
 
 from mission.domain.jobs import Patches
 from mission.domain.rows import AttemptRow, TaskRow
+from mission.rules import groups
 from mission.rules.coding.change_questions import SETUP
 from mission.rules.state import State
 
@@ -15,13 +16,13 @@ def approved_setups(state: State, attempt: AttemptRow) -> list[Patches]:
     repository = state.request.specification.repository
     if not (repository and repository.again_if and attempt.task):
         return []
-    upstream = state.tasks([patch.task for patch in state.step(attempt.task).patches])
+    upstream = state.tasks([patch.task for patch in groups.step(state, attempt.task).patches])
     found = []
     for each in [attempt, *_passed_attempts(state, upstream)]:
         answers = (item for item in each.evidence if (item.key, item.kind) == (SETUP.key, "confirmation"))
         if each.task and each.report and any(item.result == "passed" for item in answers):
             files = each.consumed | each.report.outputs
-            found.append({patch: files[patch.path] for patch in state.step(each.task).final_patches})
+            found.append({patch: files[patch.path] for patch in groups.step(state, each.task).final_patches})
     return found
 
 
@@ -39,5 +40,5 @@ def edits_by_a_person(state: State, attempt: AttemptRow) -> list[str]:
     """List the `edits` of the tasks whose patches an attempt is judged with, unless a model chose them."""
     if not (attempt.task and state.request.base and state.mission.planning.author == "person"):
         return []
-    editors = state.steps([attempt.task, *(patch.task for patch in state.step(attempt.task).patches)])
+    editors = state.steps([attempt.task, *(patch.task for patch in groups.step(state, attempt.task).patches)])
     return [glob for step in editors for glob in step.task.edits]

@@ -106,6 +106,17 @@ def add_closing_steps(mission_id: str, request: Request, planned: dict[str, Step
     return steps
 
 
+def prove_competitors(mission_id: str, request: Request, steps: dict[str, Step]) -> dict[str, Step]:
+    """Where members compete for the whole change, one has to meet `prove` to win, as it would at the review."""
+    wanted = set(request.specification.unconfirmed_changes)
+    whole = (step for step in steps.values() if wanted and step.task.keep and step.patch and step.complete)
+    return steps | {
+        step.id: step.model_copy(update={"required": [*(step.required or []), EFFECT]})
+        for step in whole
+        if wanted.issubset(step.deliverables)
+    }
+
+
 def _with_patches(specification: Specification, steps: dict[str, Step]) -> tuple[dict[str, Step], list[Patch]]:
     """Give each step its own patch and those upstream. Also return every patch, in an order in which they apply."""
     editors = {name for name, step in steps.items() if step.task.edits}

@@ -111,6 +111,13 @@ def of_files(request: Request, plan: Plan) -> Iterator[Fault]:
                 yield Fault(("tasks", name, "edits"), problem, remedy)
 
 
+def of_members(request: Request, plan: Plan) -> Iterator[Fault]:
+    """No item gives an output a patch's name."""
+    for name, planned in plan.items() if request.base else ():
+        for path in filter(change.is_reserved, planned.task.outputs):
+            yield Fault(("tasks", name, "outputs"), f"`{path}` is kept for patches", "choose another name")
+
+
 def widened_edits(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
     """A task edits no more than it could before. A new task edits no more than some old one could."""
     anyones = {glob for planned in old.values() for glob in planned.task.edits}

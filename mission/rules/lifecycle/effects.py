@@ -1,6 +1,7 @@
 """What each event does to the rows."""
 
 from datetime import timedelta
+from itertools import chain
 
 from mission.domain import events as e
 from mission.domain.mission_file import Budget
@@ -8,8 +9,8 @@ from mission.domain.network import endpoints
 from mission.domain.plans import Planning
 from mission.domain.records import Blocker, Evaluation, Result
 from mission.domain.rows import AttemptKind, AttemptRow
-from mission.domain.values import digest, rank
-from mission.rules import batching, budget
+from mission.domain.values import digest
+from mission.rules import batching, budget, groups
 from mission.rules.lifecycle import growth, planning, transitions
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, required_checks, visibility
@@ -35,8 +36,13 @@ def apply(state: State, event: e.Event) -> None:
             _created(state, event)
         case e.PlanCommitted():
             _plan_committed(state, event)
-        case e.TasksAdded():
-            growth.grow(state, event)
+        case e.GroupExpanded():
+            growth.expand(state, event)
+        case e.GroupRefused():
+            transitions.update_tally(state, event.task, problem=event.problem)
+            transitions.fail(state, state.task(event.task), "items")
+        case e.GroupJoined():
+            growth.join(state, event)
         case e.PlanProposed():
             _plan_proposed(state, event)
         case e.PlanApproved():
@@ -161,9 +167,8 @@ def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     mission.revision, mission.status = event.revision, "running"
     mission.outcome = mission.ended_at = mission.evaluation = None
     mission.ready = mission.active = mission.waiting = mission.failed = mission.unfinished = mission.batch_size = 0
-    mission.ranked, mission.covers, mission.closing = False, {}, []
-    state.step_rows, state.new_steps, state.changed_steps, state.reusable = {}, [], set(), []
-    growth.add_steps(state, state.rules.compile(mission.id, state.request, dict(event.tasks)), set(event.redo))
+    state.step_rows, state.new_steps, state.reusable, state.due_groups = {}, [], [], []
+    growth.add_plan(state, state.rules.compile(mission.id, state.request, dict(event.tasks)), set(event.redo))
 
 
 def _plan_proposed(state: State, event: e.PlanProposed) -> None:
@@ -221,28 +226,31 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     assert attempt.report
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
-    batching.resize(state.mission, attempt.report.seconds, event.passed)
-    task.seconds = attempt.report.seconds
+    if not step.task.each:
+        batching.resize(state.mission, attempt.report.seconds, event.passed)
+        task.seconds = attempt.report.seconds
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
         task.failed_token = None
-        if step.task.delivers or rank(attempt.authority or "observe") >= rank("create"):
-            # What comes after it may depend on its effect, which no bytes show to be the same.
-            for dependent in state.tasks(step.dependents):
-                dependent.fingerprint = None
+        # A group's members all have the same authority.
+        doers = (
+            state.attempts([m.passed_token or "" for m in groups.passed(state, task.id)[:1]]) if step.task.each else []
+        )
+        transitions.forget_after_effect(state, task, (doers[0] if doers else attempt).authority)
         transitions.finish(state, task)
         return
     failure = digest([event.evidence, attempt.report.outputs])
     task.repeats = task.repeats + 1 if failure == task.last_failure else 1
     task.failures, task.last_failure, task.failed_token = task.failures + 1, failure, attempt.token
-    able = [each for each in state.tasks(step.repairers) if each.failures + 1 < state.step(each.id).task.max_attempts]
+    repairers = (groups.passed(state, n) if n in state.mission.groups else state.tasks([n]) for n in step.repairers)
+    able = [each for each in chain(*repairers) if each.failures + 1 < state.step(each.id).task.max_attempts]
     if _count_hidden_failures(state, attempt):
         transitions.fail(state, task, "hidden")
     elif state.rules.stops_at_broken_check and any(item.broken for item in event.evidence):
         transitions.fail(state, task, "broken")
     elif able and task.repeats < state.rules.most_repeats:
         transitions.send_back(state, attempt, able)
-    elif task.failures >= step.task.max_attempts:
+    elif step.task.each or task.failures >= step.task.max_attempts:
         transitions.fail(state, task, "attempts")
     elif task.repeats >= state.rules.most_repeats:
         transitions.fail(state, task, "repeats")

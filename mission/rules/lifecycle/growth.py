@@ -1,31 +1,49 @@
-"""Adds steps to a mission's graph: all of them for a new revision, or some more while it runs."""
+"""Adds steps to a mission's graph: a revision's when it is committed, and a group's members while it runs."""
 
 from collections.abc import Collection
 
-from mission.domain.events import TasksAdded
-from mission.domain.plans import PlannedTask, Step
-from mission.domain.records import Demand
-from mission.domain.rows import TaskRow
-from mission.domain.values import canonical, share_empty_values
-from mission.rules import batching
-from mission.rules.lifecycle import transitions
+from mission.domain.events import GroupExpanded, GroupJoined
+from mission.domain.groups import Tally, allowed_failures
+from mission.domain.network import endpoints
+from mission.domain.plans import Step
+from mission.domain.records import EMPTY, Demand, Report
+from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.values import share_empty_values
+from mission.rules import batching, groups
+from mission.rules.lifecycle import expansion, planning, transitions
 from mission.rules.state import State
-from mission.rules.verification import required_checks
+from mission.rules.verification import required_checks, visibility
 
 # What a task keeps of an earlier revision.
 CARRIED = ("pool", "attempts", "failed_token", "notes", "in_doubt", "passed_token", "fingerprint", "outputs")
+# Members come after every planned task.
+FIRST_MEMBER_POSITION = 1_000_000
+# Every transaction reads the hosts that a person has named, so a long list of URLs names none.
+MOST_HOSTS = 100
 
 
-def add_steps(state: State, steps: dict[str, Step], redo: Collection[str] = (), first_position: int = 0) -> None:
+def add_plan(state: State, steps: dict[str, Step], redo: Collection[str]) -> None:
+    """Start a revision's graph. The rows of earlier revisions have been loaded."""
+    mission = state.mission
+    mission.ranked = any(step.task.priority for step in steps.values())
+    mission.covers = {name: step.id for step in steps.values() for name in step.deliverables}
+    mission.closing = [step.id for step in steps.values() if step.closing]
+    mission.groups = {step.id: Tally(keeps_first=bool(step.task.keep)) for step in steps.values() if step.task.each}
+    sealed = (check.kind.sealed_file for step in steps.values() for check in step.task.checks)
+    mission.sealed = sorted({*mission.sealed, *filter(None, sealed)})
+    kept = {task.id for task in state.task_rows.values() if task.revision == mission.revision - 1} - {*redo}
+    for task in state.task_rows.values():
+        # A member has no row in a revision that ended before its group had items, and still carries over.
+        if task.id in redo or ((task.member_of or task.id) in steps and (task.member_of or task.id) not in kept):
+            task.fingerprint = None
+    _add_steps(state, steps, 0)
+
+
+def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> None:
     """Give each step a task row in the current revision, and make ready those that wait for nothing."""
     mission, specification = state.mission, state.request.specification
     state.step_rows |= steps
     state.new_steps += steps
-    mission.ranked |= any(step.task.priority for step in steps.values())
-    mission.covers = mission.covers | {name: step.id for step in steps.values() for name in step.deliverables}
-    mission.closing = [*mission.closing, *(step.id for step in steps.values() if step.closing)]
-    sealed = (check.kind.sealed_file for step in steps.values() for check in step.task.checks)
-    mission.sealed = sorted({*mission.sealed, *filter(None, sealed)})
     # Most of a plan's tasks have the same demand, and can share one object.
     demands: dict[Demand, Demand] = {}
     for position, step in enumerate(steps.values(), first_position):
@@ -41,6 +59,7 @@ def add_steps(state: State, steps: dict[str, Step], redo: Collection[str] = (), 
         task = state.task_rows[step.id] = TaskRow(
             id=step.id,
             revision=mission.revision,
+            member_of=step.member.group if step.member else None,
             position=position,
             unmet=sum(name in steps or state.task(name).status != "done" for name in step.after),
             priority=step.task.priority,
@@ -48,30 +67,57 @@ def add_steps(state: State, steps: dict[str, Step], redo: Collection[str] = (), 
             batchable=batching.is_batchable(specification, step, demand),
             **({name: getattr(before, name) for name in CARRIED} if before else {}),
         )
-        if step.id in redo or (before and before.revision != mission.revision - 1):
-            task.fingerprint = None
         transitions.count(state, share_empty_values(task), +1)
-        if not task.unmet:
+        if step.task.each:
+            transitions.advance_group(state, task)
+        elif not task.unmet:
             transitions.make_ready(state, task)
 
 
-def grown_plan(state: State, event: TasksAdded) -> dict[str, PlannedTask]:
-    """Return the current plan with the event's tasks and needs added."""
-    plan, names = state.plan(), [name for name, _ in event.tasks]
-    for name in plan.keys() & event.needed_by:
-        task = plan[name].task.model_copy(update={"needs": [*plan[name].task.needs, *names]})
-        plan[name] = plan[name].model_copy(update={"task": task})
-    return plan | dict(event.tasks)
+def expand(state: State, event: GroupExpanded) -> None:
+    """Give a group its members. From now on it waits for those, too."""
+    mission, group, step = state.mission, state.task(event.task), state.step(event.task)
+    members = expansion.member_steps(state, event)
+    first_position = FIRST_MEMBER_POSITION + sum(tally.size or 0 for tally in mission.groups.values())
+    allowed = len(members) if step.task.keep else allowed_failures(step.task.tolerate, len(members))
+    transitions.update_tally(state, group.id, size=len(members), allowed=allowed)
+    group.unmet += len(members)
+    # This loads the rows of earlier revisions, and each member's needs.
+    state.tasks({*members, *(need for member in members.values() for need in member.after)})
+    _add_steps(state, members, first_position)
+    for member in members.values() if step.task.each and step.task.each.of else ():
+        lost = (need for need in state.tasks(member.task.needs) if need.status == "failed" or need.cause)
+        if twin := next(lost, None):
+            transitions.skip(state, state.task(member.id), twin.cause or twin.id)
+    if mission.planning.author == state.request.author == "person" and not step.items_from_a_task:
+        hosts = {*mission.planning.hosts, *endpoints(url for each in members.values() for url in each.task.urls)}
+        if len(hosts) <= MOST_HOSTS:
+            planning.update(state, hosts=sorted(hosts))
+    for task in state.tasks([group.id, *step.followers]):
+        transitions.advance_group(state, task)
 
 
-def grow(state: State, event: TasksAdded) -> None:
-    """Add tasks to the running revision, and update the steps whose needs or dependents that changes."""
-    steps = state.rules.compile(state.mission.id, state.request, grown_plan(state, event))
-    old = state.all_tasks()
-    added = {name: steps[name] for name, _ in event.tasks}
-    add_steps(state, added, redo=added, first_position=len(old))
-    for task in old:
-        if canonical(steps[task.id]) != canonical(state.step(task.id)):
-            state.step_rows[task.id] = steps[task.id]
-            state.changed_steps.add(task.id)
-            task.unmet = sum(need.status != "done" for need in state.tasks(steps[task.id].after))
+def join(state: State, event: GroupJoined) -> None:
+    """Hand what a group's members made to a verifier, as the report of an attempt that no worker has a part in."""
+    group, step = state.task(event.task), state.step(event.task)
+    failed = [member.id for member in state.members(group.id) if member.status == "failed"]
+    outputs = groups.outputs(state, group.id)
+    folders = (state.request.specification.deliverables[name].file or "" for name in step.deliverables)
+    # The verdict then says whether the deliverable may be empty.
+    outputs |= {folder: EMPTY for folder in folders if folder.endswith("/") and not outputs}
+    transitions.set_status(state, group, "claimed")
+    group.token, group.attempts, group.fingerprint = event.token, group.attempts + 1, None
+    state.attempt_rows[event.token] = AttemptRow(
+        token=event.token,
+        kind="work",
+        task=group.id,
+        revision=group.revision,
+        number=group.attempts,
+        status="reported",
+        claimed_at=state.now,
+        started_at=state.now,
+        sent_at=state.now,
+        consumed=visibility.consumed(state, step),
+        fingerprint=visibility.fingerprint(state, group.id),
+        report=Report(outputs=outputs, tolerated=failed),
+    )

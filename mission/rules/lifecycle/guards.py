@@ -4,14 +4,13 @@ A guard holds the invariants itself. It takes policy, which a later release may 
 """
 
 from mission.domain import events as e
-from mission.domain.network import endpoints
 from mission.domain.records import Blocker, Evaluation, Evidence, Missing
 from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, canonical, rank
 from mission.errors import Refused, Unknown
 from mission.rules import batching
-from mission.rules.lifecycle import growth, planning
+from mission.rules.lifecycle import expansion, planning
 from mission.rules.rule_set import Plan, RuleSet
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, verdict, visibility
@@ -44,7 +43,7 @@ def waiting_plan(state: State) -> Blocker:
 
 def weakening_reasons(state: State, plan: Plan, also: RuleSet | None = None) -> list[str]:
     """List why a plan from a model or an MCP client has to wait for the operator, by its mission's rules and `also`."""
-    old, in_doubt = state.plan(), {task.id for task in state.all_tasks() if task.in_doubt}
+    old, in_doubt = state.plan(), {task.member_of or task.id for task in state.all_tasks() if task.in_doubt}
     rules = dict.fromkeys([*state.rules.weakening, *(also.weakening if also else ())])
     return [reason for rule in rules for reason in rule(old, plan, in_doubt)]
 
@@ -120,8 +119,13 @@ def guard(state: State, event: e.Event) -> None:
             _attempt(state, event.token, event.task, "reported")
         case e.PlanCommitted():
             _plan_committed(state, event)
-        case e.TasksAdded():
-            _tasks_added(state, event)
+        case e.GroupExpanded() | e.GroupRefused():
+            require(expansion.is_due(state, event.task), f"`{event.task}` is not a group whose items are due")
+            if isinstance(event, e.GroupExpanded):
+                _expanded(state, event)
+        case e.GroupJoined():
+            require(known_task(state, event.task, "ready").id in mission.groups, f"`{event.task}` is not a group")
+            require(event.token not in state.attempt_rows, "the attempt is not new")
         case e.TaskKept():
             task = known_task(state, event.task, "ready")
             same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(state, task.id)
@@ -167,42 +171,21 @@ def _plan_committed(state: State, event: e.PlanCommitted) -> None:
         approved = waiting.approved and waiting.proposal and canonical(waiting.proposal.tasks) == canonical(event.tasks)
         require(approved, "the plan weakens the last one, and the operator has not approved it")
     for name in event.redo:
-        if name not in plan:
+        if name not in plan and not any(task.member_of in plan for task in state.tasks([name])):
             raise Refused(f"there is no task `{name}`; {suggestion(name, plan, '`mission status` lists them')}")
 
 
-def _tasks_added(state: State, event: e.TasksAdded) -> None:
-    mission, names = state.mission, [name for name, _ in event.tasks]
-    require(state.is_open and event.revision == mission.revision, f"revision {event.revision} is not running")
-    require(mission.unfinished and not mission.planning.pending_failure, "the revision has no work left to add to")
-    require(not mission.planning.proposal, "a proposed plan waits for the operator")
-    require(names and len(set(names)) == len(names) and not state.tasks(names), "each added task needs a new id")
-    for name in event.needed_by:
-        known_task(state, name, "pending")
-    plan = growth.grown_plan(state, event)
-    state.rules.admit(state.request, plan)
-    # New tasks may come from a worker's output, so they are held to all that a model's plan is.
-    reasons = weakening_reasons(state, state.plan() | dict(event.tasks))
-    require(not reasons, "; ".join(reasons))
-    added, hosts = set(names), set(mission.planning.hosts)
-    fixtures = {blob.sha256 for blob in state.request.fixtures.values()}
-    for name, step in state.rules.compile(mission.id, state.request, plan).items():
-        if name in added:
-            unable = [need.id for need in state.tasks(step.after) if need.status == "failed" or need.cause]
-            require(not unable, f"`{name}` needs a task that has failed")
-            own = range(len(step.task.checks) if state.request.fixtures else 0)
-            require(set(own) <= set(step.blind), f"the checks of `{name}` would see the fixtures")
-            require(fixtures.isdisjoint(blob.sha256 for blob in step.files.values()), f"`{name}` would get a fixture")
-            # A retry commits the grown plan as its author's, and a person's hosts may be private ones.
-            named = endpoints(step.task.urls) <= hosts
-            require(named, f"`{name}` names a host that no person has")
-        elif state.task(name).status != "pending":
-            same = step.model_copy(update={"dependents": state.step(name).dependents})
-            require(canonical(same) == canonical(state.step(name)), f"it would change `{name}`, which is not pending")
+def _expanded(state: State, event: e.GroupExpanded) -> None:
+    each = state.step(event.task).task.each
+    assert each
+    is_read = event.source and event.source == expansion.item_file(state, event.task)
+    require(is_read if each.file else not (event.source or event.items), "its items are not from where the plan says")
+    expansion.member_steps(state, event)
 
 
 def _claimed(state: State, event: e.TaskClaimed) -> None:
     mission, task, step = state.mission, known_task(state, event.task, "ready"), state.step(event.task)
+    require(not step.task.each, f"`{task.id}` is a group, and only its members run")
     require(all(need.status == "done" for need in state.tasks(step.after)), f"a need of `{task.id}` is not done")
     require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
     require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")

@@ -2,7 +2,7 @@
 
 from mission.domain import events as e
 from mission.domain.values import digest
-from mission.rules.lifecycle import planning
+from mission.rules.lifecycle import expansion, planning
 from mission.rules.lifecycle.effects import apply
 from mission.rules.lifecycle.guards import guard
 from mission.rules.state import State
@@ -20,12 +20,9 @@ def record(state: State, event: e.Event) -> None:
 
 
 def settle(state: State) -> None:
-    """Record what follows from the last events by itself: carry-over, judging, and asking a model."""
-    while state.is_open and state.reusable:
-        names, state.reusable = state.reusable, []
-        for task, step in zip(state.tasks(names), state.steps(names), strict=True):
-            if task.passed_token and task.fingerprint == visibility.fingerprint(state, step.id):
-                record(state, e.TaskKept(task=task.id, token=task.passed_token))
+    """Record what follows from the last events by itself: carry-over, groups, judging, and asking a model."""
+    while state.is_open and (state.reusable or state.due_groups):
+        _carry_over(state) if state.reusable else _move_group(state, state.due_groups.pop(0))
     mission = state.mission
     if mission.outcome:
         return
@@ -35,6 +32,21 @@ def settle(state: State) -> None:
         record(state, e.EvaluationRequested(token=new_token(state)))
     if adviser := planning.adviser_due(state):
         record(state, e.ConsultationRequested(token=new_token(state), adviser=adviser))
+
+
+def _carry_over(state: State) -> None:
+    names, state.reusable = state.reusable, []
+    for task, step in zip(state.tasks(names), state.steps(names), strict=True):
+        # Another member of its group may have been kept in its place.
+        if task.status == "ready" and task.passed_token and task.fingerprint == visibility.fingerprint(state, step.id):
+            record(state, e.TaskKept(task=task.id, token=task.passed_token))
+
+
+def _move_group(state: State, name: str) -> None:
+    if expansion.is_due(state, name):
+        record(state, expansion.event_for(state, name))
+    elif state.task(name).status == "ready":
+        record(state, e.GroupJoined(task=name, token=new_token(state)))
 
 
 def new_token(state: State) -> str:

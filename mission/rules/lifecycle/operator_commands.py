@@ -25,7 +25,9 @@ def create(
     # A new mission has no rows to look for.
     state.loader = None
     record(state, e.Created(request=request, rules=max(state.rule_sets), key=key, usage=list(usage), by=by))
-    if plan is not None:
+    if plan is not None and request.author != "person" and weakening_reasons(state, plan):
+        propose(state, plan, 1, request.author, by, policy_asks=False)
+    elif plan is not None:
         record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
     settle(state)
 
@@ -126,6 +128,8 @@ def replan(
     def change(task: TaskRow) -> str:
         if task.status == "done":
             return "kept"
+        if task.id in mission.groups and task.id in done and canonical(before[task.id]) == canonical(plan[task.id]):
+            return "redone" if task.id in redo else "redone if its inputs change"
         if task.id not in plan:
             return "redone" if task.id in done else "to do"
         if task.id not in done:
@@ -140,7 +144,8 @@ def is_same_submission(created: e.Event, second: e.Event, request: Request, plan
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
     assert isinstance(created, e.Created)
     first = created.request.model_copy(update={"origin": request.origin, "base": request.base})
-    planned = dict(second.tasks) if isinstance(second, e.PlanCommitted) else None
+    holder = second.proposal if isinstance(second, e.PlanProposed) else second
+    planned = dict(holder.tasks) if isinstance(holder, e.PlanCommitted | Proposal) else None
     return canonical([first, planned]) == canonical([request, plan])
 
 
@@ -150,8 +155,15 @@ def cancel(state: State, by: str) -> None:
 
 
 def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:
-    record(state, e.Approved(task=task, digest=_digest_shown(waiting_on(state, task, "approval"), shown), by=by))
+    for name in [task] if shown else _waiting_members(state, task):
+        record(state, e.Approved(task=name, digest=_digest_shown(waiting_on(state, name, "approval"), shown), by=by))
     settle(state)
+
+
+def _waiting_members(state: State, task: str | None) -> Sequence[str | None]:
+    """Let a group's id stand for those of its members that wait for approval, if there are any."""
+    members = state.members(task) if task in state.mission.groups and task else []
+    return [each.id for each in members if each.blocker and each.blocker.missing == "approval"] or [task]
 
 
 def _digest_shown(waiting: Blocker, shown: str | None) -> str:
@@ -161,7 +173,8 @@ def _digest_shown(waiting: Blocker, shown: str | None) -> str:
 
 
 def reject(state: State, task: str | None, by: str, reason: str = "") -> None:
-    record(state, e.Rejected(task=task, reason=reason, by=by))
+    for name in _waiting_members(state, task):
+        record(state, e.Rejected(task=name, reason=reason, by=by))
     settle(state)
 
 

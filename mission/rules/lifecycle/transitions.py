@@ -1,18 +1,31 @@
 """How a task changes state, and what that does to the tasks after it."""
 
+from collections import Counter
 from datetime import timedelta
 
 from mission.domain.records import Blocker, Outage
 from mission.domain.rows import AttemptRow, AttemptStatus, Stop, TaskRow, TaskStatus
-from mission.domain.values import has_side_effects
+from mission.domain.values import Level, has_side_effects, rank
 from mission.rules import budget, graph
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
+
+# The field of its group's tally that counts a member which has ended.
+MEMBER_ENDINGS = {"done": "done", "failed": "failed", "blocked": "skipped", "cancelled": "stopped"}
+
+
+def update_tally(state: State, group: str, **changes: object) -> None:
+    tallies = state.mission.groups
+    state.mission.groups = tallies | {group: tallies[group].model_copy(update=changes)}
 
 
 def count(state: State, task: TaskRow, sign: int) -> None:
     """Add a task to the mission's counts, or with -1 take it out."""
     mission = state.mission
+    if task.member_of and not task.blocker and (ending := MEMBER_ENDINGS.get(task.status)):
+        # Its group answers for it from now on.
+        update_tally(state, task.member_of, **{ending: getattr(mission.groups[task.member_of], ending) + sign})
+        return
     if task.status != "done":
         mission.unfinished += sign
     if task.status == "ready":
@@ -46,14 +59,85 @@ def finish(state: State, task: TaskRow) -> None:
     set_status(state, task, "done")
     for dependent in state.tasks(state.step(task.id).dependents):
         dependent.unmet -= 1
-        if dependent.unmet == 0:
+        if dependent.id in state.mission.groups:
+            advance_group(state, dependent, task)
+        elif dependent.unmet == 0:
             make_ready(state, dependent)
+
+
+def advance_group(state: State, group: TaskRow, ended: TaskRow | None = None) -> None:
+    """Move a group on, after one of its members or needs has `ended`."""
+    tally = state.mission.groups[group.id]
+    if group.status != "pending":
+        return
+    if tally.size is None:
+        state.due_groups.append(group.id)
+    elif tally.keeps_first and ended and ended.status == "done":
+        _keep_first(state, group, ended)
+    elif tally.failed > tally.allowed or (tally.keeps_first and not group.unmet):
+        if tally.keeps_first and ended and ended.failures:
+            # A competitor had the deliverables' checks, so its evidence is the group's.
+            group.failed_token, group.failures = ended.failed_token, 1
+        fail(state, group, "members")
+    elif not group.unmet:
+        if tally.failed or tally.skipped:
+            # A lost worker can end the last member. If that let the group carry over, the scheduler would have to add
+            # the members of the groups after it, and its database role may write no step.
+            group.fingerprint = None
+        make_ready(state, group)
+        state.due_groups.append(group.id)
+
+
+def _keep_first(state: State, group: TaskRow, winner: TaskRow) -> None:
+    """Make a member's pass its group's, and stop the others."""
+    for member in state.members(group.id):
+        if member.token:
+            end_attempt(state, state.attempt(member.token), "fenced")
+        if member.status not in ("done", "failed"):
+            set_status(state, member, "cancelled")
+    if winner.passed_token != group.passed_token:
+        forget_after_effect(state, group, state.attempt(winner.passed_token or "").authority)
+    group.passed_token, group.outputs, group.attempts = winner.passed_token, winner.outputs, winner.attempts
+    group.unmet, group.failed_token = 0, None
+    finish(state, group)
+
+
+def forget_after_effect(state: State, task: TaskRow, authority: Level | None) -> None:
+    """Keep what follows a task that had an effect from carrying over. No bytes show an effect to be the same."""
+    step = state.step(task.id)
+    if not (step.task.delivers or rank(authority or "observe") >= rank("create")):
+        return
+    state.tasks(step.dependents)
+    # A member may so far have only the row of an earlier revision.
+    rows = [state.task_rows[name] for name in step.dependents if name in state.task_rows]
+    for name in state.mission.groups.keys() & {*step.dependents} - {task.member_of, *step.followers}:
+        rows += state.members(name, any_revision=True)
+    for row in rows:
+        row.fingerprint = None
+
+
+def skip(state: State, member: TaskRow, cause: str) -> None:
+    """End a member without running it, as its item has failed in a group before this one."""
+    set_status(state, member, "blocked")
+    member.cause = cause
+    _lose_member(state, member, cause)
+
+
+def _lose_member(state: State, member: TaskRow, cause: str) -> None:
+    group, *twins = state.tasks(state.step(member.id).dependents)
+    for twin in twins:
+        skip(state, twin, cause)
+    group.unmet -= 1
+    advance_group(state, group, member)
 
 
 def fail(state: State, task: TaskRow, stopped_by: Stop) -> None:
     """Fail a task for this revision, and block all that comes after it."""
     set_status(state, task, "failed")
     task.stopped_by = stopped_by
+    if task.member_of:
+        _lose_member(state, task, task.id)
+        return
     layer = [task.id]
     while layer:
         below = state.tasks({name for step in state.steps(layer) for name in step.dependents})
@@ -70,8 +154,9 @@ def send_back(state: State, review: AttemptRow, repairers: list[TaskRow]) -> Non
         task.failures, task.failed_token, task.fingerprint = task.failures + 1, review.token, None
     reopened = graph.reachable((task.id for task in repairers), lambda name: state.step(name).dependents)
     undone = set(reopened)
+    members = Counter(task.member_of for task in repairers)
     for task in state.tasks(reopened):
-        task.unmet = len(undone.intersection(state.step(task.id).after))
+        task.unmet = len(undone.intersection(state.step(task.id).after)) + members[task.id]
         set_status(state, task, "pending") if task.unmet else make_ready(state, task)
 
 

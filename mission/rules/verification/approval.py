@@ -5,7 +5,7 @@ from textwrap import indent
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import Blocker, Changed, Evidence, Files, Result
 from mission.domain.rows import AttemptRow, TaskRow
-from mission.domain.values import Level, digest
+from mission.domain.values import Level, canonical, digest
 from mission.rules.state import State
 from mission.rules.verification import required_checks, verdict, visibility
 
@@ -29,7 +29,8 @@ def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
         checks = [each for need in state.steps(step.task.needs) for each in need.required or []]
         lines += [step.summary, _summarize(_evidence_of_needs(state, step), checks)]
     else:
-        lines += [step.task.kind.label, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
+        item = [f"item: {canonical(step.member.item)}"] if step.member else []
+        lines += [step.task.kind.label, *item, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
     shown = task_digest(state, task, authority)
     return Blocker(missing="approval", name=task.id, detail="\n".join(lines), digest=shown)
 

@@ -16,6 +16,8 @@ STOPS = {
     "hidden": "has used up its tries at a hidden check",
     "rejected": "was rejected by the operator",
     "broken": "can't be judged, as a check is broken",
+    "items": "could not get its members",
+    "members": "lost too many members",
 }
 
 
@@ -82,7 +84,7 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
     """Decide how a revision ends whose tasks are all done."""
     deliverables = delivered(state)
     if verdict.passes(state, attempt, evidence) and all(item.status == "verified" for item in deliverables.values()):
-        return Evaluation(outcome="verified", deliverables=deliverables, evidence=evidence)
+        return Evaluation(outcome="verified", reason=_tolerated(state), deliverables=deliverables, evidence=evidence)
     lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
     deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
     reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
@@ -98,9 +100,22 @@ def _broken_check(evidence: list[Evidence]) -> str:
     return next((f" ({name})" for name in names), "")
 
 
-def _why_stopped(state: State, task: TaskRow) -> str:
+def _tolerated(state: State) -> str:
+    lossy = [(name, tally) for name, tally in sorted(state.mission.groups.items()) if tally.tolerated]
+    each = ", ".join(f"{tally.failed:,} of {tally.size:,} failed in `{name}`" for name, tally in lossy[:5])
+    return f"{state.mission.tolerated:,} tolerated ({each}{', ...' * (len(lossy) > 5)})" if lossy else ""
+
+
+def why_stopped(state: State, task: TaskRow) -> str:
+    """Say why a failed task will not be tried again."""
+    tally = state.mission.groups.get(task.id)
+    if tally and task.stopped_by == "items":
+        return f"{STOPS['items']}: {tally.problem}"
+    if tally and task.stopped_by == "members":
+        too_many = f"may lose {tally.allowed or 'none'} of its members, and {tally.failed:,} of {tally.size:,} failed"
+        return "has no member that passed" if tally.keeps_first else too_many
     broken = _broken_check(_last_failure(state, task)) if task.stopped_by == "broken" else ""
-    return f"`{task.id}` {STOPS[task.stopped_by or 'attempts']}{broken}"
+    return f"{STOPS[task.stopped_by or 'attempts']}{broken}"
 
 
 def _named(deliverables: list[str]) -> str:
@@ -124,7 +139,7 @@ def early_ending(state: State) -> Evaluation | None:
         return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
     if mission.active or mission.ready or mission.waiting or not mission.unfinished:
         return None
-    failed = [task for task in state.all_tasks() if task.status == "failed"]
+    failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
     deliverables = delivered(state)
     if state.step(failed[0].id).precondition:
         seen_to_pass = any(item.result == "failed" and item.key for item in _last_failure(state, failed[0]))
@@ -136,7 +151,7 @@ def early_ending(state: State) -> Evaluation | None:
         outcome = "budget_exhausted"
     elif short:
         outcome = "objective_failed"
-    reason = "; ".join(_why_stopped(state, task) for task in failed[:5])
+    reason = "; ".join(f"`{task.id}` {why_stopped(state, task)}" for task in failed[:5])
     more = f"; and {len(failed) - 5} more" if len(failed) > 5 else ""
     more += f"; {_named(short)} did not pass" if short else ""
     return Evaluation(outcome=outcome, reason=reason + more, deliverables=deliverables)

@@ -27,14 +27,18 @@ def of_deliverable(specification: Specification, name: str) -> list[RequiredChec
 
 def of_step(specification: Specification, step: Step) -> list[RequiredCheck]:
     """List a step's checks: those that it was compiled with, or else its own and its deliverables'."""
+    if step.task.each:
+        # Its members had the rest.
+        own = (each for name in step.deliverables for each in of_deliverable(specification, name))
+        return [each for each in (own if step.required is None else step.required) if each.scope == "deliverable"]
     if step.required is not None:
         return step.required
     file = only_file(step.task.outputs)
-    own = (
+    planned = (
         RequiredCheck(f"tasks.{step.id}.checks[{index}]", check, "task", None, check.file or file, index in step.blind)
         for index, check in enumerate(step.task.checks)
     )
-    return [*own, *(each for name in step.deliverables for each in of_deliverable(specification, name))]
+    return [*planned, *(each for name in step.deliverables for each in of_deliverable(specification, name))]
 
 
 def of_attempt(state: State, attempt: AttemptRow) -> list[RequiredCheck]:

@@ -6,6 +6,7 @@ from mission.domain.paths import under, with_parents, without_folders, without_s
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import EMPTY, Evidence, Files
 from mission.domain.rows import AttemptRow
+from mission.domain.text import one_line
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
 
@@ -22,6 +23,10 @@ def report_problems(state: State, attempt: AttemptRow) -> list[str]:
         return [report.outage.reason]
     problems = [f"exited with code {report.exit_code}"] if report.exit_code else []
     problems += _absent_outputs(state, step, report.outputs)
+    if step.task.each:
+        # Mission made this report, from outputs that have passed.
+        lacks_work = (step.task.edits or step.task.delivers) and not state.mission.groups[step.id].done
+        return ["none of its members passed"] if lacks_work else problems
     declared = set(step.outputs)
     for path, blob in report.outputs.items():
         plain = not {"", ".", ".."}.intersection((path.removesuffix("/") if blob == EMPTY else path).split("/"))
@@ -35,7 +40,7 @@ def _absent_outputs(state: State, step: Step, outputs: Files) -> Iterator[str]:
     """Name each output and deliverable that is missing, or is a folder with no file where one is needed."""
     deliverables = {name: state.request.specification.deliverables[name] for name in step.deliverables}
     asked = (each.file for each in deliverables.values() if each.file and f"{each.file}/" not in step.outputs)
-    for path in dict.fromkeys([*step.outputs, *asked]):
+    for path in dict.fromkeys([*([] if step.task.each else step.outputs), *asked]):
         if not (found := under(outputs, path)):
             yield f"`{path}` is missing"
         elif not without_folders(found):
@@ -58,8 +63,19 @@ def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
         statement.append(Evidence(kind="observation", label="the worker saw", output=str(seen), observation=seen))
     if problems := report_problems(state, attempt):
         return [*statement, Evidence(kind="receipt", label="the work", result="failed", output="\n".join(problems))]
+    if tally := state.mission.groups.get(attempt.task or ""):
+        return [Evidence(kind="receipt", label="the members", output=str(tally))]
     ending = attempt.report.receipt or ("returned" if attempt.report.exit_code is None else "exited with code 0")
     return [*statement, Evidence(kind="receipt", label="the work", output=ending)]
+
+
+def first_fault(evidence: list[Evidence]) -> str | None:
+    """Say in a line why an attempt failed, in words that a worker may read."""
+    if (fault := next((item for item in evidence if item.against), None)) is None:
+        return None
+    if fault.hidden:
+        return "a hidden check failed"
+    return one_line(fault.output if fault.kind == "receipt" else f"{fault.label}: {fault.output}", 300)
 
 
 def is_clean(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> bool:

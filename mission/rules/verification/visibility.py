@@ -1,6 +1,6 @@
 """Which stored files each attempt and each check may see."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from mission.domain.jobs import CheckJob, Patches
 from mission.domain.paths import select, under
@@ -9,6 +9,7 @@ from mission.domain.records import Files
 from mission.domain.rows import AttemptRow
 from mission.domain.values import digest
 from mission.domain.variables import of_params
+from mission.rules import groups
 from mission.rules.state import State
 
 
@@ -24,12 +25,13 @@ def variables(request: Request, step: Step | None) -> dict[str, str]:
     specification = request.specification
     if step is None:
         return specification.variables
-    return specification.env | step.task.env | of_params(specification.params, step.task.only_params)
+    own = step.task.env | (step.member.variables if step.member else {})
+    return specification.env | own | of_params(specification.params, step.task.only_params)
 
 
 def consumed(state: State, step: Step) -> Files:
     """Collect what a task is given beside the mission's inputs: its files, its needs' outputs and upstream patches."""
-    files = dict(step.files)
+    files, step = dict(step.files), groups.with_member_patches(state, step)
     for need in state.tasks(step.task.needs):
         files.update(need.outputs)
     for patch, editor in zip(step.patches, state.tasks([patch.task for patch in step.patches]), strict=True):
@@ -41,7 +43,20 @@ def fingerprint(state: State, task: str) -> str:
     """Hash all that a task's work and its verdict depend on, beside the specification."""
     step = state.step(task)
     read = {name: deliverable_files(state, name) for name, maker in step.reads.items() if maker != step.id}
-    return digest([step.task, consumed(state, step), read, step.sources])
+    return digest([step.task, consumed(state, step), read, step.sources, *_of_groups(state, step)])
+
+
+def _of_groups(state: State, step: Step) -> Iterator[object]:
+    """Yield what else a step depends on, if it is a group or a member, or comes after a group that lost some."""
+    if step.task.each:
+        yield [[member.id, member.status, member.passed_token] for member in state.members(step.id)]
+    if member := step.member:
+        task = step.task
+        # Only a command can read its index without a placeholder.
+        has_command = task.kind.requires in ("sandbox", "agent") or any(check.kind.runs_code for check in task.checks)
+        yield [member.item, member.index if has_command else None]
+    if step.tolerant and (lost := groups.tolerated(state, step.tolerant)):
+        yield lost
 
 
 def deliverable_files(state: State, name: str, outputs: Files | None = None) -> Files:
@@ -67,7 +82,7 @@ def produced(state: State, attempt: AttemptRow) -> Files:
 def _patches(state: State, attempt: AttemptRow) -> tuple[list[Patch], list[Patch]]:
     """List the patches that an attempt's checks see, and those of them that make up the tree that is checked."""
     if attempt.task:
-        step = state.step(attempt.task)
+        step = groups.step(state, attempt.task)
         return [*step.patches, *step.final_patches], step.final_patches
     final = state.step(state.mission.closing[0]).final_patches if state.mission.closing else []
     return final, final
@@ -85,7 +100,8 @@ def subject(state: State, attempt: AttemptRow, required: RequiredCheck) -> Files
     if required.deliverable:
         files |= deliverable_files(state, required.deliverable, outputs)
         for other in state.request.specification.deliverables[required.deliverable].reads:
-            files |= deliverable_files(state, other, outputs if state.mission.covers[other] == attempt.task else None)
+            is_own = attempt.task and state.mission.covers[other] in (attempt.task, state.task(attempt.task).member_of)
+            files |= deliverable_files(state, other, outputs if is_own else None)
     return files
 
 

@@ -1,35 +1,14 @@
-"""Gates at the edges of growth, batches and old payloads."""
+"""Gates at the edges of batches and old payloads."""
 
 import pytest
 
-from mission import Refused
 from mission.domain import events as e
 from mission.domain.fleet import Policy
-from mission.domain.mission_file import Task
-from mission.domain.plans import PlannedTask
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import record
 from mission.rules.replay import AuditFailure, replay
 from tests.support.inline_roles import POOL
 from tests.support.missions import simple
-
-NAMED, OTHER = "http://named.invalid/a", "http://other.invalid/a"
-
-
-def add(mission, **keys):
-    planned = PlannedTask(task=Task.model_validate({"outputs": ["page"], **keys}))
-    with mission.change() as state:
-        record(state, e.TasksAdded(revision=1, tasks=[("added", planned)], by="test"))
-
-
-@pytest.mark.parametrize("keys", [{"fetch": OTHER}, {"run": "touch page", "checks": [{"http": OTHER}]}])
-def test_an_added_task_names_no_new_host_which_a_retry_would_take_for_the_operators(memory, keys):
-    mission = memory.missions[memory.submit(simple(fetch=NAMED))]
-    with pytest.raises(Refused, match="`added` names a host that no person has"):
-        add(mission, **keys)
-    add(mission, fetch=NAMED + "/b")
-    memory.client.retry(mission.id)
-    assert mission.row.planning.hosts == ["named.invalid:80"]
 
 
 def test_a_task_whose_batch_was_cut_is_not_claimed_for_another_that_was_filled_before(memory):

@@ -18,9 +18,9 @@ COLUMNS = """
     SET LOCAL search_path = mission;
     ALTER TABLE missions ADD rules_version integer NOT NULL DEFAULT 1, ADD closing json NOT NULL DEFAULT '[]';
     ALTER TABLE missions ALTER rules_version DROP DEFAULT, ALTER closing DROP DEFAULT;
-    ALTER TABLE missions ADD params json NOT NULL DEFAULT '{}';
-    ALTER TABLE missions ALTER params DROP DEFAULT;
-    ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false;
+    ALTER TABLE missions ADD params json NOT NULL DEFAULT '{}', ADD groups json NOT NULL DEFAULT '{}';
+    ALTER TABLE missions ALTER params DROP DEFAULT, ALTER groups DROP DEFAULT;
+    ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false, ADD member_of text;
     ALTER TABLE tasks ALTER batchable DROP DEFAULT, ADD seconds double precision;
     UPDATE tasks SET batchable = true, demand = replace(demand, :joins, '') WHERE strpos(demand, :joins) > 0;
     ALTER TABLE attempts RENAME takes TO verifier_epoch;

@@ -27,10 +27,13 @@ pytestmark = pytest.mark.xdist_group("simulation")
 EVERY_FLAVOR_REACHES = {
     *("completed", "cancelled", "failed", "a stale token", "a stale epoch", "a refused command"),
     *(e.TaskLost.type, e.TaskKept.type, e.TaskAsked.type, e.ConfirmationAsked.type, e.Approved.type, e.Rejected.type),
-    *("growth beside live work", "growth that is waited for", "an added task passed"),
+    *("growth beside live work", "a member done", "a group passed"),
 }
 REACHES = {
-    "plain": {"timed_out", "budget_exhausted", "task_failed", "objective_failed"},
+    "groups": {
+        *("items from an output", e.GroupRefused.type, "a member kept", "a member tolerated", "a member skipped"),
+        *("a race won", "timed_out", "budget_exhausted", "task_failed", "objective_failed"),
+    },
     "batches": {"claimed together", "passed in a batch", "a batch cut", "a batch released"},
     "models": {
         *("planner answered", "planner refused", "planner failed", "planner no_model", "decider answered"),
@@ -67,9 +70,9 @@ def test_the_rules_hold_under_any_order_of_deliveries(flavor):
 @pytest.mark.parametrize(
     ("flavor", "wanted"),
     [
-        ("plain", {"completed", "a stale token", e.TaskKept.type}),
-        ("plain", {"cancelled", e.TaskLost.type}),
-        ("batches", {"a batch cut", "growth that is waited for"}),
+        ("groups", {"completed", "a stale token", e.TaskKept.type, "items from an output"}),
+        ("groups", {"cancelled", e.TaskLost.type, "a member tolerated"}),
+        ("batches", {"a batch cut", "a member done"}),
         ("models", {"failed", "a first plan by model", e.Deferred.type}),
         ("repository", {"a send-back"}),
     ],

@@ -1,0 +1,120 @@
+"""A group is a task with `each`. It has one member for each item, and every member is a task of its own."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from mission.domain.templates import as_text
+from mission.domain.values import FileModel, Frozen, Many, RelativePath, Text
+from mission.domain.variables import Plain, variable_name
+
+MOST_MEMBERS = 100_000
+MOST_COMPETITORS = 100
+MOST_MEMBERS_OF_MISSION = 250_000
+FORMS = "a list, `{matrix: {KEY: LIST}}`, `{files: GLOB}`, `{of: TASK}` or `{from: FILE}`"
+
+
+class Each(FileModel):
+    """Where a group's items come from. It has exactly one of these."""
+
+    items: list[Plain] | None = None
+    matrix: dict[str, Many[Plain]] | None = None
+    files: Many[RelativePath] | None = None
+    of: Text | None = None
+    file: RelativePath | None = Field(default=None, alias="from")
+
+
+def _each_from_list(given: Any) -> Any:
+    if not (given is None or isinstance(given, list | tuple | dict | Each)):
+        raise ValueError(f"write {FORMS}")
+    return {"items": given} if isinstance(given, list | tuple) else given
+
+
+def _number_or_share(given: object) -> object:
+    text = str(given).replace(" ", "")
+    if re.fullmatch(r"[0-9]{1,9}", text):
+        return int(text)
+    if given is not None and not (re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,6})?%", text) and float(text[:-1]) <= 100):
+        raise ValueError("write a number of members, such as `6`, or a share of them, such as `5%`")
+    return given and text
+
+
+Items = Annotated[Each | None, BeforeValidator(_each_from_list, list[JsonValue] | Each | None)]
+Tolerance = Annotated[int | str | None, BeforeValidator(_number_or_share)]
+
+
+def allowed_failures(tolerate: int | str | None, size: int) -> int:
+    """Count the members that may fail. A share is rounded down."""
+    return int(Fraction(tolerate[:-1]) * size / 100) if isinstance(tolerate, str) else tolerate or 0
+
+
+class Member(Frozen):
+    """Which member of which group a task is."""
+
+    group: str
+    index: int
+    item: JsonValue
+    # Whether the item is a path that `files` matched.
+    is_file: bool = False
+    # The file that listed the items, if one did.
+    listed_in: str | None = None
+
+    @property
+    def fields(self) -> Mapping[str, JsonValue]:
+        """What `{{ item.KEY }}` can name."""
+        if not self.is_file:
+            return self.item if isinstance(self.item, dict) else {}
+        folder, _, name = str(self.item).rpartition("/")
+        return {"name": name, "stem": name.rpartition(".")[0] or name, "folder": folder or "."}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Its command's variables. Two keys that would share one get none."""
+        named = [(variable_name("ITEM", key), as_text(value)) for key, value in self.fields.items()]
+        counts = Counter(name for name, _ in named)
+        own = {name: value for name, value in named if counts[name] == 1}
+        return own | {"MISSION_ITEM": as_text(self.item), "MISSION_INDEX": str(self.index)}
+
+
+class Tally(Frozen):
+    """How a group's members stand, kept so that no rule has to read them all."""
+
+    # None until its items are known.
+    size: int | None = None
+    # How many may fail.
+    allowed: int = 0
+    keeps_first: bool = False
+    done: int = 0
+    failed: int = 0
+    # Members that never ran, as the same item failed in the group that this one is `of`.
+    skipped: int = 0
+    # Members that another beat, or that were still open when the revision ended.
+    stopped: int = 0
+    # Why it has no members, if its items were refused.
+    problem: str | None = None
+
+    @property
+    def ended(self) -> int:
+        return self.done + self.failed + self.skipped + self.stopped
+
+    @property
+    def tolerated(self) -> int:
+        return self.failed if self.failed <= self.allowed and not self.keeps_first else 0
+
+    def __str__(self) -> str:
+        if self.size is None:
+            return "its items were refused" if self.problem else "its items are not known yet"
+        counts = {"tolerated" if self.tolerated else "failed": self.failed}
+        counts |= {"skipped": self.skipped, "stopped": self.stopped}
+        return ", ".join(
+            [f"{self.done:,} of {self.size:,} done", *(f"{n:,} {word}" for word, n in counts.items() if n)]
+        )
+
+
+def member_patch(path: str, group: str, member: str) -> str:
+    """Name a member's patch after its group's."""
+    return f"{path.removesuffix('.patch')}{member.removeprefix(group)}.patch"
