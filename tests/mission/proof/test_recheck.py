@@ -20,7 +20,7 @@ from mission.system import limited_process
 from tasks.recheck import write_results
 from tests.support import inline_roles
 from tests.support.bundles import export, swap_bytes
-from tests.support.missions import first_failure, simple
+from tests.support.missions import fan_out, first_failure, simple
 from tests.support.repositories import change, init_repository
 from workers.scratch import LARGE_BYTES
 
@@ -78,6 +78,21 @@ def test_a_task_that_was_kept_by_a_retry_is_rechecked_and_a_failed_mission_is_no
     with pytest.raises(MissionError, match="nothing was run again: the mission is objective_failed"):
         recheck(path, audit_bundle(path, None).state, 60)
     assert memory.client.retry(status.id) == {"work": "kept"}
+    memory.wait(status.id)
+    memory.client.approve(status.id)
+    assert outcomes(rechecked(memory, memory.wait(status.id))) == [("contains", "passed"), ("confirm", None)]
+
+
+def test_of_a_group_the_members_that_passed_are_rechecked(memory):
+    own = [{"run": 'test -s "out/$MISSION_ITEM" -a "$MISSION_ITEM" != bad'}, {"reproducible": True}]
+    status = memory.run(fan_out(["a", "bad"], checks=own, tolerate=1, attempts=1))
+    assert sorted(outcomes(rechecked(memory, status))) == [("reproducible", "passed"), *[("run", "passed")] * 2]
+
+    asks = {"checks": [{"confirm": "Good?"}]}
+    status = memory.run(simple('echo "$MISSION_ITEM" > out.txt', top=asks, each=["no", "ok"], keep="first"))
+    memory.client.reject(status.id)
+    memory.wait(status.id)
+    memory.client.retry(status.id)
     memory.wait(status.id)
     memory.client.approve(status.id)
     assert outcomes(rechecked(memory, memory.wait(status.id))) == [("contains", "passed"), ("confirm", None)]
