@@ -47,8 +47,8 @@ def quoted(text: str) -> str:
 
 def wrong_number(number: str, random: Random) -> str:
     """Change one of a number's first three digits. A later one may be within a check's honest tolerance."""
-    places = [index for index, each in enumerate(number) if each.isdigit()]
-    if not (places := [index for index in places if number[: index + 1].strip("0.")][:3]):
+    start = len(number) - len(number.lstrip("0."))
+    if not (places := [start + index for index, each in enumerate(number[start : start + 4]) if each != "."][:3]):
         return f"1{number[1:]}"
     digit = int(number[index := random.choice(places[:2])])
     options = [f"{number[:index]}{digit + 1 if digit < 9 else 8}{number[index + 1 :]}"]

@@ -84,6 +84,7 @@ class Table:
     def _at_the_ends(self) -> Iterator[Splice]:
         if len(self.rows) > 1:
             yield Splice("the last row is dropped", *self.rows[-1].span())
-        if self.header:
+        if self.header and (cell := self._any_cell(0)):
+            new = wrong_value(cell.text, self.random)
+            yield Splice(f"{quoted(cell.text)} becomes {quoted(new)} in the first row", cell.start, cell.end, new)
             yield Splice("only the first row is left", self.rows[0].end(), len(self.text))
-            yield Splice("the first row is dropped", *self.rows[0].span())
