@@ -7,6 +7,7 @@ from mission.ledger import unit_of_work
 from mission.ledger.connection import Ledger
 from mission.local.home import Home
 from mission.rules import challenge_job, job_builder
+from mission.system.linux import die_with_parent
 from tasks.context_builder import build_context
 from workers.checks.challenge import scoring
 from workers.interrupt import StopSignal
@@ -14,6 +15,7 @@ from workers.scratch import remove
 
 
 def challenge(settings: Settings, mission_id: str) -> Challenge:
+    die_with_parent()
     ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)

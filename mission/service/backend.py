@@ -1,6 +1,7 @@
 """Connections to Postgres and Redis: those that the settings name, or else the local stack's."""
 
 import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,7 +57,10 @@ class Backend:
     @property
     def role_environment(self) -> dict[str, str]:
         """The variables for a process that runs a mission's commands here, with the mounts that its roles had."""
-        return (control.with_last_used(self.settings, only_unset=True) if self._home else self.settings).environment
+        if self._home:
+            return control.with_last_used(self.settings, only_unset=True).environment
+        # It reads the ledger too, and the password for that may be in PGPASSWORD.
+        return self.settings.environment | {name: value for name, value in os.environ.items() if name.startswith("PG")}
 
     def require_not_stopped(self) -> None:
         if self._stack and self._stack.was_stopped():

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from mission.domain.paths import without_folders
-from mission.domain.records import Blob, Files
+from mission.domain.records import EMPTY, Blob, Files
 from workers.damage import json_values, tables, text
 from workers.damage.splices import Splice, in_turn, quoted
 
@@ -39,6 +39,9 @@ def damages(place: str, files: Files, read: Read) -> list[Damage]:
     random, files = Random(place), without_folders(files)
     if place in files:
         return list(islice(_of_file(place, files[place], read, random), MOST_COPIES))
+    if not files:
+        stray = posixpath.join(place, "stray.txt")
+        return [Damage(f"a stray {quoted(stray)} is there", stray, EMPTY, new=f"{text.STRAY_LINE}\n".encode())]
     paths = random.sample(sorted(files), min(len(files), MOST_COPIES))
     inside = in_turn(*(_named(_of_file(path, files[path], read, random)) for path in paths))
     return list(islice(in_turn(inside, _of_folder(paths, files), inside), MOST_COPIES))

@@ -64,7 +64,7 @@ def test_a_verifiers_pass_has_to_follow_from_its_figures(memory):
     assert not any([passes(), passes(a=(0, 0)), passes(a=(7, 10)), passes(a=(99, 99), b=(1, 5))])
 
 
-@pytest.mark.parametrize("otherwise", ["exit 127", "sleep 60"])
+@pytest.mark.parametrize("otherwise", ["exit 127", "kill -9 $$", "sleep 60"])
 def test_a_check_that_gives_no_answer_catches_nothing(memory, otherwise):
     check = {"run": f"test -s out.txt || {{ {otherwise}; }}", "timeout": "2s"}
     score = challenged(memory, [check]).challenge.deliverables["result"]
@@ -119,6 +119,17 @@ def test_checks_that_read_it_and_those_on_the_whole_count(memory):
     )
     mission["deliverables"]["other"]["checks"] = [{"run": "cmp out.txt other"}]
     assert memory.run(mission).challenge.reaches("100%")
+
+
+def test_a_folder_is_damaged_file_by_file_even_if_it_is_empty(memory):
+    def run(script, check):
+        parts = {"file": "parts/", "allow_empty": True, "checks": [{"run": check}]}
+        mission = simple(f"mkdir parts; {script}", outputs=["parts/"], top={"challenge": True})
+        return memory.run(mission | {"deliverables": {"parts": parts}}).challenge.deliverables["parts"]
+
+    missed = [miss.change for miss in run("echo 1 > parts/a; echo 2 > parts/b", "test -e parts/a").missed]
+    assert "`parts/b` is missing" in missed and "`parts/a` is missing" not in missed
+    assert run("true", 'test -z "$(ls parts)"').reaches("100%")
 
 
 def test_a_miss_tells_no_planner_and_no_client_of_a_hidden_check(memory):

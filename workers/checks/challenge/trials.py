@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from mission.domain.check_kinds.check_kind import COULD_NOT_START
+from mission.domain.check_kinds.check_kind import COULD_NOT_START, evidence
 from mission.domain.jobs import VerificationJob
-from mission.domain.records import Blob
+from mission.domain.records import Blob, Evidence
 from mission.domain.text import one_line
 from workers.checks.verification import VerifierContext, run_check
 from workers.coding import worktree
@@ -45,6 +45,12 @@ class Finding:
     timed_out_after: float = 0
     # For the tests: their results, which mean something only beside those of the undamaged copy.
     results: Results | None = None
+
+
+class TrialContext(VerifierContext):
+    def command_failed(self, exit_code: int) -> Evidence:
+        """A check that was killed, as when its host ran out of memory, has not noticed anything."""
+        return evidence("error", "it was killed") if exit_code == KILLED_CODE else super().command_failed(exit_code)
 
 
 @dataclass
@@ -97,7 +103,7 @@ class Trial:
     def context(self, changes: Mapping[str, Blob | None], overlay: Overlay, seconds: float) -> VerifierContext:
         check_job = self.job.check_jobs[0]
         files = {path: blob for path, blob in {**check_job.files, **changes}.items() if blob}
-        context = VerifierContext(self.job, replace(check_job, files=files), self.worker, self.stop)
+        context = TrialContext(self.job, replace(check_job, files=files), self.worker, self.stop)
         context.overlay, context.seconds = overlay, seconds
         return context
 
@@ -122,13 +128,13 @@ class Trial:
         """Turn the tests' results into a failure, a pass or an error, by the tests that are known to pass."""
         if (results := found.results) is None:
             return found
+        if (code := results.first.exit_code) in (*COULD_NOT_START, KILLED_CODE):
+            return Finding(error=f"it could not start or was killed (exit code {code})")
         run, lost = results.first, [test for test in self.steady or () if not results[test].passed]
         seen = [test for test in lost if test != COMMAND and (results[test].failed or not run.cut_short)]
         if seen or (lost and (run.unloaded or not run.cut_short)):
-            if not seen and run.exit_code in (*COULD_NOT_START, KILLED_CODE):
-                return Finding(error=f"the suite could not start or was killed (exit code {run.exit_code})")
             return replace(found, failed=True)
-        return Finding(error=f"the suite {run.cut_short}") if run.cut_short else Finding()
+        return Finding(error=run.cut_short) if run.cut_short else Finding()
 
     def does_not_build(self, found: Finding) -> bool:
         """Whether a copy only kept the tests from loading, which says nothing of what they assert."""
