@@ -181,6 +181,21 @@ def large_layers(client: Client) -> str:
     return _growth(client, workload.layered)
 
 
+def large_group(client: Client) -> str:
+    """Milliseconds of CPU for each task of a fan, as a static plan and as one group, over all processes."""
+    static = with_mission.mission(workload.fan(LARGE))
+    first, *_, last = static["tasks"]
+    member = {"uses": "step", "needs": [first], "checks": [{"plugin": "step", "with": {"of": "{{ item }}"}}]}
+    tasks = {first: static["tasks"][first], "group": member | {"each": list(range(LARGE))}}
+    grouped = static | {"tasks": tasks | {last: static["tasks"][last] | {"needs": ["group"]}}}
+    costs = []
+    for name, mission in (("static", static), ("group", grouped)):
+        before = sum(cpu_seconds().values())
+        verified(client, mission)
+        costs.append(f"{name} {(sum(cpu_seconds().values()) - before) / LARGE * 1000:.2f}")
+    return f"ms of CPU a task at {LARGE:,}: {', '.join(costs)}"
+
+
 def many_missions(client: Client) -> str:
     small = with_mission.mission(workload.chain(3))
 
@@ -297,6 +312,7 @@ MEASURES = (
     sandbox,
     large_fan,
     large_layers,
+    large_group,
     many_missions,
     behind_a_backlog,
     tick,

@@ -236,5 +236,5 @@ class Progress:
             bar.remove_task(self._group_bars.pop(name))
         for name, tally in under_way.items():
             if name not in self._group_bars:
-                self._group_bars[name] = bar.add_task(name)
+                self._group_bars[name] = bar.add_task(name, total=tally.size)
             bar.update(self._group_bars[name], total=tally.size, completed=tally.ended, description=f"{name}: {tally}")

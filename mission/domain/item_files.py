@@ -17,6 +17,7 @@ from mission.domain.values import resolved
 
 LARGEST_BYTES = 64 * 2**20
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+AS_UTF8 = "save it as UTF-8, which a spreadsheet calls `CSV UTF-8`"
 
 # A line's number, with its cells.
 Row = tuple[int, list[str]]
@@ -31,14 +32,19 @@ def read(path: str, data: bytes) -> list[JsonValue]:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
-        text = "\0"
+        raise UnreadableItems("it is not UTF-8 text", AS_UTF8) from None
     if "\0" in text:
-        raise UnreadableItems("it is not UTF-8 text", "save it as UTF-8, which a spreadsheet calls `CSV UTF-8`")
+        raise UnreadableItems("it holds a NUL character, as UTF-16 does", f"take that out, or {AS_UTF8}")
+    # A model often puts its reply in a Markdown code block. The lines keep their numbers.
+    if (opening := re.match(r"\s*```\w*[ \t]*\n", text)) and text.rstrip().endswith("\n```"):
+        text = "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
     suffix = path.lower().rpartition(".")[2]
     if suffix in ("csv", "tsv"):
         return _table(text)
     lines = ((number, line.strip()) for number, line in enumerate(io.StringIO(text), 1) if line.strip())
     filled = list(islice(lines, MOST_MEMBERS + 1))
+    if filled and filled[0][1] == "[":
+        return _array(text)
     if suffix in ("jsonl", "ndjson") or (filled and _is_object(filled[0][1]) and (filled[1:] or suffix != "json")):
         return [_json(line, number) for number, line in filled]
     if suffix == "json" or re.match(r'\s*\[\s*["{\]]', text):
@@ -67,7 +73,7 @@ def _json(text: str, first_line: int = 1) -> Any:
         return resolved(json.loads(text, parse_constant=_not_a_number, parse_float=_finite))
     except json.JSONDecodeError as error:
         problem = f"line {first_line + error.lineno - 1} is not JSON: {error.msg}"
-        raise UnreadableItems(problem, "look for a missing or extra comma or quote") from None
+        raise UnreadableItems(problem, "take out any comment, and look for a missing or extra comma or quote") from None
     except (ValueError, RecursionError) as error:
         raise UnreadableItems(f"it can't be read as JSON: {one_line(str(error))}", "write that value as text") from None
 

@@ -159,6 +159,8 @@ class Step(PlannedTask):
     tolerant: list[str] = []
     # For a member of a group: which.
     member: Member | None = None
+    # For a member that has narrowed the files which `each` matched: all that it gets of its needs' outputs.
+    selected: list[str] | None = None
     # For a group: those that are `of` it, and those upstream of which a member takes only its own item's work.
     followers: list[str] = []
     paired: list[str] = []

@@ -24,7 +24,7 @@ SLOTS: dict[str, Slot] = {
     **dict.fromkeys(["inputs", "fixtures", "files", "outputs", "edits", "file", "from", "path"], "path"),
     **dict.fromkeys(["fetch", "url", "http"], "url"),
     **dict.fromkeys(["objective", "description", "agent", "model", "review", "confirm"], "text"),
-    **dict.fromkeys(["contains", "sections", "requires", "env", "ref"], "text"),
+    **dict.fromkeys(["contains", "sections", "requires", "env", "ref", "tolerate"], "text"),
     **dict.fromkeys(["with", "json", "json_schema", "matrix", "items"], "data"),
     **dict.fromkeys(["run", "setup", "tests"], "command"),
     "matches": "pattern",

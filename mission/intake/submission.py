@@ -191,7 +191,7 @@ def _caused_by_dropped(fault: Fault, dropped: list[Place]) -> bool:
         keys = place[2:] if place[0] in ("tasks", "deliverables") else place[1:]
         if any(key in CHECK_KINDS or key in TASK_KINDS for key in keys) and place[: len(fault.place)] == fault.place:
             return True
-        affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers"))
+        affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers", "each"))
         if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
             return True
         if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and affects_delivery:

@@ -1,5 +1,6 @@
 """Admission and weakening rules for groups. What depends on an item is judged when the members are made."""
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -22,6 +23,8 @@ from mission.rules.rule_set import Draft, Plan
 MOST_GROUPS = 500
 # With its item's label, a member's id has to be an id too.
 LONGEST_ID_BYTES = 150
+# What other tools' templates would have in a placeholder's place.
+LOOKALIKE = re.compile(r"\{\{\s*(item|index|matrix|each|wildcards)\b[^{}]{0,100}\}\}", re.IGNORECASE)
 
 
 def each_group(draft: Draft) -> Iterator[Fault]:
@@ -53,8 +56,11 @@ def _source(draft: Draft, place: Place, task: Task) -> Iterator[Fault]:
         yield Fault(place, "it isn't clear what the items are", f"write exactly one of {FORMS}")
     elif path := next(filter(escapes, [each.file or "", *(each.files or ())]), None):
         yield Fault(place, f"`{path}` leaves the mission's folder", "name an input, or an output of one of its `needs`")
-    elif each.of in draft.tasks:
-        source = draft.tasks[each.of or ""]
+    elif each.of and each.of not in draft.tasks:
+        remedy = suggestion(each.of, draft.tasks, "`of` takes the id of a group")
+        yield Fault((*place, "of"), f"there is no task `{each.of}`", remedy)
+    elif each.of:
+        source = draft.tasks[each.of]
         if not source.each:
             yield Fault(
                 (*place, "of"), f"`{each.of}` is not a group", "for the items in its output, use `{from: FILE}`"
@@ -93,7 +99,10 @@ def _placeholders(place: Place, task: Task, from_a_task: bool) -> list[Fault]:
     def judge(text: str, slot: templates.Slot, at: Place) -> JsonValue:
         names = [name for name in templates.ITEM.findall(text) if name.startswith("i")]
         chooses = at[0] in ("requires", "edits", "env") or (at[0] == "with" and task.kind.prompted)
-        if names and slot == "command":
+        if slot != "command" and (other := LOOKALIKE.search(templates.masked(text))):
+            remedy = "write `{{ item }}`, `{{ item.KEY }}` or `{{ index }}`, which take no filters or expressions"
+            faults.append(Fault((*place, *at), f"`{other[0]}` is not a placeholder", remedy))
+        elif names and slot == "command":
             variable = f"MISSION_{names[0].upper()}" if "." not in names[0] else variable_name("ITEM", names[0][5:])
             remedy = f'write "${variable}", so that the value stays text'
             faults.append(Fault((*place, *at), f"`{{{{ {names[0]} }}}}` is not replaced in a command", remedy))

@@ -7,7 +7,7 @@ from mission.domain import templates, variables
 from mission.domain.mission_file import Specification, Task
 from mission.domain.network import check_url
 from mission.domain.paths import select
-from mission.domain.plans import Request
+from mission.domain.plans import Request, Step
 from mission.domain.text import suggestion
 from mission.errors import Fault, Place
 from mission.rules.rule_set import Draft, Plan
@@ -83,6 +83,8 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
     for name, planned in plan.items():
         for index, path in enumerate(planned.task.inputs or ()):
             if path in found or (planned.task.each and templates.ITEM.search(path)):
+                continue
+            if isinstance(planned, Step) and path in (planned.selected or ()):
                 continue
             if select(request.inputs, path):
                 found.add(path)

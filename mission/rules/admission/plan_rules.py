@@ -93,7 +93,7 @@ def _task(draft: Draft, name: str, task: Task) -> Iterator[Fault]:
         read_only = f"a mission that is to {specification.intent} changes nothing, so take the task out"
         yield Fault(place, problem, read_only if specification.intent in READ_ONLY_INTENTS else remedy)
     for index, need in enumerate(task.needs):
-        if need not in tasks:
+        if need not in tasks and not (task.each and need == task.each.of):
             remedy = suggestion(need, tasks, "`needs` takes the ids of tasks")
             yield Fault((*place, "needs", index), f"there is no task `{need}`", remedy)
     yield from demands(place, task)

@@ -67,6 +67,8 @@ def member_steps(state: State, event: GroupExpanded) -> dict[str, Step]:
             problem = f"the mission's groups would have over {MOST_MEMBERS_OF_MISSION:,} members"
             members.refuse(step.id, problem, "give each member several items")
         made = members.steps(state.request, step, listed)
+        if step.task.each and step.task.each.files and step.task.inputs is not None:
+            made = _narrowed(state, step, made)
         state.rules.admit_members(state.request, made, _rivals(state, step))
         state.expansion = event, made
     return state.expansion[1]
@@ -83,6 +85,17 @@ def _members(state: State, step: Step, event: GroupExpanded) -> list[Member]:
     if len(listed) > MANY and state.loader:
         state.loader.expect_long_work()
     return listed
+
+
+def _narrowed(state: State, group: Step, made: dict[str, Step]) -> dict[str, Step]:
+    """Of the outputs that are the group's items, give each member only those that its `inputs` names."""
+    outputs = {path: None for need in state.tasks(group.task.needs) for path in need.outputs}
+    items = {member.member.item for member in made.values() if member.member}
+    shared = sorted(outputs.keys() - items)
+    return {
+        name: member.model_copy(update={"selected": [*shared, *(p for p in member.task.inputs or () if p in outputs)]})
+        for name, member in made.items()
+    }
 
 
 def _rivals(state: State, step: Step) -> dict[str, Step]:

@@ -33,7 +33,8 @@ def consumed(state: State, step: Step) -> Files:
     """Collect what a task is given beside the mission's inputs: its files, its needs' outputs and upstream patches."""
     files, step = dict(step.files), groups.with_member_patches(state, step)
     for need in state.tasks(step.task.needs):
-        files.update(need.outputs)
+        paths = step.selected
+        files.update(need.outputs if paths is None else {p: need.outputs[p] for p in paths if p in need.outputs})
     for patch, editor in zip(step.patches, state.tasks([patch.task for patch in step.patches]), strict=True):
         files.update(under(editor.outputs, patch.path))
     return files

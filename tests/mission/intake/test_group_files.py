@@ -42,6 +42,8 @@ def beside(other, source):
         (fan_out([1], "echo {{ item.a-b }}"), 'write "$MISSION_ITEM_A_B"'),
         (fan_out([1], checks={"run": "ls {{ item }}"}), "is not replaced in a command"),
         (fan_out([1], wanted=[{"run": "ls"}, {"reproducible": True}]), "put this in that task's own `checks`"),
+        (fan_out([1], checks={"contains": "{{ item | upper }}"}), "`{{ item | upper }}` is not a placeholder"),
+        (fan_out({"of": "wrok"}), "there is no task `wrok`; did you mean `work`?"),
         (fan_out(["a", "a"]), "`out/a` overlaps the output `out/a` of `work.a`"),
         (fan_out(["a b"], requires="{{ item }}"), "`a b` can't be a capability"),
         (fan_out({"matrix": {"a": [*range(1000)], "b": [*range(1000)]}}), "it has over 100,000 items"),
@@ -88,6 +90,8 @@ def test_a_member_gets_only_its_own_share_of_the_inputs_and_files(memory):
         ("a.jsonl", '"a"\r\n\r\n{"b": 1}', ["a", {"b": 1}]),
         ("a", '{"a": 1}\n{"a": 2}\n', [{"a": 1}, {"a": 2}]),
         ("a", "[1, 2]\n", [1, 2]),
+        ("a.jsonl", "[\n1,\n2\n]", [1, 2]),
+        ("a.txt", '```json\n["a"]\n```\n', ["a"]),
         ("a.txt", "\ufeff[x] a, b \r\n\r\n007", ["[x] a, b", "007"]),
     ],
 )
@@ -99,7 +103,7 @@ def test_items_are_read_as_people_save_them(name, text, items):
     ("name", "data", "told"),
     [
         ("a.csv", "id\nKöln".encode("cp1252"), "it is not UTF-8 text"),
-        ("a.txt", "a".encode("utf-16-le"), "it is not UTF-8 text"),
+        ("a.txt", "a".encode("utf-16-le"), "it holds a NUL character"),
         ("a.csv", b"a,b;c\n1,2;3\n", "could be separated by commas or by semicolons"),
         ("a.csv", b"Stations\nid,place\na,b\n", "line 2 has 2 columns, and the header on line 1 has 1"),
         ("a.csv", b"Stations\nid;place\na;b\n", "its header has one column, and the lines below have semicolons"),

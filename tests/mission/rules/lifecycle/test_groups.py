@@ -11,7 +11,7 @@ from mission.rules.lifecycle import operator_commands
 from mission.rules.lifecycle.journal import record
 from mission.rules.replay import replay
 from tests.support.missions import fan_out, first_failure, simple
-from tests.support.repositories import change, change_with_tests, init_repository
+from tests.support.repositories import change, change_with_tests, init_repository, with_suite
 
 UNLESS_BAD = 'test "$MISSION_ITEM" != bad; echo "$MISSION_ITEM" > "out/$MISSION_ITEM"'
 LISTED = {"list": {"run": 'echo \'["a", "b"]\' > items.json', "outputs": ["items.json"]}}
@@ -57,6 +57,13 @@ def test_a_graph_grows_from_an_output_and_a_need_of_the_group_gets_every_member(
     status = memory.run(source)
     assert (status.outcome, status.revision) == ("verified", 1)
     assert ran(memory, status.id) == ["list", "each.a", "each.b", "work"]
+
+
+def test_a_member_can_take_only_its_own_of_the_outputs_that_are_the_items(memory):
+    keys = {"needs": "split", "inputs": "{{ item }}", "outputs": "out/{{ item.stem }}"}
+    source = fan_out({"files": "parts/*.csv"}, "echo parts/* > out/$MISSION_ITEM_STEM", **keys)
+    source["tasks"]["split"] = {"run": "mkdir parts; touch parts/{a.csv,b.csv,header}", "outputs": "parts/"}
+    assert memory.output(memory.run(source).id, "out/b") == "parts/b.csv parts/header\n"
 
 
 def test_a_member_of_another_group_waits_for_its_own_item_alone_and_is_skipped_if_that_fails(memory):
@@ -187,9 +194,19 @@ def test_the_first_member_that_passes_the_deliverables_checks_is_kept_and_the_re
 def test_a_competing_change_has_to_mend_what_must_pass(memory):
     init_repository(memory)
     run = 'sed -i "s/a - b/$MISSION_ITEM/" src/calc.py'
-    status = memory.run(change_with_tests(run, each=["b - a", "a + b", "b + a"], keep="first"))
-    assert (status.outcome, status.groups["work"].summary) == ("verified", "1 of 3 done, 1 failed, 1 stopped")
+    status = memory.run(change_with_tests(run, each=["b - a", "a + b"], keep="first"))
+    assert (status.outcome, status.groups["work"].summary) == ("verified", "1 of 2 done, 1 failed")
     assert "+    return a + b" in memory.diff(status.id)
+
+
+def test_a_competing_change_that_proves_nothing_loses_to_one_that_brings_a_test(memory):
+    init_repository(memory)
+    run = 'echo "X = 1" >> src/calc.py; echo "$MISSION_ITEM" > tests/test_new.py'
+    source = with_suite(run, prove="new-tests")
+    source["tasks"]["work"] |= {"each": ["#", "def test_x(): from src.calc import X"], "keep": "first"}
+    status = memory.run(source)
+    assert (status.outcome, status.groups["work"].summary) == ("verified", "1 of 2 done, 1 stopped")
+    assert "def test_x" in memory.diff(status.id)
 
 
 def test_the_patches_of_the_members_that_passed_are_combined_and_a_review_sends_members_back(memory):
