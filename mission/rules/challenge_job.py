@@ -33,6 +33,9 @@ def build(state: State, last: AttemptRow, make_job: MakeJob) -> ChallengeJob:
                 # A check that serves many deliverables is built once, as it may see thousands of files.
                 jobs[required.key] = jobs.get(required.key) or make_job(state, attempt, [required])
                 run.append(jobs[required.key])
+        maker = state.step(mission.covers[names[0]])
+        if maker.task.each and maker.task.checks and not maker.task.keep:
+            left_out.append(f"the checks of `{maker.id}`, as each member has its own")
         files = visibility.deliverable_files(state, names[0])
         return ChallengeTarget(names, specification.deliverables[names[0]].file, files, run, left_out)
 

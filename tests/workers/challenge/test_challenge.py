@@ -132,6 +132,15 @@ def test_a_folder_is_damaged_file_by_file_even_if_it_is_empty(memory):
     assert run("true", 'test -z "$(ls parts)"').reaches("100%")
 
 
+def test_a_group_is_challenged_by_its_deliverables_checks_and_the_rest_are_named(memory):
+    run, outputs = 'echo "$MISSION_ITEM" > "p/$MISSION_ITEM"', ["p/{{ item }}"]
+    mission = simple(run, top={"challenge": True}, each=["a", "b"], outputs=outputs)
+    mission["tasks"]["work"]["checks"] = [{"matches": "."}]
+    mission["deliverables"] = {"parts": {"file": "p/", "checks": [{"run": "test $(cat p/* | tr -d '\\n') = ab"}]}}
+    score = memory.run(mission).challenge.deliverables["parts"]
+    assert score.reaches("100%") and score.left_out == ["the checks of `work`, as each member has its own"]
+
+
 def test_a_miss_tells_no_planner_and_no_client_of_a_hidden_check(memory):
     model = memory.script_model("no plan")
     checks = [{"contains": "ok", "hidden": True}]
