@@ -32,9 +32,21 @@ class Client:
     def close(self) -> None:
         self._service.close()
 
-    def submit(self, mission: MissionInput, key: str | None = None, params: Mapping[str, Any] | None = None) -> str:
-        """Store a mission, start it and return its id. The same `key` gives the same mission."""
-        return self._service.submit(mission, key, params=params)
+    def submit(
+        self,
+        mission: MissionInput,
+        key: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        reuse: bool = False,
+        reuse_from: str | None = None,
+        redo: Sequence[str] = (),
+    ) -> str:
+        """Store a mission, start it and return its id. The same `key` gives the same mission.
+
+        `reuse`, `reuse_from` and `redo` do as `--reuse`, `--from` and `--redo` do.
+        """
+        redo = [redo] if isinstance(redo, str) else redo
+        return self._service.submit(mission, key, params=params, reuse=reuse, reuse_from=reuse_from, redo=redo)
 
     def wait(self, mission_id: str, timeout: float | None = None, cancel_on_exit: bool = False) -> Status:
         """Wait until the mission ends or blocks. Raises WaitTimeout after `timeout` seconds.

@@ -9,12 +9,12 @@ from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.records import Blob, Report
 from mission.errors import Refused
-from mission.ledger import leases
+from mission.ledger import leases, reuse_index
 from mission.ledger.unit_of_work import Tokens, committed
 from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
-from tasks.runtime import Runtime
+from tasks.runtime import Runtime, retry_while_unavailable
 from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
@@ -36,12 +36,20 @@ class Worker:
         def work(job: Job, output: Log, stop: StopSignal) -> Report:
             if reason := refusal(job, self.pool):
                 return Report(error=f"the worker refused to run it: {reason}")
-            return folders.enter_context(run_attempt(job, self.context, output, stop, paths.setdefault(job.token, {})))
+            own = paths.setdefault(job.token, {})
+            return folders.enter_context(run_attempt(job, self.context, output, stop, own, self._earlier_report))
 
         with log_if_given_up("attempt", tokens), ExitStack() as folders:
             logs = ((job, Log(self.context.masked)) for job in self._take(tokens, batched))
             if items := [BatchItem(job.token, partial(work, job, output), output=output) for job, output in logs]:
                 BatchRunner(self.runtime, items, partial(self._report, tokens, paths)).run(batched)
+
+    def _earlier_report(self, job: Job, key: str) -> Report | None:
+        def look_up() -> Report | None:
+            with self.runtime.ledger.transaction() as session:
+                return reuse_index.take(session, job, key, self.pool.pool)
+
+        return retry_while_unavailable(look_up)
 
     def _take(self, tokens: Tokens, batched: bool) -> list[Job]:
         """Start an attempt. A batch is only leased, so that what it doesn't reach can be handed back at no cost."""

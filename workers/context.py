@@ -4,7 +4,7 @@ import copy
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from types import MappingProxyType
@@ -23,6 +23,7 @@ from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
+from workers.sandbox.host_stamps import HostStamps
 from workers.sandbox.interface import Command, Sandbox
 from workers.scratch import Folder, Scratch, make_room
 
@@ -42,6 +43,7 @@ class WorkerContext:
     gateway: Gateway | None = None
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
+    host_stamps: HostStamps = field(default_factory=HostStamps)
 
     @property
     def known_secrets(self) -> dict[str, str]:

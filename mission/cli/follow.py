@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from mission.cli import summary
 from mission.cli.terminal import Word, say, show
 from mission.domain import events as e
+from mission.domain.records import Origin, Report
 from mission.domain.rows import MissionRow
-from mission.domain.text import one_line
+from mission.domain.text import elapsed, one_line
 from mission.errors import Refused, WaitTimeout
 from mission.service import Service
 from mission.views.status import BlockerView, Status
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from rich.progress import TaskID
 
 INTERRUPTED = 130
+# Less than this is not worth a hint.
+LEAST_SAVING_SECONDS = 1
 MOST_MEMBER_LINES = 10
 
 
@@ -51,6 +54,8 @@ def follow(
     to = sys.stderr if as_json else sys.stdout
     say("")
     summary.print_status(status, to, with_tasks=False)
+    if new:
+        _suggest_reuse(service, status)
     if as_json:
         summary.print_json(status)
     if status.outcome != "verified":
@@ -62,6 +67,14 @@ def follow(
     elif status.repository or any(each.file for each in status.deliverables.values()):
         show(f"  to get the deliverables: mission result {mission_id} --out DIR", to=to)
     return 0
+
+
+def _suggest_reuse(service: Service, status: Status) -> None:
+    if sum(task.seconds or 0 for task in status.tasks.values()) < LEAST_SAVING_SECONDS:
+        return
+    if sum(repeated := service.read.repeated_seconds(status.id)) >= LEAST_SAVING_SECONDS:
+        tasks = "1 task" if len(repeated) == 1 else f"{len(repeated):,} tasks"
+        say(f"  {tasks} repeated earlier work; `--reuse` or `reuse: true` would have saved {elapsed(sum(repeated))}")
 
 
 def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -> Status:
@@ -125,6 +138,10 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
             return "failed", f"{event.task}: {one_line(why)}"
         case e.TaskKept():
             return "kept", event.task
+        case e.TaskReported(report=Report(reused=Origin() as origin)):
+            return "reused", f"{event.task}: from mission {origin.through or origin.mission}"
+        case e.TaskRechecked():
+            return "kept", f"{event.task}: its outputs, to be checked again"
         case e.TaskLost():
             return "lost", f"{event.task}: its worker went silent"
         case e.TaskBlocked():
@@ -144,7 +161,8 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
         case e.PlanProposed():
             return "blocked", "the plan: approval"
         case e.PlanCommitted() if event.revision > 1:
-            return "planned", f"revision {event.revision}"
+            redone = f", to redo {one_line(', '.join(event.redo), 200)}" if event.redo else ""
+            return "planned", f"revision {event.revision}{redone}"
     return None
 
 
@@ -223,7 +241,7 @@ class Progress:
     def _tell_of_member(self, group: str, event: e.Event) -> bool:
         """Print only the first few of a group's troubles. Return whether the member now waits for something."""
         line = _describe(event)
-        if line is None or line[0] in ("started", "done", "kept"):
+        if line is None or line[0] in ("started", "done", "kept", "reused"):
             return False
         self._member_lines[group] += 1
         if self._member_lines[group] <= MOST_MEMBER_LINES:

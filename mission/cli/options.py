@@ -25,6 +25,9 @@ Budget = Annotated[
     typer.Option(metavar="KEY=VALUE", help="A total for attempts, replans, time, tokens, usd or hidden."),
 ]
 Param = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Set a parameter.")]
+Reuse = Annotated[bool, typer.Option("--reuse", help="Take outputs from earlier missions where the work is the same.")]
+From = Annotated[str | None, typer.Option("--from", metavar="ID", help="Take unchanged tasks' outputs from it.")]
+Redo = Annotated[list[str] | None, typer.Option(metavar="TASK", help="Run this task, even if it could be reused.")]
 
 
 def param_values(pairs: list[str] | None) -> dict[str, str]:

@@ -38,6 +38,9 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"group {name}: {group.summary}")
     if status.planned_by not in (None, "person"):
         line(f"planned by {AUTHORS[status.planned_by or 'person']}")
+    sources = Counter(task.reused_from for task in status.tasks.values() if task.reused_from)
+    for source, count in sources.most_common(MOST_EXPLAINED):
+        line(f"reused from mission {source}, and checked again: {count:,} {'task' if count == 1 else 'tasks'}")
     for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
         line(f"observed by {name}: {task.observation}")
     line(f"\ndeliverables, with their checks written by {status.checks_written_by}:")
@@ -152,12 +155,16 @@ def _note(task: TaskView, group: GroupView | None) -> str:
         return f"[{'#' * filled:.<{BAR_WIDTH}}] {group.summary}" if group.size else group.summary
     if task.blocked_by:
         return f"because {task.blocked_by} failed"
+    if task.reused_from:
+        return f"reused from mission {task.reused_from}"
     took = "" if task.seconds is None or task.status not in ("done", "failed") else f", {elapsed(task.seconds)}"
     return f"attempt {task.attempts} in pool {task.pool}{took}" if task.attempts and task.pool else ""
 
 
 def _next_steps(status: Status) -> list[list[str]]:
-    failed = [name for name, task in status.tasks.items() if task.status == "failed" and task.attempts]
+    failed = [
+        name for name, task in status.tasks.items() if task.status == "failed" and (task.attempts or task.evidence)
+    ]
     failed.sort(key=lambda name: status.tasks[name].tolerated)
     hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
     flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""

@@ -11,7 +11,7 @@ from mission.domain.text import safe
 
 GOOD, BAD, WAITING = "32", "31", "33"
 COLOURS = {
-    **dict.fromkeys(["verified", "passed", "done", "completed", "kept", "ok"], GOOD),
+    **dict.fromkeys(["verified", "passed", "done", "completed", "kept", "reused", "ok"], GOOD),
     **dict.fromkeys(["failed", "error", "missing", "objective_failed", "task_failed", "fault"], BAD),
     **dict.fromkeys(["budget_exhausted", "timed_out"], BAD),
     **dict.fromkeys(["blocked", "cancelled", "lost", "warning", "waiting", "not rerun"], WAITING),

@@ -119,6 +119,12 @@ class TaskKept(AttemptEvent, type="mission/task-kept"):
     """A task's pass in an earlier revision carries over."""
 
 
+class TaskRechecked(AttemptEvent, type="mission/task-rechecked"):
+    """A replan has changed only a task's checks, so the outputs of the attempt `source` go to a verifier again."""
+
+    source: str
+
+
 class TaskBlocked(TaskEvent, type="mission/task-blocked"):
     blocker: Blocker
 

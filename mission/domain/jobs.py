@@ -43,8 +43,22 @@ class CitableSource:
 
 
 @dataclass(frozen=True)
+class Reuse:
+    """Whose outputs a job may take: one mission's that the operator named, any mission's, or as yet nobody's."""
+
+    mission: str | None = None
+    any_mission: bool = False
+    # Its briefing without its checks and feedback. Those say how its work is judged, and that is done afresh.
+    prompt: str = ""
+
+    @property
+    def may_take(self) -> bool:
+        return bool(self.mission or self.any_mission)
+
+
+@dataclass(frozen=True)
 class Job:
-    """One attempt at a task."""
+    """One attempt at a task. Its fields are part of its reuse key, except those that `workers/reuse.py` lists."""
 
     token: str
     name: str
@@ -71,6 +85,8 @@ class Job:
     idempotency_key: str = ""
     # The trees on which the operator has let `setup` run.
     approved_setups: list[Patches] = field(default_factory=list)
+    # None if its outputs can be neither taken nor given.
+    reuse: Reuse | None = None
 
 
 @dataclass(frozen=True)

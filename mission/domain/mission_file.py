@@ -26,6 +26,8 @@ Target = Literal["repository", "project", "service", "runtime"]
 
 READ_ONLY_INTENTS: tuple[Intent, ...] = ("explain", "assess", "diagnose")
 APPLY_AUTHORITY: dict[str, Level] = {"patch": "propose", "branch": "create", "merge": "modify"}
+# The keys of a task that change nothing of what it does.
+BESIDE_THE_WORK = {"checks", "priority", "timeout", "attempts", "reuse"}
 
 
 def _kind_keys(name: str, kinds: Mapping[str, Any]) -> Any:
@@ -118,6 +120,8 @@ class Task(_TaskKeys):
     priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
     approval: bool = False
     idempotent: bool = False
+    # Without it, the mission's.
+    reuse: bool | None = None
 
     @model_validator(mode="after")
     def _need_its_source(self) -> Self:
@@ -242,6 +246,7 @@ class Specification(FileModel):
     repository: Repository | None = None
     decider: Annotated[Literal["model"], BeforeValidator(lowered)] | None = None
     replan: bool = False
+    reuse: bool = False
     challenge: ChallengeSetting = False
     # A file may declare that a model wrote it. It can't claim more trust than the channel that it came through.
     author: Annotated[Literal["person", "model"], BeforeValidator(lowered)] = "person"

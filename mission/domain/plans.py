@@ -51,6 +51,10 @@ class Request(Frozen):
     # The folder that the file came from, which a sandbox on the same host has to hide.
     origin: str | None = None
     base: BaseCommit | None = None
+    # The operator's `--reuse`, `--from` and `--redo`. They are no part of the file, so a replan needn't repeat them.
+    reuse: bool = False
+    reuse_from: str | None = None
+    redo: list[str] = []
 
     @property
     def blobs(self) -> list[Blob]:

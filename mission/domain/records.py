@@ -1,7 +1,7 @@
 """What attempts and verdicts produce. These never change once stored: events carry them, and rows hold them."""
 
 import hashlib
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -14,6 +14,8 @@ Missing = Literal["capability", "information", "approval", "adapter", "authority
 Result = Literal["passed", "failed", "error"]
 Author = Literal["person", "model", "mcp"]
 EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
+# A worker reports one, and a column of text has to be able to hold it.
+MissionId = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,200}$")]
 
 
 class Blob(Frozen):
@@ -106,6 +108,28 @@ class Outage(Frozen):
     retry_seconds: Annotated[float, Field(ge=0, le=3600)] = 0
 
 
+class Origin(Frozen):
+    """The attempt that made outputs which a later one has taken. It is recorded whole, as it may be pruned."""
+
+    mission: MissionId
+    task: str
+    token: str
+    worker: str | None = None
+    at: datetime
+    seconds: float
+    usage: Usage | None = None
+    # The mission that `--from` named, if that had itself taken them.
+    through: MissionId | None = None
+
+    def other_mission(self, own: str) -> str | None:
+        """Name the mission that the outputs were taken from, unless that is the one which took them."""
+        return self.through or (None if self.mission == own else self.mission)
+
+    def __str__(self) -> str:
+        made = f"mission {self.mission}, where {self.worker} ran `{self.task}` at {self.at.astimezone(UTC):%F %T} UTC"
+        return f"mission {self.through}, which had them from {made}" if self.through else made
+
+
 class Report(Frozen):
     """A worker's account of an attempt. It can fail a task and never pass one."""
 
@@ -122,6 +146,10 @@ class Report(Frozen):
     # What a request that changes something was answered.
     receipt: str | None = None
     outage: Outage | None = None
+    # The hash of all that the work could see, if a later attempt may take its outputs.
+    key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
+    # Where its outputs are from, if it did no work.
+    reused: Origin | None = None
     # In the report that Mission makes for a whole group: its members that failed.
     tolerated: list[str] = []
 

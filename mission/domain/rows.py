@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from mission.domain.groups import Tally
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
-from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Outcome, Report
+from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Origin, Outcome, Report
 from mission.domain.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
@@ -151,10 +151,15 @@ class TaskRow(Row):
     # An attempt that changes things ended unseen, so only the operator can say whether to run it again.
     in_doubt: bool = False
 
-    # Its last pass, which carries over to a later revision while the fingerprint is the same.
+    # Its last pass, which carries over to a later revision while the fingerprint is the same. After a failure, the
+    # fingerprint is that of the failed attempt, if only its checks were against it.
     passed_token: str | None = None
     fingerprint: str | None = None
     outputs: Files = {}
+    # The mission whose outputs that pass took.
+    reused_from: str | None = None
+    # It takes no outputs any more, as the operator has asked for it to be redone or those that it took have failed.
+    must_run: bool = False
 
     def is_due(self, now: datetime) -> bool:
         return self.status == "ready" and not (self.not_before and self.not_before > now)
@@ -187,6 +192,8 @@ class AttemptRow(Row):
     fingerprint: str | None = None
     report: Report | None = None
     evidence: list[Evidence] = []
+    # Its report's key, once a verifier has found that any mission may take its outputs.
+    reuse_key: str | None = None
 
     lease_until: datetime | None = None
     sent_at: datetime | None = None
@@ -201,6 +208,10 @@ class AttemptRow(Row):
     def fence_verifiers(self) -> None:
         """Take the say from every verifier that has had it. An epoch is never reused, as a stalled one may wake."""
         self.epoch_floor = self.verifier_epoch = self.verifier_epoch + 1
+
+    @property
+    def reused(self) -> Origin | None:
+        return self.report.reused if self.report else None
 
     @property
     def is_consultation(self) -> bool:

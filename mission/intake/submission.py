@@ -5,9 +5,9 @@ import os
 import posixpath
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -58,6 +58,14 @@ class Submission:
     @property
     def tasks(self) -> list[Task] | None:
         return None if self.plan is None else [planned.task for planned in self.plan.values()]
+
+    def reusing(self, reuse: bool, reuse_from: str | None, redo: Sequence[str]) -> "Submission":
+        """Add the operator's `--reuse`, `--from` and `--redo`."""
+        request = self.request.model_copy(update={"reuse": reuse, "reuse_from": reuse_from, "redo": list(redo)})
+        asks = reuse or request.specification.reuse or any(task.reuse for task in self.tasks or ())
+        if asks and request.author != "person":
+            log.warning("`reuse` does nothing in a mission that no person wrote; the operator can use `--from ID`")
+        return replace(self, request=request)
 
     def paths(self, others: Iterable[Blob] = ()) -> dict[Blob, Path]:
         """Map the plan's files, and `others`, to their paths on this machine."""

@@ -129,6 +129,7 @@ def tasks(session: LedgerSession, mission: MissionRow, text: str, status: str, s
     """List the tasks that match. Those that have failed, wait or are under way come first."""
     task = _planned_tasks(mission).c
     query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause, task.seconds)
+    query = query.add_columns(case((task.shown == "done", task.reused_from)).label("reused_from"))
     query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
     if status:
         query = query.where(task.shown == status)

@@ -94,6 +94,7 @@ class Attempts(Base, rows.AttemptRow, table=True):  # type: ignore[misc]
         Index("attempts_one_live", "mission_id", "task", unique=True, postgresql_where=text("ended_at IS NULL")),
         Index("attempts_moving", "status", postgresql_where=text("status IN ('claimed', 'running', 'reported')")),
         Index("attempts_of_task", "mission_id", "task"),
+        Index("attempts_reusable", "reuse_key", "ended_at", postgresql_where=text("reuse_key IS NOT NULL")),
     )
     mission_id: str
 

@@ -71,6 +71,9 @@ def _members(session: LedgerSession, state: State, status: Status, group: str) -
 
 def _attempt(attempt: AttemptRow) -> str:
     judged = f", judged by {attempt.verifier}" if attempt.verifier else ""
+    if origin := attempt.reused:
+        used = f", using {origin.usage}" if origin.usage else ""
+        return f"  reused in revision {attempt.revision}: {attempt.status}{judged}; from {origin}{used}"
     place = (f"by {attempt.worker} in pool {attempt.pool}" if attempt.worker else "on its members' outputs") + judged
     return f"  attempt {attempt.number} (revision {attempt.revision}): {attempt.status}, {place}"
 

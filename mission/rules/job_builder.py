@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, VerificationJob
+from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, Reuse, VerificationJob
 from mission.domain.mission_file import Repository, Specification
 from mission.domain.plans import PlannedTask, RequiredCheck, Step
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import one_line, titled
 from mission.domain.values import digest, has_side_effects
-from mission.rules import challenge_job, groups
+from mission.rules import challenge_job, groups, reuse
 from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
@@ -56,7 +56,13 @@ def job(state: State, attempt: AttemptRow) -> Job:
         sources=_sources(state, step),
         idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
         approved_setups=change_evidence.approved_setups(state, attempt),
+        reuse=_reuse(state, attempt, step) if reuse.is_reusable(state, attempt) else None,
     )
+
+
+def _reuse(state: State, attempt: AttemptRow, step: Step) -> Reuse:
+    prompt = _briefing(state.request.specification, step, "", "", with_checks=False) if step.task.kind.prompted else ""
+    return Reuse(*reuse.sources(state, attempt), prompt)
 
 
 def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consultation | None:
@@ -171,11 +177,11 @@ def feedback(state: State, task: TaskRow) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines if line)
 
 
-def _briefing(specification: Specification, step: Step, told: str, failures: str) -> str:
+def _briefing(specification: Specification, step: Step, told: str, failures: str, with_checks: bool = True) -> str:
     """Write the whole prompt for an agent or a model. `told` is its feedback."""
     served = dict.fromkeys([*step.deliverables, *(specification.changes if step.task.edits else ())])
     checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
-    visible = _listed(check.kind.instructions for check in checks if not check.hidden)
+    visible = _listed(check.kind.instructions for check in checks if with_checks and not check.hidden)
     sections = {
         "The objective that it serves": specification.objective,
         "The symptom, a check that fails now": specification.symptom.kind.instructions if specification.symptom else "",

@@ -60,6 +60,8 @@ class RuleSet:
     challenged_authors: tuple[Author, ...] = ()
     # Whether a task fails at once, with no other attempt, when one of its checks is itself broken.
     stops_at_broken_check: bool = False
+    # Whether outputs may be taken from another mission, or checked again after a replan that leaves the work as it was.
+    reuses: bool = False
 
     def faults(self, specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
         """Find every fault in one pass. `tasks` is None for a mission that is yet to be planned."""

@@ -52,6 +52,7 @@ V2 = replace(
     V1,
     version=2,
     stops_at_broken_check=True,
+    reuses=True,
     admission=(
         *V1.admission,
         repository_rules.of_proof,

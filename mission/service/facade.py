@@ -62,7 +62,14 @@ class Service:
         self._backend.close()
 
     def submit(
-        self, mission: MissionInput, key: str | None = None, usage: Sequence[Usage] = (), params: Params | None = None
+        self,
+        mission: MissionInput,
+        key: str | None = None,
+        usage: Sequence[Usage] = (),
+        params: Params | None = None,
+        reuse: bool = False,
+        reuse_from: str | None = None,
+        redo: Sequence[str] = (),
     ) -> str:
         """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
@@ -70,6 +77,11 @@ class Service:
         with Intake(self.settings.home, self._trust).read(mission, params) as given:
             weak_checks.require_failable_checks(given, self.settings)
             ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
+            if reuse_from is not None:
+                self._require_operator()
+                # Before the new mission exists, which `last` would otherwise mean.
+                reuse_from = self.read.resolve(reuse_from)
+            given = given.reusing(reuse, reuse_from, redo)
             request = given.request
             with ledger.transaction() as session:
                 if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:

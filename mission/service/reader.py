@@ -17,7 +17,7 @@ from mission.domain.fleet import Member
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
-from mission.ledger import leases, membership, queries, scheduling, schema_version, unit_of_work
+from mission.ledger import leases, membership, queries, reuse_index, scheduling, schema_version, unit_of_work
 from mission.proof import ledger_audit, provenance
 from mission.proof.audit import AuditResult
 from mission.rules.lifecycle.guards import known_task
@@ -138,6 +138,13 @@ class Reader:
             time.sleep(SLOWEST_POLL_SECONDS)
         if number and not closed:
             raise Unknown(f"`{task}` has no attempt {number}; leave `--attempt` out to see them all")
+
+    def repeated_seconds(self, whole_id: str) -> list[float]:
+        """List how long each task ran that `reuse` would have spared, in a mission that didn't ask for it."""
+        with self._backend.snapshot(whole_id) as (session, state):
+            request = state.request
+            asked = request.reuse or request.specification.reuse or request.redo
+            return [] if asked else reuse_index.repeated_seconds(session, whole_id)
 
     def shell_command(self, **options: object) -> tuple[list[str], dict[str, str]]:
         """Return the command line and the environment of the process that opens a task's shell on this machine."""

@@ -37,7 +37,7 @@ def one_deliverable(state: State, name: str) -> Files:
 
 def task_to_look_at(state: State) -> str:
     """Choose a task for a user who names none: one that failed, or else the only one, or one that is running."""
-    tasks = [task for task in state.all_tasks() if task.attempts]
+    tasks = [task for task in state.all_tasks() if task.attempts or task.failed_token or task.reused_from]
     failed = [task for task in tasks if task.status == "failed"] or [task for task in tasks if task.failed_token]
     tallies = state.mission.groups
     # A member has the log of a group that it failed, and a failure that was tolerated matters least.

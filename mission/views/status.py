@@ -32,6 +32,8 @@ class TaskView(Frozen):
     pool: str | None
     # How long its last judged attempt ran.
     seconds: float | None
+    # The mission whose outputs it took, once they have passed.
+    reused_from: str | None
     # A likely cause of its failure.
     hint: str | None
     # The failed task upstream, if that is what blocks it.
@@ -277,6 +279,7 @@ def _task_view(state: State, task: TaskRow) -> TaskView:
         attempts=task.attempts,
         pool=task.pool,
         seconds=task.seconds,
+        reused_from=task.reused_from if task.status == "done" else None,
         hint=hints.missing_need(state, task) if task.status == "failed" else None,
         blocked_by=task.cause,
         stopped_by=task.stopped_by,

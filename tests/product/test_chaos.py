@@ -43,18 +43,23 @@ def mission():
         }
         for name, after in NEEDS.items()
     }
-    made = graph(tasks, {"inputs": ["seed"]})
+    made = graph(tasks, {"inputs": ["seed"], "reuse": True})
     # These come first and are short, so that the faults strike batches too.
     quick = {"uses": "write", "with": {"seconds": 0.01}, "checks": [{"plugin": "returns"}]}
     unless_zero = [{"plugin": "returns", "with": {"value": "{{ item.good }}"}}]
     items = json.dumps([{"id": n, "good": n > 0} for n in range(SIZE)])
     made["tasks"] |= {
-        "list": {"run": f"echo '{items}' > items.json", "outputs": ["items.json"]},
+        "list": {"run": f"echo '{items}' > items.json", "outputs": ["items.json"], "inputs": []},
         "first": quick | {"needs": ["list"], "each": {"from": "items.json"}, "tolerate": 1, "checks": unless_zero},
         "second": quick | {"each": {"of": "first"}},
     }
     made["tasks"]["a"]["needs"] = ["second"]
     return made
+
+
+def seed_of(number):
+    """Every third mission repeats the first, and may take all its commands' outputs. The rest may take `list`'s."""
+    return str(number if number % 3 else 0)
 
 
 def expected(seed):
@@ -89,8 +94,8 @@ class Chaos:
         ((unfinished,),) = self.fleet.sql("SELECT count(*) FROM mission.missions WHERE outcome IS NULL")
         with suppress(Unavailable):
             for _ in range(AT_ONCE - unfinished if submit else 0):
-                seed = str(len(self.missions))
-                self.missions.append(self.fleet.client.submit(self.fleet.file(mission(), {"seed": seed}), key=seed))
+                file = self.fleet.file(mission(), {"seed": seed_of(len(self.missions))})
+                self.missions.append(self.fleet.client.submit(file, key=str(len(self.missions))))
         return unfinished
 
     def strike(self, kind):
@@ -126,20 +131,21 @@ def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
         assert time.monotonic() < deadline, "a mission is stuck"
         time.sleep(0.2)
 
-    ledger, lost, batched, cut = Ledger(fleet.url()), 0, 0, 0
-    for seed, mission_id in enumerate(chaos.missions):
-        status = fleet.client.status(mission_id)
+    ledger, lost, batched, cut, reused = Ledger(fleet.url()), 0, 0, 0, 0
+    for number, mission_id in enumerate(chaos.missions):
+        status, seed = fleet.client.status(mission_id), seed_of(number)
         assert (status.outcome, status.tolerated) == ("verified", 1), status
         written = fleet.client.result(mission_id, fleet.folder / "results")
-        assert {"seed": str(seed)} | {path.name: path.read_text() for path in written} == expected(str(seed))
+        assert {"seed": seed} | {path.name: path.read_text() for path in written} == expected(seed)
         verdicts = [(event["task"], event["passed"]) for event in fleet.events(mission_id, "task-verified")]
         assert sorted(verdicts) == sorted([("first.0", False), *((name, True) for name in (*NEEDS, *QUICK))])
         audit_ledger(ledger, mission_id)
         lost += len(fleet.events(mission_id, "task-lost"))
         batched += sum("batch" in event for event in fleet.events(mission_id, "task-claimed"))
         cut += sum("cut" in event for event in fleet.events(mission_id, "task-released"))
-    assert len(chaos.missions) > AT_ONCE and batched
+        reused += sum(bool(task.reused_from) for task in status.tasks.values())
+    assert len(chaos.missions) > AT_ONCE and batched and reused
     print(f"\nseed {SEED}: {dict(Counter(dealt))} in {time.monotonic() - began:.0f} s")
     tasks = len(chaos.missions) * (len(NEEDS) + len(QUICK) + 1)
-    print(f"{len(chaos.missions)} missions verified, {tasks} tasks, {lost} attempts lost")
+    print(f"{len(chaos.missions)} missions verified, {tasks} tasks, {reused} reused, {lost} attempts lost")
     print(f"{batched} claims were in batches, and {cut} of those were cut off or handed back")

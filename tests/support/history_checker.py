@@ -14,6 +14,8 @@ class HistoryChecker:
         # The task of each live token, and the members of each group that has them.
         self.live, self.members = {}, {}
         self.consulting = self.previous = None
+        # The work of each attempt that ended well, the attempts that took outputs, and the tasks that may take no more.
+        self.work, self.reused, self.must_run = {}, set(), set()
 
     def observe(self, event):
         match event:
@@ -28,6 +30,10 @@ class HistoryChecker:
                 self._require_few_failures(event.task)
                 self.live[event.token] = event.task
                 self.started.add(event.token)
+            case e.TaskReported():
+                self._report(event)
+            case e.TaskRechecked():
+                self._recheck(event)
             case e.ConsultationRequested():
                 self.consulting = event.token
             case e.Consulted():
@@ -46,6 +52,8 @@ class HistoryChecker:
                 del self.live[event.token]
                 if isinstance(event, e.TaskVerified) and event.passed:
                     self._pass(event)
+                elif event.token in self.reused and not any(item.broken for item in event.evidence):
+                    self.must_run.add(event.task)
             case e.TaskKept():
                 assert (event.task, event.token) in self.passed and self.needs(event.task) <= self.done
                 if event.task in self.members:
@@ -78,6 +86,7 @@ class HistoryChecker:
         assert event.author == "person" or not ungated or isinstance(self.previous, e.PlanApproved)
         self.plan, self.done, self.live, self.approved, self.consulting = plan, set(), {}, set(), None
         self.members = {}
+        self.must_run |= {*event.redo}
 
     def _expand(self, group, items):
         task, source = self.plan[group], self.plan[group].each.of
@@ -115,6 +124,26 @@ class HistoryChecker:
         self.started.add(event.token)
         if (task := self.plan.get(event.task)) and task.authority == "modify" and not task.idempotent:
             self.approved.discard(event.task)
+
+    def _work_of(self, name):
+        task = self.plan.get(name)
+        return task and (task.run, task.model, task.authority, task.approval, task.edits)
+
+    def _report(self, event):
+        report = event.report
+        if report.outage:
+            del self.live[event.token]
+        elif not (report.exit_code or report.question):
+            self.work[event.token] = self._work_of(event.task)
+        if report.reused:
+            task = self.plan[event.task]
+            assert not (task.approval or task.authority or {event.task, event.task.partition(".")[0]} & self.must_run)
+            self.reused.add(event.token)
+
+    def _recheck(self, event):
+        assert self.needs(event.task) <= self.done and self.work[event.source] == self._work_of(event.task)
+        self.live[event.token], self.work[event.token] = event.task, self.work[event.source]
+        self.started.add(event.token)
 
     def _pass(self, event):
         assert event.token in self.started and event.task not in self.done

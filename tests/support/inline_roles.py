@@ -15,7 +15,7 @@ from mission.domain.jobs import Consultation
 from mission.domain.records import Blocker, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.llm.gateway import ProviderDown, Reply
-from mission.rules import job_builder
+from mission.rules import job_builder, reuse
 from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from scheduler import advisers
@@ -57,8 +57,8 @@ class ScriptedGateway:
 
 
 class InlineRoles:
-    def __init__(self, home, store):
-        self.home, self.store = home, store
+    def __init__(self, home, store, missions):
+        self.home, self.store, self.missions = home, store, missions
         self.policy, self.gateway = Policy(), None
 
     def _context(self):
@@ -98,10 +98,20 @@ class InlineRoles:
             (attempt,) = attempt_commands.start(state, [token], "worker", LEASE_SECONDS)
             job, paths = job_builder.job(state, attempt), {}
         assert refusal(job, POOL) is None
-        with run_attempt(job, self.worker_context, Log(), StopSignal(), paths) as report:
+        with run_attempt(job, self.worker_context, Log(), StopSignal(), paths, self.earlier_report) as report:
             self.store.put(paths)
         with mission.change() as state:
             attempt_commands.report(state, token, report, "worker")
+
+    def earlier_report(self, job, key):
+        """Search the other missions as the ledger's index does."""
+        tried = [(other.id, each) for other in self.missions.values() for each in other.attempts(None)]
+        tried.sort(key=lambda pair: pair[1].claimed_at, reverse=True)
+        for owner, each in sorted(tried, key=lambda pair: pair[1].status != "passed"):
+            if owner == job.reuse.mission and reuse.has_clean_receipt(each) and each.report.key == key:
+                return reuse.taken(owner, each, named=True)
+        shared = (pair for pair in tried if pair[0] != job.mission.id and pair[1].reuse_key == key)
+        return next((reuse.taken(*pair) for pair in shared), None) if job.reuse.any_mission else None
 
     def verify(self, mission, token):
         epoch = mission.take_report(token)

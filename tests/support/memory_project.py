@@ -21,11 +21,12 @@ class MemoryClient:
 
     def __init__(self, home):
         self.home, self.store, self.missions = home, MemoryStore(), {}
-        self.roles = InlineRoles(home, self.store)
+        self.roles = InlineRoles(home, self.store, self.missions)
 
-    def submit(self, source, params=None):
+    def submit(self, source, params=None, reuse=False, reuse_from=None, redo=()):
         mission = MemoryMission(store=self.store)
         with submission.Intake(self.home).read(source, params) as given, mission.change() as state:
+            given = given.reusing(reuse, reuse_from, redo)
             self.store.put(given.paths(given.request.blobs))
             operator_commands.create(state, given.request, given.plan, None, OPERATOR)
         self.missions[mission.id] = mission

@@ -7,7 +7,7 @@ the simulation expects it, and then changes nothing.
 import hashlib
 import random
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import chain
 from operator import attrgetter, itemgetter
 
@@ -15,9 +15,9 @@ from mission import Refused
 from mission.domain import events as e
 from mission.domain.fleet import Contract, Policy
 from mission.domain.jobs import Consultation
-from mission.domain.mission_file import Specification, Task
+from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.plans import BaseCommit, PlannedTask, Request
-from mission.domain.records import Blob, Blocker, Outage, Report, Usage
+from mission.domain.records import Blob, Blocker, Origin, Outage, Report, Usage
 from mission.domain.rows import LIVE, MissionRow
 from mission.rules import budget, job_builder
 from mission.rules.lifecycle import attempt_commands, operator_commands, scheduler_commands
@@ -35,6 +35,7 @@ STORE = {blob.sha256: text.encode() for text, blob in BLOBS.items()}
 BASE = BaseCommit(commit="0" * 40, pack=BLOBS["a"], location="/repository", author=("A", "a@localhost"))
 USAGE = Usage(provider="scripted", tokens=100)
 OUTAGE = Outage(reason="down")
+ORIGIN = Origin(mission="earlier", task="a", token="t", at=datetime(2019, 1, 1, tzinfo=UTC), seconds=1)
 FINAL = ("completed", "cancelled")
 MOST_ROUNDS_TO_FINISH = 100
 
@@ -132,7 +133,7 @@ class Simulation:
             if self.flavor == "repository" and (name == "last" or self.chance(0.5)):
                 keys = {"edits": ["src/"], "delivers": ["result"] if name == "last" else []}
             needs = self.some(list(plan)[:2] if self.flavor == "batches" else plan)
-            if self.chance(0.6 if self.flavor == "groups" and name != "last" else 0.1):
+            if self.chance(0.6 if self.flavor == "groups" and name != "last" else 0.15):
                 keys |= self.group_keys(name, plan, needs)
             plan[name] = self.new_task(name, needs, **keys)
         return plan
@@ -207,8 +208,14 @@ class Simulation:
     def note(self, event):
         """Send the message that an event leads to, and note what the run has come across."""
         self.seen.add(event.type)
-        if isinstance(event, e.TaskClaimed | e.GroupJoined | e.EvaluationRequested | e.ConsultationRequested):
+        if isinstance(
+            event, e.TaskClaimed | e.TaskRechecked | e.GroupJoined | e.EvaluationRequested | e.ConsultationRequested
+        ):
             self.tokens.append(event.token)
+        if isinstance(event, e.TaskVerified) and (attempt := self.replayed.attempt(event.token)).reused:
+            self.seen.add(f"{'reused' if attempt.pool else 'rechecked'} outputs {attempt.status}")
+        if isinstance(event, e.PlanCommitted) and event.redo and event.by == "verifier":
+            self.seen.add("reused outputs failed the whole")
         match event:
             case e.TaskClaimed(batch=batch):
                 if batch and self.messages and self.replayed.attempt(self.messages[-1][0]).batch == batch:
@@ -309,7 +316,10 @@ class Simulation:
                 question="?" if ending == "ask" else None,
                 outage=OUTAGE if ending == "outage" else None,
                 usage=USAGE if asks_a_model else None,
+                key=BLOBS["a"].sha256 if job.reuse else None,
             )
+            if job.reuse and job.reuse.may_take and ending in ("a", "b", "missing") and self.chance(0.5):
+                report = report.model_copy(update={"reused": ORIGIN, "usage": None})
             with self.handling("worker", job.token) as state:
                 awaited = state.attempt(job.token).status in ("claimed", "running")
                 attempt_commands.report(state, job.token, report, "worker")
@@ -343,7 +353,8 @@ class Simulation:
         """Pass every check, or else give one of them another result or leave it out."""
         found = [each.evidence("passed") for each in required]
         is_the_review = job and job.step and job.step.id == REVIEW
-        if found and self.chance(0.4 if is_the_review else 0 if smoothly else 0.5):
+        is_the_whole = job and not job.step and any(task.reused_from for task in self.replayed.tasks(["last"]))
+        if found and self.chance(0.4 if is_the_review else 0.8 if is_the_whole else 0 if smoothly else 0.5):
             index, other = (
                 self.random.choice([*range(len(found)), len(found) - 1]),
                 self.random.choice(["failed", "failed", "error", None]),
@@ -395,11 +406,13 @@ class Simulation:
             deliverables={"result": deliverable | {"checks": checks}},
             authority="modify",
             budget=self.random.choice(budgets),
+            reuse=self.chance(0.7),
             **keys,
         )
         plan = None if self.flavor == "models" and self.chance(0.5) else self.new_plan()
+        request = Request(specification=specification, base=base, reuse_from="earlier" if self.chance(0.2) else None)
         with self.changing("operator") as state:
-            operator_commands.create(state, Request(specification=specification, base=base), plan, None, "test")
+            operator_commands.create(state, request, plan, None, "test")
 
     def allows_no_new_plan(self):
         mission = self.replayed.mission
@@ -427,7 +440,10 @@ class Simulation:
     def the_plan_changes(self):
         """Replan or retry as the operator, or propose a plan as an MCP client."""
         mission, late = self.replayed.mission, self.chance(0.1)
-        plan, revision = (self.chance(0.5) and self.replayed.plan()) or self.new_plan(), mission.revision + 1 - late
+        plan, revision = (self.chance(0.6) and self.replayed.plan()) or self.new_plan(), mission.revision + 1 - late
+        for name in self.some(plan) if self.chance(0.6) else ():
+            checks = [*plan[name].task.checks, Check(run=f"revision {revision}")]
+            plan[name] = PlannedTask(task=plan[name].task.model_copy(update={"checks": checks}))
 
         def give(state):
             if self.flavor == "models" and self.chance(0.4):

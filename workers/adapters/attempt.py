@@ -15,6 +15,7 @@ from mission.domain.values import format_duration, highest, rank
 from mission.errors import Unavailable
 from mission.llm.gateway import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
+from workers import reuse
 from workers.adapters.task_context import AttemptContext
 from workers.agents import read_transcript
 from workers.coding import applying
@@ -50,10 +51,21 @@ def refusal(job: Job, pool: Contract) -> str | None:
 
 @contextmanager
 def run_attempt(
-    job: Job, worker: WorkerContext, log: Log, stop: StopSignal, paths: dict[Blob, Path]
+    job: Job,
+    worker: WorkerContext,
+    log: Log,
+    stop: StopSignal,
+    paths: dict[Blob, Path],
+    earlier: reuse.Lookup | None = None,
 ) -> Iterator[Report]:
-    """Run a job and yield its report. `paths` is told where each of the report's blobs is, until the block ends."""
-    began = time.monotonic()
+    """Run a job and yield its report. `paths` is told where each of the report's blobs is, until the block ends.
+
+    With `earlier`, the report has its reuse key, and may be that of an earlier attempt with the same one.
+    """
+    began, key = time.monotonic(), reuse.key(job, worker) if earlier else None
+    if earlier and key and job.reuse and job.reuse.may_take and (taken := earlier(job, key)):
+        yield taken.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
+        return
     with ExitStack() as cleanup:
         context = AttemptContext(job, worker, log, stop, cleanup)
         report = _run(context)
@@ -73,6 +85,7 @@ def run_attempt(
             "question": readable(report.question or context.question(), worker.masked) or None,
             "statement": readable(said or printed, worker.masked, most=2000),
             "log": log_blob,
+            "key": key,
             "usage": usage or report.usage,
         }
         paths |= context.paths

@@ -89,7 +89,8 @@ def logs(
     mission_id, task = service.read.choose_task(mission_id, task)
     for row, chunk in service.read.logs(mission_id, task, attempt, follow):
         if row.token != current:
-            say(f"--- {task}, attempt {row.number}, on {row.worker or 'what its members made'}")
+            ran = f"attempt {row.number}, on {row.worker or 'what its members made'}"
+            say(f"--- {task}, {f'reused from {row.reused}' if row.reused else ran}")
             current = row.token
         if raw:
             sys.stdout.buffer.write(chunk or b"")
@@ -98,7 +99,8 @@ def logs(
             mid_line = not text.endswith("\n")
         if chunk is None and not raw:
             used = [f" ({row.report.usage})"] if row.report and row.report.usage else []
-            show("\n" if mid_line else "", f"--- attempt {row.number}: ", Word(row.status), *used)
+            name = "the reused outputs" if row.reused else f"attempt {row.number}"
+            show("\n" if mid_line else "", f"--- {name}: ", Word(row.status), *used)
             mid_line = False
             for item in row.evidence:
                 if item.result:

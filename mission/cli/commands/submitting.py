@@ -13,12 +13,15 @@ from mission.cli.options import (
     Budget,
     CancelOnExit,
     File,
+    From,
     Id,
     Json,
     Junit,
     Key,
     Out,
     Param,
+    Redo,
+    Reuse,
     Timeout,
     budget_changes,
     connect,
@@ -70,6 +73,9 @@ def run(
     out: Out = None,
     key: Key = None,
     param: Param = None,
+    reuse: Reuse = False,
+    source: From = None,
+    redo: Redo = None,
     as_json: Json = False,
     timeout: Timeout = None,
     cancel_on_exit: CancelOnExit = False,
@@ -81,14 +87,16 @@ def run(
 
     seconds = None if timeout is None else duration("--timeout", timeout)
     service = connect()
-    mission_id = service.submit(file, key, params=param_values(param))
+    mission_id = service.submit(file, key, params=param_values(param), reuse=reuse, reuse_from=source, redo=redo or ())
     with unattended(service, mission_id, cancel_on_exit, junit):
         raise typer.Exit(follow(service, mission_id, out, as_json, seconds, goes_on=not cancel_on_exit))
 
 
-def submit(file: File, key: Key = None, param: Param = None) -> None:
+def submit(
+    file: File, key: Key = None, param: Param = None, reuse: Reuse = False, source: From = None, redo: Redo = None
+) -> None:
     """Submit a mission and print its id."""
-    show(connect().submit(file, key, params=param_values(param)))
+    show(connect().submit(file, key, params=param_values(param), reuse=reuse, reuse_from=source, redo=redo or ()))
 
 
 def validate(

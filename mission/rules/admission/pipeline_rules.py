@@ -96,7 +96,7 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
 def no_later_keys(draft: Draft) -> Iterator[Fault]:
     """Under the first version of the rules, a plan uses none of the keys that it has no rule for."""
     for name, task in draft.tasks.items() if draft.rules_version == 1 else ():
-        for key in (*VIEW_KEYS, "each", "tolerate", "keep"):
+        for key in (*VIEW_KEYS, "each", "tolerate", "keep", "reuse"):
             if getattr(task, key) not in (None, {}):
                 problem = f"this mission was created by a release that had no `{key}`"
                 yield Fault(("tasks", name, key), problem, "submit the file as a new mission")

@@ -8,7 +8,7 @@ from mission.domain.records import Evidence, Outage, Report, Usage
 from mission.domain.rows import AttemptRow
 from mission.errors import Invalid
 from mission.rules import budget
-from mission.rules.lifecycle import operator_commands
+from mission.rules.lifecycle import operator_commands, stale_outputs
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.rule_set import Plan
 from mission.rules.state import State
@@ -96,6 +96,7 @@ def judge(state: State, token: str, epoch: int, findings: list[Evidence], verifi
     else:
         record(state, _verdict(state, attempt, findings, verifier))
     settle(state)
+    stale_outputs.redo(state, verifier)
 
 
 def _verdict(state: State, attempt: AttemptRow, findings: list[Evidence], verifier: str) -> e.Event:

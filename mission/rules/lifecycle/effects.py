@@ -10,8 +10,8 @@ from mission.domain.plans import Planning
 from mission.domain.records import Blocker, Evaluation, Result
 from mission.domain.rows import AttemptKind, AttemptRow
 from mission.domain.values import digest
-from mission.rules import batching, budget, groups
-from mission.rules.lifecycle import growth, planning, transitions
+from mission.rules import batching, budget, groups, reuse
+from mission.rules.lifecycle import carry_over, growth, planning, transitions
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, required_checks, visibility
 
@@ -75,6 +75,8 @@ def apply(state: State, event: e.Event) -> None:
             transitions.defer(state, state.attempt(event.token), event.outage)
         case e.TaskKept():
             transitions.finish(state, state.task(event.task))
+        case e.TaskRechecked():
+            carry_over.recheck(state, event)
         case e.TaskBlocked():
             transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
         case e.TaskUnblocked():
@@ -188,7 +190,7 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
     transitions.set_status(state, task, "claimed")
     task.token, task.pool, task.attempts, task.not_before = event.token, event.pool, event.attempt, None
     # This attempt may undo what its last pass brought about.
-    task.fingerprint = None
+    task.fingerprint = task.reused_from = None
     state.mission.attempts += 1
     state.mission.served_at = state.now
     state.attempt_rows[event.token] = AttemptRow(
@@ -225,28 +227,41 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     attempt, task, step = state.attempt(event.token), state.task(event.task), state.step(event.task)
     assert attempt.report
     attempt.evidence, attempt.verifier = event.evidence, event.verifier
+    attempt.reuse_key, origin = reuse.shared_key(state, attempt), attempt.reused
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
     if not step.task.each:
         batching.resize(state.mission, attempt.report.seconds, event.passed)
         task.seconds = attempt.report.seconds
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
-        task.failed_token = None
+        # Its last pass, checked again, has had no new effect.
+        is_new = not origin or attempt.pool or task.failed_token
+        task.failed_token, task.reused_from = None, origin and origin.other_mission(state.mission.id)
         # A group's members all have the same authority.
         doers = (
             state.attempts([m.passed_token or "" for m in groups.passed(state, task.id)[:1]]) if step.task.each else []
         )
-        transitions.forget_after_effect(state, task, (doers[0] if doers else attempt).authority)
+        if is_new:
+            transitions.forget_after_effect(state, task, (doers[0] if doers else attempt).authority)
         transitions.finish(state, task)
         return
+    hidden_spent = _count_hidden_failures(state, attempt)
+    broken = state.rules.stops_at_broken_check and any(item.broken for item in event.evidence)
+    if origin and not (hidden_spent or broken):
+        # It now runs just as if there had been nothing to take.
+        task.must_run, task.fingerprint = True, None
+        transitions.set_status(state, task, "ready")
+        return
+    if state.rules.reuses and not (step.inserted or step.task.each):
+        task.fingerprint = attempt.fingerprint if reuse.has_clean_receipt(attempt) else None
     failure = digest([event.evidence, attempt.report.outputs])
     task.repeats = task.repeats + 1 if failure == task.last_failure else 1
     task.failures, task.last_failure, task.failed_token = task.failures + 1, failure, attempt.token
     repairers = (groups.passed(state, n) if n in state.mission.groups else state.tasks([n]) for n in step.repairers)
-    able = [each for each in chain(*repairers) if each.failures + 1 < state.step(each.id).task.max_attempts]
-    if _count_hidden_failures(state, attempt):
+    able = [each for each in chain(*repairers) if transitions.may_repair(state, each)]
+    if hidden_spent:
         transitions.fail(state, task, "hidden")
-    elif state.rules.stops_at_broken_check and any(item.broken for item in event.evidence):
+    elif broken:
         transitions.fail(state, task, "broken")
     elif able and task.repeats < state.rules.most_repeats:
         transitions.send_back(state, attempt, able)

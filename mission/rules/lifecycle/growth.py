@@ -15,7 +15,10 @@ from mission.rules.state import State
 from mission.rules.verification import required_checks, visibility
 
 # What a task keeps of an earlier revision.
-CARRIED = ("pool", "attempts", "failed_token", "notes", "in_doubt", "passed_token", "fingerprint", "outputs")
+CARRIED = (
+    *("pool", "attempts", "failed_token", "notes", "in_doubt"),
+    *("passed_token", "fingerprint", "outputs", "reused_from", "must_run"),
+)
 # Members come after every planned task.
 FIRST_MEMBER_POSITION = 1_000_000
 # Every transaction reads the hosts that a person has named, so a long list of URLs names none.
@@ -37,6 +40,8 @@ def add_plan(state: State, steps: dict[str, Step], redo: Collection[str]) -> Non
         if task.id in redo or ((task.member_of or task.id) in steps and (task.member_of or task.id) not in kept):
             task.fingerprint = None
     _add_steps(state, steps, 0)
+    for name in redo if state.rules.reuses else ():
+        state.task_rows[name].must_run = True
 
 
 def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> None:

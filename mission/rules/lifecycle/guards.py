@@ -9,8 +9,8 @@ from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, canonical, rank
 from mission.errors import Refused, Unknown
-from mission.rules import batching
-from mission.rules.lifecycle import expansion, planning
+from mission.rules import batching, reuse
+from mission.rules.lifecycle import carry_over, expansion, planning
 from mission.rules.rule_set import Plan, RuleSet
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, verdict, visibility
@@ -93,7 +93,8 @@ def guard(state: State, event: e.Event) -> None:
         case e.TaskReleased() | e.TaskStarted():
             _attempt(state, event.token, event.task, "claimed")
         case e.TaskReported():
-            _attempt(state, event.token, event.task, "running")
+            attempt = _attempt(state, event.token, event.task, "running")
+            require(not event.report.reused or reuse.may_take(state, attempt), "this task may take no outputs")
         case e.TaskVerified():
             attempt = _attempt(state, event.token, event.task, "reported")
             _keeps_confirmations(attempt, event.evidence)
@@ -128,8 +129,12 @@ def guard(state: State, event: e.Event) -> None:
             require(event.token not in state.attempt_rows, "the attempt is not new")
         case e.TaskKept():
             task = known_task(state, event.task, "ready")
-            same = task.passed_token == event.token and task.fingerprint == visibility.fingerprint(state, task.id)
+            same = task.passed_token == event.token and carry_over.keeps_pass(state, task)
             require(same, f"`{task.id}` has not passed with this definition and these bytes")
+        case e.TaskRechecked():
+            source = carry_over.to_recheck(state, known_task(state, event.task, "ready"))
+            require(source and source.token == event.source, f"`{event.task}` has not done this work with these bytes")
+            require(event.token not in state.attempt_rows, "the attempt is not new")
         case e.TaskBlocked():
             task = known_task(state, event.task)
             require(task.status == "ready" or task.on_fleet, f"`{task.id}` is not waiting to be claimed")

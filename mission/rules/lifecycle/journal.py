@@ -2,11 +2,11 @@
 
 from mission.domain import events as e
 from mission.domain.values import digest
-from mission.rules.lifecycle import expansion, planning
+from mission.rules.lifecycle import carry_over, expansion, planning
 from mission.rules.lifecycle.effects import apply
 from mission.rules.lifecycle.guards import guard
 from mission.rules.state import State
-from mission.rules.verification import evaluation, visibility
+from mission.rules.verification import evaluation
 
 
 def record(state: State, event: e.Event) -> None:
@@ -36,10 +36,15 @@ def settle(state: State) -> None:
 
 def _carry_over(state: State) -> None:
     names, state.reusable = state.reusable, []
-    for task, step in zip(state.tasks(names), state.steps(names), strict=True):
+    state.steps(names)
+    for task in state.tasks(names):
         # Another member of its group may have been kept in its place.
-        if task.status == "ready" and task.passed_token and task.fingerprint == visibility.fingerprint(state, step.id):
+        if task.status != "ready":
+            continue
+        if task.passed_token and carry_over.keeps_pass(state, task):
             record(state, e.TaskKept(task=task.id, token=task.passed_token))
+        elif source := carry_over.to_recheck(state, task):
+            record(state, e.TaskRechecked(task=task.id, token=new_token(state), source=source.token))
 
 
 def _move_group(state: State, name: str) -> None:

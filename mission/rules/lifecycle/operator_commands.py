@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from mission.domain import events as e
-from mission.domain.mission_file import Budget
+from mission.domain.mission_file import BESIDE_THE_WORK, Budget
 from mission.domain.plans import PlannedTask, Proposal, Request
 from mission.domain.records import Author, Blocker, Usage
 from mission.domain.rows import TaskRow
+from mission.domain.text import suggestion
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Refused
 from mission.rules import budget as budgets
@@ -24,12 +25,20 @@ def create(
 ) -> None:
     # A new mission has no rows to look for.
     state.loader = None
+    _require_planned(request.redo, plan or {})
     record(state, e.Created(request=request, rules=max(state.rule_sets), key=key, usage=list(usage), by=by))
     if plan is not None and request.author != "person" and weakening_reasons(state, plan):
         propose(state, plan, 1, request.author, by, policy_asks=False)
     elif plan is not None:
         record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
     settle(state)
+
+
+def _require_planned(names: Sequence[str], plan: Plan) -> None:
+    members = tuple(f"{name}." for name, planned in plan.items() if planned.task.each) if names else ()
+    for name in names:
+        if name not in plan and not name.startswith(members):
+            raise Refused(f"there is no task `{name}` to redo; {suggestion(name, plan, 'name one of its `tasks`')}")
 
 
 def adopt_untrusted(state: State, plan: Plan, author: Author) -> dict[str, PlannedTask]:
@@ -125,16 +134,22 @@ def replan(
     if mission.outcome == "budget_exhausted":
         raise Refused(f"{budgets.describe_spent(mission)}; allow more with `--budget {budgets.spent(mission)}=N`")
 
+    def work(planned: PlannedTask) -> str:
+        beside = BESIDE_THE_WORK if state.rules.reuses else set()
+        return canonical([planned.task.model_dump(exclude=beside, exclude_defaults=True), planned.files])
+
     def change(task: TaskRow) -> str:
         if task.status == "done":
             return "kept"
-        if task.id in mission.groups and task.id in done and canonical(before[task.id]) == canonical(plan[task.id]):
+        if task.token and state.attempt(task.token).reused:
+            return "checked again"
+        if task.id in mission.groups and task.id in done and work(before[task.id]) == work(plan[task.id]):
             return "redone" if task.id in redo else "redone if its inputs change"
         if task.id not in plan:
             return "redone" if task.id in done else "to do"
         if task.id not in done:
             return "to do" if task.id in before else "new"
-        unchanged = canonical(before[task.id]) == canonical(plan[task.id]) and task.id not in redo
+        unchanged = work(before[task.id]) == work(plan[task.id]) and task.id not in redo
         return "redone if its inputs change" if unchanged and task.unmet else "redone"
 
     return {task.id: change(task) for task in state.all_tasks()} | {n: "dropped" for n in before if n not in plan}
@@ -143,7 +158,9 @@ def replan(
 def is_same_submission(created: e.Event, second: e.Event, request: Request, plan: Plan | None) -> bool:
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
     assert isinstance(created, e.Created)
-    first = created.request.model_copy(update={"origin": request.origin, "base": request.base})
+    # `--from last` names another mission each time.
+    beside = ("origin", "base", "reuse", "reuse_from", "redo")
+    first = created.request.model_copy(update={name: getattr(request, name) for name in beside})
     holder = second.proposal if isinstance(second, e.PlanProposed) else second
     planned = dict(holder.tasks) if isinstance(holder, e.PlanCommitted | Proposal) else None
     return canonical([first, planned]) == canonical([request, plan])

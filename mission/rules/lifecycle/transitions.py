@@ -98,7 +98,7 @@ def _keep_first(state: State, group: TaskRow, winner: TaskRow) -> None:
     if winner.passed_token != group.passed_token:
         forget_after_effect(state, group, state.attempt(winner.passed_token or "").authority)
     group.passed_token, group.outputs, group.attempts = winner.passed_token, winner.outputs, winner.attempts
-    group.unmet, group.failed_token = 0, None
+    group.unmet, group.failed_token, group.reused_from = 0, None, winner.reused_from
     finish(state, group)
 
 
@@ -147,11 +147,17 @@ def fail(state: State, task: TaskRow, stopped_by: Stop) -> None:
             dependent.cause = task.id
 
 
+def may_repair(state: State, task: TaskRow) -> bool:
+    """Whether a done task has an attempt left. Outputs that it only took have cost it none."""
+    return bool(task.reused_from) or task.failures + 1 < state.step(task.id).task.max_attempts
+
+
 def send_back(state: State, review: AttemptRow, repairers: list[TaskRow]) -> None:
     """Reopen done tasks, and all that comes after them. A closing step follows every task, so none is under way."""
     budget.limit_attempts(state.mission)
     for task in repairers:
-        task.failures, task.failed_token, task.fingerprint = task.failures + 1, review.token, None
+        task.failures += not task.reused_from
+        task.failed_token, task.fingerprint = review.token, None
     reopened = graph.reachable((task.id for task in repairers), lambda name: state.step(name).dependents)
     undone = set(reopened)
     members = Counter(task.member_of for task in repairers)
@@ -205,7 +211,7 @@ def end_attempt(state: State, attempt: AttemptRow, status: AttemptStatus) -> Non
         return
     task = state.task(attempt.task)
     task.token = None
-    if attempt.started_at is None or status == "deferred":
+    if attempt.started_at is None or status == "deferred" or attempt.reused:
         task.attempts -= 1
         state.mission.attempts -= 1
     elif attempt.authority and has_side_effects(attempt.authority):

@@ -59,6 +59,8 @@ def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
     statement = [Evidence(kind="statement", label="the worker said", output=said)] if said else []
     if usage := attempt.report.usage:
         statement.append(Evidence(kind="receipt", label="the agent" if usage.agent else "the model", output=str(usage)))
+    if origin := attempt.report.reused:
+        statement.append(Evidence(kind="receipt", label="the outputs", output=f"reused from {origin}"))
     if seen := attempt.report.observation:
         statement.append(Evidence(kind="observation", label="the worker saw", output=str(seen), observation=seen))
     if problems := report_problems(state, attempt):

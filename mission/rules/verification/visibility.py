@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from mission.domain.jobs import CheckJob, Patches
+from mission.domain.mission_file import BESIDE_THE_WORK
 from mission.domain.paths import select, under
 from mission.domain.plans import Patch, Request, RequiredCheck, Step
 from mission.domain.records import Files
@@ -44,7 +45,16 @@ def fingerprint(state: State, task: str) -> str:
     """Hash all that a task's work and its verdict depend on, beside the specification."""
     step = state.step(task)
     read = {name: deliverable_files(state, name) for name, maker in step.reads.items() if maker != step.id}
-    return digest([step.task, consumed(state, step), read, step.sources, *_of_groups(state, step)])
+    if not state.rules.reuses:
+        return digest([step.task, consumed(state, step), read, step.sources])
+    work = step.task.model_dump(mode="json", exclude=BESIDE_THE_WORK, exclude_defaults=True)
+    of_work = digest([work, consumed(state, step), step.sources, *_of_groups(state, step)])
+    return of_work + digest([step.task.checks, read])
+
+
+def is_same_work(one: str, other: str) -> bool:
+    """Compare the halves of two fingerprints that stand for the work. The others stand for the checks."""
+    return one[: len(one) // 2] == other[: len(other) // 2]
 
 
 def _of_groups(state: State, step: Step) -> Iterator[object]:

@@ -1,5 +1,6 @@
 objective: Find out whether this runtime has a verifier
 intent: assess            # it may look, and can't change anything
+reuse: true               # a command runs again only if what it sees has changed
 targets: [runtime]        # so each answer has to come from an inspection of it
 
 deliverables:

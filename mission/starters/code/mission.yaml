@@ -1,4 +1,5 @@
 objective: Make the greeting end with a full stop
+reuse: true               # a command runs again only if what it sees has changed
 
 repository:
   path: project           # your own repository goes here

@@ -1,4 +1,5 @@
 objective: Add up the hours spent on each project
+reuse: true               # a command runs again only if what it sees has changed
 inputs: [hours.csv]       # tasks and checks see these
 fixtures: [check.py]      # only checks see these
 

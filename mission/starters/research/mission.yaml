@@ -1,5 +1,6 @@
 objective: Say how long backups are kept, with a source
 intent: explain
+reuse: true               # a command runs again only if what it sees has changed
 inputs: [policy.txt]      # for a web page, add a task with `fetch: URL` to the writer's `needs`
 
 deliverables:

@@ -28,10 +28,12 @@ EVERY_FLAVOR_REACHES = {
     *("completed", "cancelled", "failed", "a stale token", "a stale epoch", "a refused command"),
     *(e.TaskLost.type, e.TaskKept.type, e.TaskAsked.type, e.ConfirmationAsked.type, e.Approved.type, e.Rejected.type),
     *("growth beside live work", "a member done", "a group passed"),
+    *("reused outputs passed", "reused outputs failed", "rechecked outputs passed"),
 }
 REACHES = {
     "groups": {
         *("items from an output", e.GroupRefused.type, "a member kept", "a member tolerated", "a member skipped"),
+        *("rechecked outputs failed", "reused outputs failed the whole"),
         *("a race won", "timed_out", "budget_exhausted", "task_failed", "objective_failed"),
     },
     "batches": {"claimed together", "passed in a batch", "a batch cut", "a batch released"},
@@ -72,9 +74,9 @@ def test_the_rules_hold_under_any_order_of_deliveries(flavor):
     [
         ("groups", {"completed", "a stale token", e.TaskKept.type, "items from an output"}),
         ("groups", {"cancelled", e.TaskLost.type, "a member tolerated"}),
-        ("batches", {"a batch cut", "a member done"}),
+        ("batches", {"a batch cut", "a member done", "reused outputs passed"}),
         ("models", {"failed", "a first plan by model", e.Deferred.type}),
-        ("repository", {"a send-back"}),
+        ("repository", {"a send-back", e.TaskRechecked.type}),
     ],
 )
 def test_the_tables_give_the_same_history_under_the_real_database_roles(fleet, flavor, wanted):

@@ -1,0 +1,51 @@
+"""What a new revision keeps of a task: its pass, or else its outputs, which are then checked again."""
+
+from mission.domain.events import TaskRechecked
+from mission.domain.rows import AttemptRow, TaskRow
+from mission.rules import reuse
+from mission.rules.lifecycle import transitions
+from mission.rules.state import State
+from mission.rules.verification import visibility
+
+
+def keeps_pass(state: State, task: TaskRow) -> bool:
+    """Whether a task last passed with the same work, checks and bytes."""
+    has_passed = task.passed_token and not task.failed_token
+    return bool(has_passed and task.fingerprint == visibility.fingerprint(state, task.id))
+
+
+def to_recheck(state: State, task: TaskRow) -> AttemptRow | None:
+    """Return a task's last attempt if that did the same work to its end, and only the checks have changed since."""
+    step, token = state.step(task.id), task.failed_token or task.passed_token
+    if not (state.rules.reuses and token and task.fingerprint) or step.inserted or step.task.each:
+        return None
+    now = visibility.fingerprint(state, task.id)
+    if now == task.fingerprint or not visibility.is_same_work(now, task.fingerprint):
+        return None
+    last = state.attempt(token)
+    # No plan can change a deliverable's check, so those bytes would only fail it again.
+    return None if any(item.against and item.deliverable for item in last.evidence) else last
+
+
+def recheck(state: State, event: TaskRechecked) -> None:
+    """Hand the outputs of an earlier revision to a verifier, as the report of an attempt that no worker has."""
+    task, source = state.task(event.task), state.attempt(event.source)
+    transitions.set_status(state, task, "claimed")
+    task.token, task.attempts = event.token, task.attempts + 1
+    state.mission.attempts += 1
+    state.attempt_rows[event.token] = AttemptRow(
+        token=event.token,
+        kind="work",
+        task=task.id,
+        revision=task.revision,
+        number=task.attempts,
+        status="reported",
+        adapter=source.adapter,
+        authority=source.authority,
+        claimed_at=state.now,
+        started_at=state.now,
+        sent_at=state.now,
+        consumed=source.consumed,
+        fingerprint=visibility.fingerprint(state, task.id),
+        report=reuse.taken(state.mission.id, source),
+    )

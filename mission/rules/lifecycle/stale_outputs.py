@@ -1,0 +1,38 @@
+"""Runs tasks for real when their reused outputs fail a check that judges them together with others."""
+
+from mission.domain import events as e
+from mission.domain.records import Evidence
+from mission.rules import budget, groups
+from mission.rules.lifecycle.journal import record, settle
+from mission.rules.state import State
+
+
+def redo(state: State, verifier: str) -> None:
+    """If that is why a revision has just failed, start the next one, as `retry --redo` would."""
+    mission = state.mission
+    ending = mission.planning.pending_failure or mission.evaluation
+    if ending is None or ending.outcome != "objective_failed" or mission.planning.proposal:
+        return
+    if budget.spent(mission) or max(mission.hidden_failures.values(), default=0) >= mission.budget.hidden:
+        return
+    if names := _reused(state, _judged_together(state, ending.evidence)):
+        plan, author = list(state.plan().items()), mission.planning.author
+        record(
+            state, e.PlanCommitted(revision=mission.revision + 1, tasks=plan, redo=names, author=author, by=verifier)
+        )
+        settle(state)
+
+
+def _judged_together(state: State, of_whole: list[Evidence]) -> list[str]:
+    """List the tasks whose outputs failed the checks on the whole, or the groups that failed their deliverables'."""
+    if not state.mission.unfinished:
+        return [] if any(item.broken for item in of_whole) else list(dict.fromkeys(state.mission.covers.values()))
+    failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
+    # A new revision would give any other failed task a new set of attempts.
+    only_groups = all(task.id in state.mission.groups and task.stopped_by == "attempts" for task in failed)
+    return [task.id for task in failed] if only_groups else []
+
+
+def _reused(state: State, names: list[str]) -> list[str]:
+    makers = (groups.passed(state, name) if name in state.mission.groups else [state.task(name)] for name in names)
+    return sorted(task.id for some in makers for task in some if task.reused_from and not task.must_run)

@@ -1,0 +1,42 @@
+"""The reuse key, a hash of all that a task could see. Two attempts with one key are the same work."""
+
+from collections.abc import Callable
+
+from mission.domain.jobs import Job
+from mission.domain.mission_file import BESIDE_THE_WORK
+from mission.domain.records import Report
+from mission.domain.values import digest
+from workers.context import WorkerContext
+
+# Given a job and its key, this returns the report of an earlier attempt that the job may take, if there is one.
+Lookup = Callable[[Job, str], Report | None]
+
+# Any other field of a job, and any other key of its task, is part of the key. So one that is added later is, too.
+NOT_OF_THE_JOB = {"token", "attempt", "approved", "idempotency_key", "merging", "feedback", "briefing", "reuse"}
+# These either decide only how it is judged, or choose files and variables that the job itself lists.
+NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", "env", "allow_empty", "idempotent"}
+
+
+def key(job: Job, worker: WorkerContext) -> str | None:
+    """Hash all that a job could see on this worker. Return None if its outputs may be neither taken nor given."""
+    if job.reuse is None:
+        return None
+    seen: dict[str, object] = {name: value for name, value in vars(job).items() if name not in NOT_OF_THE_JOB}
+    base, repository = job.mission.request.base, job.mission.request.specification.repository
+    seen |= {
+        "task": job.task.model_dump(mode="json", exclude=NOT_OF_THE_TASK, exclude_defaults=True),
+        "prompt": job.reuse.prompt,
+        "patches": list(job.patches),
+        "approved_setups": [list(each.items()) for each in job.approved_setups],
+        "sources": [[each.path, each.observation.url, each.observation.content_type] for each in job.sources],
+        "mission": base and [base.commit, base.private, base.subfolder, base.tags, base.linked_tree],
+        "setup": repository and [repository.setup, repository.tests and repository.tests.junit],
+    }
+    if job.task.kind.requires == "model":
+        return digest(seen | {"variables": None, "model": worker.gateway and worker.gateway.model.name})
+    if worker.secrets:
+        return None
+    if job.task.kind.requires == "agent":
+        seen["agent"] = worker.agent and [worker.agent.name, worker.agent.table]
+    host = worker.host_stamps.of(worker.sandbox.view, job.mission.private, fresh=job.reuse.may_take)
+    return host and digest(seen | {"host": host})
