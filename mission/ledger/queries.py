@@ -128,8 +128,8 @@ def task_counts_by_group(session: LedgerSession, mission: MissionRow) -> dict[st
 def tasks(session: LedgerSession, mission: MissionRow, text: str, status: str, skip: int, most: int) -> Sequence[Any]:
     """List the tasks that match. Those that have failed, wait or are under way come first."""
     task = _planned_tasks(mission).c
-    query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause, task.seconds)
-    query = query.add_columns(case((task.shown == "done", task.reused_from)).label("reused_from"))
+    reused = case((task.shown == "done", task.reused_from)).label("reused_from")
+    query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause, task.seconds, reused)
     query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
     if status:
         query = query.where(task.shown == status)

@@ -236,7 +236,7 @@ def _verified(state: State, event: e.TaskVerified) -> None:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs
         # Its last pass, checked again, has had no new effect.
         is_new = not origin or attempt.pool or task.failed_token
-        task.failed_token, task.reused_from = None, origin and origin.other_mission(state.mission.id)
+        task.failed_token, task.reused_from = None, origin.other_mission(state.mission.id) if origin else None
         # A group's members all have the same authority.
         doers = (
             state.attempts([m.passed_token or "" for m in groups.passed(state, task.id)[:1]]) if step.task.each else []
