@@ -8,7 +8,7 @@ from mission.domain.paths import globs, with_parents
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Evidence
 from workers.coding import command_paths, exceptions
-from workers.coding.split import Split, own_files
+from workers.coding.split import Split, own_files, tool_settings
 from workers.context import BaseJobContext
 from workers.patched_repo import Overlay, PatchedRepo
 
@@ -26,7 +26,8 @@ class CheckSplit:
         # A person who names a file or its folder in `edits` means it to be changed.
         meant = globs(glob for glob in job.edits if not glob.startswith(("*", "./")))
         self.sure = Split(request, repo, self.scripts)
-        self.whole = Split(request, repo, self.scripts | {path for path in doubtful if not meant.match_file(path)})
+        doubtful = {path for path in doubtful if not meant.match_file(path)}
+        self.whole = Split(request, repo, self.scripts | doubtful | tool_settings(self.sure.before) - {*job.edits})
         places = {place for path in self.whole.changed_tests for place in with_parents(path)}
         named = command_paths.resolve(command_paths.named_paths(command), command, places)
         absent = named.difference(place for path in repo.paths(repo.base_tree) for place in with_parents(path))

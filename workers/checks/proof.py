@@ -85,6 +85,8 @@ def _new_tests(suite: Suite) -> list[str]:
     while (found := red()) and all(test in before for test in found) and before.runs < most_runs:
         before.run_again()
     tests = [test for test in found if test != COMMAND] or found
+    # Where a package no longer compiles, its old tests are red only for being beside the new one.
+    tests = [test for test in tests if test in before or not suite.base[test].passed] or tests
     return [str(test) for test in sorted(tests, key=lambda test: test in suite.base)]
 
 

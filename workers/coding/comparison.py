@@ -50,15 +50,28 @@ class Comparison:
         failed = (test for test, tally in side.tallies.items() if tally.failed or tally.retried)
         return [test for test in failed if self.base[test].passed and not self.holds(test, side)]
 
+    def silenced(self) -> list[TestId]:
+        """List the failures that the changed source doesn't mend, and that the change's own tests no longer show."""
+        before = self.base_tests
+        red = (test for test in before.failing if before[test].is_red and self.is_excused(test, before))
+        return [test for test in red if not self.change[test].failed]
+
+    @cached_property
+    def _lost(self) -> list[TestId]:
+        return [t for t in self.base.passing if t.file not in self.allowed and not self.holds(t, self.base_tests)]
+
+    @cached_property
+    def renamed_by_source(self) -> dict[TestId, TestId]:
+        """Pair the ids that differ although the tests are the same, as they come from the source or from chance."""
+        side = self.base_tests
+        gone, new = (t for t in self._lost if t not in side), (t for t in side.passing if t not in self.base)
+        return _pair(gone, new, [(lambda t: self.moved.get(t.file, t.file), lambda t: t.file), (_file, _file)])
+
     @cached_property
     def broken(self) -> dict[TestId, str]:
         """What the changed source does to the base's tests."""
-        side = self.base_tests
-        lost = [t for t in self.base.passing if t.file not in self.allowed and not self.holds(t, side)]
-        # The tests are the same on both sides, so a new id in a file comes from the source or from chance.
-        gone, new = (t for t in lost if t not in side), (t for t in side.passing if t not in self.base)
-        same = _pair(gone, new, [(lambda t: self.moved.get(t.file, t.file), lambda t: t.file), (_file, _file)])
-        found = {test: f"passed at the base, and now {side.outcome(test)}" for test in lost if test not in same}
+        side, same = self.base_tests, self.renamed_by_source
+        found = {test: f"passed at the base, and now {side.outcome(test)}" for test in self._lost if test not in same}
         return found | {test: why for test, why in self._new_failures(side).items() if test not in found}
 
     def _new_failures(self, side: Results) -> dict[TestId, str]:
@@ -85,7 +98,8 @@ class Comparison:
         failures = self._new_failures(change)
         shifted = self._shifted(failures)
         faults = {test: why for test, why in failures.items() if test not in shifted}
-        owed = dict.fromkeys([*(t for t in self.base_tests.passing if not self.is_excused(t, change)), *broken])
+        passing = (t for t in self.base_tests.passing if not (change[t].failed and self.is_excused(t, change)))
+        owed = dict.fromkeys([*passing, *broken])
         lost = [test for test in owed if test not in faults and not self.holds(test, change)]
         # One line for a file that doesn't load stands for all of its tests.
         lost = [test for test in lost if test.kind == "test" and change.hidden_by(test) not in faults]
@@ -97,8 +111,9 @@ class Comparison:
             if self.base_tests is change:
                 found.removed.append(f"{test} {broken[test]}")
             else:
-                fate = "skips" if test in change else "removes"
-                found.removed.append(f"{test} {broken.get(test, 'passed')}; the change {fate} it")
+                # Losing a test that failed at the base leaves no fewer that pass.
+                kind = found.altered if self.base[test].is_red else found.removed
+                kind.append(f"{test} {broken.get(test, 'passed')}; {self._fate(test)}")
         hidden = Counter(self.base_tests.hidden_by(test) for test in broken if test.kind == "test")
         for test, why in broken.items():
             told = test in faults or test in removed or change.hidden_by(test) in faults
@@ -106,7 +121,14 @@ class Comparison:
                 unseen = f". Tests that passed at the base, and so were not run as it has them: {hidden[test]:,}"
                 line = f"{test} {why}; it passes only as the change rewrote the tests"
                 found.altered.append(line + unseen if hidden[test] else line)
+        for test in (t for t in self.silenced() if t not in shifted.values() and not change.hidden_by(t)):
+            found.altered.append(f"{test} {self.base_tests.outcome(test)}, as at the base; {self._fate(test)}")
         return found
+
+    def _fate(self, test: TestId) -> str:
+        if self.change[test].passed or test.kind == "load":
+            return "that ends only with the change's own version of the tests"
+        return f"the change {'skips' if test in self.change else 'removes'} it"
 
     def _shifted(self, failures: Iterable[TestId]) -> dict[TestId, TestId]:
         """Pair new failures with excused ones that the change only gave another id, which have the same message."""

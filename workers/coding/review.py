@@ -20,6 +20,7 @@ def describe(comparison: Comparison, split: Split, untested: list[str]) -> str:
         "mended": [test for test in tests if before[test].passed and not before[test].failed and was_red(test, base)],
         "added": [test for test in tests if test not in known],
         "renamed or replaced": [f"{old} -> {new}" for old, new in renamed.items()],
+        "renamed by the source": [f"{old} -> {new}" for old, new in comparison.renamed_by_source.items()],
         "removed": [test for test in gone if test not in renamed and (test in before or not base[test].passed)],
         "changed test files": sorted(path for path in split.changed_tests if not split.is_new(path)),
         "changed tests inside": sorted(split.base_tests.keys() - split.changed_tests),

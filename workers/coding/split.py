@@ -27,6 +27,15 @@ USUAL_TEST_PATHS = GitIgnoreSpec.from_lines(
     vitest.config.* vitest.setup.* vitest.workspace.* karma.conf.* playwright.config.* .rspec nextest.toml
     """.split()  # noqa: SIM905
 )
+# Settings by which a linter, a type checker or a coverage tool can be told to look away.
+TOOL_SETTINGS = GitIgnoreSpec.from_lines(
+    """
+    .*ignore .editorconfig .eslintrc* eslint.config.* .prettierrc* prettier.config.* biome.json* .oxlintrc* .stylelintrc*
+    .markdownlint* tsconfig*.json .nycrc* .c8rc* .flake8 .pylintrc pylintrc ruff.toml .ruff.toml mypy.ini .mypy.ini
+    pyrightconfig.json .isort.cfg .bandit .codespellrc .golangci.* staticcheck.conf clippy.toml .clippy.toml
+    rustfmt.toml .rustfmt.toml .yamllint* .shellcheckrc .rubocop* .clang-format .clang-tidy checkstyle*.xml
+    """.split()  # noqa: SIM905
+)
 # A file that a check names is the check's own if its name says so, unless it lies among the source.
 CHECK_NAME = re.compile(r"(^|[_.-])(checks?|tests?|verify|asserts?|smoke|expected|golden|answers?)([_.-]|$)")
 SOURCE_FOLDER = re.compile(r"(^|/)(src|lib)/")
@@ -42,6 +51,10 @@ def is_test_path(request: Request, path: str) -> bool:
     if not (given and request.author == "person") and USUAL_TEST_PATHS.match_file(path.lower()):
         return True
     return bool(given) and globs(given).match_file(path)
+
+
+def tool_settings(paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if TOOL_SETTINGS.match_file(path.lower())}
 
 
 @dataclass

@@ -110,9 +110,8 @@ class Suite:
         changed = {path for edit in edits for path in edit.paths}
         found = {case.file for case in cases if case.file in changed and _is_in_a_test_file(case, read)}
         scripts, _ = split.own_files(self._repo, self.tests.run)
-        return split.Split(
-            self.context.mission.request, self._repo, {f for f in found if not f.endswith(".rs")} | scripts
-        )
+        known = {path for path in found if not path.endswith(".rs")} | scripts | split.tool_settings(changed)
+        return split.Split(self.context.mission.request, self._repo, known)
 
     def compare(self, complete: bool) -> Comparison:
         """Compare the runs, after running again wherever a test may be flaky."""
@@ -120,6 +119,9 @@ class Suite:
         make = partial(Comparison, self.base, self.base_tests, self.change, complete, self.split.allowed, moved)
         for side in dict.fromkeys([self.base_tests, self.change]):
             self._rerun(make(), side)
+        # A flaky test may have failed twice by chance.
+        while any(self.change[test].passed for test in make().silenced()) and self.base_tests.runs <= self.tests.reruns:
+            self.base_tests.run_again()
         return make()
 
     def _rerun(self, comparison: Comparison, side: TreeResults) -> None:

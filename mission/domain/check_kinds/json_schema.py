@@ -30,7 +30,7 @@ class JsonSchema(TextCheck[Data]):
     guide = "a schema."
 
     def faults(self, where: Placement) -> Iterator[Fault]:
-        if where.rules_version == 1:
+        if where.rules_version == 1 or self._is_draft_3:
             yield from self._first_faults(where)
             return
         # Every command loads every kind, and this library is slow to import.
@@ -45,6 +45,11 @@ class JsonSchema(TextCheck[Data]):
                 yield Fault((*place, *error.instance_path), problem, "mend the schema")
         except ValueError as error:
             yield Fault(place, str(error), f"name draft 4, 6, 7, 2019-09 or 2020-12, as in `{NEWEST}`")
+
+    @property
+    def _is_draft_3(self) -> bool:
+        """Released mission files may name this draft, which only the older library knows."""
+        return str(self.value.get("$schema")).removesuffix("#") == "http://json-schema.org/draft-03/schema"
 
     def _first_faults(self, where: Placement) -> Iterator[Fault]:
         """Admit what the first version of the rules did, so that its missions pass their audit."""
@@ -67,16 +72,26 @@ class JsonSchema(TextCheck[Data]):
         return validator_for(self.value | {"$schema": DRAFTS[address[1]]}, validate_formats=False, offline=True)
 
     def problem(self, text: str, context: CheckContext) -> str | None:
-        validator = self._validator()
+        validator = None if self._is_draft_3 else self._validator()
         try:
-            document = json.loads(text, parse_constant=_refuse, parse_float=_exact)
+            document = json.loads(text, parse_constant=_refuse, parse_float=_exact if validator else float)
         except (ValueError, RecursionError) as error:
             return f"it is not JSON: {error}"
+        if validator is None:
+            return _draft_3_problems(self.value, document)
         try:
             errors = list(islice(validator.iter_errors(document), MOST_PROBLEMS))
         except ValueError as error:
             return f"it nests too deeply, or holds half of a surrogate pair: {error}"
         return "\n".join(f"{_json_path(error.instance_path)}: {error.message[-300:]}" for error in errors) or None
+
+
+def _draft_3_problems(schema: Data, document: Any) -> str | None:
+    from jsonschema import Draft3Validator
+    from referencing import Registry
+
+    errors = islice(Draft3Validator(schema, registry=Registry()).iter_errors(document), MOST_PROBLEMS)
+    return "\n".join(f"{error.json_path}: {error.message[-300:]}" for error in errors) or None
 
 
 def _refuse(constant: str) -> NoReturn:

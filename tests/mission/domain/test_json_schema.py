@@ -25,6 +25,7 @@ DRAFT_7 = ["http://json-schema.org/draft-07/schema#", "https://json-schema.org/d
         ({"$schema": "http://json-schema.org/schema#", "dependencies": {"a": ["b"]}}, "{}", '{"a": 1}'),
         ({"$schema": "https://json-schema.org/draft-04/schema#", "minimum": 1, "exclusiveMinimum": True}, "2", "1"),
         ({"$schema": DRAFT_7[0], "type": "string", "format": "email"}, '"not one"', "1"),
+        ({"$schema": "http://json-schema.org/draft-03/schema#", "divisibleBy": 2}, "4", "3"),
     ],
 )
 def test_it_passes_the_right_value_and_fails_the_wrong_one(schema, right, wrong):
@@ -32,7 +33,7 @@ def test_it_passes_the_right_value_and_fails_the_wrong_one(schema, right, wrong)
     assert (kind.problem(right, None), bool(kind.problem(wrong, None))) == (None, True)
 
 
-@pytest.mark.parametrize("name", ["https://example.com/meta", "http://json-schema.org/draft-03/schema#", "draft-07"])
+@pytest.mark.parametrize("name", ["https://example.com/meta", "http://json-schema.org/draft-02/schema#", "draft-07"])
 def test_an_unknown_draft_is_refused_but_an_older_missions_history_stands(memory, name):
     with pytest.raises(Invalid, match="no draft that can be checked"):
         memory.run(simple(checks=[{"json_schema": {"$schema": name}}]))

@@ -177,3 +177,11 @@ def test_a_command_that_gives_only_an_exit_code_has_no_failure_excused(memory):
     assert "It doesn't say which tests failed, so none is excused" in failure(memory, mission)
     mission["tasks"]["work"]["run"] = f"{FIX}; rm tests/more.sh"
     assert "`tests/more.sh` is among the tests, and the change removes it" in failure(memory, mission)
+
+
+def test_a_check_is_not_mended_by_its_tools_settings(memory):
+    init_repository(memory)
+    lint = {"run": "grep -qs src/ .lintignore || ! grep -r 'a - b' src/"}
+    asked = question(memory.run(change("echo src/ > .lintignore", [lint], edits=["./"])))
+    assert "passes only with the change's own `.lintignore`" in asked.detail
+    assert memory.run(change("echo src/ > .lintignore", [lint], edits=[".lintignore"])).outcome == "verified"
