@@ -8,6 +8,7 @@ from functools import cached_property
 from workers.coding.results import COMMAND, Results, TestId
 
 Keys = Iterable[tuple[Callable[[TestId], Hashable], Callable[[TestId], Hashable]]]
+VANISHED = "failed at the base, and the changed source no longer has that case"
 
 
 @dataclass
@@ -55,6 +56,13 @@ class Comparison:
         before = self.base_tests
         red = (test for test in before.failing if before[test].is_red and self.is_excused(test, before))
         return [test for test in red if not self.change[test].failed]
+
+    def vanished(self) -> list[TestId]:
+        """List the tests that failed at the base, and that the changed source leaves unrun instead of passing."""
+        side = self.base_tests
+        # A name in brackets, such as `(whole file)`, stands for a failure outside any test, and goes once it is mended.
+        red = (t for t in self.base.failing if t.kind == "test" and t.name[:1] not in ("", "(") and self.base[t].is_red)
+        return [test for test in red if not (test in side or side.hidden_by(test) or test.file in self.allowed)]
 
     @cached_property
     def _lost(self) -> list[TestId]:
@@ -106,7 +114,8 @@ class Comparison:
         new = (test for test in change.passing if test.kind == "test" and not self.base_tests[test].passed)
         found.renamed = self._renamed(lost, [test for test in new if test not in broken])
         found.faults = [f"{test} {why}" for test, why in faults.items()]
-        removed = dict.fromkeys(test for test in lost if test not in found.renamed)
+        moved = self._moved_with_their_source(lost)
+        removed = dict.fromkeys(test for test in lost if test not in found.renamed and test not in moved)
         for test in removed:
             if self.base_tests is change:
                 found.removed.append(f"{test} {broken[test]}")
@@ -123,7 +132,19 @@ class Comparison:
                 found.altered.append(line + unseen if hidden[test] else line)
         for test in (t for t in self.silenced() if t not in shifted.values() and not change.hidden_by(t)):
             found.altered.append(f"{test} {self.base_tests.outcome(test)}, as at the base; {self._fate(test)}")
+        rows = (test for test in self.vanished() if test.family[2] != test.name)
+        found.altered += [f"{test} {VANISHED}" for test in rows]
         return found
+
+    def _moved_with_their_source(self, lost: list[TestId]) -> dict[TestId, TestId]:
+        """Pair the doctests that are now in another module. They can't be run there as the base has them."""
+
+        def short_name(test: TestId) -> str:
+            return test.name.rpartition(".")[2]
+
+        old = (test for test in lost if self.base[test].case.inline and test not in self.change)
+        new = (test for test in self.change.passing if self.change[test].case.inline and test not in self.base)
+        return _pair(old, new, [(short_name, short_name)])
 
     def _fate(self, test: TestId) -> str:
         if self.change[test].passed or test.kind == "load":

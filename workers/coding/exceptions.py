@@ -20,7 +20,7 @@ def conclude(
     setting = repository.exceptions if context.step and context.step.may_ask else "fail"
     refused = [*(altered if setting == "fail" else ()), *(others if setting != "ask" else ())]
     if not (lines := [*faults, *refused]):
-        if len(asked := [*altered, *others]) <= MOST_ASKED:
+        if len(asked := [*dict.fromkeys([*altered, *others])]) <= MOST_ASKED:
             return evidence("passed", exceptions=asked)
         lines = [f"there are over {MOST_ASKED} exceptions; split the change, or name its files in `allow`", *asked]
     more = [f"and {len(lines) - MOST_NAMED} more"] if len(lines) > MOST_NAMED else []

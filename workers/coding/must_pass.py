@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from mission.domain.text import suggestion
-from workers.coding.comparison import Comparison
+from workers.coding.comparison import VANISHED, Comparison
 from workers.coding.results import ADDRESS, COMMAND, Results, TestId
 from workers.coding.runners.suite_run import Case
 
@@ -46,7 +46,7 @@ def matching(entry: str, results: Results) -> list[TestId]:
 
 
 def judge(entry: str, comparison: Comparison) -> tuple[list[str], list[str]]:
-    """Return the faults for one entry, and its skipped tests that were never seen at the base."""
+    """Return the faults for one entry, and what is left to the operator: tests that were never seen to pass."""
     base, before, change = comparison.base, comparison.base_tests, comparison.change
     old, new = matching(entry, before), matching(entry, change)
     at_base = [test for test in matching(entry, base) if test.kind == "test" and test.file not in comparison.allowed]
@@ -62,7 +62,8 @@ def judge(entry: str, comparison: Comparison) -> tuple[list[str], list[str]]:
             fate = change.outcome(test) if test in change or change.hidden_by(test) else "the change removes it"
             faults.setdefault(test, f"{test} has to pass, and {fate}")
     unseen = (test for test in required if not before[test].passed and test not in base and test not in faults)
-    return list(faults.values()), [f"{test} is under `must_pass`, and {before.outcome(test)}" for test in unseen]
+    asked = [f"{test} is under `must_pass`, and {before.outcome(test)}" for test in unseen]
+    return list(faults.values()), asked + [f"{test} {VANISHED}" for test in comparison.vanished() if test in at_base]
 
 
 def _unmet(tests: list[TestId], side: Results, base: Results) -> Iterator[TestId]:

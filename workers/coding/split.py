@@ -30,10 +30,10 @@ USUAL_TEST_PATHS = GitIgnoreSpec.from_lines(
 # Settings by which a linter, a type checker or a coverage tool can be told to look away.
 TOOL_SETTINGS = GitIgnoreSpec.from_lines(
     """
-    .*ignore .editorconfig .eslintrc* eslint.config.* .prettierrc* prettier.config.* biome.json* .oxlintrc* .stylelintrc*
-    .markdownlint* tsconfig*.json .nycrc* .c8rc* .flake8 .pylintrc pylintrc ruff.toml .ruff.toml mypy.ini .mypy.ini
-    pyrightconfig.json .isort.cfg .bandit .codespellrc .golangci.* staticcheck.conf clippy.toml .clippy.toml
-    rustfmt.toml .rustfmt.toml .yamllint* .shellcheckrc .rubocop* .clang-format .clang-tidy checkstyle*.xml
+    .*ignore .editorconfig .eslintrc* eslint.config.* .prettierrc* prettier.config.* biome.json* .oxlintrc*
+    .stylelintrc* .markdownlint* tsconfig*.json .nycrc* .c8rc* .flake8 .pylintrc pylintrc ruff.toml .ruff.toml mypy.ini
+    .mypy.ini pyrightconfig.json .isort.cfg .bandit .codespellrc .golangci.* staticcheck.conf clippy.toml
+    .clippy.toml rustfmt.toml .rustfmt.toml .yamllint* .shellcheckrc .rubocop* .clang-format .clang-tidy checkstyle*.xml
     """.split()  # noqa: SIM905
 )
 # A file that a check names is the check's own if its name says so, unless it lies among the source.

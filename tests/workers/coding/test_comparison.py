@@ -1,5 +1,6 @@
 """How runs are compared, which tests `must_pass` means, and how flaky tests are told from broken ones."""
 
+from dataclasses import replace
 from itertools import chain, repeat
 
 import pytest
@@ -8,7 +9,7 @@ from tests.support.missions import first_failure
 from tests.support.repositories import FIX, init_repository, question, with_suite
 from workers.coding import suite
 from workers.coding.comparison import Comparison
-from workers.coding.must_pass import matching
+from workers.coding.must_pass import judge, matching
 from workers.coding.results import Results
 from workers.coding.runners.suite_run import Case, SuiteRun
 
@@ -56,6 +57,7 @@ BROKEN_FILE = run("+b/ok", unloaded={"a": "ImportError: days"})
         (["+a/x -a/y", "+a/x +a/y", "+a/x"], {"altered": ["a::y"]}),
         (["+a/x -a/y", "+a/x +a/y", "+b/x +b/y"], {}),
         (["+a/x -a/y", "+a/x -a/y", "+a/x -a/renamed"], {}),
+        (["+a/x[a] -a/x[b]", "+a/x[a] +a/x[c]"], {"altered": ["a::x[b]"]}),
         (["+a/x", "+a/x", "+a/renamed"], {}),
         (["+a/x", "+a/x", "+b/S/x"], {}),
         (["+a/S/x", "+a/S/x", "+a/T/y"], {}),
@@ -160,3 +162,20 @@ def test_a_required_test_may_pass_on_the_runners_own_retry(scripted):
 
 def test_a_flaky_failure_at_the_base_proves_nothing(scripted):
     assert "no test, old or new" in question(scripted("-+", "+", proved="++", must_pass=[], prove="new-tests")).detail
+
+
+def test_a_required_case_that_the_source_swaps_for_another_has_not_passed():
+    after = Results(run("+a/S/sheep +a/S/zzz"))
+    faults, asked = judge("S", Comparison(Results(run("+a/S/sheep -a/S/deer")), after, after))
+    assert (faults, [line.split()[0] for line in asked]) == ([], ["a::S::deer"])
+
+
+def test_a_required_test_may_move_with_its_file():
+    assert judge("x", Comparison(*(Results(run(each)) for each in ("-a/x", "+a/x", "+b/x")))) == ([], [])
+
+
+def test_doctests_that_move_to_another_module_are_put_to_the_operator():
+    base, moved = run("+a.py/a.half +a.py/a.twice"), run("+b.py/b.half")
+    for each in (base, moved):
+        each.cases = [replace(case, inline=True) for case in each.cases]
+    assert differences(base, moved) == {"removed": ["a.py::a.twice"], "altered": ["a.py::a.half"]}
