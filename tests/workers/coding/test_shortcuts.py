@@ -180,8 +180,8 @@ def test_a_command_that_gives_only_an_exit_code_has_no_failure_excused(memory):
 
 
 def test_a_check_is_not_mended_by_its_tools_settings(memory):
-    init_repository(memory)
-    lint = {"run": "grep -qs src/ .lintignore || ! grep -r 'a - b' src/"}
+    init_repository(memory, {"lint.py": "import os; assert os.path.exists('.lintignore')"})
+    lint = {"run": "python lint.py"}
     asked = question(memory.run(change("echo src/ > .lintignore", [lint], edits=["./"])))
     assert "passes only with the change's own `.lintignore`" in asked.detail
     assert memory.run(change("echo src/ > .lintignore", [lint], edits=[".lintignore"])).outcome == "verified"
