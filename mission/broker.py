@@ -10,13 +10,13 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from mission.domain.events import StoredEvent
-from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
+from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
 from mission.domain.rows import AttemptRow
 from mission.errors import Refused, Unavailable
 from mission.ledger.scheduling import InFlightAttempt
 from mission.rules.state import State
 
-EXECUTE, VERIFY, ADVANCE = "mission.execute", "mission.verify", "mission.advance"
+EXECUTE, VERIFY, ADVANCE, FIRE = "mission.execute", "mission.verify", "mission.advance", "mission.fire"
 SCHEMES = ("redis://", "rediss://", "redis+socket://")
 FAULTS = (KombuError, RedisError, OSError)
 
@@ -107,6 +107,10 @@ class Broker:
     def request_dispatch(self) -> None:
         """Have the coordinator run now, and not at its next tick."""
         self._send(ADVANCE_QUEUE, ADVANCE, [])
+
+    def request_firing(self) -> None:
+        """Have a verifier start the missions of the schedules that are due."""
+        self._send(FIRE_QUEUE, FIRE, [])
 
     def wake_verifier(self) -> None:
         """Have a verifier look for fresh reports."""

@@ -1,4 +1,4 @@
-"""Repairs what no event announces: leases that ran out, messages that were lost, and pools that came or went."""
+"""Acts on what no event announces: lapsed leases, lost messages, pools that came or went, and schedules now due."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator
@@ -9,7 +9,7 @@ from mission.domain.fleet import Policy, policy
 from mission.domain.records import Blocker
 from mission.domain.values import grouped
 from mission.errors import Unavailable
-from mission.ledger import membership, scheduling
+from mission.ledger import membership, schedules, scheduling
 from mission.ledger.connection import Ledger
 from mission.ledger.scheduling import InFlightAttempt
 from mission.ledger.unit_of_work import committed
@@ -31,6 +31,9 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
         blocked = scheduling.blocked_demands(session)
         overdue = scheduling.overdue_missions(session)
         unplanned = scheduling.missions_awaiting_model(session) if capacity.has_model else []
+        to_fire = schedules.any_due(session)
+    if to_fire:
+        broker.request_firing()
     if (rules := policy(members)) is None:
         return False
 

@@ -15,7 +15,7 @@ from celery import signals
 from mission import broker
 from mission.config.operator_file import Pool
 from mission.domain.events import TaskReported
-from mission.domain.fleet import ADVANCE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
+from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
 from mission.domain.mission_file import Check, Task
 from mission.domain.plans import Request, Step
 from mission.domain.records import Evidence, Report
@@ -82,7 +82,11 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
 
 def run_verifier(runtime: Runtime, flags: Pool) -> None:
     # Loaded here, so that a worker carries none of the checks' libraries.
+    from scheduler.firing import fire_due
     from tasks.verify import Verifier
+
+    def fire() -> None:
+        fire_due(runtime.ledger, runtime.broker, runtime.lease_seconds)
 
     context = _context(runtime, flags.plugins, (), dict(_readable_secrets(runtime)))
     if fault := find_sandbox_fault(context):
@@ -91,7 +95,8 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     member = Member(id=runtime.name, role="verifier", slots=slots)
     handlers: Handlers = {broker.ADVANCE: runtime.coordinator.try_dispatch}
     handlers[broker.VERIFY] = Verifier(runtime, context).verify
-    _consume(runtime, context, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE], handlers)
+    handlers[broker.FIRE] = fire
+    _consume(runtime, context, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE, FIRE_QUEUE], handlers)
 
 
 def _context(runtime: Runtime, plugins: list[Path], mounts: Sequence[Path], secrets: dict[str, str]) -> WorkerContext:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.commands import debugging, fleet, missions, submitting
+from mission.cli.commands import debugging, fleet, missions, schedule, submitting
 from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
@@ -52,6 +52,10 @@ def application() -> typer.Typer:
     app.callback()(_root)
     for command in COMMANDS:
         app.command(command.__name__.rstrip("_"))(command)
+    schedules = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=schedule.HELP)
+    for each in schedule.COMMANDS:
+        schedules.command(each.__name__.rstrip("_"))(each)
+    app.add_typer(schedules, name="schedule")
     return app
 
 

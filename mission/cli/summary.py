@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from mission.cli.terminal import Word, indented, show, table
+from mission.cli.terminal import Word, indented, local_time, show, table
 from mission.domain.text import elapsed, one_line
 
 if TYPE_CHECKING:
@@ -32,6 +32,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
     line(f"mission {status.id}, revision {status.revision}: {one_line(status.objective, 200)}")
     if status.params:
         line(f"parameters: {one_line(describe(status.params), 1000)}")
+    if status.schedule:
+        line(f"started by schedule {status.schedule}, for {local_time(status.scheduled_at)}")
     if with_tasks:
         _print_tasks(status, to)
     for name, group in list(status.groups.items())[:MOST_LISTED] if not with_tasks else ():

@@ -11,9 +11,10 @@ from mission.domain.records import Changed
 from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, Text, digest, lowered, rank
 
 VERIFY_QUEUE = "verify"
-# A message on one of these two names nothing, and only tells a verifier to look at the ledger.
+# A message on one of these names nothing, and only tells a verifier to look at the ledger.
 FRESH_QUEUE = "verify.fresh"
 ADVANCE_QUEUE = "advance"
+FIRE_QUEUE = "schedules"
 
 Capability = Annotated[Text, BeforeValidator(lowered)]
 

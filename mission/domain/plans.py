@@ -1,7 +1,10 @@
 """What a mission is given, and the steps that its plan is compiled into."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator
 
 from mission.domain.groups import Member
 from mission.domain.mission_file import Check, Specification, Task
@@ -41,6 +44,20 @@ class BaseCommit(Frozen):
     subfolder: str = ""
 
 
+def _with_offset(text: str) -> str:
+    if datetime.fromisoformat(text).tzinfo is None:
+        raise ValueError("a time needs its offset")
+    return text
+
+
+class Scheduled(Frozen):
+    """The schedule that started a mission, and the time that the mission is for."""
+
+    name: str
+    # In ISO 8601, with the offset of the schedule's zone.
+    at: Annotated[str, AfterValidator(_with_offset)]
+
+
 class Request(Frozen):
     """A specification with the bytes that it names."""
 
@@ -55,6 +72,10 @@ class Request(Frozen):
     reuse: bool = False
     reuse_from: str | None = None
     redo: list[str] = []
+    schedule: Scheduled | None = None
+
+    def scheduled(self, name: str, at: str) -> "Request":
+        return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})
 
     @property
     def blobs(self) -> list[Blob]:

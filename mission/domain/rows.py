@@ -45,6 +45,8 @@ class MissionRow(Row):
     key: str | None = None
     objective: str = ""
     params: dict[str, JsonValue] = {}
+    schedule: str | None = None
+    scheduled_at: datetime | None = None
     rules_version: int = 0
     status: MissionStatus = "created"
     outcome: Outcome | None = None

@@ -16,7 +16,7 @@ from mission.domain.records import Blob
 from mission.errors import Refused
 from mission.ledger import hot_path
 from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions
+from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions, ScheduleHoldings
 
 CHUNK_BYTES = 2**20
 CHUNKS_AT_ONCE = 4
@@ -41,8 +41,15 @@ class PostgresStore:
         self._transaction = transaction
 
     def put(self, session: LedgerSession, files: Mapping[str, Mapping[Blob, Path]]) -> None:
-        """Store each mission's files. A new one is hashed again on the way, so a file that has changed is refused."""
-        sources = {blob.sha256: (blob.size, path) for own in files.values() for blob, path in own.items()}
+        """Store each mission's files, and have it hold them."""
+        self.add(session, {blob: path for own in files.values() for blob, path in own.items()})
+        if held := sorted({(mission_id, blob.sha256) for mission_id, own in files.items() for blob in own}):
+            owners, hashes = [each[0] for each in held], [each[1] for each in held]
+            session.exec(ADD_HOLDINGS, params={"owners": owners, "hashes": hashes})
+
+    def add(self, session: LedgerSession, files: Mapping[Blob, Path]) -> None:
+        """Store files for the caller to hold. A new one is hashed again on the way, so one that changed is refused."""
+        sources = {blob.sha256: (blob.size, path) for blob, path in files.items()}
         if not sources:
             return
         session.tune()
@@ -60,8 +67,6 @@ class PostgresStore:
                     chunks, pending_bytes = [], 0
         if chunks:
             session.exec(insert(Chunks.__table__), params=chunks)
-        held = sorted({(mission_id, blob.sha256) for mission_id, own in files.items() for blob in own})
-        session.exec(ADD_HOLDINGS, params={"owners": [each[0] for each in held], "hashes": [each[1] for each in held]})
 
     def read(self, blob: Blob, retry: Retry = operator.call) -> Iterator[bytes]:
         """Stream a blob's bytes. Each query goes through `retry`, which may run it again."""
@@ -97,12 +102,12 @@ def _read_file(sha256: str, size: int, path: Path) -> Iterator[bytes]:
 
 
 def prune(session: LedgerSession, age: timedelta, dry_run: bool = False) -> tuple[int, int, int]:
-    """Delete missions that ended `age` ago, and artifacts that no mission holds. Count both, and the bytes."""
+    """Delete missions that ended `age` ago, and artifacts that nothing holds. Count both, and the bytes."""
     session.lock("artifacts")
     with session.begin_nested() as savepoint:
         missions = session.exec(delete(Missions).where(col(Missions.ended_at) <= func.now() - age)).rowcount
-        is_held = exists().where(col(Holdings.sha256) == Artifacts.sha256)
-        sizes = session.scalars(delete(Artifacts).where(~is_held).returning(col(Artifacts.size))).all()
+        unheld = [~exists().where(col(each) == Artifacts.sha256) for each in (Holdings.sha256, ScheduleHoldings.sha256)]
+        sizes = session.scalars(delete(Artifacts).where(*unheld).returning(col(Artifacts.size))).all()
         if dry_run:
             savepoint.rollback()
     return missions, len(sizes), sum(sizes)

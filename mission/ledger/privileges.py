@@ -22,8 +22,8 @@ DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.
 EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "worker": (e.TaskStarted, e.TaskReported),
     "scheduler": DISPATCHING,
-    # A verdict dispatches what it has made ready, so a verifier is a scheduler too.
-    "verifier": (*JUDGING, e.Consulted, *PLANNING, *DISPATCHING),
+    # A verdict dispatches what it has made ready, so a verifier is a scheduler too. It also starts scheduled missions.
+    "verifier": (e.Created, *JUDGING, e.Consulted, *PLANNING, *DISPATCHING),
     "operator": (e.Created, *PLANNING, *DECIDING, *SETTLING),
 }
 _LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
@@ -36,11 +36,19 @@ GRANTS = {
         "INSERT, UPDATE ON members",
     ],
     "scheduler": [*_LIFECYCLE_GRANTS, "INSERT, UPDATE, DELETE ON members, notices"],
-    "verifier": [*_LIFECYCLE_GRANTS, "INSERT ON steps, tasks", "INSERT, UPDATE ON members, scores"],
+    "verifier": [
+        *_LIFECYCLE_GRANTS,
+        "INSERT ON missions, requests, holdings, steps, tasks",
+        "INSERT, UPDATE ON members, scores",
+        "UPDATE (next_at, lease_until, tries) ON schedules",
+        "INSERT, DELETE ON firings",
+    ],
     "operator": [
         *_LIFECYCLE_GRANTS,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",
         "DELETE ON missions, artifacts",
+        "INSERT, UPDATE, DELETE ON schedules",
+        "INSERT, DELETE ON schedule_holdings",
     ],
 }
 

@@ -6,14 +6,15 @@ A table that the rules work on inherits its columns from the rules' row class. A
 from datetime import datetime
 from typing import Any, get_args
 
-from pydantic import create_model
+from pydantic import JsonValue, create_model
 from sqlmodel import CheckConstraint, ForeignKeyConstraint, Index, PrimaryKeyConstraint, UniqueConstraint, text
 
 from mission.domain import rows
 from mission.domain.events import StoredEvent
 from mission.domain.fleet import Contract, LanguageModel, Policy
-from mission.domain.plans import Request, Step
+from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Outcome
+from mission.domain.schedules import Firing, FiringResult
 from mission.domain.values import Value
 from mission.ledger.columns import SCHEMA, Base
 
@@ -131,6 +132,49 @@ class Holdings(Base, table=True):
     )
     mission_id: str
     sha256: str
+
+
+class Schedules(Base, table=True):
+    __table_args__ = (PrimaryKeyConstraint("name"), Index("schedules_due", "next_at"))
+    name: str
+    cron: str
+    timezone: str
+    file: str
+    objective: str
+    params: dict[str, JsonValue]
+    request: Request
+    plan: list[tuple[str, PlannedTask]] | None
+    added_by: str
+    added_at: datetime
+    # None while it is paused.
+    next_at: datetime | None
+    # How long a verifier has to fire that time, and how many have tried.
+    lease_until: datetime | None
+    tries: int
+
+
+class ScheduleHoldings(Base, table=True):
+    """Which schedules keep an artifact from being pruned."""
+
+    __tablename__ = "schedule_holdings"
+    __table_args__ = (
+        PrimaryKeyConstraint("schedule", "sha256"),
+        _belongs_to("schedules.name", "schedule"),
+        ForeignKeyConstraint(["sha256"], [f"{SCHEMA}.artifacts.sha256"]),
+        Index("schedule_holdings_of_artifact", "sha256"),
+    )
+    schedule: str
+    sha256: str
+
+
+class Firings(Base, Firing, table=True):  # type: ignore[misc]
+    __table_args__ = (
+        PrimaryKeyConstraint("schedule", "at"),
+        _belongs_to("schedules.name", "schedule"),
+        _one_of("firings", "result", FiringResult),
+        CheckConstraint("(result = 'started') = (mission IS NOT NULL)", "started_has_mission"),
+    )
+    schedule: str
 
 
 class Logs(Base, table=True):

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from mission.errors import MissionError, Refused, Unavailable
-from mission.ledger import membership, privileges, queries, schema_version
+from mission.ledger import membership, privileges, queries, schedules, schema_version
 from mission.ledger.connection import Ledger
 from mission.local import programs
 from mission.local.control import Launch
@@ -232,6 +232,10 @@ class Stack:
     def busy(self) -> bool:
         with self._ledger.transaction() as session:
             return queries.any_active(session)
+
+    def scheduled(self) -> bool:
+        with self._ledger.transaction() as session:
+            return schedules.any_active(session)
 
     def unfinished(self) -> bool:
         with self._ledger.transaction() as session:

@@ -60,7 +60,8 @@ class Supervisor:
         try:
             if self._stack.migrated and not self._stopping:
                 self._stack.restart_dead()
-            if self._clients or self._pinned or (self._stack.launch and self._stack.busy()):
+            stack = self._stack
+            if self._clients or self._pinned or (stack.launch and (stack.busy() or stack.scheduled())):
                 self._used_at = time.monotonic()
         except (MissionError, OSError) as error:
             print(error, file=sys.stderr, flush=True)

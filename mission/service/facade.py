@@ -14,7 +14,6 @@ from typing import Literal
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import plans_wait
-from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.plans import PlannedTask
 from mission.domain.records import Author, Blob, Usage
 from mission.domain.text import storable
@@ -25,12 +24,13 @@ from mission.intake.parsing import changed_budget
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
-from mission.llm import gateway
 from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
 from mission.service.backend import Backend
 from mission.service.dashboard import Dashboard
+from mission.service.prices import require_prices
 from mission.service.reader import Reader
+from mission.service.schedules import Schedules
 
 LONGEST_KEY = 500
 
@@ -57,6 +57,12 @@ class Service:
         # A server's callers must not lift the operator's policy just because the server's own variables don't name it.
         self._backend = backend = Backend(self.settings, inherit_settings=channel != "local")
         self.read, self.dashboard = Reader(backend), Dashboard(backend)
+
+    @property
+    def schedules(self) -> Schedules:
+        if self._trust != TRUST["local"]:
+            raise Refused("schedules are managed with `mission schedule`")
+        return Schedules(self._backend, self._by)
 
     def close(self) -> None:
         self._backend.close()
@@ -90,7 +96,7 @@ class Service:
                     return owner
                 # An MCP client is yet to say whether its plan calls a model.
                 tasks = [] if request.author == "mcp" else given.tasks
-                _require_prices(session, request.specification, tasks, request.specification.budget)
+                require_prices(session, request.specification, tasks, request.specification.budget)
                 ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
                 with unit_of_work.lock_state(session, mission_id) as state:
                     operator_commands.create(state, request, given.plan, key, self._by, usage)
@@ -124,7 +130,7 @@ class Service:
             self._locked(seen.mission.id, given.paths()) as (session, state),
         ):
             policy_asks = plans_wait(membership.members(session), Config.load(self.settings.config).policy)
-            _require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
+            require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self._by, policy_asks)
 
@@ -225,7 +231,7 @@ class Service:
         revision = seen.mission.revision + 1 if revision is None else revision
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
-            _require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
+            require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
             return operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
 
 
@@ -242,10 +248,3 @@ def _require_same_mission(session: LedgerSession, mission_id: str, given: Submis
     first = [entry.event() for entry in queries.event_page(session, mission_id, 0, most=2)]
     if not operator_commands.is_same_submission(first[0], first[-1], given.request, given.plan):
         raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")
-
-
-def _require_prices(
-    session: LedgerSession, specification: Specification, tasks: list[Task] | None, budget: Budget
-) -> None:
-    if budget.usd is not None and gateway.is_needed(specification, tasks):
-        gateway.require_prices(budget, (member.model for member in membership.members(session) if member.present))

@@ -98,6 +98,9 @@ class Summary(Frozen):
     id: str
     objective: str
     params: dict[str, JsonValue]
+    # The schedule that started it, and the time that it is for.
+    schedule: str | None
+    scheduled_at: datetime | None
     status: MissionStatus
     outcome: Outcome | None
     revision: int

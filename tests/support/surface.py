@@ -36,9 +36,10 @@ def python():
             yield from signature(f"python mission.Client.{word}", method)
 
 
-def commands():
-    for name, command in typer.main.get_command(application()).commands.items():
-        yield f"command {name}"
+def commands(group=None, prefix=""):
+    for word, command in (group or typer.main.get_command(application())).commands.items():
+        yield f"command {(name := prefix + word)}"
+        yield from commands(command, f"{name} ") if hasattr(command, "commands") else ()
         for each in command.params:
             yield from (f"command {name}: {word}" + ", required" * each.required for word in each.opts)
 

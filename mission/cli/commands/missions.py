@@ -55,7 +55,8 @@ def _title(row: "MissionRow") -> str:
     from mission.domain.variables import describe
 
     tolerated = f"{row.tolerated:,} tolerated" if row.tolerated else ""
-    return "  ".join(filter(None, [tolerated, one_line(row.objective, 60), one_line(describe(row.params), 60)]))
+    about = [one_line(row.objective, 60), one_line(describe(row.params), 60)]
+    return "  ".join(filter(None, [tolerated, *about, row.schedule and f"(schedule {row.schedule})"]))
 
 
 def events(mission_id: Id, as_json: Json = False) -> None:

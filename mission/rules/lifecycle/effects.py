@@ -1,6 +1,6 @@
 """What each event does to the rows."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 
 from mission.domain import events as e
@@ -143,6 +143,8 @@ def _created(state: State, event: e.Created) -> None:
     mission.key, mission.objective, mission.created_at = event.key, event.request.specification.objective, state.now
     mission.rules_version, request = event.rules, event.request
     mission.params = request.specification.params
+    if request.schedule:
+        mission.schedule, mission.scheduled_at = request.schedule.name, datetime.fromisoformat(request.schedule.at)
     _set_budget(state, request.specification.budget)
     budget.charge(state, event.usage)
     planning.update(state, author=request.author, hosts=request.named_hosts)
