@@ -20,7 +20,13 @@ from mission.domain.mission_file import Check, Task
 from mission.domain.plans import Request, Step
 from mission.domain.records import Evidence, Report
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
-from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADAPTER, SYMPTOM_ADAPTER
+from mission.domain.task_kinds import (
+    APPLY_ADAPTER,
+    BUILT_IN_KINDS,
+    COMBINE_ADAPTER,
+    ENVIRONMENT_ADAPTER,
+    SYMPTOM_ADAPTER,
+)
 from mission.domain.values import rank
 from mission.errors import Refused
 from mission.llm.gateway import Gateway
@@ -59,7 +65,9 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
         if agent := flags.agent or table.agent:
             context = replace(context, agent=load_agent(context, config, agent))
             available.add("agent")
-    offers = dict(context.plugins.offers) | {SYMPTOM_ADAPTER: Offer(authority="observe")}
+    offers = dict(context.plugins.offers) | dict.fromkeys(
+        [SYMPTOM_ADAPTER, ENVIRONMENT_ADAPTER], Offer(authority="observe")
+    )
     kinds = [kind for kind in BUILT_IN_KINDS.values() if kind.requires in available]
     offers |= {kind.key: Offer(authority=kind.authority) for kind in kinds}
     repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]

@@ -46,7 +46,13 @@ def build_context(
         raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
     sandbox = build_sandbox(settings, config, scratch, mounts)
     hosts = tuple(settings.allow_hosts)
-    return WorkerContext(scratch, sandbox, loaded, secrets, local, config.policy.setup_network, hosts)
+    network, caches = config.policy.setup_network, [environments_folder(settings)]
+    return WorkerContext(scratch, sandbox, loaded, secrets, local, network, hosts, environments=caches)
+
+
+def environments_folder(settings: Settings) -> Path:
+    """Return where all of this host's roles keep the environments that they have built."""
+    return settings.home / "environments"
 
 
 def build_sandbox(settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = ()) -> Bubblewrap:

@@ -20,8 +20,7 @@ def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:
         if probe:
             request = Request.model_validate(probe["request"])
             plan = {name: PlannedTask.model_validate(planned) for name, planned in probe["plan"].items()}
-            others = () if probe["fail_fast"] else empty_output.find_broken(request, plan, context)
-            return [*empty_output.probe(request, context, probe["fail_fast"]), *others]
+            return list(empty_output.probe_file(request, plan, context, probe["fail_fast"]))
         plugins = context.plugins
         return {"sandbox": find_sandbox_fault(context), "adapters": [*plugins.adapters], "checks": [*plugins.checks]}
     finally:

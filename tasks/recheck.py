@@ -7,7 +7,7 @@ from mission.config.settings import Settings
 from mission.domain.values import canonical
 from mission.proof.bundle import open_bundle
 from mission.system.linux import die_with_parent
-from tasks.context_builder import build_sandbox
+from tasks.context_builder import build_sandbox, environments_folder
 from workers.checks.rechecking import recheck
 from workers.context import WorkerContext
 from workers.plugin_host import Plugins
@@ -25,5 +25,8 @@ def write_results(settings: Settings, bundle: Path, head: str, results: Path) ->
         scratch = Scratch(results.with_name("scratch"), opened.store)
         sandbox = build_sandbox(settings, Config.load(settings.config), scratch)
         sandbox.foreign = True
-        for evidence in recheck(opened.state, WorkerContext(scratch, sandbox, Plugins([]), {}, setup_network=False)):
+        # It may use an environment that this host has already, and leaves none behind.
+        caches = [environments_folder(settings), scratch.root / "environments"]
+        worker = WorkerContext(scratch, sandbox, Plugins([]), {}, setup_network=False, environments=caches)
+        for evidence in recheck(opened.state, worker):
             print(canonical(evidence), file=file, flush=True)

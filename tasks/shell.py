@@ -14,6 +14,7 @@ from mission.rules import shell_job
 from tasks.context_builder import build_context
 from workers import shell
 from workers.adapters.attempt import FAILURES
+from workers.environments.installer import BuildFailed
 from workers.scratch import remove
 
 
@@ -27,7 +28,7 @@ def open_shell(settings: Settings, mission_id: str, task: str, check: int | None
     context = build_context(settings, Config.load(settings.config), ledger.artifacts, local=not settings.database_url)
     try:
         return shell.run(job, context, script)
-    except FAILURES as error:
+    except (*FAILURES, BuildFailed) as error:
         raise Refused(str(error)) from None
     finally:
         remove(context.scratch.root)

@@ -3,7 +3,7 @@
 import copy
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -14,11 +14,13 @@ from mission.domain.jobs import CitableSource, MissionContext, Patches
 from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
 from mission.domain.plans import Step
-from mission.domain.records import Files, Usage
+from mission.domain.records import Files, Lock, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
 from workers import pdf_text
 from workers.agents import InstalledAgent
 from workers.bash import pipes
+from workers.environments import building
+from workers.environments.installer import Host
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
@@ -44,6 +46,12 @@ class WorkerContext:
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
     host_stamps: HostStamps = field(default_factory=HostStamps)
+    # The folders in which built environments are looked for. A new one goes in the last.
+    environments: Sequence[Path] = ()
+
+    def installs_online(self, by_person: bool) -> bool:
+        """Whether `setup` and an environment's build have the network."""
+        return self.local and by_person if self.setup_network is None else self.setup_network
 
     @property
     def known_secrets(self) -> dict[str, str]:
@@ -60,6 +68,8 @@ class BaseJobContext:
     patches: Patches
     sources: Sequence[CitableSource]
     seconds: float
+    # What its commands run in.
+    environment: Lock | None = None
     # For a check on one attempt, the step that it belongs to.
     step: Step | None = None
     # The trees on which the operator has let `setup` run.
@@ -112,7 +122,19 @@ class BaseJobContext:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
         command = pipes.mended(command, is_check)
         options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
-        return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
+        with self.built_environment() as built:
+            if built:
+                options |= {"prefix": built.prefix, "variables": built.variables | options.get("variables", {})}
+            return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
+
+    def built_environment(self) -> AbstractContextManager[building.Built | None]:
+        """Hold the job's environment, after building it if this host lacks it. Raises BuildFailed."""
+        lock = self.environment
+        return building.built(self.builder(lock.by_person), lock) if lock else nullcontext()
+
+    def builder(self, by_person: bool) -> Host:
+        worker, online = self.worker, self.worker.installs_online(by_person)
+        return Host(worker.scratch, worker.sandbox, worker.environments, online, self.stop, self.mission.private)
 
     def failures_path(self, folder: Folder, failures: str) -> str:
         """Write the file of tolerated failures, and return where a command finds it."""

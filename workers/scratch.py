@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,8 @@ MOST_MOUNTED = 200
 CACHE_BYTES = 10 * 2**30
 IN_USE_SECONDS = 600
 POLL_SECONDS = 0.05
+
+Build = Callable[[Path], None]
 
 
 @dataclass(frozen=True)
@@ -150,30 +152,33 @@ class Scratch:
     def is_cached(self, kind: str, key: str) -> bool:
         return (self.root / kind / key / "whole").exists()
 
-    @contextmanager
-    def cached(self, kind: str, key: str, build: Callable[[Path], None], stop: StopSignal, most: int) -> Iterator[Path]:
-        """Yield a read-only folder, which one slot builds for all. Only the `most` last used of a kind are kept."""
-        entry = self.root / kind / key
-        while True:
-            entry.mkdir(parents=True, exist_ok=True)
-            if held := _try_lock(entry, fcntl.LOCK_SH):
-                with held:
-                    if (entry / "whole").exists():
-                        os.utime(entry)
-                        yield entry / "whole"
-                        return
-            if held := _try_lock(entry, fcntl.LOCK_EX):
-                with held:
-                    if not (entry / "whole").exists():
-                        _evict_folders(entry.parent, most)
-                        remove(entry / "partial")
-                        (entry / "partial").mkdir()
-                        build(entry / "partial")
-                        (entry / "partial").rename(entry / "whole")
-            elif stop.requested:
-                raise Stopped
-            else:
-                time.sleep(POLL_SECONDS)
+    def cached(self, kind: str, key: str, build: Build, stop: StopSignal, most: int) -> AbstractContextManager[Path]:
+        return cached_folder(self.root / kind / key, build, stop, most)
+
+
+@contextmanager
+def cached_folder(entry: Path, build: Build, stop: StopSignal, most: int) -> Iterator[Path]:
+    """Yield a read-only folder, which one process builds for all. Only the `most` last used beside it are kept."""
+    while True:
+        entry.mkdir(parents=True, exist_ok=True)
+        if held := _try_lock(entry, fcntl.LOCK_SH):
+            with held:
+                if (entry / "whole").exists():
+                    os.utime(entry)
+                    yield entry / "whole"
+                    return
+        if held := _try_lock(entry, fcntl.LOCK_EX):
+            with held:
+                if not (entry / "whole").exists():
+                    _evict_folders(entry.parent, most)
+                    remove(entry / "partial")
+                    (entry / "partial").mkdir()
+                    build(entry / "partial")
+                    (entry / "partial").rename(entry / "whole")
+        elif stop.requested:
+            raise Stopped
+        else:
+            time.sleep(POLL_SECONDS)
 
 
 def _reuse(spares: list[Path], folder: Folder) -> bool:

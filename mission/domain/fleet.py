@@ -43,7 +43,7 @@ class Policy(Frozen):
     authority: Authority = "destroy"
     approval_from: Annotated[Level | Literal["never"], BeforeValidator(lambda level: str(level).lower())] = "modify"
     auto_apply: AutoApply | None = None
-    # Whether a repository's `setup` has the network. By default, only for a person's file on the local stack.
+    # Whether `setup` and an environment's build have the network. By default, only a person's on the local stack.
     setup_network: bool | None = None
     # Whether every plan from a model or an MCP client waits for the operator.
     approve_plans: bool = False

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from mission.domain.mission_file import Task
 from mission.domain.plans import Patch, PlannedTask, Request, RequiredCheck, Step
-from mission.domain.records import Blob, Changed, Evaluation, Files, Observation
+from mission.domain.records import Blob, Changed, Evaluation, Files, Lock, Observation
 from mission.domain.rows import Adviser
 from mission.domain.values import Level
 
@@ -25,6 +25,8 @@ class MissionContext:
     hosts: tuple[str, ...] = ()
     # Under a budget in dollars, a model with no known price may not be called.
     priced: bool = False
+    # The specification's, once it has been resolved.
+    environment: Lock | None = None
 
     @property
     def private(self) -> list[str]:
@@ -71,6 +73,7 @@ class Job:
     mission: MissionContext
     # The plain variables for its command: parameters, and `env`.
     variables: dict[str, str] = field(default_factory=dict)
+    environment: Lock | None = None
     # A line of JSON for each member upstream whose failure was tolerated.
     failures: str = ""
     # Those of its files that are applied to the repository, and the output that its own edits go in.
@@ -99,6 +102,8 @@ class CheckJob:
     patches: Patches = field(default_factory=dict)
     sealed_file: Blob | None = None
     variables: dict[str, str] = field(default_factory=dict)
+    # For a task's own check, the task's. Any other runs in the specification's.
+    environment: Lock | None = None
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,8 @@ class VerificationJob:
     failures: str = ""
     # The `edits` of every task, if a person wrote the plan.
     edits: list[str] = field(default_factory=list)
+    # Whether its step resolves an environment that no person wrote.
+    untrusted: bool = False
     # If one of its checks is the challenge.
     challenge: "ChallengeJob | None" = None
 

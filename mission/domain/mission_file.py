@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, create_model, model_validator
 from mission.domain.challenge import ChallengeSetting
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import CheckKind
+from mission.domain.environments import Declared
 from mission.domain.fleet import Capability
 from mission.domain.groups import Items, Tolerance
 from mission.domain.network import Status
@@ -105,6 +106,8 @@ class Task(_TaskKeys):
     delivers: Many[Text] = []
     edits: Many[RelativePath] = []
     env: Env = {}
+    # It takes the place of the mission's.
+    environment: Declared = None
     # The mission's inputs and parameters that it sees. Without these, it sees them all.
     inputs: Many[RelativePath] | None = None
     only_params: Many[Text] | None = None
@@ -232,6 +235,7 @@ class Specification(FileModel):
     # Once it is submitted, these are the values in force, and their placeholders have been replaced.
     params: dict[str, Plain] = {}
     env: Env = {}
+    environment: Declared = None
     inputs: Many[RelativePath] = []
     fixtures: Many[RelativePath] = []
     # A change needs no key at all, so its id may stand alone.

@@ -193,6 +193,10 @@ class Step(PlannedTask):
     rivals: list[str] = []
     items_from_a_task: bool = False
 
+    # The step that resolves its own environment, if it has one, and whether it is such a step.
+    environment: str | None = None
+    resolves: bool = False
+
     # Whether Mission added it to the plan.
     inserted: bool = False
     # What its verdict needs, where that is not simply its own checks and its deliverables'.

@@ -2,12 +2,13 @@
 
 import hashlib
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from mission.domain.challenge import Challenge
-from mission.domain.values import Frozen, Level
+from mission.domain.values import Frozen, Level, digest
 
 Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhausted", "timed_out", "cancelled"]
 Missing = Literal["capability", "information", "approval", "adapter", "authority"]
@@ -154,6 +155,34 @@ class Report(Frozen):
     tolerated: list[str] = []
 
 
+class Lock(Frozen):
+    """An environment, resolved to exact versions. It names no registry that the mission's own files don't."""
+
+    # What is installed: a record for each of conda's packages, the path of a uv.lock, and pinned requirements.
+    conda: list[dict[str, JsonValue]] | None = None
+    project: str | None = None
+    requirements: str = ""
+    # The mission's files that building it takes.
+    files: Files = {}
+    # What the verifier's build held. `python` is its host's, which conda's packages don't use.
+    python: str | None = None
+    packages: dict[str, str] = {}
+    by_person: bool = False
+
+    @cached_property
+    def recipe(self) -> str:
+        """Hash all that a build follows from."""
+        return digest([self.conda, self.project, self.requirements, self.files])
+
+    @property
+    def key(self) -> str:
+        return digest([self.recipe, self.python])
+
+    def __str__(self) -> str:
+        listed = ", ".join(f"{name} {version}" for name, version in sorted(self.packages.items())) or "no packages"
+        return f"{listed}, on Python {self.python}" if self.python else listed
+
+
 class Evidence(Frozen):
     """One thing that was found out about an attempt, such as the result of a check."""
 
@@ -173,6 +202,7 @@ class Evidence(Frozen):
     # Whether a view has to show its output even when it passed, as that says what the pass is worth.
     always_shown: bool = False
     challenge: Challenge | None = None
+    lock: Lock | None = None
     # Whether the error is the check's own, so that no work could pass it.
     broken: bool = False
     observation: Observation | None = None

@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
 from mission.domain.check_kinds import CHECK_KINDS
+from mission.domain.environments import Environment
 from mission.domain.mission_file import Mission, Specification, Task
 from mission.domain.paths import escapes, with_parents, within, without_slash
 from mission.domain.plans import PlannedTask, Request
@@ -121,6 +122,8 @@ class Intake:
         for name, task in mission.tasks.items():
             if (paths := collector.expand(task.files, fixtures)) != task.files:
                 task = mission.tasks[name] = task.model_copy(update={"files": paths})
+            if more := _unlisted(task.environment, chain(paths, specification.inputs), collector.folder):
+                task = mission.tasks[name] = task.model_copy(update={"files": (paths := [*paths, *more])})
             # Each member gets its own share of these.
             paths = collector.expand([ITEM.sub("*", path) for path in paths], fixtures) if task.each else paths
             files = collector.collect(("tasks", name, "files"), paths, fixtures)
@@ -161,10 +164,20 @@ class Intake:
         paths = {"fixtures": collector.expand(specification.fixtures)}
         fixtures = collector.collect(("fixtures",), paths["fixtures"])
         paths["inputs"] = collector.expand(specification.inputs, sealed := collector.real_paths(fixtures))
+        paths["inputs"] = [*paths["inputs"], *_unlisted(specification.environment, paths["inputs"], collector.folder)]
         inputs = collector.collect(("inputs",), paths["inputs"], sealed)
         specification = specification.model_copy(update=paths)
         author, origin = self.trust.author or specification.author, str(collector.folder)
         return Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
+
+
+def _unlisted(environment: Environment | None, listed: Iterable[str], folder: Path) -> list[str]:
+    """List the files that an environment names, so that the user needn't name them twice."""
+    if not (environment and environment.paths):
+        return []
+    known = list(listed)
+    paths = (path for path in environment.paths if not (escapes(path) or any(within(path, each) for each in known)))
+    return [path for path in paths if os.path.isfile(folder / path)]  # noqa: PTH113
 
 
 def _warn_of_misreadings(source: document.Document) -> None:

@@ -11,6 +11,7 @@ from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Place, Refused
 from mission.intake.submission import Submission
 from mission.rules.diagnosis import SYMPTOM
+from mission.rules.environments import ENVIRONMENT
 from mission.system import role_processes
 
 PROBE_SECONDS = 45
@@ -52,6 +53,9 @@ def _weak_deliverables(given: Submission, found: dict[str, list[Evidence]]) -> I
 def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
     found = _probe(given, settings)
     for item in found.pop("", []):
+        if item.key == ENVIRONMENT:
+            yield Fault(("environment",), f"`{item.label}`: {item.output}", "no command was probed in it")
+            continue
         yield Fault(_place(given, item), f"`{item.label}` could not be run ({_why(item)})", MEND)
     yield from (faults := list(_weak_deliverables(given, found)))
     for name in [name for name in found if all(fault.place[1] != name for fault in faults)]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from mission.domain.records import Files
+from mission.domain.records import Files, Lock
 from mission.domain.rows import AttemptRow
 from mission.domain.templates import as_text
 from mission.domain.text import one_line, suggestion
 from mission.errors import Refused
 from mission.ledger import queries
 from mission.ledger.connection import LedgerSession
-from mission.rules import graph
+from mission.rules import environments, graph
 from mission.rules.state import State
 from mission.views.status import Status, build_status, latest_judged_attempt, outcome
 
@@ -33,6 +33,8 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
         step, judged = state.step(task), latest_judged_attempt(state, state.task(task))
         yield f"task {task}: {status.tasks[task].status}"
         yield f"  {step.task.kind.label}"
+        if lock := step.environment and environments.lock(state, step):
+            yield from _lock("  its own environment", lock)
         yield from _members(session, state, status, task) if step.task.each else ()
         yield from map(_attempt, queries.started_attempts(session, mission_id, task))
         if judged and judged.report:
@@ -46,6 +48,8 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
             yield from _files("consumed", judged.consumed)
         if step.task.needs:
             yield f"  needs {', '.join(step.task.needs)}"
+    if lock := environments.lock(state, None):
+        yield from _lock("environment", lock)
     if state.request.inputs or state.request.fixtures:
         yield "stored at intake:"
     yield from _files("input", state.request.inputs)
@@ -67,6 +71,11 @@ def _members(session: LedgerSession, state: State, status: Status, group: str) -
         yield from (f"    {item.result}: {item.label}" for item in (judged.evidence if judged else ()) if item.result)
     if others[MOST_MEMBERS:]:
         yield f"  and {len(others) - MOST_MEMBERS:,} more members, which `mission status --json` lists"
+
+
+def _lock(title: str, lock: Lock) -> Iterator[str]:
+    yield f"{title}: {lock}"
+    yield from _files("built from", lock.files)
 
 
 def _attempt(attempt: AttemptRow) -> str:

@@ -10,7 +10,7 @@ from mission.domain.plans import PlannedTask, RequiredCheck, Step
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import one_line, titled
 from mission.domain.values import digest, has_side_effects
-from mission.rules import challenge_job, groups, reuse
+from mission.rules import challenge_job, environments, groups, reuse
 from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
@@ -47,6 +47,7 @@ def job(state: State, attempt: AttemptRow) -> Job:
         files=files,
         failures=failures,
         variables=visibility.variables(request, step),
+        environment=environments.lock(state, step),
         feedback=told,
         mission=_mission_context(state),
         patches={patch: attempt.consumed[patch.path] for patch in step.patches},
@@ -102,6 +103,7 @@ def verification_job(state: State, attempt: AttemptRow, required: list[RequiredC
         exceptions=change_evidence.earlier_exceptions(state, attempt),
         failures=_failures(state, lost),
         edits=change_evidence.edits_by_a_person(state, attempt),
+        untrusted=bool(step and environments.is_untrusted(state, step)),
     )
 
 
@@ -128,7 +130,8 @@ def _mission_context(state: State) -> MissionContext:
     mission = state.mission
     assert mission.created_at
     hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
-    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced)
+    lock = environments.lock(state, None)
+    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced, lock)
 
 
 def _sources(state: State, step: Step) -> list[CitableSource]:

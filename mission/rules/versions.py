@@ -5,10 +5,11 @@ A released version never changes. To tighten a rule, add the next version, as do
 
 from dataclasses import replace
 
-from mission.rules import diagnosis, group_graph
+from mission.rules import diagnosis, environments, group_graph
 from mission.rules.admission import (
     check_files,
     check_rules,
+    environment_rules,
     group_rules,
     pipeline_rules,
     plan_rules,
@@ -59,8 +60,9 @@ V2 = replace(
         pipeline_rules.parameters,
         pipeline_rules.env,
         group_rules.each_group,
+        environment_rules.declarations,
     ),
-    file_admission=(*V1.file_admission, pipeline_rules.task_inputs, group_rules.item_files),
+    file_admission=(*V1.file_admission, pipeline_rules.task_inputs, group_rules.item_files, environment_rules.files),
     member_admission=(
         group_rules.each_member,
         repository_rules.of_members,
@@ -72,8 +74,15 @@ V2 = replace(
         pipeline_rules.changed_views,
         check_files.changed_check_files,
         group_rules.widened_groups,
+        environment_rules.changed_files,
     ),
-    compilers=(*V1.compilers, change_steps.prove_competitors, change_questions.add_questions, group_graph.add_traits),
+    compilers=(
+        *V1.compilers,
+        change_steps.prove_competitors,
+        change_questions.add_questions,
+        environments.add_steps,
+        group_graph.add_traits,
+    ),
     challenged_authors=("model", "mcp"),
 )
 

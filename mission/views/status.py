@@ -13,7 +13,7 @@ from mission.domain.mission_file import Intent, Prove
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
-from mission.domain.task_kinds import BUILT_IN_KINDS, COMBINE_ADAPTER, SYMPTOM_ADAPTER
+from mission.domain.task_kinds import BUILT_IN_KINDS, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import Frozen
 from mission.rules import budget, diagnosis
 from mission.rules.coding import change_steps
@@ -306,7 +306,9 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
     if blocker.missing == "adapter":
         kind = BUILT_IN_KINDS.get(blocker.name)
-        requires = kind.requires if kind else None if blocker.name == SYMPTOM_ADAPTER else "plugin"
+        requires = (
+            kind.requires if kind else None if blocker.name in (SYMPTOM_ADAPTER, ENVIRONMENT_ADAPTER) else "plugin"
+        )
         if requires == "agent":
             tables = 'an [agents.NAME] table, and agent = "NAME" under [pools.default]'
             return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"

@@ -10,7 +10,7 @@ from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.network import RequestRefused, Unreachable
 from mission.domain.records import Blob, Report
-from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, SYMPTOM_ADAPTER
+from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank
 from mission.errors import Unavailable
 from mission.llm.gateway import ModelCallFailed, ProviderDown
@@ -20,6 +20,7 @@ from workers.adapters.task_context import AttemptContext
 from workers.agents import read_transcript
 from workers.coding import applying
 from workers.context import WorkerContext
+from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
@@ -104,6 +105,9 @@ def _run(context: AttemptContext) -> Report:
         return report
     except applying.NeedsOperator as question:
         return Report(question=str(question))
+    except BuildFailed as failure:
+        # A question counts against no task, and no group tolerates it.
+        return Report(question=f"Its worker lacks its environment; mend that, and run `mission retry`. Here {failure}")
     except ProviderDown as down:
         context.log(str(down).encode())
         return Report(outage=down.outage, usage=down.usage[0] if down.usage else None)
@@ -136,9 +140,10 @@ def _apply(context: AttemptContext) -> Report:
     return Report()
 
 
-# The work of the tasks that Mission adds to a plan. A symptom's task does none: only its verdict matters.
+# The work of the tasks that Mission adds to a plan. Of the first two, only the verdict matters.
 INSERTED_ADAPTERS: dict[str, Callable[[AttemptContext], Report]] = {
     SYMPTOM_ADAPTER: lambda context: Report(),
+    ENVIRONMENT_ADAPTER: lambda context: Report(),
     COMBINE_ADAPTER: _combine,
     APPLY_ADAPTER: _apply,
 }

@@ -31,6 +31,7 @@ class AttemptContext(BaseJobContext):
         self.job, self.mission, self.patches, self.sources = job, job.mission, job.patches, job.sources
         self.files = change.without_patches(job.files) if job.patches else job.files
         self.seconds, self.secrets, self.approved_setups = job.task.timeout, worker.secrets, job.approved_setups
+        self.environment = job.environment
         # What the attempt has made so far, and where each blob is until the folders are removed.
         self.outputs: Files = {}
         self.paths: dict[Blob, Path] = {}

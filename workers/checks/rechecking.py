@@ -1,8 +1,10 @@
 """Runs a bundle's checks again. The bundle may be anyone's, so only what `recheck_plan` allows is run at all."""
 
+import copy
 from collections.abc import Iterator
 
 from mission.domain.records import Evidence
+from mission.domain.text import one_line
 from mission.domain.values import digest
 from mission.proof import recheck_plan
 from mission.rules.coding.change_questions import EXCEPTIONS
@@ -10,17 +12,19 @@ from mission.rules.state import State
 from mission.system.git import GitError
 from workers.checks.verification import VerifierContext, run_check, run_required
 from workers.coding.results import COMMAND
-from workers.coding.setup import OFFLINE_HINT, cached_setup
+from workers.coding.setup import cached_setup
 from workers.coding.suite import Suite
 from workers.context import WorkerContext
+from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal
 from workers.patched_repo import TreeError
+from workers.registries import OFFLINE_HINT
 from workers.sandbox.interface import NoSandbox, OverLimit
 
 
 def recheck(state: State, worker: WorkerContext) -> Iterator[Evidence]:
     """Yield evidence for each check of the plan, in its order. One that could not be run to its end has no result."""
-    # Why `setup` failed, by the patches that it ran on. It is tried once, as it may be slow to fail.
+    # Why an environment or `setup` failed, by what it was made from. Each is tried once, as it may be slow to fail.
     setup_faults: dict[str, str | None] = {}
     for verdict in recheck_plan.verdicts(state):
         job = verdict.job(state)
@@ -34,7 +38,7 @@ def recheck(state: State, worker: WorkerContext) -> Iterator[Evidence]:
             why = why or recheck_plan.obstacle(state, verdict.attempt, required)
             if not why and required.key == EXCEPTIONS.key and untested:
                 why = "it sums up checks that did not all pass here"
-            why = why or _setup_fault(context, setup_faults)
+            why = why or _environment_fault(context, setup_faults) or _setup_fault(context, setup_faults)
             found.append(required.evidence(None, why) if why else _run(context))
             untested |= found[-1].result != "passed" and _runs_code(context)
             yield found[-1]
@@ -42,6 +46,22 @@ def recheck(state: State, worker: WorkerContext) -> Iterator[Evidence]:
 
 def _runs_code(context: VerifierContext) -> bool:
     return bool(context.required.built_in) or context.required.check.kind.runs_code
+
+
+def _environment_fault(context: VerifierContext, known: dict[str, str | None]) -> str | None:
+    context, job = copy.copy(context), context.job.job
+    if job and context.required.check.kind.reruns_task:
+        context.environment = job.environment
+    elif not _runs_code(context):
+        return None
+    if (lock := context.environment) and lock.key not in known:
+        try:
+            with context.built_environment():
+                known[lock.key] = None
+        except (BuildFailed, TreeError, NoSandbox, OSError) as error:
+            known[lock.key] = f"its environment can't be built here, with no network: {one_line(str(lock), 200)}"
+            return f"{known[lock.key]}\n{str(error).removesuffix(OFFLINE_HINT)}"
+    return known[lock.key] if lock else None
 
 
 def _setup_fault(context: VerifierContext, known: dict[str, str | None]) -> str | None:
@@ -53,7 +73,7 @@ def _setup_fault(context: VerifierContext, known: dict[str, str | None]) -> str 
         try:
             with cached_setup(context):
                 known[key] = None
-        except (TreeError, GitError, NoSandbox, OverLimit, OSError) as error:
+        except (BuildFailed, TreeError, GitError, NoSandbox, OverLimit, OSError) as error:
             known[key] = "`setup` fails here, where it has no network"
             return f"{known[key]}:\n{str(error).removesuffix(OFFLINE_HINT)}"
     return known[key]

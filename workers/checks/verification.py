@@ -26,6 +26,7 @@ from workers.checks import base_tests, broken, proof
 from workers.checks.own_code import OwnCode
 from workers.coding import applying, patch_guard, tester, worktree
 from workers.context import BaseJobContext, WorkerContext
+from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import Overlay, TreeError
@@ -37,7 +38,7 @@ LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
 MOST_SEARCHED_BYTES = 2**17
 # What a check's own code may add to its evidence.
-FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken")
+FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken", "lock")
 
 
 class VerifierContext(BaseJobContext):
@@ -49,6 +50,7 @@ class VerifierContext(BaseJobContext):
         self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
         self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
         self.seconds, self.approved_setups = self.required.check.seconds, job.approved_setups
+        self.environment = check_job.environment
         # What the verdict's other checks have found so far.
         self.earlier: Sequence[Evidence] = ()
 
@@ -62,6 +64,7 @@ class VerifierContext(BaseJobContext):
     @cached_property
     def _folder_and_deadline(self) -> tuple[Folder, float]:
         """All of a check's commands share one folder and one timeout."""
+        self.cleanup.enter_context(self.built_environment())
         return self._folder(sandboxed=True), time.monotonic() + self.seconds
 
     def run_command(self, command: str, stdin: bytes | None = None, capture_bytes: int = 0) -> CommandResult:
@@ -172,6 +175,8 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
         found = evidence("error", f"timed out after {format_duration(context.seconds)}")
     except ProviderDown:
         raise
+    except BuildFailed as error:
+        found = evidence("error", f"its environment is missing, as {error}", broken=True)
     except ModelCallFailed as error:
         found = evidence("error", str(error), usage=error.usage)
     except Exception as error:
@@ -234,6 +239,12 @@ def _challenge(context: VerifierContext) -> Evidence:
     return scoring.check(context)
 
 
+def _environment(context: VerifierContext) -> Evidence:
+    from workers.checks import environment
+
+    return environment.check(context)
+
+
 # The code of each check that the rules add, by its `built_in` name.
 BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "guard": patch_guard.check_patch,
@@ -243,4 +254,5 @@ BUILT_IN_CHECKS: dict[str, Callable[[VerifierContext], Evidence]] = {
     "shown": lambda context: proof.check_effect(context, context.job, partial(_run_on, context)),
     "applied": applying.check_applied,
     "challenge": _challenge,
+    "environment": _environment,
 }

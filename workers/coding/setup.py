@@ -1,5 +1,6 @@
 """Runs the repository's `setup` command once, and keeps what it made in the tree and in HOME."""
 
+import copy
 import os
 import stat
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 from mission.domain.paths import without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
-from workers.coding import registries
+from workers import registries
 from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules
 from workers.context import BaseJobContext
@@ -24,7 +25,6 @@ from workers.scratch import Folder, delete_inside
 
 MOST_SETUPS_KEPT = 8
 SETUP_SECONDS = 3600
-OFFLINE_HINT = "\nIt had no network; `setup_network = true` under [policy] gives it that."
 # In HOME. What was installed from these doesn't need them.
 DOWNLOAD_CACHES = (
     *(".cache/pip", ".cache/pypoetry/cache", ".cache/pypoetry/artifacts", ".npm/_cacache", ".npm/_logs"),
@@ -47,7 +47,10 @@ def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
     if context.setup_patches:
         with context.repo(context.setup_patches) as repo:
             tree = repo.tree
-    key = digest([base.commit, base.private, base.subfolder, base.tags, base.linked_tree, tree, command])
+    context = copy.copy(context)
+    context.environment = lock = context.mission.environment
+    seen = [base.commit, base.private, base.subfolder, base.tags, base.linked_tree, tree]
+    key = digest([*seen, command, lock and lock.key])
     build = partial(_build, context, command)
     with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
         yield setup
@@ -86,7 +89,7 @@ def _copy(*arguments: str | Path) -> None:
 def _build(context: BaseJobContext, command: str, setup: Path) -> None:
     """Run `setup`, and move what it made into the cache."""
     worker, by_person = context.worker, context.mission.request.author == "person"
-    online = worker.local and by_person if worker.setup_network is None else worker.setup_network
+    online = worker.installs_online(by_person)
     credentials = registries.known_credentials(command, online)
     with worker.scratch.folder({}, sandboxed=True) as folder, context.repo(context.setup_patches, folder.work) as repo:
         check_out(repo, folder.work)
@@ -114,7 +117,7 @@ def _run(context: BaseJobContext, command: str, folder: Folder, online: bool, cr
     except TimedOut:
         raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
     if code:
-        offline = "" if online else OFFLINE_HINT
+        offline = "" if online else registries.OFFLINE_HINT
         printed = readable(log.finish(), most=2000) + mount_hint(log.finish())
         where = "the changed tree" if context.setup_patches else "the base commit"
         raise TreeError(f"`setup` exited with code {code} on {where}:\n{printed}{offline}")

@@ -20,7 +20,7 @@ from mission.config.operator_file import Limits
 from mission.domain.paths import with_parents
 from workers.interrupt import Stopped, TimedOut
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import Command, NoSandbox, OverLimit, Sink
+from workers.sandbox.interface import PREFIX, Command, NoSandbox, OverLimit, Sink
 from workers.scratch import Folder, Scratch
 
 ROOT = "/run/mission"
@@ -67,6 +67,9 @@ class Bubblewrap:
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
         search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])
+        if command.prefix:
+            options += ["--bind" if command.builds_prefix else "--ro-bind", str(command.prefix), PREFIX]
+            search_path = search_path if command.builds_prefix else f"{PREFIX}/bin:{search_path}"
         own = {"PATH": search_path, "HOME": HOME, "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
         # In bubblewrap's own environment, a variable such as LD_PRELOAD would take effect on the host.
         for name in sorted(command.variables.keys() - command.environment.keys() - own.keys()):

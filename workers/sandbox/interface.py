@@ -11,6 +11,9 @@ from workers.scratch import Folder
 
 Sink = Callable[[bytes], object]
 
+# Where a command finds its environment. It is the same on every host, as an environment can't be moved.
+PREFIX = "/run/environment"
+
 
 class NoSandbox(Exception):
     """The sandbox could not start, so the command did not run."""
@@ -38,6 +41,9 @@ class Command:
     # From the mission file. They must not reach any process outside the sandbox, and never replace `environment`.
     variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
+    # The folder that shows at PREFIX. It is read-only and first on the PATH, unless the command builds it.
+    prefix: Path | None = None
+    builds_prefix: bool = False
 
 
 class Sandbox(Protocol):

@@ -22,5 +22,6 @@ BUILT_IN_KINDS = {key: kind for key, kind in TASK_KINDS.items() if kind.requires
 
 # The adapters of the tasks that Mission adds to a plan. Such a task is stored as `uses: NAME`.
 SYMPTOM_ADAPTER, COMBINE_ADAPTER, APPLY_ADAPTER = "symptom", "git-combine", "git-apply"
+ENVIRONMENT_ADAPTER = "resolve-environment"
 # No plugin may have one of these names.
-BUILT_IN_ADAPTERS = (*BUILT_IN_KINDS, SYMPTOM_ADAPTER, COMBINE_ADAPTER, APPLY_ADAPTER)
+BUILT_IN_ADAPTERS = (*BUILT_IN_KINDS, SYMPTOM_ADAPTER, COMBINE_ADAPTER, APPLY_ADAPTER, ENVIRONMENT_ADAPTER)

@@ -13,7 +13,7 @@ from mission.errors import Fault, Place
 from mission.rules.rule_set import Draft, Plan
 
 # What a task lets itself and its own checks see.
-VIEW_KEYS = ("env", "inputs", "only_params")
+VIEW_KEYS = ("env", "environment", "inputs", "only_params")
 
 
 def parameters(draft: Draft) -> Iterator[Fault]:

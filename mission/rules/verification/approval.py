@@ -6,6 +6,7 @@ from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import Blocker, Changed, Evidence, Files, Result
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import Level, canonical, digest
+from mission.rules import environments
 from mission.rules.state import State
 from mission.rules.verification import required_checks, verdict, visibility
 
@@ -13,7 +14,8 @@ MOST_FILES_SHOWN = 20
 
 
 def is_required(state: State, task: TaskRow, policy_asks: bool) -> bool:
-    return policy_asks or task.in_doubt or state.step(task.id).task.approval
+    step = state.step(task.id)
+    return policy_asks or task.in_doubt or step.task.approval or environments.is_untrusted(state, step)
 
 
 def task_digest(state: State, task: TaskRow, authority: Level) -> str:
@@ -32,7 +34,7 @@ def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
         item = [f"item: {canonical(step.member.item)}"] if step.member else []
         lines += [step.task.kind.label, *item, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
     shown = task_digest(state, task, authority)
-    return Blocker(missing="approval", name=task.id, detail="\n".join(lines), digest=shown)
+    return Blocker(missing="approval", name=task.id, detail="\n".join(filter(None, lines)), digest=shown)
 
 
 def change_to_approve(state: State, step: Step) -> Changed | None:

@@ -109,6 +109,8 @@ def _tolerated(state: State) -> str:
 def why_stopped(state: State, task: TaskRow) -> str:
     """Say why a failed task will not be tried again."""
     tally = state.mission.groups.get(task.id)
+    if task.stopped_by == "broken" and state.step(task.id).resolves:
+        return "could not be built, so nothing ran in it"
     if tally and task.stopped_by == "items":
         return f"{STOPS['items']}: {tally.problem}"
     if tally and task.stopped_by == "members":

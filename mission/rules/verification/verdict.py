@@ -7,6 +7,7 @@ from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import EMPTY, Evidence, Files
 from mission.domain.rows import AttemptRow
 from mission.domain.text import one_line
+from mission.rules.environments import ENVIRONMENT
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
 
@@ -87,6 +88,7 @@ def is_clean(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> boo
 
 def unmet_checks(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[RequiredCheck]:
     """List the required checks that neither the verifier nor the operator has passed."""
+    evidence = [item for item in evidence if item.lock or item.key != ENVIRONMENT]
     passed = {(item.key, item.kind) for item in evidence if item.result == "passed" and challenge.allows(state, item)}
     return [
         each

@@ -6,11 +6,11 @@ from mission.domain.jobs import CheckJob, Patches
 from mission.domain.mission_file import BESIDE_THE_WORK
 from mission.domain.paths import select, under
 from mission.domain.plans import Patch, Request, RequiredCheck, Step
-from mission.domain.records import Files
+from mission.domain.records import Files, Lock
 from mission.domain.rows import AttemptRow
 from mission.domain.values import digest
 from mission.domain.variables import of_params
-from mission.rules import groups
+from mission.rules import environments, groups
 from mission.rules.state import State
 
 
@@ -60,7 +60,8 @@ def is_same_work(one: str, other: str) -> bool:
 
 
 def _of_groups(state: State, step: Step) -> Iterator[object]:
-    """Yield what else a step depends on, if it is a group or a member, or comes after a group that lost some."""
+    """Yield what else a step depends on: its environment, its members or its item, and the members lost upstream."""
+    yield from environments.keys(state, step)
     if step.task.each:
         yield [[member.id, member.status, member.passed_token] for member in state.members(step.id)]
     if member := step.member:
@@ -124,7 +125,7 @@ def check_job(state: State, attempt: AttemptRow, required: RequiredCheck) -> Che
     files = subject(state, attempt, required)
     patches = {patch: files[patch.path] for patch in _patches(state, attempt)[1]}
     owner = state.step(attempt.task) if attempt.task and required.scope == "task" else None
-    return check_job_on(state.request, required, files, patches, sealed, owner)
+    return check_job_on(state.request, required, files, patches, sealed, owner, environments.lock(state, owner))
 
 
 def check_job_on(
@@ -134,6 +135,7 @@ def check_job_on(
     patches: Patches,
     sealed: Collection[str] = (),
     owner: Step | None = None,
+    environment: Lock | None = None,
 ) -> CheckJob:
     """Add the inputs and fixtures that a check may see to the files that it is about. A task's own has an `owner`."""
     given = {} if required.blind else request.fixtures
@@ -142,4 +144,4 @@ def check_job_on(
     sealed_file = given.get(required.check.kind.sealed_file or "")
     # The specification's files go last, so that nothing that a plan chose can stand in for them.
     seen = files | inputs(request, owner) | fixtures
-    return CheckJob(required, seen, patches, sealed_file, variables(request, owner))
+    return CheckJob(required, seen, patches, sealed_file, variables(request, owner), environment)

@@ -18,7 +18,7 @@ from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
 from workers.sandbox.host_view import mount_hint
-from workers.sandbox.interface import OverLimit
+from workers.sandbox.interface import PREFIX, OverLimit
 from workers.scratch import Folder
 
 MOST_MESSAGE_CHARACTERS = 600
@@ -30,6 +30,7 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: frozenset[str]) -> SuiteRun:
     """Run the suite in a fresh folder that holds a tree with these paths, and has nothing at `tests.junit`."""
     inside, search_path = context.worker.sandbox.path_of(folder), context.worker.sandbox.view.search_path
+    search_path = f"{PREFIX}/bin:{search_path}" if context.environment else search_path
     environment: dict[str, str] = {}
     prepared: dict[Runner, RunFolders] = {}
     for runner in RUNNERS:

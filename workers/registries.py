@@ -1,4 +1,4 @@
-"""Gives `setup` the host's settings for package registries, and takes their credentials out of what it leaves."""
+"""Gives `setup` and environments the host's registry settings, and takes their credentials out of what is left."""
 
 import base64
 import os
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from workers.patched_repo import TreeError
 from workers.scratch import delete_inside
 
+OFFLINE_HINT = "\nIt had no network; `setup_network = true` under [policy] gives it that."
 # Nothing under a home folder, which is where tokens are kept.
 FILES = tuple(map(Path, ("/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc", "/etc/maven/settings.xml")))
 VARIABLES = re.compile(
@@ -73,15 +74,19 @@ def remove_credentials(root: Path, credentials: Collection[str]) -> None:
     for file in (root.resolve() / "home" / path for path in SETTINGS_FILES):
         if file.is_file() and file.resolve() == file:
             _rewrite(file, os.fsencode(SECRET_SETTING.sub("", URL_LOGIN.sub("://", os.fsdecode(file.read_bytes())))))
+    remove_from_files(root, ["home", "work"], credentials)
+
+
+def remove_from_files(root: Path, folders: list[str], credentials: Collection[str]) -> None:
     if not credentials:
         return
     # On its input, since anyone on the host can read a process's arguments.
-    search = ["grep", "-rlFZ", "--devices=skip", "-f", "-", "home", "work"]
+    search = ["grep", "-rlFZ", "--devices=skip", "-f", "-", *folders]
     wanted = os.fsencode("\n".join(credentials))
     found = subprocess.run(search, cwd=root, input=wanted, capture_output=True, env={"LC_ALL": "C"})
     if found.returncode > 1:
         raise TreeError(
-            f"what `setup` made could not be searched for passwords: {found.stderr.decode(errors='replace')}"
+            f"what was installed could not be searched for passwords: {found.stderr.decode(errors='replace')}"
         )
     for path in os.fsdecode(found.stdout).split("\0")[:-1]:
         data = (root / path).read_bytes()

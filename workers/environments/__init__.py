@@ -1,0 +1,1 @@
+"""Resolves and builds environments in the sandbox, with uv and rattler."""
