@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mission.proof.audit import AuditResult
     from mission.proof.bundle import Bundle
     from mission.proof.recheck import Rechecked
+    from mission.rules.state import State
 
 MOST_LISTED_PASSES = 200
 
@@ -21,9 +22,16 @@ def print_audit(audited: AuditResult, *findings: str) -> None:
     tolerated = f", {mission.tolerated:,} tolerated" if mission.tolerated else ""
     show(f"mission {mission.id} is ", Word(mission.outcome or mission.status), tolerated)
     show(f"clean: {checked} (events: {mission.seq}, artifacts: {len(audited.artifacts)})")
-    for line in others:
+    for line in [*others, *_environments(audited.state)]:
         show(line)
     show(f"head {mission.head}")
+
+
+def _environments(state: State) -> list[str]:
+    from mission.rules import environments
+
+    locks = {name: environments.resolved_by(state, name) for name, step in state.step_rows.items() if step.resolves}
+    return [f"{name}: {one_line(str(lock), 100_000)}" for name, lock in locks.items() if lock]
 
 
 def describe_signature(bundle: Bundle) -> str:

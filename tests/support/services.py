@@ -40,9 +40,9 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Type": kind, "Content-Length": len(data)} | dict(headers)).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        self.wfile.write(b"" if self.command == "HEAD" else data)
 
-    do_POST = do_PUT = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from dataclasses import replace
@@ -21,6 +22,7 @@ from tasks.recheck import write_results
 from tests.support import inline_roles
 from tests.support.bundles import export, swap_bytes
 from tests.support.missions import fan_out, first_failure, simple
+from tests.support.packages import publish, wheel
 from tests.support.repositories import change, init_repository
 from workers.scratch import LARGE_BYTES
 
@@ -177,3 +179,15 @@ def test_a_recheck_is_ended_at_its_limits(limit, code, words, tmp_path, monkeypa
     command = [sys.executable, "-S", "-c", f"import os, sys, time; {code}; time.sleep(60)", str(tmp_path / "large")]
     assert limited_process.run(command, os.environ, tmp_path, 30).endswith(words)
     (tmp_path / "large").unlink(missing_ok=True)
+
+
+def test_an_environment_is_used_or_built_with_no_network_and_otherwise_listed(memory, service):
+    publish(service, "1.0")
+    top = {"environment": {"pip": ["--no-index", f"tiny @ {service.url}/files/{wheel('1.0')[0]}"]}}
+    status = memory.run(simple("tiny > out.txt", [{"contains": "1.0"}, {"run": "tiny | cmp - out.txt"}], top))
+    assert outcomes(rechecked(memory, status)) == [("contains", "passed"), ("run", "passed")]
+    shutil.rmtree(built := memory.client.home / "environments")
+    service.requests.clear()
+    assert outcomes(found := rechecked(memory, status)) == [("contains", "passed"), ("run", None)]
+    assert "can't be built here, with no network: tiny 1.0" in found[1][2]
+    assert not service.requests and not built.exists()
