@@ -13,8 +13,9 @@ Lookup = Callable[[Job, str], Report | None]
 
 # Any other field of a job, and any other key of its task, is part of the key. So one that is added later is, too.
 NOT_OF_THE_JOB = {"token", "attempt", "approved", "idempotency_key", "merging", "feedback", "briefing", "reuse"}
-# These either decide only how it is judged, or choose files and variables that the job itself lists.
-NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", "env", "allow_empty", "idempotent"}
+# These either decide only how it is judged, or choose files, variables and packages that the job itself lists.
+NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", "env", "environment"}
+NOT_OF_THE_TASK |= {"allow_empty", "idempotent"}
 
 
 def key(job: Job, worker: WorkerContext) -> str | None:
@@ -26,14 +27,19 @@ def key(job: Job, worker: WorkerContext) -> str | None:
     seen |= {
         "task": job.task.model_dump(mode="json", exclude=NOT_OF_THE_TASK, exclude_defaults=True),
         "prompt": job.reuse.prompt,
+        "environment": job.environment and job.environment.key,
         "patches": list(job.patches),
         "approved_setups": [list(each.items()) for each in job.approved_setups],
         "sources": [[each.path, each.observation.url, each.observation.content_type] for each in job.sources],
         "mission": base and [base.commit, base.private, base.subfolder, base.tags, base.linked_tree],
         "setup": repository and [repository.setup, repository.tests and repository.tests.junit],
     }
+    if repository and repository.setup and job.mission.environment:
+        seen["environment_of_setup"] = job.mission.environment.key
     if job.task.kind.requires == "model":
-        return digest(seen | {"variables": None, "model": worker.gateway and worker.gateway.model.name})
+        return digest(
+            seen | {"variables": None, "environment": None, "model": worker.gateway and worker.gateway.model.name}
+        )
     if worker.secrets:
         return None
     if job.task.kind.requires == "agent":

@@ -35,7 +35,8 @@ def of_list(packages: list[str]) -> Wanted:
 
 
 def of_file(path: str, text: str) -> Wanted:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         data = YAML(typ="base").load(text)

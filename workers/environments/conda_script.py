@@ -43,7 +43,8 @@ async def _install(job: dict[str, Any]) -> None:
         if pinned["subdir"] not in ("noarch", here := str(rattler.Subdir.current())):
             raise ValueError(f"it was resolved for {pinned['subdir']}, and this host is {here}")
         sha256 = bytes.fromhex(pinned["sha256"]) if "sha256" in pinned else None
-        fields = {key: pinned[key] for key in KEPT if key in pinned} | {"build": rattler.BuildString(pinned["build"])}
+        fields = {key: pinned[key] for key in KEPT if key in pinned}
+        fields["build"] = rattler.BuildString(pinned["build"])
         record = rattler.PackageRecord(**fields, sha256=sha256)
         channel = _channel(pinned["channel"]).base_url
         url = f"{channel.rstrip('/')}/{pinned['subdir']}/{pinned['fn']}"

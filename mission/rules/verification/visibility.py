@@ -50,7 +50,8 @@ def fingerprint(state: State, task: str) -> str:
     if not state.rules.reuses:
         return digest([step.task, consumed(state, step), read, step.sources])
     work = step.task.model_dump(mode="json", exclude=BESIDE_THE_WORK, exclude_defaults=True)
-    of_work = digest([work, consumed(state, step), step.sources, *_of_groups(state, step)])
+    locks = environments.keys(state, step)
+    of_work = digest([work, consumed(state, step), step.sources, *locks, *_of_groups(state, step)])
     return of_work + digest([step.task.checks, read])
 
 
@@ -60,8 +61,7 @@ def is_same_work(one: str, other: str) -> bool:
 
 
 def _of_groups(state: State, step: Step) -> Iterator[object]:
-    """Yield what else a step depends on: its environment, its members or its item, and the members lost upstream."""
-    yield from environments.keys(state, step)
+    """Yield what else a step depends on, if it is a group or a member, or comes after a group that lost some."""
     if step.task.each:
         yield [[member.id, member.status, member.passed_token] for member in state.members(step.id)]
     if member := step.member:

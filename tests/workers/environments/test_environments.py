@@ -77,6 +77,14 @@ def test_a_task_runs_again_only_if_resolving_again_gives_other_versions(memory, 
         publish(index, "2.0")
 
 
+def test_outputs_are_reused_only_under_the_same_versions(memory, index):
+    mission = simple("tiny > out.txt", [{"matches": "."}], TINY | {"reuse": True})
+    first = memory.run(mission)
+    assert memory.run(mission).tasks["work"].reused_from == first.id
+    publish(index, "2.0")
+    assert memory.output(memory.run(mission).id) == "tiny 2.0\n"
+
+
 def test_a_tasks_own_reaches_its_members_and_its_checks_but_never_the_specifications(memory):
     own, files = local_wheel("2.0")
     task = {"environment": own, "files": "wheels/", "checks": [{"run": "tiny | grep 2.0"}]}
