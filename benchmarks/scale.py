@@ -188,12 +188,14 @@ def large_group(client: Client) -> str:
     member = {"uses": "step", "needs": [first], "checks": [{"plugin": "step", "with": {"of": "{{ item }}"}}]}
     tasks = {first: static["tasks"][first], "group": member | {"each": list(range(LARGE))}}
     grouped = static | {"tasks": tasks | {last: static["tasks"][last] | {"needs": ["group"]}}}
-    costs = []
-    for name, mission in (("static", static), ("group", grouped)):
-        before = sum(cpu_seconds().values())
+    lines = []
+    # In this order, a ledger that slows as it fills counts against both alike.
+    for name, mission in (("static", static), ("group", grouped), ("group", grouped), ("static", static)):
+        before = cpu_seconds()
         verified(client, mission)
-        costs.append(f"{name} {(sum(cpu_seconds().values()) - before) / LARGE * 1000:.2f}")
-    return f"ms of CPU a task at {LARGE:,}: {', '.join(costs)}"
+        used = {role: round((after - before[role]) / LARGE * 1000, 2) for role, after in cpu_seconds().items()}
+        lines.append(f"{name} of {LARGE:,}: {sum(used.values()):.2f} ms of CPU a task; {used}")
+    return "\n".join(lines)
 
 
 def many_missions(client: Client) -> str:

@@ -56,7 +56,7 @@ def test_200_model_tasks_of_which_6_fail_end_verified_and_every_view_says_so(mod
     assert {path.stem for path in (project.folder / "out/labels").iterdir()} == {f"r{n}" for n in {*range(200)} - BAD}
 
 
-def test_a_group_is_one_line_and_one_approval_and_its_result_is_every_members(project):
+def test_a_group_is_one_line_and_one_approval_and_its_result_is_every_members(project, web):
     done = project.cli("run", project.file(fan_out(["a", "b", "c"], approval=True)), code=3)
     mission_id = done.stderr.split()[1]
     assert f"to approve all 3 members of work that wait: mission approve {mission_id} work" in done.stdout
@@ -65,4 +65,6 @@ def test_a_group_is_one_line_and_one_approval_and_its_result_is_every_members(pr
     assert project.wait(mission_id).outcome == "verified"
     shown = project.cli("status", mission_id).stdout
     assert "work  done  [####################] 3 of 3 done" in shown and "work.a" not in shown
+    assert "3 of 3 done" in web.get(f"/missions/{mission_id}/tasks/work").text
+    assert "<dt>Item 1</dt><dd><code>b</code>" in web.get(f"/missions/{mission_id}/tasks/work.b").text
     assert [path.name for path in project.client.result(mission_id, project.folder / "o", "work")] == ["a", "b", "c"]

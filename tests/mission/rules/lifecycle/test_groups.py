@@ -6,10 +6,12 @@ import pytest
 
 from mission import Refused
 from mission.domain import events as e
+from mission.domain.fleet import Policy
 from mission.intake.submission import Intake
-from mission.rules.lifecycle import operator_commands
+from mission.rules.lifecycle import operator_commands, scheduler_commands
 from mission.rules.lifecycle.journal import record
 from mission.rules.replay import replay
+from tests.support.inline_roles import POOL
 from tests.support.missions import fan_out, first_failure, simple
 from tests.support.repositories import change, change_with_tests, init_repository, with_suite
 
@@ -157,6 +159,18 @@ def test_a_workers_item_that_is_not_admitted_fails_the_group_before_any_member_r
     status = memory.run(source, {"key": "swordfish"})
     assert (status.outcome, states(status)) == ("task_failed", {"work": "failed", "list": "done"})
     assert told in status.reason and told in status.groups["work"].problem
+
+
+def test_a_members_claim_and_verdict_read_no_other_member(memory, monkeypatch):
+    mission = memory.missions[memory.submit(fan_out(list(range(50)), tolerate=1))]
+    read, load = set(), mission.tasks
+    monkeypatch.setattr(mission, "tasks", lambda names: read.update(each.id for each in load(names)) or load(names))
+    with mission.change() as state:
+        scheduler_commands.claim(state, "work.7", state.task("work.7").demand, POOL, "analyze", Policy())
+    (attempt,) = mission.live_attempts()
+    memory.roles.work(mission, attempt.token)
+    memory.roles.verify(mission, attempt.token)
+    assert (mission.row.groups["work"].done, read) == (1, {"work", "work.7"})
 
 
 def test_an_empty_group_is_done_but_makes_a_deliverable_only_if_that_may_be_empty(memory):
