@@ -74,10 +74,13 @@ def advance_group(state: State, group: TaskRow, ended: TaskRow | None = None) ->
         state.due_groups.append(group.id)
     elif tally.keeps_first and ended and ended.status == "done":
         _keep_first(state, group, ended)
-    elif tally.failed > tally.allowed or (tally.keeps_first and not group.unmet):
-        if tally.keeps_first and ended and ended.failures:
-            # A competitor had the deliverables' checks, so its evidence is the group's.
-            group.failed_token, group.failures = ended.failed_token, 1
+    elif tally.keeps_first and ended and (not group.unmet or ended.stopped_by == "hidden"):
+        # Each further competitor would be one more guess at a hidden check.
+        _stop_members(state, group)
+        # A competitor had the deliverables' checks, so its evidence is the group's.
+        group.failed_token, group.failures = ended.failed_token, min(ended.failures, 1)
+        fail(state, group, "hidden" if ended.stopped_by == "hidden" else "members")
+    elif tally.failed > tally.allowed:
         fail(state, group, "members")
     elif not group.unmet:
         if tally.failed or tally.skipped:
@@ -88,13 +91,17 @@ def advance_group(state: State, group: TaskRow, ended: TaskRow | None = None) ->
         state.due_groups.append(group.id)
 
 
-def _keep_first(state: State, group: TaskRow, winner: TaskRow) -> None:
-    """Make a member's pass its group's, and stop the others."""
+def _stop_members(state: State, group: TaskRow) -> None:
     for member in state.members(group.id):
         if member.token:
             end_attempt(state, state.attempt(member.token), "fenced")
         if member.status not in ("done", "failed"):
             set_status(state, member, "cancelled")
+
+
+def _keep_first(state: State, group: TaskRow, winner: TaskRow) -> None:
+    """Make a member's pass its group's, and stop the others."""
+    _stop_members(state, group)
     if winner.passed_token != group.passed_token:
         forget_after_effect(state, group, state.attempt(winner.passed_token or "").authority)
     group.passed_token, group.outputs, group.attempts = winner.passed_token, winner.outputs, winner.attempts

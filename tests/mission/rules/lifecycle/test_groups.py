@@ -205,6 +205,12 @@ def test_the_first_member_that_passes_the_deliverables_checks_is_kept_and_the_re
     assert (lost.outcome, lost.deliverables["result"].checks[0].result) == ("objective_failed", "failed")
 
 
+def test_competitors_get_no_more_guesses_at_a_hidden_check_than_the_budget_allows(memory):
+    checks, top = [{"contains": "3", "hidden": True}], {"budget": {"hidden": 2}}
+    status = memory.run(simple('echo "$MISSION_ITEM" > out.txt', checks, top, each=[1, 2, 3], keep="first"))
+    assert (status.outcome, status.groups["work"].summary) == ("budget_exhausted", "0 of 3 done, 2 failed, 1 stopped")
+
+
 def test_a_competing_change_has_to_mend_what_must_pass(memory):
     init_repository(memory)
     run = 'sed -i "s/a - b/$MISSION_ITEM/" src/calc.py'

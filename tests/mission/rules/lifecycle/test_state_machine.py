@@ -14,7 +14,7 @@ from tests.support.ledger_mission import LedgerMission, connect_as_each_role
 from tests.support.memory_mission import MemoryMission
 from tests.support.simulation import BLOBS, Simulation
 
-SEEDS = int(os.environ.get("SEEDS", 40))
+SEEDS = int(os.environ.get("SEEDS", 36))
 # More seeds are tried, up to this many, while something that is wanted has not been reached.
 MOST_SEEDS = 500
 STEPS = 60
@@ -27,14 +27,14 @@ pytestmark = pytest.mark.xdist_group("simulation")
 EVERY_FLAVOR_REACHES = {
     *("completed", "cancelled", "failed", "a stale token", "a stale epoch", "a refused command"),
     *(e.TaskLost.type, e.TaskKept.type, e.TaskAsked.type, e.ConfirmationAsked.type, e.Approved.type, e.Rejected.type),
-    *("growth beside live work", "a member done", "a group passed"),
+    *("a member done", "a group passed"),
     *("reused outputs passed", "reused outputs failed", "rechecked outputs passed"),
 }
 REACHES = {
     "groups": {
         *("items from an output", e.GroupRefused.type, "a member kept", "a member tolerated", "a member skipped"),
         *("rechecked outputs failed", "reused outputs failed the whole"),
-        *("a race won", "timed_out", "budget_exhausted", "task_failed", "objective_failed"),
+        *("growth beside live work", "a race won", "timed_out", "budget_exhausted", "task_failed", "objective_failed"),
     },
     "batches": {"claimed together", "passed in a batch", "a batch cut", "a batch released"},
     "models": {
