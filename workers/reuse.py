@@ -18,8 +18,11 @@ NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", 
 NOT_OF_THE_TASK |= {"allow_empty", "idempotent"}
 
 
-def key(job: Job, worker: WorkerContext) -> str | None:
-    """Hash all that a job could see on this worker. Return None if its outputs may be neither taken nor given."""
+def key(job: Job, worker: WorkerContext, ran_seconds: float | None = None) -> str | None:
+    """Hash all that a job could see on this worker. Return None if its outputs may be neither taken nor given.
+
+    If that is for the size of the mounts, a job may still get its key once it has run for long enough.
+    """
     if job.reuse is None:
         return None
     seen: dict[str, object] = {name: value for name, value in vars(job).items() if name not in NOT_OF_THE_JOB}
@@ -44,5 +47,9 @@ def key(job: Job, worker: WorkerContext) -> str | None:
         return None
     if job.task.kind.requires == "agent":
         seen["agent"] = worker.agent and [worker.agent.name, worker.agent.table]
-    host = worker.host_stamps.of(worker.sandbox.view, job.mission.private, fresh=job.reuse.may_take)
+    stamps, view, private = worker.host_stamps, worker.sandbox.view, job.mission.private
+    if ran_seconds is not None:
+        host = stamps.after(view, private, ran_seconds)
+    else:
+        host = stamps.now(view, private) if job.reuse.may_take else stamps.recent(view, private)
     return host and digest(seen | {"host": host})

@@ -171,12 +171,13 @@ def _group_of(mission: MissionRow, task: str) -> str | None:
     return next((task[:at] for at, sign in enumerate(task) if sign == "." and task[:at] in mission.groups), None)
 
 
-def _describe_group(mission: MissionRow, event: e.Event) -> tuple[str, str] | None:
+def _describe_group(mission: MissionRow, event: e.Event, reused: dict[str, set[str]]) -> tuple[str, str] | None:
     if not isinstance(event, e.TaskEvent) or (tally := mission.groups.get(event.task)) is None:
         return None
     if isinstance(event, e.GroupExpanded):
         return "started", f"{event.task}: {tally.size or 0:,} members"
-    return ("done", f"{event.task}: {tally}") if isinstance(event, e.TaskVerified) and event.passed else None
+    taken = f", {len(reused[event.task]):,} reused" if reused.get(event.task) else ""
+    return ("done", f"{event.task}: {tally}{taken}") if isinstance(event, e.TaskVerified) and event.passed else None
 
 
 class Progress:
@@ -191,6 +192,8 @@ class Progress:
         self._group_bars: dict[str, TaskID] = {}
         # How many lines each group's members have had.
         self._member_lines = Counter[str]()
+        # Each group's members whose last report was of reused outputs.
+        self._reused: dict[str, set[str]] = {}
 
     def live(self, total: int) -> AbstractContextManager[object]:
         self._total = total
@@ -225,7 +228,7 @@ class Progress:
                 self._member_lines.clear()
             elif not isinstance(event, e.TaskReported):
                 self._running.pop(entry.task or "", None)
-            if line := _describe_group(mission, event) or _describe(event):
+            if line := _describe_group(mission, event, self._reused) or _describe(event):
                 asked |= line[0] == "blocked"
                 if not (self._bar and line[0] == "started"):
                     say(Word(line[0].ljust(8)), line[1])
@@ -240,6 +243,9 @@ class Progress:
 
     def _tell_of_member(self, group: str, event: e.Event) -> bool:
         """Print only the first few of a group's troubles. Return whether the member now waits for something."""
+        if isinstance(event, e.TaskReported):
+            reused = self._reused.setdefault(group, set())
+            reused.add(event.task) if event.report.reused else reused.discard(event.task)
         line = _describe(event)
         if line is None or line[0] in ("started", "done", "kept", "reused"):
             return False

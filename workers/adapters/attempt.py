@@ -86,7 +86,7 @@ def run_attempt(
             "question": readable(report.question or context.question(), worker.masked) or None,
             "statement": readable(said or printed, worker.masked, most=2000),
             "log": log_blob,
-            "key": key,
+            "key": key or (reuse.key(job, worker, time.monotonic() - began) if earlier else None),
             "usage": usage or report.usage,
         }
         paths |= context.paths

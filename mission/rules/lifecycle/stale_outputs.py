@@ -25,12 +25,18 @@ def redo(state: State, verifier: str) -> None:
 
 def _judged_together(state: State, of_whole: list[Evidence]) -> list[str]:
     """List the tasks whose outputs failed the checks on the whole, or the groups that failed their deliverables'."""
-    if not state.mission.unfinished:
-        return [] if any(item.broken for item in of_whole) else list(dict.fromkeys(state.mission.covers.values()))
+    mission, makers = state.mission, list(dict.fromkeys(state.mission.covers.values()))
+    if not mission.unfinished:
+        return [] if any(item.broken for item in of_whole) else makers
     failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
+    names = [task.id for task in failed]
+    if any(task.stopped_by != "attempts" for task in failed):
+        return []
+    if names == mission.closing[:1]:
+        # It runs the checks on the whole, and sends back only the tasks that edit.
+        return makers if names else []
     # A new revision would give any other failed task a new set of attempts.
-    only_groups = all(task.id in state.mission.groups and task.stopped_by == "attempts" for task in failed)
-    return [task.id for task in failed] if only_groups else []
+    return names if all(name in mission.groups for name in names) else []
 
 
 def _reused(state: State, names: list[str]) -> list[str]:

@@ -70,6 +70,8 @@ def test_an_agent_is_briefed_retried_accounted_for_and_keeps_its_key_to_itself(f
         assert words in told
     assert "hidden" not in told and "*** blue" in logs and "(mine, m1, 1,200 tokens, $0.2500)" in logs
     assert "MISSION_DATABASE_URL" not in logs and "MISSION_BROKER_URL" not in logs
+    taken = fleet.run(change(agent=prompt, outputs="told"), reuse_from=status.id)
+    assert (taken.outcome, taken.tasks["work"].reused_from, taken.tokens) == ("verified", status.id, 0)
 
     status = fleet.run(change(agent=f"$ {FIX}; echo $KEY > src/key", attempts=1))
     assert first_failure(status)[2] == "`src/key` holds the secret KEY, so its patch was not stored"

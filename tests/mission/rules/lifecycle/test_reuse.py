@@ -1,5 +1,6 @@
 """Which outputs are taken, from another mission or an earlier revision. `UNIQUE` never prints the same twice."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from mission.rules import reuse
 from mission.rules.lifecycle import attempt_commands, operator_commands
 from mission.rules.lifecycle.journal import record
 from tests.support.missions import ASKS, graph, plan, simple
-from tests.support.repositories import change, commit, init_repository
+from tests.support.repositories import FIX, change, commit, init_repository
 
 UNIQUE = "echo ok $(date +%N)$RANDOM"
 ON = {"reuse": True}
@@ -183,6 +184,21 @@ def test_a_patch_is_taken_only_at_the_same_commit(memory):
     assert source_of(memory, change(top=ON)) == first.id
     commit(memory, {"README": "Another."})
     assert not source_of(memory, change(top=ON))
+
+
+@pytest.mark.parametrize("maker", ["work", "note"])
+def test_a_task_runs_if_what_it_took_fails_the_review_of_a_change(memory, maker):
+    def mission(*whole):
+        made = change(f"{FIX}; {UNIQUE} > src/stamp", top=ON | {"checks": list(whole)})
+        made["deliverables"]["note"] = {"file": "out.txt", "checks": [{"contains": "ok"}]}
+        made["tasks"]["note"] = {"run": f"{UNIQUE} > out.txt", "outputs": "out.txt"}
+        return made
+
+    init_repository(memory)
+    first = memory.run(mission()).id
+    old = re.search(r"ok \d+", memory.diff(first) if maker == "work" else memory.output(first))[0]
+    status = memory.run(mission({"run": f"! grep -qx '{old}' src/stamp out.txt"}))
+    assert status.outcome == "verified" and maker in runs(memory, status.id)
 
 
 def test_a_replan_repeats_no_work_for_a_change_to_how_it_is_judged(memory):
