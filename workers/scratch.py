@@ -173,7 +173,12 @@ def cached_folder(entry: Path, build: Build, stop: StopSignal, most: int) -> Ite
                     _evict_folders(entry.parent, most)
                     remove(entry / "partial")
                     (entry / "partial").mkdir()
-                    build(entry / "partial")
+                    try:
+                        build(entry / "partial")
+                    except BaseException:
+                        # Half a build may still hold a registry's password.
+                        remove(entry)
+                        raise
                     (entry / "partial").rename(entry / "whole")
         elif stop.requested:
             raise Stopped

@@ -41,6 +41,12 @@ def under(files: Mapping[str, T], container: str) -> dict[str, T]:
     return {path: file for path, file in files.items() if within(path, container)}
 
 
+def under_any(files: Mapping[str, T], containers: Iterable[str]) -> dict[str, T]:
+    """Select the files that are at or inside any of these paths, which have no final slash."""
+    wanted = set(containers)
+    return {path: file for path, file in files.items() if "." in wanted or not wanted.isdisjoint(with_parents(path))}
+
+
 def is_glob(path: str) -> bool:
     return any(sign in path for sign in "*?[")
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from mission.domain.environments import Environment, possible_paths
 from mission.domain.mission_file import Check, Task
-from mission.domain.paths import under
+from mission.domain.paths import under_any
 from mission.domain.plans import PlannedTask, Request, RequiredCheck, Step
 from mission.domain.records import Files, Lock
 from mission.domain.task_kinds import ENVIRONMENT_ADAPTER
@@ -28,7 +28,7 @@ def own_files(planned: PlannedTask) -> Files:
         return {}
     named = [*environment.paths, *possible_paths("\n".join(environment.entries))]
     wheels = {path: blob for path, blob in planned.files.items() if path.endswith(".whl")}
-    return wheels | {path: blob for each in named for path, blob in under(planned.files, each).items()}
+    return wheels | under_any(planned.files, named)
 
 
 def add_steps(mission_id: str, request: Request, steps: dict[str, Step]) -> dict[str, Step]:

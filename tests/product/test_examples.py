@@ -44,6 +44,12 @@ def example(project):
         yield run
 
 
+def test_rain_is_valid(memory):
+    """Running it takes a package index."""
+    mission_id = memory.client.submit(ROOT / "examples/rain/mission.yaml", {"wet_mm": "10"})
+    assert "at least 10 mm" in memory.client.status(mission_id).objective
+
+
 def test_research(example, project):
     status = example("research")
     assert (status["outcome"], status["tasks"]["write"]["attempts"]) == ("verified", 2)

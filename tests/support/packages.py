@@ -7,13 +7,13 @@ import tarfile
 import zipfile
 
 
-def wheel(version, name="tiny", requires=()):
+def wheel(version, name="tiny", requires=(), prints=None):
     """Return a wheel's file name and bytes. Its program, of the same name, prints its version."""
     info, data = f"{name}-{version}.dist-info", io.BytesIO()
     needs = "".join(f"Requires-Dist: {each}\n" for each in requires)
     files = {
         f"{name}.py": f"VERSION = '{version}'\n",
-        f"{name}-{version}.data/scripts/{name}": f"#!/bin/sh\necho {name} {version}\n",
+        f"{name}-{version}.data/scripts/{name}": f"#!/bin/sh\necho {prints or f'{name} {version}'}\n",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

@@ -1,5 +1,6 @@
 """Runs one attempt at a task, from its job to its report."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -31,6 +32,7 @@ from workers.sandbox.interface import NoSandbox, OverLimit
 
 # The errors that fail an attempt with their own message.
 FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, TreeError, GitError)
+NO_MODULE = re.compile(rb"^ModuleNotFoundError: No module named .*\n\Z", re.MULTILINE)
 
 
 def refusal(job: Job, pool: Contract) -> str | None:
@@ -72,6 +74,8 @@ def run_attempt(
         report = _run(context)
         if report.exit_code:
             log.write(mount_hint(log.finish()).encode())
+            if NO_MODULE.search(log.finish()[-1000:]) and not job.mission.request.base:
+                log.write(b"If that is a package, list it in `environment: {pip: [...]}`.\n")
         log_blob, usage, said = None, None, None
         if printed := log.finish():
             # On a full disk, the report still has the log's start and end.

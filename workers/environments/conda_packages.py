@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mission.domain.paths import under_any
 from mission.domain.records import Files
-from workers.environments import listing
 from workers.environments.installer import BuildFailed, Host, Installer, installer
 from workers.sandbox.interface import PREFIX
 
@@ -59,7 +59,7 @@ def resolve(host: Host, wanted: Wanted, given: Files) -> tuple[list[dict[str, An
     """Return a record of each package, and the files of any channel that is among the mission's."""
     own = [package.rpartition("::")[0] for package in wanted.packages if "::" in package]
     channels = list(dict.fromkeys([*wanted.channels, *own]))
-    files = listing.named_files("\n".join(each for each in channels if each.startswith(".")), given)
+    files = under_any(given, (posixpath.normpath(each) for each in channels if each.startswith(".")))
     with installer(host, files) as tool:
         job = {"packages": wanted.packages, "channels": channels}
         return json.loads(_call(tool, "solve", job, "it can't be resolved", NOT_RESOLVED)), files

@@ -27,7 +27,7 @@ def read(view: HostView, online: bool) -> HostSettings:
     """Without the network, give only the folders of packages that are on this host."""
     pip, variables = _of_pip(), registries.host_variables()
     links = [*filter(None, os.environ.get("UV_FIND_LINKS", "").split(",")), *pip.get("find-links", "").split()]
-    links = [link for link in links if (path.exists() if (path := _on_disk(link)) else online)]
+    links = [link for link in links if (path.exists() if (path := _on_disk(link)) else online and "://" in link)]
     if not online:
         variables = {"UV_FIND_LINKS": ",".join(links)} if links else {}
         return HostSettings(variables, list(filter(None, map(_on_disk, links))), [])
@@ -64,7 +64,7 @@ def _of_pip() -> dict[str, str]:
 def _on_disk(place: str) -> Path | None:
     if place.startswith("file:"):
         return Path(unquote(urlsplit(place).path))
-    return Path(place).absolute() if place and "://" not in place else None
+    return Path(place) if place.startswith("/") else None
 
 
 def _is_reachable(url: str, view: HostView) -> bool:

@@ -1,11 +1,10 @@
-"""Reads the files that list an environment's packages, and finds the other files that they name."""
+"""Reads the files that list an environment's packages, and those that they include."""
 
 import codecs
 import posixpath
 from collections.abc import Iterator
 
 from mission.domain.environments import possible_paths
-from mission.domain.paths import under
 from mission.domain.records import Blob, Files
 from workers.environments.installer import BuildFailed
 from workers.scratch import Scratch
@@ -20,11 +19,6 @@ def text_of(scratch: Scratch, path: str, blob: Blob) -> str:
     # PowerShell saves the output of `pip freeze` as UTF-16.
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
-
-
-def named_files(text: str, given: Files, folder: str = "") -> Files:
-    """Select the files and folders that a text names. A package's build code gets to see no others."""
-    return {path: blob for each in set(possible_paths(text, folder)) for path, blob in under(given, each).items()}
 
 
 def requirement_lines(scratch: Scratch, text: str, folder: str, given: Files) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,8 @@ import re
 import tomllib
 from collections.abc import Sequence
 
-from mission.domain.paths import under
+from mission.domain.environments import possible_paths
+from mission.domain.paths import under, under_any
 from mission.domain.records import Files
 from workers.environments import listing
 from workers.environments.installer import BASE_PYTHON, BuildFailed, Host, Installer, installer
@@ -23,11 +24,10 @@ def resolve(
     host: Host, text: str, file: str | None, given: Files, python: str | None = None, preferred: Sequence[str] = ()
 ) -> tuple[str, Files]:
     """Pin the requirements in `file`, or else in `text`. Return the pins, and the files that building them takes."""
-    is_project = bool(file and file.endswith(".toml"))
     lines = list(listing.requirement_lines(host.scratch, text, posixpath.dirname(file or ""), given))
-    files = {file: given[file]} if file else {}
-    for line, folder in () if is_project else lines:
-        files |= listing.named_files(line, given, folder)
+    named = [] if file and file.endswith(".toml") else [path for line in lines for path in possible_paths(*line)]
+    # A package's build code gets to see no others.
+    files = under_any(given, [*named, file or ""])
     with installer(host, files) as tool:
         # uv keeps the versions that it finds in its output file, where it can.
         output = tool.write("pins.txt", "\n".join(preferred))
@@ -39,7 +39,7 @@ def resolve(
     pins = re.sub(r"(?m)^-e ", "", pins)
     options = [_rooted(found, folder, given) for line, folder in lines if (found := SOURCE_OPTION.fullmatch(line))]
     pins = "\n".join([*options, pins])
-    return pins, listing.named_files(pins.replace(f"file://{tool.root}/work", "."), files)
+    return pins, under_any(files, possible_paths(pins.replace(f"file://{tool.root}/work", ".")))
 
 
 def _rooted(option: re.Match[str], folder: str, given: Files) -> str:
@@ -67,7 +67,7 @@ def files_of_project(host: Host, lock_file: str, given: Files) -> Files:
     except (tomllib.TOMLDecodeError, KeyError, TypeError, AttributeError) as error:
         raise BuildFailed(f"`{lock_file}` can't be read ({error}); write it again with `uv lock`") from None
     paths = [posixpath.normpath(posixpath.join(folder, str(each))) for each in {*sources, "pyproject.toml", "uv.lock"}]
-    return {path: blob for each in paths for path, blob in under(given, each).items()}
+    return under_any(given, paths)
 
 
 def install_project(tool: Installer, lock_file: str) -> None:

@@ -94,11 +94,10 @@ def test_a_tasks_own_reaches_its_members_and_its_checks_but_never_the_specificat
     assert sorted(lock["packages"]["tiny"] for lock in locks(memory, status)) == ["1.0", "2.0"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_requirements_file_needs_no_listing_and_local_wheels_no_network(memory, index, encoding):
+def test_a_requirements_file_needs_no_listing_and_local_wheels_no_network(memory, index):
     set_network(memory, False)
     name, data = wheel("4.0")
-    files = {"env/all.txt": "# ours\r\n\r\n-r base.txt\r\n".encode(encoding), "env/base.txt": "-f wheels\ntiny\n"}
+    files = {"env/all.txt": "# ours\r\n\r\n-r base.txt\r\n".encode("utf-16"), "env/base.txt": "\ufeff-f wheels\ntiny"}
     top = {"environment": {"pip": "env/all.txt"}, "inputs": ["env/base.txt", "env/wheels/", "data.csv"]}
     status = memory.run(simple("tiny > out.txt", SAME, top), files | {f"env/wheels/{name}": data, "data.csv": ""})
     assert (memory.output(status.id), index.requests) == ("tiny 4.0\n", [])
@@ -151,6 +150,21 @@ def test_a_missing_package_costs_no_attempt_and_no_replan(memory, index):
     assert all(words in first_failure(status, "environment")[2] for words in ("tyni", "Look at each package's name"))
 
 
+def test_a_task_that_lacks_a_module_is_told_of_environments(memory):
+    said = memory.run(simple("python3 -Sc 'import tiny'")).tasks["work"].evidence[0].output
+    assert said.endswith("list it in `environment: {pip: [...]}`.")
+
+
+def test_a_wheel_that_changes_in_the_hosts_folder_is_built_again(memory, monkeypatch, tmp_path):
+    (folder := tmp_path / "wheels").mkdir()
+    monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
+    set_network(memory, False)
+    publish_as = wheel("1.0")[0]
+    for printed in ("before", "after"):
+        (folder / publish_as).write_bytes(wheel("1.0", prints=printed)[1])
+        assert memory.output(memory.run(simple("tiny > out.txt", SAME, TINY)).id) == f"{printed}\n"
+
+
 def test_a_worker_that_cant_build_it_asks_and_no_group_tolerates_that(memory, index, tmp_path):
     worker = memory.roles.worker_context
     memory.roles.worker_context = replace(worker, setup_network=False, environments=[tmp_path / "another host"])
@@ -160,7 +174,7 @@ def test_a_worker_that_cant_build_it_asks_and_no_group_tolerates_that(memory, in
     memory.roles.worker_context = replace(worker, environments=[tmp_path / "another host"])
     index.routes["/files/tiny-1.0-py3-none-any.whl"], honest = wheel("1.0", requires=["other"])[1], dict(index.routes)
     memory.client.retry(status.id)
-    assert "Hash mismatch" in memory.wait(status.id).blockers[0].name
+    assert "Hash mismatch" in memory.wait(status.id).blockers[0].name and not any((tmp_path / "another host").iterdir())
 
     index.routes |= honest
     memory.client.retry(status.id)
