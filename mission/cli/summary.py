@@ -171,6 +171,7 @@ def _next_steps(status: Status) -> list[list[str]]:
     hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
     flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""
     flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag
+    failed = [name for name in failed if status.tasks[name].stopped_by != "environment"]
     return [
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
         *([["look around in it:", f"mission shell {status.id} {failed[0]}"]] if failed else []),

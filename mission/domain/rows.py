@@ -21,7 +21,7 @@ AttemptStatus = Literal[LiveStatus, "passed", "failed", "asked", "lost", "releas
 Adviser = Literal["planner", "decider"]
 # An attempt at a task, the evaluation of the whole result, or a consultation of a model.
 AttemptKind = Literal["work", "evaluation", "planner", "decider"]
-Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected", "broken", "items", "members"]
+Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected", "broken", "items", "members", "environment"]
 # Marks an integer whose column has 64 bits, and not 32.
 INT64 = "int64"
 Int64 = Annotated[int, INT64]

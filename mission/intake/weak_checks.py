@@ -54,7 +54,7 @@ def warnings(given: Submission, settings: Settings) -> Iterator[Fault]:
     found = _probe(given, settings)
     for item in found.pop("", []):
         if item.key == ENVIRONMENT:
-            yield Fault(("environment",), f"`{item.label}`: {item.output}", "no command was probed in it")
+            yield Fault(("environment",), f"`{item.label}`: {item.output.removesuffix('.')}", "no check ran in it")
             continue
         yield Fault(_place(given, item), f"`{item.label}` could not be run ({_why(item)})", MEND)
     yield from (faults := list(_weak_deliverables(given, found)))

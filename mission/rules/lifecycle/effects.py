@@ -264,7 +264,7 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     if hidden_spent:
         transitions.fail(state, task, "hidden")
     elif broken:
-        transitions.fail(state, task, "broken")
+        transitions.fail(state, task, "environment" if step.resolves else "broken")
     elif able and task.repeats < state.rules.most_repeats:
         transitions.send_back(state, attempt, able)
     elif step.task.each or task.failures >= step.task.max_attempts:

@@ -58,7 +58,8 @@ def _against_replanning(state: State, evaluation: Evaluation) -> str | None:
 
 
 def _has_broken_specification(state: State, evaluation: Evaluation, failed: list[TaskRow]) -> bool:
-    for attempt in state.attempts([task.failed_token or "" for task in failed if task.stopped_by == "broken"]):
+    tokens = [task.failed_token or "" for task in failed if task.stopped_by in ("broken", "environment")]
+    for attempt in state.attempts(tokens):
         broken = {item.key for item in attempt.evidence if item.broken}
         if any(each.key in broken and each.scope != "task" for each in required_checks.of_attempt(state, attempt)):
             return True

@@ -18,6 +18,7 @@ STOPS = {
     "broken": "can't be judged, as a check is broken",
     "items": "could not get its members",
     "members": "lost too many members",
+    "environment": "could not be built, so nothing ran in it",
 }
 
 
@@ -109,8 +110,6 @@ def _tolerated(state: State) -> str:
 def why_stopped(state: State, task: TaskRow) -> str:
     """Say why a failed task will not be tried again."""
     tally = state.mission.groups.get(task.id)
-    if task.stopped_by == "broken" and state.step(task.id).resolves:
-        return "could not be built, so nothing ran in it"
     if tally and task.stopped_by == "items":
         return f"{STOPS['items']}: {tally.problem}"
     if tally and task.stopped_by == "members":

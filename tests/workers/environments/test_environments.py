@@ -181,6 +181,15 @@ def test_a_worker_that_cant_build_it_asks_and_no_group_tolerates_that(memory, in
     assert memory.wait(status.id).outcome == "verified"
 
 
+def test_a_verifier_that_cant_build_it_passes_nothing_and_repeats_no_work(memory, tmp_path):
+    status = memory.run(simple(checks=[{"run": "true"}], top=TINY, approval=True, attempts=3))
+    verifier = memory.roles.verifier_context
+    memory.roles.verifier_context = replace(verifier, setup_network=False, environments=[tmp_path / "another host"])
+    memory.client.approve(status.id, "work")
+    work = (status := memory.wait(status.id)).tasks["work"]
+    assert (work.attempts, work.stopped_by) == (1, "broken") and "environment is missing" in first_failure(status)[2]
+
+
 def test_a_repositorys_setup_and_checks_run_in_it(memory):
     init_repository(memory)
     top = TINY | {"repository": {"setup": "tiny > built"}}
