@@ -18,7 +18,7 @@ from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import Authority, Count, Data, FileModel, Level, Many, RelativePath, Seconds, Text, lowered
-from mission.domain.variables import Env, Plain, of_params
+from mission.domain.variables import Env, Plain
 from mission.errors import Place
 
 Intent = Literal["produce", "explain", "assess", "diagnose", "change"]
@@ -266,11 +266,6 @@ class Specification(FileModel):
         if self.authority is None and self.intent in READ_ONLY_INTENTS:
             return "analyze"
         return self.authority or (self.repository.authority if self.repository else "propose")
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """The plain variables that its checks get."""
-        return self.env | of_params(self.params)
 
     def is_change(self, deliverable: str) -> bool:
         return self.repository is not None and not self.deliverables[deliverable].file

@@ -12,6 +12,7 @@ from mission.domain.network import endpoints, find_urls
 from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result
 from mission.domain.text import one_line
 from mission.domain.values import Frozen
+from mission.domain.variables import of_params
 
 
 class Tag(Frozen):
@@ -57,6 +58,10 @@ class Scheduled(Frozen):
     # In ISO 8601, with the offset of the schedule's zone.
     at: Annotated[str, AfterValidator(_with_offset)]
 
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"MISSION_SCHEDULED_AT": self.at}
+
 
 class Request(Frozen):
     """A specification with the bytes that it names."""
@@ -76,6 +81,12 @@ class Request(Frozen):
 
     def scheduled(self, name: str, at: str) -> "Request":
         return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The plain variables that the specification's checks and the repository's tests get."""
+        specification = self.specification
+        return specification.env | of_params(specification.params) | (self.schedule.variables if self.schedule else {})
 
     @property
     def blobs(self) -> list[Blob]:

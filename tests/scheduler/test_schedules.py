@@ -32,6 +32,15 @@ def add(project, name, mission=None, files=None, replace=False):
     return schedules
 
 
+def changing(**repository):
+    return {
+        "objective": "a change",
+        "repository": repository,
+        "deliverables": {"change": {"checks": [{"run": "test -f new"}]}},
+        "tasks": {"work": {"run": "touch new", "edits": ["new"], "delivers": ["change"]}},
+    }
+
+
 def make_due(fleet, at):
     fleet.sql("UPDATE mission.schedules SET next_at = %s WHERE next_at IS NOT NULL", at)
 
@@ -49,7 +58,7 @@ def fire(fleet, at=None, verifiers=1):
 def test_each_time_starts_one_mission_from_the_stored_files(fleet):
     work = 'echo "$MISSION_SCHEDULED_AT $MISSION_PARAM_WHO $(cat in.txt)" > out.txt'
     checks = [{"run": 'test "$(cut -c-25 out.txt)" = "$MISSION_SCHEDULED_AT"'}]
-    top = {"params": {"who": None}, "inputs": ["in.txt"], "reuse": True}
+    top = {"params": {"who": None}, "inputs": ["in.txt"]}
     fleet.file(simple(work, checks, top), {"in.txt": "as added"})
     options = ["--cron", RARE, "--timezone", "Asia/Kolkata", "-p", "who=me"]
     added = fleet.cli("schedule", "add", "leap", "mission.yaml", *options)
@@ -73,7 +82,6 @@ def test_each_time_starts_one_mission_from_the_stored_files(fleet):
         assert (run["mission"], run["outcome"], run["scheduled_at"][-6:]) == (status.id, "verified", "+05:30")
         assert (status.schedule, status.scheduled_at, datetime.fromisoformat(run["scheduled_at"])) == ("leap", at, at)
         assert fleet.output(status.id) == f"{run['scheduled_at']} me as added\n"
-        assert not any(event["report"].get("reused") for event in fleet.events(status.id, "task-reported"))
     assert "(schedule leap)" in fleet.cli("list").stdout
     assert "started by schedule leap" in fleet.cli("status", first.id).stdout
 
@@ -82,6 +90,18 @@ def test_each_time_starts_one_mission_from_the_stored_files(fleet):
     fleet.cli("audit", first.id)
     fleet.client._service.prune(timedelta(0), False)
     assert fleet.sql("SELECT count(*) FROM mission.artifacts") == [(0,)]
+
+
+def test_a_repositorys_tests_get_the_time(memory):
+    init_repository(memory)
+    mission = changing(tests=f'test "$MISSION_SCHEDULED_AT" = {FIRST.isoformat()}')
+    assert memory.run(mission, scheduled_at=FIRST.isoformat()).outcome == "verified"
+
+
+def test_outputs_are_reused_only_for_the_same_time(memory):
+    mission = simple(top={"reuse": True}, only_params=[])
+    runs = [memory.run(mission, scheduled_at=at and at.isoformat()) for at in (FIRST, SECOND, None, FIRST)]
+    assert [run.tasks["work"].reused_from for run in runs] == [None, None, None, runs[0].id]
 
 
 def test_a_missed_time_an_overlap_a_pause_and_a_replacement(fleet):
@@ -127,14 +147,8 @@ def test_a_schedule_that_fails_to_fire_says_why_and_holds_up_no_other(fleet):
 
 def test_what_add_refuses_and_what_no_role_may_do(fleet):
     init_repository(fleet)
-    merging = {
-        "objective": "a change",
-        "repository": {"apply": "merge"},
-        "deliverables": {"change": {"checks": [{"run": "test -f new"}]}},
-        "tasks": {"work": {"run": "touch new", "edits": ["new"], "delivers": ["change"]}},
-    }
     with pytest.raises(Refused, match="use `apply: branch`"):
-        add(fleet, "merging", merging)
+        add(fleet, "merging", changing(apply="merge"))
     with pytest.raises(Refused, match="would pass with an empty output"):
         add(fleet, "weak", simple(checks=[{"run": "env | grep MISSION_SCHEDULED_AT"}], top={"author": "model"}))
     with pytest.raises(Refused, match="can't be a schedule's name"):

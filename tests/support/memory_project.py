@@ -23,12 +23,13 @@ class MemoryClient:
         self.home, self.store, self.missions = home, MemoryStore(), {}
         self.roles = InlineRoles(home, self.store, self.missions)
 
-    def submit(self, source, params=None, reuse=False, reuse_from=None, redo=()):
+    def submit(self, source, params=None, reuse=False, reuse_from=None, redo=(), scheduled_at=None):
         mission = MemoryMission(store=self.store)
         with submission.Intake(self.home).read(source, params) as given, mission.change() as state:
             given = given.reusing(reuse, reuse_from, redo)
             self.store.put(given.paths(given.request.blobs))
-            operator_commands.create(state, given.request, given.plan, None, OPERATOR)
+            request = given.request.scheduled("job", scheduled_at) if scheduled_at else given.request
+            operator_commands.create(state, request, given.plan, None, OPERATOR)
         self.missions[mission.id] = mission
         return mission.id
 

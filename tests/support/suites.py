@@ -48,6 +48,6 @@ def _job(mounts, limits):
         scratch = Scratch(Path(home), store=None)
         sandbox = Bubblewrap(programs.ensure("bwrap"), HostView.of([*map(Path, mounts)], []), scratch, limits)
         context = BaseJobContext(WorkerContext(scratch, sandbox, None, {}), Log(), StopSignal(), cleanup)
-        request = SimpleNamespace(specification=SimpleNamespace(variables={}))
+        request = SimpleNamespace(variables={})
         context.mission, context.seconds = SimpleNamespace(private=[], request=request), 60
         yield context

@@ -24,11 +24,11 @@ def inputs(request: Request, step: Step | None) -> Files:
 def variables(request: Request, step: Step | None) -> dict[str, str]:
     """Collect the plain variables of a task and its own checks, or with None those of the specification's checks."""
     specification = request.specification
-    # No task can be kept from it, so outputs are never reused for another time.
-    time = {"MISSION_SCHEDULED_AT": request.schedule.at} if request.schedule else {}
     if step is None:
-        return specification.variables | time
+        return request.variables
     own = step.task.env | (step.member.variables if step.member else {})
+    # No task can be kept from the time, so outputs are never reused for another.
+    time = request.schedule.variables if request.schedule else {}
     return specification.env | own | of_params(specification.params, step.task.only_params) | time
 
 

@@ -43,7 +43,7 @@ def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: froz
         (folder.work / tests.junit).parent.mkdir(parents=True, exist_ok=True)
     shims = "".join(f"{each.own_inside}/bin:" for each in prepared.values() if (each.own / "bin").is_dir())
     script = f"PATH={shlex.quote(shims)}$PATH; {tests.run}"
-    variables = context.mission.request.specification.variables
+    variables = context.mission.request.variables
     log, stopped = Log(context.worker.masked), None
 
     def record(data: bytes) -> None:
