@@ -72,8 +72,10 @@ def test_the_rules_hold_under_any_order_of_deliveries(flavor):
 @pytest.mark.parametrize(
     ("flavor", "wanted"),
     [
-        ("groups", {"completed", "a stale token", e.TaskKept.type, "items from an output"}),
-        ("groups", {"cancelled", e.TaskLost.type, "a member tolerated"}),
+        ("groups", {"completed", "a stale token", "items from an output"}),
+        ("groups", {e.TaskKept.type, "a member tolerated"}),
+        ("groups", {"cancelled", e.TaskLost.type}),
+        ("groups", {"reused outputs failed the whole"}),
         ("batches", {"a batch cut", "a member done", "reused outputs passed"}),
         ("models", {"failed", "a first plan by model", e.Deferred.type}),
         ("repository", {"a send-back", e.TaskRechecked.type}),
