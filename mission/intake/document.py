@@ -156,6 +156,7 @@ def _from_yaml(path: Path, text: str) -> Document:
                 document.faults.append(Fault((*place, key), f"`{key}` is a duplicate key", remedy, line=line))
             else:
                 own[key], lines[key] = convert(value_node, (*place, key), depth + 1), line
+                warn(key_node, (*place, key), misreadings.of_key((*place, key)))
                 if own[key] is None and not value_node.value:
                     warn(key_node, (*place, key), misreadings.of_missing_value(text, key_node, (*place, key)))
         document.lines.update({(*place, key): line for key, line in lines.items()})

@@ -1,4 +1,4 @@
-"""Finds where YAML reads a value as something other than what was probably meant."""
+"""Finds where YAML, bash or JSON Schema reads a value as something other than what was probably meant."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from ruamel.yaml.nodes import ScalarNode
 
 from mission.domain.values import YamlScalar
 from mission.errors import Place
+from mission.intake import schema_keywords
 
 # A problem, its remedy, and how many lines below the value's start it is.
 Misreading = tuple[str, str, int]
@@ -21,6 +22,8 @@ LITERAL = "start the value with `|`, which keeps its lines"
 # Up to the first `#` that the shell takes for a comment.
 BEFORE_COMMENT = re.compile(r"""(?:[^'"\\#]|\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<=[^\s;])#)*+(?=#)""", re.DOTALL)
 STARTS_A_COMMAND = re.compile(r"(\[\[?|!|test|grep|diff|cmp|exit|echo|cat|cd|if|python3?|pytest|bash|sh|node|jq) ")
+A_TEST = r"(?:\[\[?|!|test|[ef]?grep|diff|cmp) (?:(?!\|\||&&).)*"
+TWO_TESTS = re.compile(rf"{A_TEST}(?:&& *{A_TEST})+(?<![\\|])")
 AWAITS_A_COMMAND = re.compile(
     r"([;&|({!]|\b(if|then|do|else|run|exec|time)|\b(env|xargs|timeout)\b.*|(^|\s)(\w+=\S*|--?[\w-]*))$"
 )
@@ -45,6 +48,27 @@ def of_scalar(text: str, node: ScalarNode, place: Place, value: object) -> Itera
         yield f"`&{node.anchor}` is read as an anchor, and left out of the value", QUOTE, 0
     if key in COMMAND_KEYS and node.style != "|" and "\n" in typed:
         yield from _joined_lines(typed, node)
+    if key == "run" and "checks" in keys:
+        yield from _ignored_tests(node)
+
+
+def of_key(place: Place) -> Iterator[Misreading]:
+    """Judge a key in a JSON Schema, where one that is unknown is passed over in silence."""
+    keys = _keys(place)
+    if "json_schema" not in keys[:-1] or "checks" not in keys[: keys.index("json_schema")]:
+        return
+    start = next(at for at, part in enumerate(place) if at > 1 and str(part).lower() == "json_schema")
+    yield from ((problem, remedy, 0) for problem, remedy in schema_keywords.doubts(place[start + 1 :]))
+
+
+def _ignored_tests(node: ScalarNode) -> Iterator[Misreading]:
+    """Find `A && B` before a check's end. If A fails there, `bash -e` goes on."""
+    lines = node.value.rstrip("; \n").split("\n")
+    for number, line in enumerate(lines):
+        commands = line.split(";")[: -1 if number == len(lines) - 1 else None]
+        for command in (each.strip() for each in commands if TWO_TESTS.fullmatch(each.strip())):
+            problem = f"`{command[:60]}` is not last, so bash goes on if its first part fails"
+            yield problem, "put each part on a line of its own, or use `if`", number + 1 if node.style == "|" else 0
 
 
 def of_missing_value(text: str, key: ScalarNode, place: Place) -> Iterator[Misreading]:

@@ -27,7 +27,8 @@ def write(store: artifacts.Store, files: Files, declared: list[str], out: Path, 
                 artifacts.save(store, blob, out / path, now_ns)
         except OSError as error:
             again = f"mission result {mission_id} --out DIR"
-            raise Refused(f"can't write {out / path}: {error.strerror}; try `{again}`") from None
+            partly = "" if path == next(iter(files)) else ", so the folder holds only a part of this result"
+            raise Refused(f"can't write {out / path}: {error.strerror}{partly}; try `{again}`") from None
     written = {parent for path in files for parent in with_parents(path)}
     if others := sorted({other for path in declared for other in _others(out, without_slash(path), written)}):
         named = ", ".join(str(out / path) for path in others[:MOST_NAMED])

@@ -37,6 +37,7 @@ UNLESS_CUT_OFF = "$((PIPESTATUS[0] == 141 ? 0 : PIPESTATUS[0]))"
 STOP_IF_MATCHED = (
     "{ ((PIPESTATUS[-1])) || { echo 'grep found a match, and the command before it failed' >&2; exit 1; }; false; }"
 )
+SAY_NEGATED = '{ echo "line $LINENO: the command after ! succeeded" >&2; false; }'
 # Says that a program is missing even where the script hides its errors, and tests or negates its status.
 REPORT_MISSING = (
     "exec {_mission_log}>&2; command_not_found_handle() { "
@@ -88,7 +89,8 @@ def _of_pipeline(script: Script, pipeline: Pipeline, is_check: bool) -> Iterator
         yield last.end, f" || {STOP_IF_MATCHED}; }}"
     if may_group and pipeline.negation:
         # `bash -e` goes on after a `! COMMAND` that fails, so only on the last line would that be a check at all.
-        yield last.end, " || false; }"
+        is_alone = not (pipeline.is_condition or pipeline.operator or pipeline is script.pipelines[-1])
+        yield last.end, f" || {SAY_NEGATED if is_alone else 'false'}; }}"
 
 
 def _of_writer(stage: Stage, is_endless: bool, is_check: bool) -> Iterator[Insertion]:

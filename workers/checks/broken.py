@@ -22,7 +22,10 @@ from workers.sandbox.host_view import mount_hint
 Run = Callable[[str, bytes, int], CommandResult]
 
 HOW_TO_SHOW = "A plugin shows a symptom by returning False, or by a failed `assert`"
-ANY_CLUE = re.compile("not found|No such file|Permission denied|cannot execute|bad interpreter|No module|[eE]rror")
+ANY_CLUE = re.compile(
+    "not found|No such file|Permission denied|cannot execute|bad interpreter|No module|[eE]rror"
+    "|(?:grep|awk|sed): | expected|too many arguments|cannot open"
+)
 MOST_CLUES = 10
 NO_FALLBACK = (None, "", "exit", "echo", "true", ":", "false")
 NO_PROGRAM = re.compile(r"(\S{1,200}): (?:line )?\d+: ([\w.+-]+): (?:command )?not found$", re.MULTILINE)
@@ -32,6 +35,19 @@ NO_FILE = re.compile(
     r"|^bash: (?:line \d+: )?(\S+): No such file|^Error: Cannot find module '/\S{0,200}?/work/([^']+)'",
     re.MULTILINE,
 )
+UNSEARCHED = re.compile(r"^grep: (\S+): No such file", re.MULTILINE)
+NOT_A_COMPARISON = r"(?:integer expression expected|[a-z]+ operator expected|too many arguments)$"
+BAD_USAGE = {
+    program: re.compile(pattern, re.MULTILINE)
+    for program, pattern in {
+        "grep": r"^grep: (?:Unmatched|Invalid|invalid|unrecognized option|Trailing backslash|missing ).*",
+        "awk": r"^[gm]?awk: .*(?:line|line:) ?\d+:.*(?:syntax error|missing|runaway|unexpected|unterminated).*",
+        "sed": r"^sed: -e expression #.*",
+        "jq": r"^jq: \d+ compile errors?",
+        "[": rf"\[: .*{NOT_A_COMPARISON}",
+        "test": rf"test: .*{NOT_A_COMPARISON}",
+    }.items()
+}
 NOT_EXECUTABLE = re.compile(r": (\S+): (?:\S+: )?(Permission denied|cannot execute.*|bad interpreter.*)$", re.MULTILINE)
 BAD_SYNTAX = re.compile(r"^(\S+): (?:-c: )?(?:line )?\d+: .*(?:[sS]yntax error|unexpected EOF)", re.MULTILINE)
 PYTHON_SYNTAX = re.compile(
@@ -72,17 +88,35 @@ def judge_command(found: Evidence, code: OwnCode, run: Run, is_symptom: bool) ->
     if missing and not code.work_may_bring_programs:
         return is_broken(f"there is no command `{missing[0]}`{hint}")
     # `! python -c "import x"` may be meant, and a fault in an input may be the very one that is being diagnosed.
-    sources = [each for each in code.python if each.name or found.result != "passed" or "No module" not in printed]
+    may_be_meant = found.result == "passed" and "No module" in printed and re.search(r"!|\|\||\bif\b", code.command)
+    sources = [each for each in code.python if each.name or not may_be_meant]
     sources = [each for each in sources if not (is_symptom and each.name in code.inputs)]
     in_python = _python_faults(code, sources, printed, lambda line: bool(run("python3 -", line.encode(), 1).exit_code))
     if why := next(chain(_shell_faults(code, printed, run), in_python), None):
         return is_broken(why)
     if missing and (found.result == "passed" or is_symptom):
         return evidence("error", f"there is no command `{missing[0]}`{hint}")
+    if found.result == ("failed" if is_symptom else "passed") and (misuse := _misuse(code, printed)):
+        return misuse
     if is_symptom and found.result == "failed" and (DID_NOT_LOAD.search(printed) or PYTHON_SYNTAX.search(printed)):
         remedy = "If that is the symptom, look for its message: `! COMMAND 2>&1 | grep -q MESSAGE`"
         return evidence("error", f"its program did not load, which shows nothing. {remedy}")
     return found
+
+
+def _misuse(code: OwnCode, printed: str) -> Evidence | None:
+    """Find a command that never did its test, where the check took that for an answer."""
+    for program, pattern in BAD_USAGE.items():
+        if (said := pattern.search(printed)) and code.mentions(program):
+            # A variable may hold what the work wrote.
+            is_own = "$" not in code.command.replace("$(", "")
+            why = f"`{program}` could not do as it was told ({said[0].strip()})"
+            return is_broken(why) if is_own and program not in ("[", "test") else evidence("error", why)
+    absent = [path for found in NO_FILE.findall(printed) if (path := found[0] or found[1] or found[3])]
+    absent += UNSEARCHED.findall(printed) if re.search(r"! +[ef]?grep\b", code.command) else []
+    if named := [path for path in absent if code.mentions(path) and "||" not in code.command]:
+        return evidence("error", f"there is no file `{named[0]}`, so it shows nothing")
+    return None
 
 
 def undefined_name(code: OwnCode) -> str | None:

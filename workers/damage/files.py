@@ -13,6 +13,7 @@ from workers.damage import json_values, tables, text
 from workers.damage.splices import Splice, in_turn, quoted
 
 MOST_COPIES = 20
+MOST_FIELDS = 60
 # Of a larger file, only this much of the start is read as text.
 MOST_READ_BYTES = 2**22
 TABLES = (".csv", ".tsv", ".tab", ".psv")
@@ -32,19 +33,49 @@ class Damage(NamedTuple):
     start: int = 0
     end: int = 0
     new: bytes = b""
+    field: str | None = None
 
 
 def damages(place: str, files: Files, read: Read) -> list[Damage]:
     """Choose the damaged copies of a deliverable. The same bytes at the same place always get the same."""
     random, files = Random(place), without_folders(files)
     if place in files:
-        return list(islice(_of_file(place, files[place], read, random), MOST_COPIES))
+        sample = list(islice(_of_file(place, files[place], read, random), MOST_COPIES))
+        return _with_every_field(sample, _of_fields(place, files[place], read, random))
     if not files:
         stray = posixpath.join(place, "stray.txt")
         return [Damage(f"a stray {quoted(stray)} is there", stray, EMPTY, new=f"{text.STRAY_LINE}\n".encode())]
     paths = random.sample(sorted(files), min(len(files), MOST_COPIES))
     inside = in_turn(*(_named(_of_file(path, files[path], read, random)) for path in paths))
-    return list(islice(in_turn(inside, _of_folder(paths, files), inside), MOST_COPIES))
+    sample = list(islice(in_turn(inside, _of_folder(paths, files), inside), MOST_COPIES))
+    return _with_every_field(sample, in_turn(*(_named(_of_fields(path, files[path], read, random)) for path in paths)))
+
+
+def _with_every_field(sample: list[Damage], by_field: Iterator[Damage]) -> list[Damage]:
+    """Add a wrong value for each column or key that has none. Checks that ignore one may catch the whole sample."""
+    covered, added = {each.field for each in sample}, list[Damage]()
+    for each in by_field:
+        if len(added) == MOST_FIELDS:
+            break
+        if each.field not in covered:
+            covered.add(each.field)
+            added.append(each)
+    return [*sample, *added]
+
+
+def _of_fields(path: str, blob: Blob, read: Read, random: Random) -> Iterator[Damage]:
+    def splices(content: str) -> Iterator[Splice]:
+        if path.lower().endswith(TABLES):
+            yield from tables.Table(content, random).each_field()
+        elif _is_json(content):
+            yield from json_values.Document(content, random).each_field()
+
+    if b"\0" not in (head := read(blob, 0, MOST_READ_BYTES)):
+        yield from _of_text(path, blob, head, splices)
+
+
+def _is_json(content: str) -> bool:
+    return content.lstrip().startswith(("{", "[")) and json_values.is_json(content)
 
 
 def _named(found: Iterator[Damage]) -> Iterator[Damage]:
@@ -77,7 +108,8 @@ def _of_file(path: str, blob: Blob, read: Read, random: Random) -> Iterator[Dama
     if b"\0" in head:
         found = in_turn(_of_bytes(path, blob, read, random), whole)
     else:
-        found = in_turn(own := _of_text(path, blob, head, random), own, whole)
+        own = _of_text(path, blob, head, lambda content: _splices(path.lower(), content, random))
+        found = in_turn(own, own, whole)
     # Copies are told apart by their words, as many a check rightly ignores the white space between them.
     is_text, seen = b"\0" not in head, set[object]()
 
@@ -100,15 +132,15 @@ def _halfway(head: bytes, size: int) -> int:
     return (head.rfind(b"\n", 0, size // 2) + 1 if size // 2 < len(head) else 0) or size // 2
 
 
-def _of_text(path: str, blob: Blob, head: bytes, random: Random) -> Iterator[Damage]:
+def _of_text(path: str, blob: Blob, head: bytes, splices: Callable[[str], Iterator[Splice]]) -> Iterator[Damage]:
     if blob.size > len(head):
         head = head[: head.rfind(b"\n") + 1] or head
     mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     # Bytes of another encoding come back as they were.
     content = head[mark:].decode(errors="surrogateescape")
-    for change, start, end, new in _splices(path.lower(), content, random):
+    for change, start, end, new, field in splices(content):
         first, length = mark + len(_encoded(content[:start])), len(_encoded(content[start:end]))
-        yield Damage(change, path, blob, first, first + length, _encoded(new))
+        yield Damage(change, path, blob, first, first + length, _encoded(new), field)
 
 
 def _encoded(content: str) -> bytes:
@@ -119,7 +151,7 @@ def _splices(name: str, content: str, random: Random) -> Iterator[Splice]:
     """Yield the damages of the file's own kind. A small file soon has no more, and then gets those of any text."""
     if name.endswith(TABLES):
         yield from tables.Table(content, random).damages()
-    elif content.lstrip().startswith(("{", "[")) and json_values.is_json(content):
+    elif _is_json(content):
         yield from (found := list(islice(json_values.Document(content, random).damages(), 3 * MOST_COPIES)))
         if len(found) >= 5:
             return

@@ -25,6 +25,15 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
 
+def _field(node: Node) -> str:
+    """Join the keys that lead to a value, so that the items of a list share one field."""
+    keys = []
+    while node.parent:
+        keys.append(node.key or "")
+        node = node.parent
+    return "".join(reversed(keys))
+
+
 def is_json(text: str) -> bool:
     """Whether the text is one JSON value, or one on each line."""
     for values in ([text], [line for line in text.split("\n") if line.strip()]):
@@ -67,6 +76,13 @@ class Document:
             at_some(containers, self._emptied_or_filled, self.random),
         )
 
+    def each_field(self) -> Iterator[Splice]:
+        """Give one value under each path of keys a wrong one."""
+        scalars = [node for node in self.nodes if self.text[node.value_start] not in "[{"]
+        self.random.shuffle(scalars)
+        fields = {_field(node): node for node in scalars}
+        return (self._altered(fields[field]) for field in sorted(fields, key=len))
+
     def _value(self, node: Node) -> str:
         return self.text[node.value_start : node.end]
 
@@ -86,9 +102,10 @@ class Document:
     def _altered(self, node: Node) -> Splice:
         if (value := self._value(node)).startswith('"'):
             wrong = wrong_value(json.loads(value), self.random)
-            return self._replaced(node, json.dumps(wrong, ensure_ascii=value.isascii() or not wrong.isprintable()))
-        is_finite = value[-1].isdigit()
-        return self._replaced(node, wrong_value(value, self.random) if is_finite else OPPOSITES.get(value, "0"))
+            new = json.dumps(wrong, ensure_ascii=value.isascii() or not wrong.isprintable())
+        else:
+            new = wrong_value(value, self.random) if value[-1].isdigit() else OPPOSITES.get(value, "0")
+        return self._replaced(node, new)._replace(field=_field(node))
 
     def _nulled(self, node: Node) -> Splice:
         return self._replaced(node, "null")

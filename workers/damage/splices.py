@@ -24,6 +24,8 @@ class Splice(NamedTuple):
     start: int
     end: int
     new: str = ""
+    # The column or the key that gets a wrong value, if that is the damage.
+    field: str | None = None
 
 
 def in_turn(*sorts: Iterable[T]) -> Iterator[T]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from workers.damage.splices import NUMBER, Splice, at_some, in_turn, quoted, wrong_value
 
 DELIMITERS = ",;\t|"
+MOST_ROWS_SEARCHED = 1000
 ROW = re.compile(r'(?:"[^"]*+"|[^\r\n])++(?:\r?\n|\r)?')
 
 
@@ -41,6 +42,13 @@ class Table:
         sorts = (self._altered, self._dropped, self._swapped, self._altered, self._repeated, self._blanked)
         return in_turn(*(at_some(data, sort, self.random) for sort in sorts), self._at_the_ends())
 
+    def each_field(self) -> Iterator[Splice]:
+        """Give one value of each column a wrong one."""
+        data = range(1 if self.header else 0, len(self.rows))
+        rows = self.random.sample(data, min(len(data), MOST_ROWS_SEARCHED))
+        cells = {cell.column: cell for index in rows for cell in self.cells(index) if cell.text.strip()}
+        return (self._wrong(cells[column]) for column in sorted(cells))
+
     def _column(self, cell: Cell) -> str:
         return quoted(self.header[cell.column]) if cell.column < len(self.header) else f"column {cell.column + 1}"
 
@@ -49,11 +57,12 @@ class Table:
         return self.random.choice(filled) if filled else None
 
     def _altered(self, index: int) -> Splice | None:
-        if (cell := self._any_cell(index)) is None:
-            return None
+        return self._wrong(cell) if (cell := self._any_cell(index)) else None
+
+    def _wrong(self, cell: Cell) -> Splice:
         new = wrong_value(cell.text, self.random)
         change = f"{quoted(cell.text)} becomes {quoted(new)} in row {cell.row}, under {self._column(cell)}"
-        return Splice(change, cell.start, cell.end, new)
+        return Splice(change, cell.start, cell.end, new, self._column(cell))
 
     def _blanked(self, index: int) -> Splice | None:
         if (cell := self._any_cell(index)) is None:

@@ -79,7 +79,7 @@ def mount_hint(output: bytes) -> str:
     name = missing[-1].decode()
     found = shutil.which(name)
     folder = _folder_to_mount(Path(found).resolve()) if found else f"/path/to/{name}"
-    state = "is outside the sandbox" if found else "is not on this worker's PATH"
+    state = "is outside the sandbox" if found else "is misspelt, or is not on this worker's PATH"
     return f"\n`{name}` {state}. To mount it, put this in the MISSION_CONFIG file: mounts = {json.dumps([folder])}\n"
 
 

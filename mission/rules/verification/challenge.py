@@ -24,7 +24,7 @@ def is_wanted(state: State) -> bool:
 def required_check(specification: Specification) -> RequiredCheck:
     label, check = "challenge: the checks are tried on damaged copies", Check()
     if wanted := share(specification):
-        label = f"challenge: the checks catch {wanted} of the damaged copies"
+        label = f"challenge: the checks catch {wanted} of the damaged copies, or the operator accepts fewer"
         check = Check(confirm=f"The checks are not shown to catch {wanted} of the damaged copies. Accept the result?")
     return RequiredCheck(KEY, check, "whole", built_in=KEY, label=label, stage=STAGE)
 

@@ -19,7 +19,7 @@ def test_it_says_what_gets_through_and_changes_nothing(project):
 
 def test_the_weather_examples_checks_catch_every_copy(project):
     status = project.wait(project.client.submit(ROOT / "examples/weather/mission.yaml"))
-    assert project.cli("challenge", status.id).stdout.count("caught 20 of 20") == 3
+    assert project.cli("challenge", status.id).stdout.count("(100%)") == 3
 
 
 def test_every_view_has_the_figure_beside_the_author(project):

@@ -101,3 +101,21 @@ deliverables:
         assert (
             "mission.yaml:7: deliverables.note.checks[0].contains: `#42`" in project.cli(command, "mission.yaml").stderr
         )
+
+
+@pytest.mark.parametrize(
+    ("check", "problem"),
+    [
+        ("json_schema: {requierd: [a]}", "`requierd` is no keyword"),
+        ("json_schema: {properties: {type: {anyOf: [{minitems: 1}]}}}", "`minitems` is no keyword"),
+        ("json_schema: {items: {format: date}}", "`format` is not checked"),
+        ("json_schema: {properties: {a: {const: {b: 1}}, format: {}}, x-note: 1}", None),
+        ("run: |\n    ! grep -q A f && ! grep -q B f\n    true", "bash goes on"),
+        ("run: grep -q A f && test -s f; true", "bash goes on"),
+        ("run: test -s f; grep -q A f && test -s f", None),
+        ("run: grep -q A f && test -s f || exit 1; test -e f && rm f; true", None),
+    ],
+)
+def test_a_part_of_a_check_that_decides_nothing_gets_a_warning(tmp_path, check, problem):
+    found = [each for _, each in warnings(tmp_path, f"checks:\n- {check}\n")]
+    assert [problem in each for each in found] == [True] if problem else found == []

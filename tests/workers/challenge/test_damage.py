@@ -39,9 +39,9 @@ def copies(place, contents):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_file_gets_five_to_twenty_copies_that_all_differ_and_the_same_each_time(name):
+def test_a_file_gets_at_least_five_copies_that_all_differ_and_the_same_each_time(name):
     found = copies(name, {name: SAMPLES[name]})
-    assert 5 <= len(found) <= 20 and found == copies(name, {name: SAMPLES[name]})
+    assert 5 <= len(found) <= 24 and found == copies(name, {name: SAMPLES[name]})
     assert len({SAMPLES[name], *(data for _, data in found)}) == len(found) + 1
 
 
@@ -70,7 +70,7 @@ def test_json_stays_well_formed_and_keeps_its_layout(lines):
 
     original = "\n".join([DOCUMENT] * lines).encode()
     found = [(change, data) for change, data in copies("data", {"data": original}) if "the file" not in change]
-    assert len(found) == 18 and all(parsed(data) != parsed(original) for _, data in found)
+    assert len(found) >= 18 and all(parsed(data) != parsed(original) for _, data in found)
     assert all(b"19.90" in data for change, data in found if ".rows[" in change)
 
 
@@ -102,3 +102,13 @@ def test_a_file_over_the_limit_keeps_its_end(monkeypatch):
 )
 def test_code_is_altered_and_comments_are_not(path, line, wanted):
     assert set(Source(path, line.encode()).alterations(0)) == wanted
+
+
+def test_every_column_and_every_key_gets_a_wrong_value():
+    names = [f"c{number}" for number in range(30)]
+    table = "\n".join([",".join(names), *(",".join([str(row)] * 30) for row in range(1, 40))])
+    document = json.dumps({"total": 5, "rows": [dict.fromkeys(names, row) for row in range(40)]})
+    for place, path, content in [("t.csv", "t.csv", table), ("d/", "d/t.csv", table), ("d.json", "d.json", document)]:
+        changes = [change for change, _ in copies(place, {path: content.encode()}) if " becomes " in change]
+        assert [name for name in names if not any(change.endswith(f"{name}`") for change in changes)] == []
+    assert any(change.endswith("`.total`") for change in changes)

@@ -136,3 +136,20 @@ def test_the_probe_warns_of_checks_that_always_crash(project):
         each in warned for each in ("`checks/late.py` uses", "`checks/name.py` uses", "tasks.work.checks", "otu.txt")
     )
     assert "last.py" not in warned
+
+
+@pytest.mark.parametrize(
+    ("check", "attempts"),
+    [
+        ("! grep -E '(ok' out.txt", 1),
+        ("! grep --quite ok out.txt", 1),
+        ("test -z \"$(awk '/ok/ {print' out.txt)\"", 1),
+        ('test "$(python3 -c "import nump")" = "$(python3 -c "pritn(1)")"', 1),
+        ('test -z "$(python3 bad_rwos.py out.txt)"', 2),
+        ("! grep -q ok uot.txt", 2),
+        ('if [ "$(cat out.txt)" -gt 0 ]; then exit 1; fi', 2),
+    ],
+)
+def test_a_command_that_never_did_its_test_is_no_pass(memory, check, attempts):
+    status = memory.run(simple(checks=[{"run": check}], attempts=2))
+    assert (first_failure(status)[1], status.tasks["work"].attempts) == ("error", attempts)

@@ -78,8 +78,10 @@ def check(context: VerifierContext) -> Evidence:
     job, request = context.job.challenge, context.mission.request
     assert job
     found, share = run(job, context.worker, context.stop), challenge.share(request.specification)
-    is_short = share and not found.reaches(share)
-    return evidence(None if is_short else "passed", found.figure, challenge=found, hidden=job.hidden)
+    if not share or found.reaches(share):
+        return evidence("passed", found.figure, challenge=found, hidden=job.hidden)
+    short = ", ".join(name for name, score in found.deliverables.items() if not score.reaches(share))
+    return evidence(None, found.figure + f"; below {share}: {short}" * bool(short), challenge=found, hidden=job.hidden)
 
 
 def run(job: ChallengeJob, worker: WorkerContext, stop: StopSignal) -> Challenge:
