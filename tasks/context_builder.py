@@ -47,7 +47,9 @@ def build_context(
     sandbox = build_sandbox(settings, config, scratch, mounts)
     hosts = tuple(settings.allow_hosts)
     network, caches = config.policy.setup_network, [environments_folder(settings)]
-    return WorkerContext(scratch, sandbox, loaded, secrets, local, network, hosts, environments=caches)
+    return WorkerContext(
+        scratch, sandbox, loaded, secrets, local, network, hosts, environments=caches, kept=settings.home / "bases"
+    )
 
 
 def environments_folder(settings: Settings) -> Path:

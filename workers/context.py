@@ -48,6 +48,8 @@ class WorkerContext:
     host_stamps: HostStamps = field(default_factory=HostStamps)
     # The folders in which built environments are looked for. A new one goes in the last.
     environments: Sequence[Path] = ()
+    # Where a verifier keeps what it has made of a base, from one `mission check` to the next.
+    kept: Path | None = None
 
     def installs_online(self, by_person: bool) -> bool:
         """Whether `setup` and an environment's build have the network."""
@@ -63,6 +65,7 @@ class WorkerContext:
 
 
 class BaseJobContext:
+    verifies = False
     mission: MissionContext
     files: Files
     patches: Patches

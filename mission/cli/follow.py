@@ -64,7 +64,9 @@ def follow(
         return 1 if status.outcome else 3
     if out is not None:
         summary.print_written(service.read.save_result(mission_id, out), to)
-    elif status.repository or any(each.file for each in status.deliverables.values()):
+    elif (status.repository and not status.repository.existing_change) or any(
+        each.file for each in status.deliverables.values()
+    ):
         show(f"  to get the deliverables: mission result {mission_id} --out DIR", to=to)
     return 0
 

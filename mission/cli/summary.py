@@ -122,7 +122,7 @@ def print_evidence(item: Evidence, to: TextIO, with_output: bool = False) -> Non
         show("    ", Word(result.ljust(8)), one_line(item.label), hidden, to=to)
     if item.output and (with_output or item.always_shown or item.result != "passed" or item.kind == "confirmation"):
         show(indented(item.output, 6), to=to)
-    elif item.output and item.kind == "check":
+    elif item.output and item.kind == "check" and not item.changed:
         show(indented("\n".join(one_line(line, 200) for line in item.output.splitlines()[-LINES_OF_A_PASS:]), 6), to=to)
 
 
@@ -164,6 +164,8 @@ def _note(task: TaskView, group: GroupView | None) -> str:
 
 
 def _next_steps(status: Status) -> list[list[str]]:
+    if status.repository and status.repository.existing_change:
+        return [["mend the change, then:", "mission check"], ["or run it all afresh:", f"mission retry {status.id}"]]
     failed = [
         name for name, task in status.tasks.items() if task.status == "failed" and (task.attempts or task.evidence)
     ]

@@ -7,6 +7,17 @@ from mission.domain.records import Files
 # The ids of the two tasks that close a change.
 REVIEW, APPLY = "combined-review", "apply"
 PATCHES, COMBINED = "mission-patches/", "change.patch"
+# For `mission check`: the patch that its task is given, and the project's settings.
+EXISTING, SETTINGS_FILE = "existing-change.patch", ".mission.yaml"
+
+# Untracked files that are no part of a change.
+CACHES = (
+    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),
+    *("*.egg-info/", ".coverage", ".coverage.*", "node_modules/", ".nyc_output/", ".eslintcache", ".DS_Store"),
+    ".aider*",
+)
+MOST_FILES = 2000
+MOST_BYTES = 10 * 2**20
 
 
 def is_reserved(path: str) -> bool:

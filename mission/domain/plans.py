@@ -78,6 +78,8 @@ class Request(Frozen):
     reuse_from: str | None = None
     redo: list[str] = []
     schedule: Scheduled | None = None
+    # Whether `mission check` made it, of a change that already exists.
+    existing_change: bool = False
 
     def scheduled(self, name: str, at: str) -> "Request":
         return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})

@@ -84,6 +84,8 @@ class Intake:
     rules: RuleSet = field(default_factory=versions.latest)
     # What paths are relative to if the mission is not in a file. By default, the working folder.
     folder: Path | None = None
+    # Whether it is for `mission check`, which brings the uncommitted work along.
+    existing_change: bool = False
 
     @contextmanager
     def read(self, given: MissionInput, params: parameters.Params | None = None) -> Iterator[Submission]:
@@ -152,7 +154,7 @@ class Intake:
         if not (faults or source.faults):
             faults += known_groups.faults(stored or request, plan, self.rules, collector.sources)
         if not (faults or source.faults):
-            if request.base and not stored:
+            if request.base and not (stored or self.existing_change):
                 base_commit.warn_of_uncommitted_work(request.base, {*collector.blobs, *collector.excluded})
             if source.path and not specification.repository:
                 for warning in islice(_unlisted_files(mission, request, plan, collector.folder), MOST_WARNINGS):
@@ -168,7 +170,8 @@ class Intake:
         inputs = collector.collect(("inputs",), paths["inputs"], sealed)
         specification = specification.model_copy(update=paths)
         author, origin = self.trust.author or specification.author, str(collector.folder)
-        return Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
+        request = Request(specification=specification, inputs=inputs, fixtures=fixtures, author=author, origin=origin)
+        return request.model_copy(update={"existing_change": True}) if self.existing_change else request
 
 
 def _unlisted(environment: Environment | None, listed: Iterable[str], folder: Path) -> list[str]:

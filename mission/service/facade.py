@@ -19,8 +19,10 @@ from mission.domain.records import Author, Blob, Usage
 from mission.domain.text import storable
 from mission.errors import Refused
 from mission.intake import weak_checks
+from mission.intake.existing_change import ExistingChange
 from mission.intake.parameters import Params
 from mission.intake.parsing import changed_budget
+from mission.intake.project_settings import ProjectSettings
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
@@ -81,26 +83,43 @@ class Service:
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
         with Intake(self.settings.home, self._trust).read(mission, params) as given:
-            weak_checks.require_failable_checks(given, self.settings)
-            ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
-            if reuse_from is not None:
-                self._require_operator()
-                # Before the new mission exists, which `last` would otherwise mean.
-                reuse_from = self.read.resolve(reuse_from)
-            given = given.reusing(reuse, reuse_from, redo)
-            request = given.request
-            with ledger.transaction() as session:
-                if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
-                    _require_same_mission(session, owner, given)
-                    log.warning("the key belongs to mission %s, so nothing new runs", owner)
-                    return owner
-                # An MCP client is yet to say whether its plan calls a model.
-                tasks = [] if request.author == "mcp" else given.tasks
-                require_prices(session, request.specification, tasks, request.specification.budget)
-                ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
-                with unit_of_work.lock_state(session, mission_id) as state:
-                    operator_commands.create(state, request, given.plan, key, self._by, usage)
-            self._backend.notify_fleet(state)
+            return self._create(given, key, usage, reuse, reuse_from, redo)
+
+    def check(self, change: ExistingChange, settings: ProjectSettings) -> str:
+        """Admit and store the mission that verifies a change which already exists, and return its id."""
+        self._require_operator()
+        with change.admitted(settings, Intake(self.settings.home, self._trust)) as given:
+            return self._create(given)
+
+    def _create(
+        self,
+        given: Submission,
+        key: str | None = None,
+        usage: Sequence[Usage] = (),
+        reuse: bool = False,
+        reuse_from: str | None = None,
+        redo: Sequence[str] = (),
+    ) -> str:
+        weak_checks.require_failable_checks(given, self.settings)
+        ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
+        if reuse_from is not None:
+            self._require_operator()
+            # Before the new mission exists, which `last` would otherwise mean.
+            reuse_from = self.read.resolve(reuse_from)
+        given = given.reusing(reuse, reuse_from, redo)
+        request = given.request
+        with ledger.transaction() as session:
+            if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
+                _require_same_mission(session, owner, given)
+                log.warning("the key belongs to mission %s, so nothing new runs", owner)
+                return owner
+            # An MCP client is yet to say whether its plan calls a model.
+            tasks = [] if request.author == "mcp" else given.tasks
+            require_prices(session, request.specification, tasks, request.specification.budget)
+            ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
+            with unit_of_work.lock_state(session, mission_id) as state:
+                operator_commands.create(state, request, given.plan, key, self._by, usage)
+        self._backend.notify_fleet(state)
         return mission_id
 
     def replan(

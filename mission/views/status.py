@@ -92,6 +92,8 @@ class RepositoryView(Frozen):
     tree: str | None
     # The branch that has the change, once it has been applied.
     branch: str | None
+    # Whether it is of `mission check`.
+    existing_change: bool = False
 
 
 class Summary(Frozen):
@@ -239,6 +241,7 @@ def _repository_view(state: State) -> RepositoryView | None:
         prove=repository.prove,
         tree=next(item.tree for item in review.evidence if item.tree) if review else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
+        existing_change=state.request.existing_change,
     )
 
 

@@ -33,6 +33,14 @@ class MemoryClient:
         self.missions[mission.id] = mission
         return mission.id
 
+    def check(self, change, settings):
+        mission = MemoryMission(store=self.store)
+        with change.admitted(settings, submission.Intake(self.home)) as given, mission.change() as state:
+            self.store.put(given.paths(given.request.blobs))
+            operator_commands.create(state, given.request, given.plan, None, OPERATOR)
+        self.missions[mission.id] = mission
+        return mission.id
+
     def wait(self, mission_id, timeout=None):
         self.roles.run(self.missions[mission_id])
         return self.status(mission_id)

@@ -7,9 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mission.artifacts import CorruptArtifact
+from mission.domain import change
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.network import RequestRefused, Unreachable
+from mission.domain.plans import Patch
 from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank
@@ -103,7 +105,8 @@ def run_attempt(
 def _run(context: AttemptContext) -> Report:
     task, report = context.job.task, Report()
     try:
-        report = INSERTED_ADAPTERS.get(task.adapter, task.kind.run)(context)
+        is_given = context.mission.request.existing_change and context.job.patch and change.EXISTING in context.files
+        report = (_take if is_given else INSERTED_ADAPTERS.get(task.adapter, task.kind.run))(context)
         if not context.question().strip():
             context.collect_outputs(failed=bool(report.exit_code))
         return report
@@ -134,6 +137,16 @@ def _run(context: AttemptContext) -> Report:
 def _combine(context: AttemptContext) -> Report:
     with context.repo() as repo:
         repo.write_patch(repo.base_tree, file := context.spare_path())
+    context.outputs[context.job.patch or ""] = context.stage(file)
+    return Report()
+
+
+def _take(context: AttemptContext) -> Report:
+    """Apply an existing change with no folder, from which a patch would be taken without the files that git ignores."""
+    with context.repo() as repo:
+        before = repo.tree
+        repo.apply(context.worker.scratch, {Patch(context.job.name, change.EXISTING): context.files[change.EXISTING]})
+        repo.write_patch(before, file := context.spare_path())
     context.outputs[context.job.patch or ""] = context.stage(file)
     return Report()
 

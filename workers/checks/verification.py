@@ -44,6 +44,8 @@ FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden
 class VerifierContext(BaseJobContext):
     """Implements `CheckContext`. Each check gets a fresh folder, made from stored bytes alone."""
 
+    verifies = True
+
     def __init__(self, job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> None:
         super().__init__(worker, Log(worker.masked), stop, ExitStack())
         self.job, self.check_job, self.step, self.required = job, check_job, job.step, check_job.required

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import dropwhile, islice
 
+from mission.domain.change import MOST_BYTES, MOST_FILES
 from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.paths import globs
 from mission.domain.plans import Patch, Step
@@ -15,7 +16,6 @@ from workers.coding import exceptions
 from workers.coding.linked_files import linked_file_faults
 from workers.coding.protection import Protection
 from workers.coding.setup import cached_setup
-from workers.coding.worktree import MOST_BYTES, MOST_FILES
 from workers.context import BaseJobContext
 from workers.patched_repo import Edit, PatchedRepo
 

@@ -29,6 +29,7 @@ PROTECTED = {
         " .coveragerc package.json .npmrc .yarnrc* .mocharc* jest.config.* jest.setup.* vitest.config.* vitest.setup.*"
         " vitest.workspace.* vite.config.* babel.config.* .babelrc* karma.conf.* playwright.config.* .rspec"
         " spec_helper.rb phpunit.xml* pom.xml build.gradle* settings.gradle* .cargo/ nextest.toml"
+        " .mission.yaml"
     ),
     "is run by CI or by git": (
         ".github/ .gitlab-ci.yml .gitlab/ .circleci/ .ci/ .buildkite/ .travis.yml azure-pipelines.yml jenkinsfile"

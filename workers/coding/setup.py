@@ -14,6 +14,7 @@ from mission.domain.paths import without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
 from workers import registries
+from workers.coding import kept_base
 from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules
 from workers.context import BaseJobContext
@@ -52,7 +53,7 @@ def cached_setup(context: BaseJobContext) -> Iterator[Path | None]:
     seen = [base.commit, base.private, base.subfolder, base.tags, base.linked_tree, tree]
     key = digest([*seen, command, lock and lock.key])
     build = partial(_build, context, command)
-    with context.worker.scratch.cached("setups", key, build, context.stop, MOST_SETUPS_KEPT) as setup:
+    with kept_base.cached(context, "setups", key, build, MOST_SETUPS_KEPT) as setup:
         yield setup
 
 

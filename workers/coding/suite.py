@@ -1,7 +1,10 @@
 """Runs the repository's tests on the base, the change and the two mixtures, and remembers every run of a tree."""
 
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property, partial
+from importlib.metadata import version
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -10,11 +13,12 @@ from mission.domain import change
 from mission.domain.jobs import Patches
 from mission.domain.values import digest
 from mission.system.git import ABSENT
-from workers.coding import split, worktree
+from workers.coding import kept_base, split, worktree
 from workers.coding.comparison import Comparison
 from workers.coding.results import Results
 from workers.coding.runners.running import run_suite
 from workers.coding.runners.suite_run import Case, SuiteRun
+from workers.coding.setup import cached_setup
 from workers.context import BaseJobContext
 from workers.patched_repo import Overlay
 
@@ -26,8 +30,8 @@ PATIENCE = 4
 class TreeResults(Results):
     """The results of one tree. Earlier runs count too, so a later attempt can't get lucky with the same tree."""
 
-    def __init__(self, context: BaseJobContext, key: str) -> None:
-        self._context, self._key = context, key
+    def __init__(self, context: BaseJobContext, key: str, is_base: bool) -> None:
+        self._context, self._key, self._is_base = context, key, is_base
         super().__init__(self._run(0))
         while context.worker.scratch.is_cached("suites", f"{key}-{self.runs}"):
             self.run_again()
@@ -36,7 +40,9 @@ class TreeResults(Results):
         self.add(self._run(self.runs))
 
     def _run(self, number: int) -> SuiteRun:
-        scratch, build = self._context.worker.scratch, partial(_run_and_store, self._context)
+        # Only the base's first run outlives the mission, so that a test's tally is not of other missions' runs.
+        store = _take_or_run if self._is_base and number == 0 and kept_base.host_key(self._context) else _run_and_store
+        scratch, build = self._context.worker.scratch, partial(store, self._context)
         with scratch.cached("suites", f"{self._key}-{number}", build, self._context.stop, MOST_RUNS_KEPT) as cached:
             return TypeAdapter(SuiteRun).validate_json((cached / "results").read_bytes())
 
@@ -50,6 +56,30 @@ def _run_and_store(context: BaseJobContext, cached: Path) -> None:
         assert tree
         run = run_suite(context, tests, folder, frozenset({*tree.repo.paths(tree.repo.tree), *context.files}))
     (cached / "results").write_bytes(TypeAdapter(SuiteRun).dump_json(run))
+
+
+class _NotToKeep(Exception):
+    """The run may have ended as it did for a passing reason, such as the load on its host."""
+
+
+def _take_or_run(context: BaseJobContext, cached: Path) -> None:
+    """Take the base's results from an earlier mission of the same day, as a test may depend on the date."""
+    repository = context.mission.request.specification.repository
+    assert repository
+
+    def build(kept: Path) -> None:
+        _run_and_store(context, cached)
+        run = TypeAdapter(SuiteRun).validate_json((cached / "results").read_bytes())
+        if run.cut_short or (run.exit_code and not run.cases):
+            raise _NotToKeep
+        shutil.copy(cached / "results", kept)
+
+    with cached_setup(context) as setup:
+        # A `setup` that has run again may have installed other versions.
+        made = setup and [setup.parent.name, (setup / "products").stat().st_mtime_ns]
+        key = digest([repository.tests, made, context.mission.created_at.date().isoformat(), version("mission")])
+        with suppress(_NotToKeep), kept_base.cached(context, "suites", key, build, MOST_RUNS_KEPT) as kept:
+            shutil.copy(kept / "results", cached)
 
 
 def _is_in_a_test_file(case: Case, read: Callable[[str], bytes | None]) -> bool:
@@ -74,10 +104,11 @@ class Suite:
         context, mission = self.context.with_tree(files, patches, overlay), self.context.mission
         with context.repo() as repo:
             # The revision is in the key, so that `mission retry` starts afresh.
-            seen = [repo.tree, change.without_patches(files), list(context.setup_patches.values())]
+            seen = [repo.tree, given := change.without_patches(files), list(context.setup_patches.values())]
             key = digest([mission.id, mission.revision, *seen])
+            is_base = repo.tree == repo.base_tree and not (context.setup_patches or given)
         if key not in self._results:
-            self._results[key] = TreeResults(context, key)
+            self._results[key] = TreeResults(context, key, is_base)
         return self._results[key]
 
     @cached_property

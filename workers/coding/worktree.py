@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mission.domain import change
+from mission.domain.change import CACHES, MOST_BYTES, MOST_FILES
 from mission.domain.paths import with_parents, within, without_slash
 from mission.system.git import nul_terminated
 from workers.coding.checkout import check_out
@@ -17,13 +18,6 @@ from workers.context import BaseJobContext
 from workers.patched_repo import PatchedRepo, TreeError
 from workers.scratch import Folder, make_room
 
-CACHES = (
-    *("__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/", ".venv/"),
-    *("*.egg-info/", ".coverage", ".coverage.*", "node_modules/", ".nyc_output/", ".eslintcache", ".DS_Store"),
-    ".aider*",
-)
-MOST_FILES = 2000
-MOST_BYTES = 10 * 2**20
 # Only so that no time goes into hashing what the guard would refuse anyway.
 MOST_READ_BYTES = 2**30
 ADVICE = "remove what the task leaves behind, or split the change"

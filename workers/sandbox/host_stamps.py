@@ -42,9 +42,18 @@ class HostStamps:
 
     def __init__(self) -> None:
         self._kept: dict[tuple[str, ...], _Kept] = {}
+        self._of_missions: dict[str, str | None] = {}
 
     def now(self, view: HostView, private: Sequence[str]) -> str | None:
         return _stamp(view, private, MOST_FILES)
+
+    def for_mission(self, mission_id: str, view: HostView, private: Sequence[str]) -> str | None:
+        """Return the stamp as it was when this mission first asked."""
+        if mission_id not in self._of_missions:
+            if len(self._of_missions) >= MOST_KEPT:
+                self._of_missions.clear()
+            self._of_missions[mission_id] = self.now(view, private)
+        return self._of_missions[mission_id]
 
     def recent(self, view: HostView, private: Sequence[str]) -> str | None:
         """Return a stamp that may be out of date. That is safe to record, as a file's change time never goes back."""

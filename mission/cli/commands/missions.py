@@ -294,11 +294,16 @@ def challenge(mission_id: Id, as_json: Json = False) -> None:
     raise typer.Exit(0 if found.reaches("100%") else 1)
 
 
-def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")]) -> None:
-    """Write a mission's page as one file, to send to someone."""
-    from mission.web import render
+def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", help="It ends in .html or .md.")]) -> None:
+    """Write a mission's page as one file, or its verdict in Markdown, to send to someone."""
+    if out.suffix.lower() in (".md", ".markdown"):
+        from mission.views import markdown
 
-    page = render.report(connect(), mission_id)
+        page = markdown.report(connect().read.status(mission_id))
+    else:
+        from mission.web import render
+
+        page = render.report(connect(), mission_id)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(page, "utf-8")
