@@ -129,7 +129,7 @@ def _python(files: ProjectFiles) -> Commands | None:
 def _test_packages(files: ProjectFiles, project: dict[str, Any]) -> Iterator[str]:
     """Yield the packages that a dependency group, Poetry or tox lists for the tests."""
     groups, poetry = _at(project, "dependency-groups"), _at(project, "tool", "poetry")
-    listed = next((groups[name] for name in TEST_GROUPS if isinstance(groups.get(name), list)), [])
+    listed: list[object] = next((groups[name] for name in TEST_GROUPS if isinstance(groups.get(name), list)), [])
     yield from (each for each in listed if isinstance(each, str) and not each.startswith("-"))
     tables = [*(_at(poetry, "group", name, "dependencies") for name in TEST_GROUPS), _at(poetry, "dev-dependencies")]
     lines = map(str.strip, _ini(files, "tox.ini", "testenv").get("deps", "").splitlines())

@@ -1,7 +1,6 @@
 """Keeps what a verifier has made of a base commit on its disk, for later checks of other changes to that commit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mission.domain.values import digest
@@ -22,12 +21,8 @@ def host_key(context: BaseJobContext) -> str | None:
     return stamp and digest([*seen, stamp, online, lock and lock.key])
 
 
-@contextmanager
-def cached(context: BaseJobContext, kind: str, key: str, build: Build, most: int) -> Iterator[Path]:
+def cached(context: BaseJobContext, kind: str, key: str, build: Build, most: int) -> AbstractContextManager[Path]:
     """As `Scratch.cached`, but where it may, in a folder that outlives this process."""
     if context.worker.kept and (host := host_key(context)):
-        found = cached_folder(context.worker.kept / kind / digest([host, key]), build, context.stop, most)
-    else:
-        found = context.worker.scratch.cached(kind, key, build, context.stop, most)
-    with found as folder:
-        yield folder
+        return cached_folder(context.worker.kept / kind / digest([host, key]), build, context.stop, most)
+    return context.worker.scratch.cached(kind, key, build, context.stop, most)

@@ -75,7 +75,8 @@ def test_setup_and_the_bases_results_outlive_the_verifier_but_not_a_retry(memory
     init_repository(memory, {".mission.yaml": f"setup: touch made\ntests: {{run: {tests}, reruns: 0}}\n"})
     memory.write(FIXED)
     assert counts(check(memory)) == (1, 2)
-    assert counts(status := check(memory)) == (0, 1)
+    status = check(memory)
+    assert counts(status) == (0, 1)
     assert counts(check(memory, tests=f"{tests} && true")) == (0, 2)
     memory.client.retry(status.id)
     assert counts(memory.wait(status.id)) == (1, 2)
@@ -89,7 +90,9 @@ def test_text_stays_text_in_markdown(memory):
     inline = [child for token in tokens for child in token.children or ()]
     assert any(printed in token.content for token in tokens if token.type == "fence")
     assert {child.type for child in inline} <= {"text", "code_inline", "strong_open", "strong_close"}
-    assert [each.content for each in inline if "Mission:" in each.content] == ["Mission: not verified (objective_failed)"]
+    assert [each.content for each in inline if "Mission:" in each.content] == [
+        "Mission: not verified (objective_failed)"
+    ]
 
 
 @pytest.mark.parametrize(
