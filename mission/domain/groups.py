@@ -31,6 +31,9 @@ class Each(FileModel):
 def _each_from_list(given: Any) -> Any:
     if not (given is None or isinstance(given, list | tuple | dict | Each)):
         raise ValueError(f"write {FORMS}")
+    matrix = given.get("matrix") if isinstance(given, dict) else None
+    if isinstance(matrix, dict) and any(isinstance(each, dict) for each in matrix.values()):
+        raise ValueError("give each key of a matrix a list. To combine files, have a task list them for `from`")
     return {"items": given} if isinstance(given, list | tuple) else given
 
 

@@ -20,6 +20,7 @@ SYNONYMS |= {"parameters": "params", "vars": "params", "config": "params", "vari
 SYNONYMS |= dict.fromkeys(["foreach", "for_each", "for", "loop", "map", "scatter", "with_items", "withitems"], "each")
 SYNONYMS |= dict.fromkeys(["continue_on_error", "continue-on-error", "allow_failure", "keep_going"], "tolerate")
 SYNONYMS |= {"matrix": "each", "strategy": "each", "glob": "files", "from_file": "from"}
+SYNONYMS |= dict.fromkeys(["conda", "pip", "packages", "requirements"], "environment")
 SYNONYMS |= {"outs": "outputs", "steps": "tasks", "jobs": "tasks", "stages": "tasks", "rules": "tasks"}
 EXPECTED = {
     "string_type": "text, in quotes if it holds `: ` or starts with a symbol",

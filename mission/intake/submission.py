@@ -24,6 +24,7 @@ from mission.domain.values import canonical, jsonable, share_empty_values
 from mission.errors import Fault, Invalid, Place
 from mission.intake import base_commit, document, known_groups, parameters, parsing
 from mission.intake.file_collector import FileCollector
+from mission.intake.unset_variables import unset_variables
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
 
@@ -159,6 +160,8 @@ class Intake:
             if source.path and not specification.repository:
                 for warning in islice(_unlisted_files(mission, request, plan, collector.folder), MOST_WARNINGS):
                     log.warning("%s", source.locate(warning))
+            for warning in islice(unset_variables(specification, mission.tasks), MOST_WARNINGS):
+                log.warning("%s", source.locate(warning))
         return Submission(stored or request, plan if planned else None, collector.sources, source.locate)
 
     def _new_request(self, specification: Specification, collector: FileCollector) -> Request:

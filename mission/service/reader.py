@@ -103,7 +103,7 @@ class Reader:
 
     def choose_task(self, mission_id: str, task: str | None) -> tuple[str, str]:
         """Return the mission's whole id, and the given task or else the one that most needs a look."""
-        return self.view(mission_id, lambda state: (state.mission.id, task or results.task_to_look_at(state)))
+        return self.view(mission_id, lambda state: (state.mission.id, results.task_to_look_at(state, task)))
 
     def logs(
         self, mission_id: str, task: str, number: int | None, follow: bool = False

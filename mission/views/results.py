@@ -35,9 +35,19 @@ def one_deliverable(state: State, name: str) -> Files:
     return found.files
 
 
-def task_to_look_at(state: State) -> str:
-    """Choose a task for a user who names none: one that failed, or else the only one, or one that is running."""
+def task_to_look_at(state: State, named: str | None) -> str:
+    """Choose a task for a user who names none: one that failed, or else the only one, or one that is running.
+
+    For a group, it is one of its members.
+    """
+    if named and named not in state.mission.groups:
+        return named
     tasks = [task for task in state.all_tasks() if task.attempts or task.failed_token or task.reused_from]
+    if named:
+        # A group's own log is only that of its checks.
+        members = [task for task in tasks if task.member_of == named]
+        failures = [task for task in members if task.status == "failed"]
+        return next((task.id for task in failures or ([] if state.task(named).attempts else members)), named)
     failed = [task for task in tasks if task.status == "failed"] or [task for task in tasks if task.failed_token]
     tallies = state.mission.groups
     # A member has the log of a group that it failed, and a failure that was tolerated matters least.

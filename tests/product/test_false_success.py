@@ -140,7 +140,14 @@ print(json.dumps({
 END""" % str(project.env["MISSION_HOME"])  # noqa: UP031
     status = project.run(simple(look, [{"json_schema": {"type": "object"}}]))
     seen = json.loads(project.output(status.id))
-    given = {"MISSION_ATTEMPT", "MISSION_BLOCKED", "MISSION_FEEDBACK", "MISSION_TASK", "PYTHONUNBUFFERED"}
+    given = {
+        "MISSION_FAILED",
+        "MISSION_ATTEMPT",
+        "MISSION_BLOCKED",
+        "MISSION_FEEDBACK",
+        "MISSION_TASK",
+        "PYTHONUNBUFFERED",
+    }
     assert set(seen["variables"]) <= given | {"HOME", "LANG", "PATH", "PWD", "SHLVL", "TMPDIR", "UV_OFFLINE", "_"}
     assert (seen["routes"], seen["stack"], seen["private"]) == ([], False, [])
     assert seen["processes"] <= 3

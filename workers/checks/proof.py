@@ -53,7 +53,8 @@ def _required_tests(suite: Suite, entries: list[str]) -> list[str]:
     if not entries:
         return []
     tests = [test for entry in entries for test in must_pass.matching(entry, suite.base_tests)]
-    red = [test for test in tests if suite.base_tests[test].passed and _failed(test, suite.base)]
+    green = (test for test in tests if suite.base_tests[test].passed)
+    red = [test for test in green if suite.base[test].is_expected_failure or _failed(test, suite.base)]
     # A file in `allow` is the change's own, so its tests count only if they still fail without the fix.
     own = suite.split.allowed & suite.split.changed_tests
     return [str(test) for test in red if not own or _failed(test, suite.base_source)]

@@ -1,5 +1,6 @@
 """Finds the files that a shell command names, without running it. It knows common habits, and not all of the shell."""
 
+import json
 import posixpath
 import re
 import shlex
@@ -14,6 +15,9 @@ LAUNCHER = re.compile(
     re.DOTALL,
 )
 COMPARERS = ("diff", "cmp")
+# These judge by the files that they are given.
+FILE_RUNNERS = ("doctest", "pytest", "bats", "cram")
+PACKAGE_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun)\s+(?:(?:-\S+|run|run-script)\s+)*([\w:.-]+)")
 
 
 def named_paths(command: str) -> set[str]:
@@ -32,13 +36,24 @@ def deciding_paths(command: str) -> set[str]:
     found: set[str] = set()
     for words, is_read in _simple_commands(command):
         program, *arguments = [*dropwhile(LAUNCHER.fullmatch, words), ""]
-        if program in COMPARERS:
+        if program in COMPARERS or program in FILE_RUNNERS:
             found.update(map(posixpath.normpath, arguments))
         elif program and not is_read:
             is_module = "-m" in words[: words.index(program)]
             found.update(MAKEFILES if program == "make" else _module_paths(program) if is_module else ())
             found.add(posixpath.normpath(program))
+            found.update([posixpath.normpath(f"{program}/main.go")] if words[:2] == ["go", "run"] else ())
     return found
+
+
+def package_scripts(command: str, manifest: bytes | None) -> list[str]:
+    """Return the scripts of a `package.json` that a command starts."""
+    try:
+        scripts = json.loads(manifest or b"")["scripts"]
+        names = (hook + name for name in PACKAGE_SCRIPT.findall(command) for hook in ("pre", "", "post"))
+        return [str(scripts[name]) for name in names if name in scripts]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return []
 
 
 def resolve(names: Collection[str], command: str, paths: Collection[str]) -> set[str]:

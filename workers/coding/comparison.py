@@ -55,7 +55,8 @@ class Comparison:
         """List the failures that the changed source doesn't mend, and that the change's own tests no longer show."""
         before = self.base_tests
         red = (test for test in before.failing if before[test].is_red and self.is_excused(test, before))
-        return [test for test in red if not self.change[test].failed]
+        known = (test for test in before.skipped if before[test].is_expected_failure and self.change[test].passed)
+        return [*(test for test in red if not self.change[test].failed), *known]
 
     def vanished(self) -> list[TestId]:
         """List the tests that failed at the base, and that the changed source leaves unrun instead of passing."""
@@ -134,6 +135,8 @@ class Comparison:
             found.altered.append(f"{test} {self.base_tests.outcome(test)}, as at the base; {self._fate(test)}")
         rows = (test for test in self.vanished() if test.family[2] != test.name)
         found.altered += [f"{test} {VANISHED}" for test in rows]
+        skipped = (test for test in self.base_tests.skipped if self.base[test].is_red and test.file not in self.allowed)
+        found.altered += [f"{test} failed at the base, and now {self.base_tests.outcome(test)}" for test in skipped]
         return found
 
     def _moved_with_their_source(self, lost: list[TestId]) -> dict[TestId, TestId]:

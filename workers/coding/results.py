@@ -53,6 +53,11 @@ class Tally:
         return bool(self.failed and not self.passed)
 
     @property
+    def is_expected_failure(self) -> bool:
+        """Whether it counts as skipped only because it is marked as known to fail."""
+        return not (self.passed or self.failed) and self.message.startswith("expected to fail")
+
+    @property
     def is_flaky(self) -> bool:
         return bool(self.retried or (self.passed and self.failed))
 

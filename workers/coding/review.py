@@ -19,6 +19,7 @@ def describe(comparison: Comparison, split: Split, untested: list[str]) -> str:
     sections: dict[str, Collection[object]] = {
         "mended": [test for test in tests if before[test].passed and not before[test].failed and was_red(test, base)],
         "added": [test for test in tests if test not in known],
+        "no longer skipped": [test for test in base.skipped if change[test].passed],
         "renamed or replaced": [f"{old} -> {new}" for old, new in renamed.items()],
         "renamed by the source": [f"{old} -> {new}" for old, new in comparison.renamed_by_source.items()],
         "removed": [test for test in gone if test not in renamed and (test in before or not base[test].passed)],

@@ -22,7 +22,7 @@ USUAL_TEST_PATHS = GitIgnoreSpec.from_lines(
     snapshots/ __snapshots__/ golden/ goldens/ expected/ baselines/ cassettes/
     test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *.test.* *.test-d.* *.spec.* *_spec.rb
     testutil* testhelper* *.snap *.ambr *.golden *.golden.* golden.* *.expected *.expected.* *.approved.*
-    expected*.txt expected*.json expected*.csv expected*.out expected*.html expected*.xml
+    expected*.txt expected*.json expected*.csv expected*.out expected*.html expected*.xml *.out *.want
     conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml .mocharc* jest.config.* jest.setup.* setuptests.*
     vitest.config.* vitest.setup.* vitest.workspace.* karma.conf.* playwright.config.* .rspec nextest.toml
     """.split()  # noqa: SIM905
@@ -39,6 +39,7 @@ TOOL_SETTINGS = GitIgnoreSpec.from_lines(
 # A file that a check names is the check's own if its name says so, unless it lies among the source.
 CHECK_NAME = re.compile(r"(^|[_.-])(checks?|tests?|verify|asserts?|smoke|expected|golden|answers?)([_.-]|$)")
 SOURCE_FOLDER = re.compile(r"(^|/)(src|lib)/")
+EXPECTED_OUTPUTS = (".out", ".want", ".expected", ".golden")
 # Examples in these are tests through and through, with no source around them.
 DOCUMENTS = (".md", ".rst", ".txt")
 MOST_SCRIPTS = 50
@@ -156,11 +157,18 @@ def own_files(repo: PatchedRepo, command: str) -> tuple[set[str], set[str]]:
         sure.update(_named_as_checks(deciding))
         # What is only named may be the very thing under test, as `check_digit.py` is in a search of it.
         doubtful.update(deciding, _named_as_checks(named))
+        # An input lies beside the output that is expected of it, as `a.ini` does beside `a.out`.
+        stems = {posixpath.splitext(path)[0] for path in deciding if path.endswith(EXPECTED_OUTPUTS)}
+        doubtful.update(path for path in named if posixpath.splitext(path)[0] in stems)
         shell = (
             path for path in unread if path.endswith((".sh", ".bash", *command_paths.MAKEFILES)) or "." not in path
         )
         for path in shell if len(scripts) < MOST_SCRIPTS else ():
             scripts.append((repo.read_file(path, repo.base_tree) or b"").decode(errors="replace"))
+        if command_paths.PACKAGE_SCRIPT.search(script) and len(scripts) < MOST_SCRIPTS:
+            for manifest in sorted(command_paths.resolve(["package.json"], command, paths)):
+                started = command_paths.package_scripts(script, repo.read_file(manifest, repo.base_tree))
+                scripts += [each for each in started if each not in scripts]
     return sure, doubtful - sure
 
 

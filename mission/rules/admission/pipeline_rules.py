@@ -84,7 +84,9 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
         for index, path in enumerate(planned.task.inputs or ()):
             if path in found or (planned.task.each and templates.ITEM.search(path)):
                 continue
-            if isinstance(planned, Step) and path in (planned.selected or ()):
+            if isinstance(planned, Step) and (
+                path in (planned.selected or ()) or (planned.member and path in planned.files)
+            ):
                 continue
             if select(request.inputs, path):
                 found.add(path)

@@ -176,7 +176,8 @@ def _plan_committed(state: State, event: e.PlanCommitted) -> None:
         approved = waiting.approved and waiting.proposal and canonical(waiting.proposal.tasks) == canonical(event.tasks)
         require(approved, "the plan weakens the last one, and the operator has not approved it")
     for name in event.redo:
-        added = (task.member_of in plan or state.step(task.id).resolves for task in state.tasks([name]))
+        found = [name] if NAME.fullmatch(name) else []
+        added = (task.member_of in plan or state.step(task.id).resolves for task in state.tasks(found))
         if name not in plan and not any(added):
             raise Refused(f"there is no task `{name}`; {suggestion(name, plan, '`mission status` lists them')}")
 

@@ -58,6 +58,7 @@ BROKEN_FILE = run("+b/ok", unloaded={"a": "ImportError: days"})
         (["+a/x -a/y", "+a/x +a/y", "+b/x +b/y"], {}),
         (["+a/x -a/y", "+a/x -a/y", "+a/x -a/renamed"], {}),
         (["+a/x[a] -a/x[b]", "+a/x[a] +a/x[c]"], {"altered": ["a::x[b]"]}),
+        (["+a/x -a/y", "+a/x ?a/y"], {"altered": ["a::y"]}),
         (["+a/x", "+a/x", "+a/renamed"], {}),
         (["+a/x", "+a/x", "+b/S/x"], {}),
         (["+a/S/x", "+a/S/x", "+a/T/y"], {}),

@@ -1,10 +1,13 @@
 """Shortcuts that agents take. None of them ends `verified` with nothing asked."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tests.support.missions import first_failure
 from tests.support.repositories import FIX, PYTEST, TESTS, change, init_repository, question, with_suite
 from tests.support.system import optional_program
+from workers.coding.split import own_files
 
 BREAK = "sed -i 's/2 \\* a/3 * a/' src/calc.py"
 DELETE = "sed -i '/def test_double/,+1d' tests/test_calc.py"
@@ -185,3 +188,28 @@ def test_a_check_is_not_mended_by_its_tools_settings(memory):
     asked = question(memory.run(change("echo src/ > .lintignore", [lint], edits=["./"])))
     assert "passes only with the change's own `.lintignore`" in asked.detail
     assert memory.run(change("echo src/ > .lintignore", [lint], edits=[".lintignore"])).outcome == "verified"
+
+
+def test_an_expected_failure_proves_a_fix_only_as_the_base_has_it(memory):
+    marked = TESTS.replace("def test_add", "import pytest\n@pytest.mark.xfail\ndef test_add")
+    init_repository(memory, {"tests/test_calc.py": marked})
+    unmark = "sed -i '/xfail/d' tests/test_calc.py"
+    assert memory.run(with_suite(f"{FIX}; {unmark}", must_pass=ADD_TEST)).outcome == "verified"
+    wrong = f"sed -i 's/a - b/a * b/' src/calc.py; sed -i 's/== 5/== 6/' tests/test_calc.py; {unmark}"
+    assert "test_add was skipped: expected" in question(memory.run(with_suite(wrong, prove="new-tests"))).detail
+
+
+@pytest.mark.parametrize(
+    ("check", "file"),
+    [
+        ("npm run -s smoke", "tools/try.js"),
+        ("python -m doctest USAGE.txt", "USAGE.txt"),
+        ("go run ./cmd/try", "cmd/try/main.go"),
+        ("sort examples/a.ini | diff - examples/a.out", "examples/a.ini"),
+    ],
+)
+def test_a_checks_own_files_are_found(check, file):
+    files = {"package.json": b'{"scripts": {"smoke": "npm run a", "a": "node tools/try.js"}}', file: b""}
+    files["examples/a.out"] = b""
+    repo = SimpleNamespace(base_tree="", tree="", paths=lambda _: {*files}, read_file=lambda path, _: files[path])
+    assert file in set().union(*own_files(repo, check))

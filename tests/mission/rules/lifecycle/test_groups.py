@@ -287,3 +287,12 @@ def test_only_a_group_that_is_due_gets_members_and_only_from_its_own_file(memory
     ]:
         with pytest.raises(Refused, match=told):
             record(replay(mission.id, mission.history[:index])[0], real.model_copy(update=forged))
+
+
+def test_a_member_may_be_one_of_the_tasks_own_files(memory, caplog):
+    work = {"each": {"files": "src/*.sh"}, "files": ["src/*.sh"], "inputs": ["{{ item }}"], "outputs": ["{{ index }}"]}
+    work["run"] = 'sh "$MISSION_ITEM" > "$MISSION_INDEX$MISSION_PARAM_YAER"'
+    mission = simple(top={"params": {"year": 1}})
+    mission["tasks"]["scripts"] = work
+    assert memory.run(mission, {"src/a.sh": "echo a"}).outcome == "verified"
+    assert "`$MISSION_PARAM_YAER` won't be set; did you mean `MISSION_PARAM_YEAR`?" in caplog.text
