@@ -110,8 +110,7 @@ def _reply(event: Event, base: str | None, flags: Flags) -> dict[str, str] | Non
         return {"decision": "block", "reason": _reason(status, asks)}
     if status.outcome == "verified":
         return _let_stop(f"verified: {change}{doubt}, in mission {status.id}")
-    why = "it waits for you" if status.blockers else one_line(status.reason or status.status, 300)
-    return _let_stop(f"not verified: {why}. See `mission status {status.id}`")
+    return _let_stop(f"not verified: {_why_not(status)}. See `mission status {status.id}`")
 
 
 def _judge(change: ExistingChange, flags: Flags, session: Session, file: Path) -> Status:
@@ -132,6 +131,14 @@ def _is_at_fault(status: Status) -> bool:
     """Whether a check failed. An error, as of a suite that can't start at the base either, is not the change's."""
     evidence = (item for task in status.tasks.values() for item in task.evidence)
     return status.status == "failed" and any(item.result == "failed" for item in evidence)
+
+
+def _why_not(status: Status) -> str:
+    if status.blockers:
+        return "it waits for you"
+    if _is_at_fault(status):
+        return "the change fails its checks"
+    return one_line(next((output for _, output in markdown.objections(status)), status.reason or status.status), 300)
 
 
 def _reason(status: Status, asks: bool) -> str:

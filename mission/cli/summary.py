@@ -165,7 +165,11 @@ def _note(task: TaskView, group: GroupView | None) -> str:
 
 def _next_steps(status: Status) -> list[list[str]]:
     if status.repository and status.repository.existing_change:
-        return [["mend the change, then:", "mission check"], ["or run it all afresh:", f"mission retry {status.id}"]]
+        return [
+            ["mend the change, then:", "mission check"],
+            ["if the commands are wrong:", "mission check --test CMD --setup CMD"],
+            ["or run it all afresh:", f"mission retry {status.id}"],
+        ]
     failed = [
         name for name, task in status.tasks.items() if task.status == "failed" and (task.attempts or task.evidence)
     ]

@@ -123,7 +123,8 @@ def _python(files: ProjectFiles) -> Commands | None:
             wanted += ["-e", f".[{extra}]" if extra else "."]
         wanted += dict.fromkeys(each for each in _test_packages(files, project) if each != "pytest")
     steps.append(f"pip --python .venv/bin/python install --quiet {shlex.join([*wanted, 'pytest'])}")
-    return Commands("pytest", ".venv/bin/python -m pytest", " && ".join(steps), manifests, ". .venv/bin/activate; ")
+    first = "PATH=$PWD/.venv/bin:$PATH; "
+    return Commands("pytest", f"{first}python3 -m pytest", " && ".join(steps), manifests, first)
 
 
 def _test_packages(files: ProjectFiles, project: dict[str, Any]) -> Iterator[str]:

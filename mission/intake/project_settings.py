@@ -83,10 +83,8 @@ def _fill_in(values: dict[str, Any], found: ecosystems.Commands) -> list[str]:
     if "setup" not in values and found.setup and (found.manifests or tests is None):
         values["setup"] = {"run": found.setup, "again_if": found.manifests}
         filled.append("setup")
-        if tests:
+        if isinstance(tests, str) and tests.strip():
             values["tests"] = _with_command(values["tests"], found.activation + tests)
-    elif tests is None and found.activation and not _command(values.get("setup")):
-        raise Refused(f"`{found.tests}` needs the `setup` that goes with it; give --test COMMAND too")
     return filled
 
 

@@ -76,3 +76,10 @@ def test_with_no_record_of_the_start_the_hook_finds_it_in_the_reflog(project, mo
     # A refusal's exit code would send the agent back at every stop.
     project.write(FIXED)
     assert "not verified, as it can't be checked" in hook(project)["systemMessage"]
+
+
+def test_the_agent_is_not_sent_back_for_a_setup_that_fails_at_the_base(project):
+    init_repository(project, {".mission.yaml": "setup: exit 7\ntests: 'true'\n"})
+    project.write(FIXED)
+    reply = hook(project)
+    assert "decision" not in reply and "`setup` exited with code 7 on the base" in reply["systemMessage"]

@@ -100,13 +100,14 @@ def test_text_stays_text_in_markdown(memory):
     [
         ("tests: 'true'\nprotekt: [a]\n", {}, ".mission.yaml:2: protekt: unknown key `protekt`; did you mean"),
         ("tests: 'true'\nref: other\n", {}, ".mission.yaml:2: ref: the command line decides this"),
+        ("tests: [a, b]\n", {}, ".mission.yaml:1: tests: "),
         ("- a\n", {}, "it has no keys"),
         ("tests: [\n", {}, ".mission.yaml:2: it is not YAML"),
         ("", {"tests": "true", "prove": "all"}, "--prove: `all` can't be used"),
     ],
 )
 def test_a_fault_in_the_settings_is_placed(memory, text, flags, message):
-    init_repository(memory, {".mission.yaml": text})
+    init_repository(memory, {".mission.yaml": text, "requirements.txt": ""})
     memory.write(FIXED)
     with pytest.raises(Invalid) as error:
         check(memory, **flags)
