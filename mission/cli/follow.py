@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mission.cli import summary
-from mission.cli.terminal import Word, say, show
+from mission.cli.terminal import Word, say, show, warn
 from mission.domain import events as e
 from mission.domain.records import Origin, Report
 from mission.domain.rows import MissionRow
-from mission.domain.text import elapsed, one_line
+from mission.domain.text import elapsed, one_line, suggestion
 from mission.errors import Refused, WaitTimeout
 from mission.service import Service
 from mission.views.status import BlockerView, Status
@@ -41,6 +41,11 @@ def follow(
         if new:
             say(f"mission {mission_id}")
         status = _wait(service, mission_id, timeout, new)
+        for name in service.read.view(mission_id, lambda state: state.request.redo) if status.outcome else ():
+            if name not in status.tasks:
+                warn(
+                    f"`--redo {name}` named no member; {suggestion(name, status.tasks, 'see `mission status --json`')}"
+                )
     except KeyboardInterrupt:
         ways = f"\n  watch it:  mission wait {mission_id}\n  stop it:   mission cancel {mission_id}"
         say(f"\nthe mission goes on{ways}" if goes_on else "")

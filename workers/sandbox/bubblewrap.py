@@ -54,7 +54,7 @@ class Bubblewrap:
     foreign: bool = False
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
-        return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, data))
+        return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, list(data)))
 
     def path_of(self, folder: Folder) -> Path:
         return Path(ROOT)
@@ -64,6 +64,7 @@ class Bubblewrap:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
         command = replace(command, network=False, private=()) if self.foreign else command
         _require_mount_points(command.folder)
+        self.view = self.view.current()
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
         search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])

@@ -73,10 +73,12 @@ class HostStamps:
 
 
 def _stamp(view: HostView, private: Sequence[str], most_files: int, before_ns: float = float("inf")) -> str | None:
-    hidden = view.hidden(private)
+    hidden = (view := view.current()).hidden(private)
     settings = [sys.version, os.uname().machine, view.search_path, view.mounts, sorted(hidden)]
     running = hashlib.sha256(ascii(settings).encode())
-    files = _files([str(mount.resolve()) for mount in view.mounts], {str(path) for path in hidden.values()})
+    # A link on the way to a mount is a part of it: one that is pointed back at an old target has a new time.
+    links = [path for mount in view.mounts for path in (mount, *mount.parents) if path.is_symlink()]
+    files = _files(list(map(str, [*view.targets, *links])), {str(path) for path in hidden.values()})
     for entry in chain(_installed(), islice(files, most_files)):
         if entry[1] >= before_ns:
             return None

@@ -34,9 +34,12 @@ class HostView:
     # Those of `shown` that are the system's own settings in /etc.
     etc: list[Path]
     search_path: str
+    data: Sequence[Path]
+    # Where each of `mounts` led when the view was built.
+    targets: list[Path]
 
     @classmethod
-    def of(cls, mounts: Sequence[Path], private: Sequence[Path], data: Iterable[Path] = ()) -> "HostView":
+    def of(cls, mounts: Sequence[Path], private: Sequence[Path], data: Sequence[Path] = ()) -> "HostView":
         """Build the view of this host. `data` is shown as `mounts` are, but doesn't join the PATH."""
         links = {Path(name): Path(name).readlink() for name in SYSTEM if Path(name).is_symlink()}
         shown: dict[Path, Path] = {}
@@ -58,7 +61,12 @@ class HostView:
         etc = [place for place in shown if place.is_relative_to("/etc") and place not in given]
         tools = [each / "bin" if (each / "bin").is_dir() else each if each.is_dir() else each.parent for each in mounts]
         search_path = os.pathsep.join(dict.fromkeys(map(str, [Path(sys.executable).parent, *tools, *SYSTEM_PATH])))
-        return cls(mounts, private, shown, links, etc, search_path)
+        return cls(mounts, private, shown, links, etc, search_path, data, [each.resolve() for each in mounts])
+
+    def current(self) -> "HostView":
+        """Build the view again if a mount is a link that now leads elsewhere, as after a new release of some data."""
+        is_same = self.targets == [each.resolve() for each in self.mounts]
+        return self if is_same else self.of(self.mounts, self.private, self.data)
 
     def hidden(self, also_private: Iterable[str]) -> dict[Path, Path]:
         """Map each path in the sandbox that has to be covered to the private host path that would show there."""

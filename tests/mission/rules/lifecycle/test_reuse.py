@@ -138,6 +138,20 @@ def test_a_change_to_a_mount_is_a_change_to_the_task(memory, tmp_path):
         assert not source_of(memory, unique()) and source_of(memory, unique())
 
 
+def test_a_mount_that_is_a_link_follows_its_target(memory, tmp_path):
+    link, mission = tmp_path / "current", simple(f"echo ok $(cat {tmp_path}/current/day) > out.txt", top=ON)
+    memory.run(unique())
+    for day in ("1", "2"):
+        (tmp_path / day).mkdir()
+        (tmp_path / day / "day").write_text(day)
+        link.unlink(missing_ok=True)
+        link.symlink_to(day)
+        if day == "1":
+            plain = memory.roles.worker_context
+            memory.roles.worker_context = replace(plain, sandbox=plain.sandbox.with_mounts([link]))
+        assert memory.output(memory.run(mission).id) == f"ok {day}\n"
+
+
 def test_what_was_made_with_an_answer_is_taken_only_when_the_operator_names_it(memory):
     asks = unique([{"contains": "litres"}], run=ASKS)
     first = memory.run(asks)
