@@ -144,7 +144,7 @@ class TaskRow(Row):
     last_failure: str | None = None
     failed_token: str | None = None
     stopped_by: Stop | None = None
-    # How long its last judged attempt ran. It is only shown, and tasks from before schema 0003 lack it.
+    # How long its last judged attempt ran. It is only shown, and tasks from before schema 0004 lack it.
     seconds: float | None = None
     # Each question that it asked, with the operator's answer.
     notes: list[tuple[str, str]] = []

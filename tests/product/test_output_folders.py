@@ -9,7 +9,7 @@ from mission.domain.plans import PlannedTask
 from mission.rules.admission import weakening
 from tests.support.missions import first_failure, simple
 from workers import scratch
-from workers.checks.empty_output import probe
+from workers.checks.empty_output import probe_file
 
 
 def folder_mission(run, check="true", task=None, **deliverable):
@@ -71,7 +71,7 @@ def test_a_task_may_allow_an_empty_folder_but_not_a_missing_one(memory):
 def test_the_probe_tries_an_empty_folder_as_well_as_an_empty_file(memory, check, result):
     status = memory.run(folder_mission("mkdir d", check, allow_empty=True))
     request = memory.missions[status.id].read().request
-    assert [each.result for each in probe(request, memory.roles.verifier_context, quick=True)] == [result]
+    assert [each.result for each in probe_file(request, {}, memory.roles.verifier_context, quick=True)] == [result]
 
 
 @pytest.mark.parametrize("large_bytes", [scratch.LARGE_BYTES, 100], ids=["copied", "mounted"])

@@ -6,6 +6,7 @@ kills every child of its process, which here would include the other tests' serv
 
 import json
 from functools import cached_property
+from types import SimpleNamespace
 
 from mission import artifacts
 from mission.config.operator_file import Config
@@ -44,6 +45,8 @@ class MemoryStore(dict):
 
 class ScriptedGateway:
     """A model that gives each reply in turn, and the last for ever. Each is text, an object, or an error to raise."""
+
+    model = SimpleNamespace(name="scripted")
 
     def __init__(self, replies):
         self.replies, self.prompts = list(replies), []

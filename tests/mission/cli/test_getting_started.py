@@ -33,7 +33,7 @@ def test_the_schema_takes_every_example_and_finds_mistakes(project):
 
 def test_a_shell_completes_commands(project):
     asking = {"_MISSION_COMPLETE": "complete_bash", "COMP_WORDS": "mission rep", "COMP_CWORD": "1"}
-    assert project.cli(**asking).stdout.split() == ["replan", "report"]
+    assert sorted(project.cli(**asking).stdout.split()) == ["replan", "report"]
 
 
 def test_a_plugin_is_called_with_no_server():

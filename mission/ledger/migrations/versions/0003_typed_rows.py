@@ -18,15 +18,9 @@ COLUMNS = """
     SET LOCAL search_path = mission;
     ALTER TABLE missions ADD rules_version integer NOT NULL DEFAULT 1, ADD closing json NOT NULL DEFAULT '[]';
     ALTER TABLE missions ALTER rules_version DROP DEFAULT, ALTER closing DROP DEFAULT;
-    ALTER TABLE missions ADD params json NOT NULL DEFAULT '{}', ADD groups json NOT NULL DEFAULT '{}';
-    ALTER TABLE missions ALTER params DROP DEFAULT, ALTER groups DROP DEFAULT;
-    ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false, ADD member_of text;
-    ALTER TABLE tasks ALTER batchable DROP DEFAULT, ADD seconds double precision;
+    ALTER TABLE tasks ADD batchable boolean NOT NULL DEFAULT false;
+    ALTER TABLE tasks ALTER batchable DROP DEFAULT;
     UPDATE tasks SET batchable = true, demand = replace(demand, :joins, '') WHERE strpos(demand, :joins) > 0;
-    ALTER TABLE tasks ADD reused_from text, ADD must_run boolean NOT NULL DEFAULT false;
-    ALTER TABLE tasks ALTER must_run DROP DEFAULT;
-    ALTER TABLE attempts ADD reuse_key text;
-    CREATE INDEX attempts_reusable ON attempts (reuse_key, ended_at) WHERE reuse_key IS NOT NULL;
     ALTER TABLE attempts RENAME takes TO verifier_epoch;
     ALTER TABLE attempts RENAME excused TO epoch_floor;
     ALTER TABLE attempts ADD kind text NOT NULL DEFAULT 'work', ADD not_before timestamptz;

@@ -1,4 +1,4 @@
-"""Add schedules."""
+"""Add parameters, groups, durations, reuse and schedules."""
 
 from alembic import op
 
@@ -8,6 +8,13 @@ down_revision = "0003"
 OWNER = "schedule text REFERENCES schedules (name) ON DELETE CASCADE"
 STATEMENTS = f"""
     SET LOCAL search_path = mission;
+    ALTER TABLE missions ADD params json NOT NULL DEFAULT '{{}}', ADD groups json NOT NULL DEFAULT '{{}}';
+    ALTER TABLE missions ALTER params DROP DEFAULT, ALTER groups DROP DEFAULT;
+    ALTER TABLE tasks ADD member_of text, ADD seconds double precision, ADD reused_from text,
+        ADD must_run boolean NOT NULL DEFAULT false;
+    ALTER TABLE tasks ALTER must_run DROP DEFAULT;
+    ALTER TABLE attempts ADD reuse_key text;
+    CREATE INDEX attempts_reusable ON attempts (reuse_key, ended_at) WHERE reuse_key IS NOT NULL;
     ALTER TABLE missions ADD schedule text, ADD scheduled_at timestamptz;
     CREATE TABLE schedules (
         name text PRIMARY KEY, cron text NOT NULL, timezone text NOT NULL, file text NOT NULL,
