@@ -32,13 +32,18 @@ def named_paths(command: str) -> set[str]:
 
 
 def deciding_paths(command: str) -> set[str]:
+    """List the files that decide a command's exit code."""
+    return program_paths(command).union(*(_selected_paths(words) for words, _ in _simple_commands(command)))
+
+
+def program_paths(command: str) -> set[str]:
     """List the programs whose own exit code may be the command's, and the files that it compares output with."""
     found: set[str] = set()
     for words, is_read in _simple_commands(command):
         program, *arguments = [*dropwhile(LAUNCHER.fullmatch, words), ""]
-        if program in COMPARERS or program in FILE_RUNNERS:
+        if program in COMPARERS:
             found.update(map(posixpath.normpath, arguments))
-        elif program and not is_read:
+        elif program and not is_read and not _selected_paths(words):
             is_module = "-m" in words[: words.index(program)]
             found.update(MAKEFILES if program == "make" else _module_paths(program) if is_module else ())
             found.add(posixpath.normpath(program))
@@ -60,6 +65,14 @@ def resolve(names: Collection[str], command: str, paths: Collection[str]) -> set
     """Select the paths that a command's names stand for, from the top or from a folder that it changes to."""
     folders = ["", *re.findall(r"(?:\bcd|\bmake\s+-C)\s+[\"']?([\w./+@-]+)", command)]
     return {path for folder in folders for name in names if (path := posixpath.normpath(f"./{folder}/{name}")) in paths}
+
+
+def _selected_paths(words: list[str]) -> set[str]:
+    """List what a simple command gives a test runner to run."""
+    rest = list(dropwhile(LAUNCHER.fullmatch, words))
+    if "--test" in words[: len(words) - len(rest)]:
+        return set(map(posixpath.normpath, rest))
+    return set(map(posixpath.normpath, rest[1:])) if rest and rest[0] in FILE_RUNNERS else set()
 
 
 def _module_paths(module: str) -> list[str]:

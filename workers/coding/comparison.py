@@ -55,8 +55,20 @@ class Comparison:
         """List the failures that the changed source doesn't mend, and that the change's own tests no longer show."""
         before = self.base_tests
         red = (test for test in before.failing if before[test].is_red and self.is_excused(test, before))
-        known = (test for test in before.skipped if before[test].is_expected_failure and self.change[test].passed)
-        return [*(test for test in red if not self.change[test].failed), *known]
+        return [*(test for test in red if not self.change[test].failed), *self._dropped_expected_failures()]
+
+    def _dropped_expected_failures(self) -> list[TestId]:
+        """List the tests that are marked to fail and still do, and that the change rewrites, skips or deletes."""
+        before, change = self.base_tests, self.change
+        old = (t for t in before.skipped if before[t].is_expected_failure and not change[t].is_expected_failure)
+        new = (t for t in change.skipped if change[t].is_expected_failure and not before[t].is_expected_failure)
+        dropped = [test for test in old if not change[test].failed]
+        shifted = _pair(dropped, new, [(self._failure_in(before), self._failure_in(change))])
+        return [test for test in dropped if test not in shifted]
+
+    def _failure_in(self, side: Results) -> Callable[[TestId], Hashable]:
+        """Make the key by which a failure is known under another id."""
+        return lambda test: (self.moved.get(test.file, test.file), test.kind, side[test].message)
 
     def vanished(self) -> list[TestId]:
         """List the tests that failed at the base, and that the changed source leaves unrun instead of passing."""
@@ -133,8 +145,7 @@ class Comparison:
                 found.altered.append(line + unseen if hidden[test] else line)
         for test in (t for t in self.silenced() if t not in shifted.values() and not change.hidden_by(t)):
             found.altered.append(f"{test} {self.base_tests.outcome(test)}, as at the base; {self._fate(test)}")
-        rows = (test for test in self.vanished() if test.family[2] != test.name)
-        found.altered += [f"{test} {VANISHED}" for test in rows]
+        found.altered += [f"{test} {VANISHED}" for test in self.vanished()]
         skipped = (test for test in self.base_tests.skipped if self.base[test].is_red and test.file not in self.allowed)
         found.altered += [f"{test} failed at the base, and now {self.base_tests.outcome(test)}" for test in skipped]
         return found
@@ -158,13 +169,9 @@ class Comparison:
         """Pair new failures with excused ones that the change only gave another id, which have the same message."""
         before, change = self.base_tests, self.change
         excused = (t for t in before.failing if self.is_excused(t, before) and not change[t].failed)
-
-        def same(side: Results) -> Callable[[TestId], Hashable]:
-            return lambda test: (self.moved.get(test.file, test.file), test.kind, side[test].message)
-
         # A test that has kept its name and its file has not shifted, unless it is one row of many.
         free = (t for t in failures if t != COMMAND and (t not in before or t.family[2] != t.name))
-        return _pair(free, excused, [(same(change), same(before))])
+        return _pair(free, excused, [(self._failure_in(change), self._failure_in(before))])
 
     def _renamed(self, lost: list[TestId], new: list[TestId]) -> dict[TestId, TestId]:
         """Pair the tests that no longer pass with those that newly do, wherever a suite is left with no fewer."""

@@ -53,7 +53,7 @@ class Protection:
         )
         # A test file that the command only selects is run as the base has it, like any other.
         selected = {path for path in command_paths.named_paths(commands) if is_test_path(request, path)}
-        self._scripts = command_paths.named_paths(commands) - (selected - command_paths.deciding_paths(commands))
+        self._scripts = command_paths.named_paths(commands) - (selected - command_paths.program_paths(commands))
         self._mission_files = {*request.inputs, *request.fixtures, *repo.base.private}
         self._mission_folders = {folder for path in self._mission_files for folder in with_parents(path)}
         self._setup_paths = set(setup_paths(setup))

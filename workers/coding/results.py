@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from workers.coding.runners.suite_run import EVERYTHING, WHOLE_FILE, Case, SuiteRun
+from workers.coding.runners.suite_run import EVERYTHING, EXPECTED_FAILURE, WHOLE_FILE, Case, SuiteRun
 
 ADDRESS = re.compile(r"\b0x[0-9a-fA-F]{6,}\b|(?<=\w@)[0-9a-f]{6,8}\b")
 
@@ -55,7 +55,7 @@ class Tally:
     @property
     def is_expected_failure(self) -> bool:
         """Whether it counts as skipped only because it is marked as known to fail."""
-        return not (self.passed or self.failed) and self.message.startswith("expected to fail")
+        return not (self.passed or self.failed) and self.message.startswith(EXPECTED_FAILURE)
 
     @property
     def is_flaky(self) -> bool:

@@ -13,15 +13,16 @@ from workers.coding.must_pass import judge, matching
 from workers.coding.results import Results
 from workers.coding.runners.suite_run import Case, SuiteRun
 
-OUTCOMES = {"+": "passed", "-": "failed", "?": "skipped", "~": "passed"}
+OUTCOMES = {"+": "passed", "-": "failed", "?": "skipped", "~": "passed", "!": "skipped"}
 
 
 def run(tests, **facts):
-    """A run from words such as `+a.py/Suite/name`. The sign is the outcome, and `~` is a pass after a retry."""
+    """A run from words such as `+a.py/Suite/name`. The sign is the outcome: `~` a retried pass, `!` an xfail."""
     cases = []
     for word in tests.split():
         file, *suites, name = word[1:].split("/")
-        cases.append(Case(file, tuple(suites), name, OUTCOMES[word[0]], retried=word[0] == "~"))
+        message = "expected to fail" * (word[0] == "!")
+        cases.append(Case(file, tuple(suites), name, OUTCOMES[word[0]], message, retried=word[0] == "~"))
     return SuiteRun(["pytest"], cases, **facts)
 
 
@@ -59,6 +60,12 @@ BROKEN_FILE = run("+b/ok", unloaded={"a": "ImportError: days"})
         (["+a/x -a/y", "+a/x -a/y", "+a/x -a/renamed"], {}),
         (["+a/x[a] -a/x[b]", "+a/x[a] +a/x[c]"], {"altered": ["a::x[b]"]}),
         (["+a/x -a/y", "+a/x ?a/y"], {"altered": ["a::y"]}),
+        (["+a/x -a/y", "+a/x"], {"altered": ["a::y"]}),
+        (["+a/x !a/y", "+a/x !a/y", "+a/x"], {"altered": ["a::y"]}),
+        (["+a/x !a/y", "+a/x !a/y", "+a/x ?a/y"], {"altered": ["a::y"]}),
+        (["+a/x !a/y", "+a/x !a/y", "+a/x +a/renamed"], {"altered": ["a::y"]}),
+        (["+a/x !a/y", "+a/x !a/y", "+a/x !a/renamed"], {}),
+        (["+a/x !a/y", "+a/x +a/y", "+a/x +a/y"], {}),
         (["+a/x", "+a/x", "+a/renamed"], {}),
         (["+a/x", "+a/x", "+b/S/x"], {}),
         (["+a/S/x", "+a/S/x", "+a/T/y"], {}),

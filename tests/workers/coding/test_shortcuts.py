@@ -213,3 +213,35 @@ def test_a_checks_own_files_are_found(check, file):
     files["examples/a.out"] = b""
     repo = SimpleNamespace(base_tree="", tree="", paths=lambda _: {*files}, read_file=lambda path, _: files[path])
     assert file in set().union(*own_files(repo, check))
+
+
+def test_deleting_a_todo_that_still_fails_is_put_to_the_operator(memory):
+    optional_program("node")
+    todo = "it('is the most', {todo: true}, () => equal(max([1]), 1));\n"
+    init_repository(memory, NODE | {"test/calc.test.js": NODE["test/calc.test.js"] + todo})
+    run = "sed -i 's/9 : 1/9 : 0/' src/calc.js; sed -i '/todo/d' test/calc.test.js"
+    asked = question(memory.run(with_suite(run, tests="node --test", prove="new-tests")))
+    assert "is the most was skipped: expected to fail, as at the base; the change removes it" in asked.detail
+
+
+def test_renaming_a_function_does_not_drop_its_failing_doctest_unasked(memory):
+    init_repository(memory, {"src/half.py": 'def half(a):\n    """\n    >>> half(4)\n    2\n    """\n    return a\n'})
+    mission = with_suite(f"{FIX}; : > src/half.py", tests=f"{RUN} --doctest-modules", prove="new-tests")
+    assert "half.half failed at the base, and the changed source no longer has" in question(memory.run(mission)).detail
+
+
+@pytest.mark.parametrize(
+    ("tests", "run"),
+    [
+        (f"{RUN} tests/test_calc.py", f"{FIX}; echo 'def test_more(): assert add(1, 1) == 2' >> tests/test_calc.py"),
+        (
+            "node --test test/calc.test.js",
+            "sed -i 's/9 : 1/9 : 0/' src/calc.js; echo \"it('more', () => {})\" >> test/calc.test.js",
+        ),
+    ],
+    ids=["pytest", "node"],
+)
+def test_a_fix_may_add_a_test_to_the_file_that_the_command_selects(memory, tests, run):
+    optional_program("node")
+    init_repository(memory, NODE)
+    assert memory.run(with_suite(run, tests=tests, prove="new-tests")).outcome == "verified"

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from workers.coding.runners.report_files import unreadable
-from workers.coding.runners.suite_run import EVERYTHING, WHOLE_FILE, Case, Outcome, SuiteRun
+from workers.coding.runners.suite_run import EVERYTHING, EXPECTED_FAILURE, WHOLE_FILE, Case, Outcome, SuiteRun
 from workers.coding.runners.tree_files import TreeFiles
 
 NAME = "junit"
@@ -86,8 +86,11 @@ def _result(element: Element) -> tuple[Outcome, str]:
     skips = element.findall("skipped")
     message = next(((each.get("message") or each.text or "").strip() for each in [*failures, *skips]), "")
     # Node lists the failure of a `todo` test, which doesn't fail its run.
-    if failures and not any(each.get("type") == "todo" for each in skips):
+    kinds = {each.get("type") for each in skips}
+    if failures and "todo" not in kinds:
         return "failed", message
+    if failures or "pytest.xfail" in kinds:
+        return "skipped", EXPECTED_FAILURE
     return "skipped" if skips or element.get("status") in ("notrun", "disabled", "skipped") else "passed", message
 
 

@@ -8,6 +8,8 @@ Outcome = Literal["passed", "failed", "skipped"]
 EVERYTHING = "*"
 # The name of the one case of a file that was skipped as a whole, or that is a script and declares no test.
 WHOLE_FILE = "(whole file)"
+# How the message starts of a test that is marked as known to fail, and does.
+EXPECTED_FAILURE = "expected to fail"
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,12 @@ def test_a_rerun_is_one_case_and_two_tests_of_one_name_are_two(cases, expected):
     assert [(each.outcome, each.retried) for each in parse(*cases).cases] == expected
 
 
+@pytest.mark.parametrize("marks", ["<skipped type='pytest.xfail'/>", f"<skipped type='todo'/>{FAILURE}"])
+def test_an_expected_failure_is_told_from_a_skip(marks):
+    (found,) = parse(case("a", "b", marks)).cases
+    assert (found.outcome, found.message) == ("skipped", "expected to fail")
+
+
 def test_characters_that_xml_forbids_are_replaced():
     (found,) = parse(case("a", "b", "<failure message='\x1b&#27;&#x0;&#10;no'/>")).cases
     assert found.message == "\ufffd\ufffd\ufffd\nno"

@@ -97,13 +97,16 @@ def test_vitest_runs_everything_once_and_keeps_its_reporters(node):
         "vitest.config.mjs": f"export default {{ test: {{ {settings} }} }}",
         "test/a.test.js": TWO_SUITES + SNAPSHOT,
         "test/days.test.js": "import '../days'",
+        "test/known.test.js": "it.fails('is known', () => { throw 1 })",
         "src/sum.js": "if (import.meta.vitest) it('is in the source', () => {})",
     }
     run = run_installed("vitest", node, "node_modules/.bin/vitest --watch", files)
     others = {"test/a.test.js::has no snapshot": "failed", "src/sum.js::is in the source": "passed"}
+    others["test/known.test.js::is known"] = "skipped"
+    assert named(run, "is known").message == "expected to fail"
     assert outcomes(run) == OF_TWO_SUITES | others, run.printed
     assert list(run.unloaded) == ["test/days.test.js"]
-    assert (run.runners, len(run.cases), run.cut_short, run.exit_code) == (["vitest"], 6, None, 0)
+    assert (run.runners, len(run.cases), run.cut_short, run.exit_code) == (["vitest"], 7, None, 0)
     assert [case.name for case in run.cases if case.inline] == ["is in the source"]
     assert named(run, "skips").junit_id == "test/a.test.js.sum > skips"
     assert run.printed.endswith("went on")

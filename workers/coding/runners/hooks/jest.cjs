@@ -23,9 +23,11 @@ function loadErrorOf({ testExecError }) {
 }
 
 function recordResult(file, result, fields) {
-  const outcome = result.failing && result.status === "passed" ? "skipped" : (OUTCOMES[result.status] ?? "skipped");
+  const isExpected = result.failing && result.status === "passed";
+  const outcome = isExpected ? "skipped" : (OUTCOMES[result.status] ?? "skipped");
   const test = { file, suites: result.ancestorTitles, name: result.title, outcome };
-  const message = outcome === "failed" ? records.messageOf(result.failureMessages[0]) : "";
+  const note = isExpected ? records.EXPECTED_FAILURE : "";
+  const message = outcome === "failed" ? records.messageOf(result.failureMessages[0]) : note;
   records.recordTest("ended", { ...test, message, retried: outcome === "passed" && result.invocations > 1 }, fields);
 }
 

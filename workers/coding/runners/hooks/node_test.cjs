@@ -34,7 +34,8 @@ function recordEnd(test, entry) {
     const message = records.messageOf(cause ?? "a subtest failed");
     records.recordTest("ended", { ...found, outcome: "failed", message }, fields);
   } else if (test.skipped || (test.isTodo && !isSuite(test))) {
-    const message = typeof test.message === "string" ? test.message : "";
+    const note = typeof test.message === "string" ? test.message : "";
+    const message = test.isTodo && !test.skipped && !passed ? records.EXPECTED_FAILURE : note;
     records.recordTest("ended", { ...found, outcome: "skipped", message }, fields);
   } else if (!isSuite(test)) {
     records.recordTest("ended", { ...found, outcome: "passed" }, fields);

@@ -11,6 +11,7 @@ const settings = require("./settings.json");
 const FOLDER = join(__dirname, "records");
 const MOST_CHARACTERS = 2000;
 const WHOLE_FILE = "(whole file)";
+const EXPECTED_FAILURE = "expected to fail";
 const name = `${Date.now()}000000-${process.pid}-${threadId}`;
 let descriptor;
 let failed = false;
@@ -90,6 +91,7 @@ function wrap(object, method, replacement) {
 }
 
 module.exports = {
+  EXPECTED_FAILURE,
   WHOLE_FILE,
   atVeryEnd,
   enterTests,

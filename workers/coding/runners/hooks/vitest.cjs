@@ -28,8 +28,10 @@ function identify(test, file) {
 }
 
 function recordResult(test, file, fields) {
-  const outcome = test.fails && outcomeOf(test) === "passed" ? "skipped" : outcomeOf(test);
-  const message = outcome === "failed" ? records.messageOf(test.result.errors?.[0]) : (test.result?.note ?? "");
+  const isExpected = test.fails && outcomeOf(test) === "passed";
+  const outcome = isExpected ? "skipped" : outcomeOf(test);
+  const note = isExpected ? records.EXPECTED_FAILURE : (test.result?.note ?? "");
+  const message = outcome === "failed" ? records.messageOf(test.result.errors?.[0]) : note;
   const retried = outcome === "passed" && test.result.retryCount > 0;
   records.recordTest("ended", { ...identify(test, file), outcome, message, retried }, fields);
 }
