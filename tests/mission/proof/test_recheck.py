@@ -58,7 +58,8 @@ def test_the_command_rechecks_with_no_server_and_loads_no_plugin(memory, project
     printed = project.cli("audit", "--bundle", forged, "--recheck", code=1, **offline).stdout
     assert "\x1b" not in printed and "\nrechecked" not in printed and "    | rechecked: all" in printed
 
-    printed = project.cli("audit", "--bundle", forged, "--recheck", "--timeout", "0.1", code=3, **offline).stdout
+    endless = export(memory, status, replaced={"cmp out.txt": "sleep infinity; cmp out.txt"})
+    printed = project.cli("audit", "--bundle", endless, "--recheck", "--timeout", "0.1", code=3, **offline).stdout
     assert "it took more than 0.1s" in printed and "no check could be run again" in printed
     assert not (tmp_path / "unused").exists() and not list(temporary.iterdir())
 
