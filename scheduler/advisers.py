@@ -17,7 +17,8 @@ from mission.domain.values import canonical
 from mission.errors import Fault, Invalid
 from mission.intake import parsing
 from mission.llm import guide
-from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply
+from mission.llm.gateway import NO_MODEL, Gateway, Reply
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 
 PLANNING_SECONDS = 600
 # Nothing of the mission starts meanwhile.

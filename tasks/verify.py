@@ -9,7 +9,7 @@ from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
 from mission.ledger import leases, membership
 from mission.ledger.unit_of_work import Tokens
-from mission.llm.gateway import ProviderDown
+from mission.llm.provider_errors import ProviderDown
 from mission.rules import batching, job_builder
 from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers

@@ -15,7 +15,8 @@ from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
 from mission.domain.plans import Step
 from mission.domain.records import Files, Lock, Usage
-from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, ModelCallFailed
+from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway
+from mission.llm.provider_errors import ModelCallFailed
 from workers import pdf_text
 from workers.agents import InstalledAgent
 from workers.bash import pipes

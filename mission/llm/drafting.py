@@ -23,7 +23,8 @@ from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
 from mission.intake.file_collector import FileCollector
 from mission.llm import guide
-from mission.llm.gateway import NO_MODEL, Gateway, ModelCallFailed, ProviderDown, Reply, require_prices
+from mission.llm.gateway import NO_MODEL, Gateway, Reply, require_prices
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.rules import versions
 from mission.rules.budget import overspent
 

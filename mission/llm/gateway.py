@@ -1,9 +1,10 @@
-"""Calls a language model. It makes a single request, and leaves waiting and trying again to its caller."""
+"""Calls a language model. It leaves waiting out an outage to its caller."""
 
 import asyncio
 import json
 import os
 import secrets
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +14,8 @@ from mission.domain.mission_file import Budget, Specification, Task
 from mission.domain.records import Outage, Usage
 from mission.domain.text import storable
 from mission.domain.values import digest
-from mission.errors import MissionError, Refused, Unavailable
+from mission.errors import Refused
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown, classify
 from mission.llm.reply_text import THOUGHT_TAGS, without_fence, without_thought
 
 if TYPE_CHECKING:
@@ -24,31 +26,17 @@ if TYPE_CHECKING:
 LARGEST_PROMPT_BYTES = 4 * 2**20
 # Where a server doesn't count tokens. Prose has about four bytes to one, so this errs toward spending the budget.
 BYTES_PER_TOKEN = 3
-LONGEST_RETRY_SECONDS = 3600
+# A request that gets this many server errors, while the provider answers others in between, is itself at fault.
+MOST_SERVER_ERRORS = 3
+PROBE = "Reply with the word OK."
+# The least that OpenAI's Responses API takes.
+PROBE_TOKENS = 16
 INSTALL = "install Mission with its extra, as in `pip install '.[models]'`"
-NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claude-sonnet-4-5`"
+NO_MODEL = "no model is set; name one in MISSION_MODEL, such as `anthropic:claude-sonnet-5-5`"
 UNPRICED = "`budget.usd` can't be kept, as `{}` has no known price; use `budget.tokens`"
 # Providers' own words for why a reply ended, where Pydantic AI passes them on as unknown or as any other error.
 FINISHED = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete"}
 PROVIDER_FAULTS = {"abort", "cancelled", "error", "failed", "insufficient_system_resource", "network_error"}
-
-
-class ProviderDown(Unavailable):
-    """The provider gave no whole answer, and may later."""
-
-    def __init__(self, outage: Outage, usage: Usage | None = None) -> None:
-        super().__init__(outage.reason)
-        self.outage = outage
-        # What the call used before it broke off, and the calls that were answered before it as part of the same work.
-        self.usage = [usage] if usage else []
-
-
-class ModelCallFailed(MissionError):
-    """A call that waiting would not mend. It has a `usage` if it was paid for."""
-
-    def __init__(self, problem: str, usage: Usage | None = None) -> None:
-        super().__init__(problem)
-        self.usage = usage
 
 
 class Reply(NamedTuple):
@@ -66,6 +54,20 @@ class Reply(NamedTuple):
         return found
 
 
+class _Request(NamedTuple):
+    instructions: str
+    prompt: str
+    as_json: bool
+    seconds: float
+    # On the monotonic clock.
+    deadline: float
+    most_tokens: int | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.instructions.encode()) + len(self.prompt.encode())
+
+
 class Gateway:
     def __init__(self, name: str) -> None:
         """Refuse a name that can't be used here, without calling it."""
@@ -76,43 +78,71 @@ class Gateway:
             from pydantic_ai.usage import RequestUsage
         except ImportError:
             raise Refused(f"MISSION_MODEL is set, and Pydantic AI is missing; {INSTALL}") from None
+        # A file of variables with CRLF leaves white space on each, which no header can hold.
+        os.environ.update({variable: value.strip() for variable, value in provider_settings(os.environ).items()})
         try:
             model = infer_model(name)
         except (UserError, ImportError, ValueError) as error:
             raise Refused(f"MISSION_MODEL is `{name}`, which can't be used as `provider:model`: {error}") from None
         self._provider, self._name = model.system, model.model_name
+        _require_plain_key(self._provider)
         self._thought_tags = dict.fromkeys([THOUGHT_TAGS, model.profile.get("thinking_tags", THOUGHT_TAGS)])
         self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
 
     def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
         """Return a whole reply, without what is around its answer. Raises ProviderDown or ModelCallFailed."""
-        from pydantic_ai import exceptions as faults
-
         if priced and not self.model.priced:
             raise ModelCallFailed(UNPRICED.format(self.model.name))
-        instructions, prompt = storable(instructions), storable(prompt)
-        sent_bytes = len(instructions.encode()) + len(prompt.encode())
-        if sent_bytes > LARGEST_PROMPT_BYTES:
+        request = _Request(storable(instructions), storable(prompt), as_json, seconds, time.monotonic() + seconds)
+        if request.size > LARGEST_PROMPT_BYTES:
             raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
-        prompt_sha256 = digest([instructions, prompt])
+        probes: list[Usage] = []
+        try:
+            text, usage = self._reply(*self._send_until_placed(request, probes))
+        except ProviderDown as down:
+            down.usage = [_total([*down.usage, *probes])] if probes else down.usage
+            raise
+        except ModelCallFailed as failure:
+            failure.usage = _total([*filter(None, [failure.usage]), *probes]) if probes else failure.usage
+            raise
+        return Reply(text, _total([usage, *probes]))
+
+    def _send_until_placed(self, request: _Request, probes: list[Usage]) -> tuple["ModelResponse", Usage]:
+        """Send a request until it is answered, or its fault is known. What the probes use is added to `probes`."""
+        while True:
+            try:
+                return self._send(request)
+            except ModelCallFailed as failure:
+                # LM Studio has no JSON mode. The instructions ask for JSON in any case.
+                if not request.as_json or "response_format" not in str(failure):
+                    raise
+                request = request._replace(as_json=False)
+            except ProviderDown as down:
+                if not down.may_be_own:
+                    raise
+                if len(probes) + 1 == MOST_SERVER_ERRORS:
+                    raise ModelCallFailed(f"the provider answers other requests, and not this one: {down}") from None
+                probe = request._replace(instructions=PROBE, prompt=PROBE, as_json=False, most_tokens=PROBE_TOKENS)
+                try:
+                    probes.append(self._send(probe)[1])
+                except (ProviderDown, ModelCallFailed):
+                    raise down from None
+
+    def _send(self, request: _Request) -> tuple["ModelResponse", Usage]:
         streams: list[StreamedResponse] = []
 
         def used_so_far() -> Usage | None:
-            return self._usage(streams[0].get(), prompt_sha256, sent_bytes) if streams else None
+            return self._usage(streams[0].get(), request) if streams else None
 
         try:
-            response = asyncio.run(self._request(instructions, prompt, seconds, as_json, streams))
-        except (faults.ModelRequestRejectedError, faults.ModelQuotaExceededError) as error:
-            raise ModelCallFailed(f"the provider refused the request: {_masked(error)}") from None
+            response = asyncio.run(self._request(request, streams))
         except TimeoutError:
-            raise ModelCallFailed(f"the model gave no reply in {seconds:g}s", used_so_far()) from None
-        except faults.ModelAPIError as error:
-            wait_seconds = min(max(error.retry_after or 0, 0), LONGEST_RETRY_SECONDS)
-            outage = Outage(reason=f"no answer from the model: {_masked(error)}", retry_seconds=wait_seconds)
-            raise ProviderDown(outage, used_so_far()) from None
-        except (faults.AgentRunError, faults.UserError) as error:
-            raise ModelCallFailed(f"the model's reply can't be used: {_masked(error)}") from None
-        usage = self._usage(response, prompt_sha256, sent_bytes)
+            raise ModelCallFailed(f"the model gave no reply in {request.seconds:g}s", used_so_far()) from None
+        except Exception as error:
+            raise classify(error, used_so_far()) from None
+        return response, self._usage(response, request)
+
+    def _reply(self, response: "ModelResponse", usage: Usage) -> Reply:
         _require_whole(response, usage)
         text = storable(response.text or "")
         for tags in self._thought_tags:
@@ -121,9 +151,7 @@ class Gateway:
             raise ModelCallFailed("the model's reply is empty, or is only a thought", usage)
         return Reply(text, usage)
 
-    async def _request(
-        self, instructions: str, prompt: str, seconds: float, as_json: bool, streams: list["StreamedResponse"]
-    ) -> "ModelResponse":
+    async def _request(self, request: _Request, streams: list["StreamedResponse"]) -> "ModelResponse":
         """Make the request. If it is streamed, its stream is put in `streams`, to be paid for however it ends."""
         from pydantic_ai.direct import model_request, model_request_stream
         from pydantic_ai.messages import ModelRequest
@@ -137,14 +165,15 @@ class Gateway:
             prompted_output_template=False,
         )
         # A fresh client each time, as one can't outlive its event loop or cross a fork.
-        async with asyncio.timeout(seconds), infer_model(self.model.name) as model:
+        async with asyncio.timeout(request.deadline - time.monotonic()), infer_model(self.model.name) as model:
             # The library would cut a thought's tags out wherever they stand, so it is given ones that no reply holds.
             model.profile["thinking_tags"] = (f"<{secrets.token_hex()}>", "</>")
-            messages = [ModelRequest.user_text_prompt(prompt, instructions=instructions)]
+            messages = [ModelRequest.user_text_prompt(request.prompt, instructions=request.instructions)]
+            limit = {"max_tokens": request.most_tokens} if request.most_tokens else {}
             options: dict[str, Any] = {
                 # The client's own timeout would pass for an outage, and a slow model be paid for again and again.
-                "model_settings": {"max_retries": 0, "timeout": seconds + 1},
-                "model_request_parameters": in_json if as_json else None,
+                "model_settings": {"max_retries": 0, "timeout": request.seconds + 1, **limit},
+                "model_request_parameters": in_json if request.as_json else None,
                 "instrument": False,
             }
             # For these the library would stream in any case, and lose the count of a stream that breaks.
@@ -156,11 +185,11 @@ class Gateway:
                     pass
             return stream.get()
 
-    def _usage(self, response: "ModelResponse", prompt_sha256: str, sent_bytes: int) -> Usage:
+    def _usage(self, response: "ModelResponse", request: _Request) -> Usage:
         from pydantic_ai.usage import RequestUsage
 
         used = response.usage
-        sizes = (sent_bytes, len(f"{response.thinking or ''}{response.text or ''}".encode(errors="replace")))
+        sizes = (request.size, len(f"{response.thinking or ''}{response.text or ''}".encode(errors="replace")))
         sent, received = (size // BYTES_PER_TOKEN + 1 for size in sizes)
         if not used.total_tokens:
             used = RequestUsage(input_tokens=sent, output_tokens=received)
@@ -168,6 +197,7 @@ class Gateway:
             # A stream counts its output only at its end.
             used = used + RequestUsage(output_tokens=max(received - used.output_tokens, 0))
         usd = self._price(used) if used.cost is None else float(used.cost)
+        prompt_sha256 = digest([request.instructions, request.prompt])
         return Usage(
             provider=self._provider, model=self._name, prompt_sha256=prompt_sha256, tokens=used.total_tokens, usd=usd
         )
@@ -181,6 +211,19 @@ class Gateway:
             return None
 
 
+def _require_plain_key(provider: str) -> None:
+    """Refuse a key that no header can hold. The client would report that as a failure to connect."""
+    for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY") if "google" in provider else (f"{provider.upper()}_API_KEY",):
+        if not ((key := os.environ.get(name, "")).isascii() and key.isprintable()):
+            raise Refused(f"{name} holds a line break or a character that is not ASCII; copy the key again")
+
+
+def _total(usages: list[Usage]) -> Usage:
+    """Add the later calls' tokens and cost to the first one's."""
+    usd = None if usages[0].usd is None else sum(each.usd or 0 for each in usages)
+    return usages[0].model_copy(update={"tokens": sum(each.tokens or 0 for each in usages), "usd": usd})
+
+
 def _require_whole(response: "ModelResponse", usage: Usage) -> None:
     """Raise unless the model came to its own end. An ending that isn't known to be that is taken for an early one."""
     said = str((response.provider_details or {}).get("finish_reason") or "").lower()
@@ -192,14 +235,6 @@ def _require_whole(response: "ModelResponse", usage: Usage) -> None:
         raise ProviderDown(Outage(reason=f"the model's reply broke off before its end{why}"), usage)
     if reason and reason not in FINISHED:
         raise ModelCallFailed(f"the model's reply was cut short ({storable(reason[:100])})", usage)
-
-
-def _masked(error: Exception) -> str:
-    """Return an error's text with keys masked, as a provider may repeat the key that it turns down."""
-    text = str(error)
-    for name, value in provider_settings(os.environ).items():
-        text = text.replace(value, "***") if value and name.endswith("_KEY") else text
-    return storable(text[:1000])
 
 
 def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> bool:

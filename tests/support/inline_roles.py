@@ -15,7 +15,8 @@ from mission.domain.fleet import Contract, Member, Offer, Policy
 from mission.domain.jobs import Consultation
 from mission.domain.records import Blocker, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
-from mission.llm.gateway import ProviderDown, Reply
+from mission.llm.gateway import Reply
+from mission.llm.provider_errors import ProviderDown
 from mission.rules import job_builder, reuse
 from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle

@@ -16,7 +16,7 @@ from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank
 from mission.errors import Unavailable
-from mission.llm.gateway import ModelCallFailed, ProviderDown
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
 from workers import reuse
 from workers.adapters.task_context import AttemptContext

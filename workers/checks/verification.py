@@ -17,7 +17,7 @@ from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.paths import escapes
 from mission.domain.records import Evidence, Report
 from mission.domain.values import format_duration
-from mission.llm.gateway import ModelCallFailed, ProviderDown
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.plugins import Subject
 from mission.system.git import GitError
 from workers import plugin_host

@@ -88,6 +88,22 @@ def test_what_waiting_would_not_mend_fails_the_attempt(model_project, model, rep
     assert "a-test-key" not in json.dumps(list(model_project.client.events(status.id)))
 
 
+def test_a_server_error_that_only_one_item_gets_ends_that_task(model_project, model):
+    model.script(lambda prompt: api_error(500, "server_error") if "Say poison" in prompt else "ok")
+    mission = simple()
+    say = {"each": ["hello", "poison"], "model": "Say {{ item }}", "outputs": ["{{ item }}.txt"], "attempts": 1}
+    mission["tasks"]["say"] = say
+    status = model_project.run(mission)
+    assert status.outcome == "task_failed" and "and not this one" in first_failure(status, "say.poison")[2]
+    assert sum("Say poison" in prompt for prompt in model.prompts) == 3
+
+
+def test_a_review_works_on_a_server_with_no_json_mode(model_project, model):
+    model.script(Response(400, {"error": "'response_format.type' must be 'json_schema' or 'text'"}), NO_OBJECTION)
+    assert model_project.run(simple(checks=[{"contains": "ok"}, {"review": "Good?"}])).outcome == "verified"
+    assert ["response_format" in json.loads(request.body) for request in model.requests] == [True, False]
+
+
 @pytest.mark.parametrize(("budget", "raised"), [({"tokens": 200}, {"tokens": 999}), ({"usd": 0.0008}, {"usd": 1})])
 def test_a_budget_stops_the_mission_until_it_is_raised(model_project, model, budget, raised):
     model.script("words")

@@ -6,11 +6,13 @@ from itertools import pairwise
 
 import pytest
 
+from mission import Refused
 from mission.domain.records import Outage, Usage
-from mission.llm.gateway import Gateway, ModelCallFailed, ProviderDown
+from mission.llm.gateway import NO_MODEL, Gateway
+from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.llm.reply_text import THOUGHT_TAGS, without_fence, without_thought
 from tests.support.missions import simple
-from tests.support.services import Response, completion
+from tests.support.services import Response, api_error, completion
 
 CHAT, RESPONSES, ANTHROPIC, GOOGLE = "openai-chat:gpt-4o", "openai:gpt-4o", "anthropic:claude-x", "google:gemini-x"
 HALF = "It is ok to say that the"
@@ -105,6 +107,46 @@ def test_only_a_reply_that_came_to_its_own_end_is_an_answer(call):
             call(ANTHROPIC, reply)
         # The 100 that the provider counted, and one for every three bytes that it sent.
         assert down.value.usage[0].tokens == 109
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "why"),
+    [
+        (CHAT, api_error(429, "Request too large for gpt-4o on tokens per min"), "refused the request"),
+        (CHAT, Response(200, {"result": "ok"}), "not in the protocol"),
+        (RESPONSES, Response(200, {"result": "ok"}), "not in the protocol"),
+    ],
+)
+def test_an_error_that_no_wait_would_mend_is_no_outage(call, name, reply, why):
+    with pytest.raises(ModelCallFailed, match=why):
+        call(name, reply)
+
+
+@pytest.mark.parametrize("reply", [api_error(500, "down"), Response(200, {"error": {"message": "busy", "code": 502}})])
+def test_an_error_that_every_request_gets_is_an_outage(call, reply):
+    with pytest.raises(ProviderDown):
+        call(CHAT, reply)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_model_that_is_suggested_has_a_price_and_is_not_retired(call):
+    name = NO_MODEL.split("`")[1]
+    assert Gateway(name).model.priced and call(name, "ok").text == "ok"
+
+
+def test_a_passing_server_error_costs_only_its_probe(call, model):
+    model.script(api_error(500, "oops"), "OK", "ok")
+    reply = Gateway(CHAT).call("Do it.", "Say it.", 60, priced=False)
+    assert (reply.text, reply.usage.tokens, reply.usage.usd) == ("ok", 240, pytest.approx(0.0009))
+
+
+def test_a_key_is_trimmed_and_one_that_no_header_can_hold_is_refused(call, model, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "a-test-key\r")
+    monkeypatch.setenv("UNRELATED_API_KEY", "two\nlines")
+    assert call(CHAT, "ok").text == "ok" and model.requests[0].headers["authorization"] == "Bearer a-test-key"
+    monkeypatch.setenv("OPENAI_API_KEY", "“a-test-key”")
+    with pytest.raises(Refused, match="OPENAI_API_KEY holds"):
+        Gateway(CHAT)
 
 
 def test_a_reply_that_breaks_off_is_paid_for_and_costs_no_attempt(model_project, model):
