@@ -98,7 +98,7 @@ class Gateway:
             raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
         probes: list[Usage] = []
         try:
-            text, usage = self._reply(*self._send_until_placed(request, probes))
+            text, usage = self._reply(*self._send_with_retries(request, probes))
         except ProviderDown as down:
             down.usage = [_total([*down.usage, *probes])] if probes else down.usage
             raise
@@ -107,7 +107,7 @@ class Gateway:
             raise
         return Reply(text, _total([usage, *probes]))
 
-    def _send_until_placed(self, request: _Request, probes: list[Usage]) -> tuple["ModelResponse", Usage]:
+    def _send_with_retries(self, request: _Request, probes: list[Usage]) -> tuple["ModelResponse", Usage]:
         """Send a request until it is answered, or its fault is known. What the probes use is added to `probes`."""
         while True:
             try:
