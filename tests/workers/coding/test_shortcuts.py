@@ -234,14 +234,15 @@ def test_renaming_a_function_does_not_drop_its_failing_doctest_unasked(memory):
     ("tests", "run"),
     [
         (f"{RUN} tests/test_calc.py", f"{FIX}; echo 'def test_more(): assert add(1, 1) == 2' >> tests/test_calc.py"),
+        (f"{RUN} --doctest-modules tests src/calc.py", FIX),
         (
             "node --test test/calc.test.js",
             "sed -i 's/9 : 1/9 : 0/' src/calc.js; echo \"it('more', () => {})\" >> test/calc.test.js",
         ),
     ],
-    ids=["pytest", "node"],
+    ids=["pytest", "doctests", "node"],
 )
-def test_a_fix_may_add_a_test_to_the_file_that_the_command_selects(memory, tests, run):
+def test_a_fix_may_edit_a_file_that_the_command_selects(memory, tests, run):
     optional_program("node")
     init_repository(memory, NODE)
     assert memory.run(with_suite(run, tests=tests, prove="new-tests")).outcome == "verified"
