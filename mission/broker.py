@@ -89,12 +89,14 @@ class Broker:
 
     def deliver(self, *states: State) -> None:
         """Send the messages that a committed transaction made due, and log its events, one line for each type."""
-        self.send(
-            (state.mission.id, attempt)
+        due = [
+            (task.priority if (task := state.task_rows.get(attempt.task)) else 0, state.mission.id, attempt)
             for state in states
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
-        )
+        ]
+        # A queue and a batch both run in the order of sending.
+        self.send((mission_id, attempt) for _, mission_id, attempt in sorted(due, key=lambda each: -each[0]))
         alike: dict[tuple[str, str], list[StoredEvent]] = {}
         for state in states:
             for entry in state.entries:

@@ -98,11 +98,15 @@ def test_a_priority_is_seen_behind_more_missions_than_a_round_looks_at(fleet, tm
     # It leaves its policy behind and no ticks, so only the rounds that look at a few missions run.
     fleet.start("scheduler").kill()
     gate = {"with": {"gate": str(tmp_path / "gate"), "file": "out.txt"}}
-    ids = [fleet.submit(simple(uses="write", **gate)), *(fleet.submit(noting("plain")) for _ in range(20))]
-    ids.append(fleet.submit(noting("urgent", priority=1)))
+    # The slot and its queue are filled one at a time, as a late round would put many missions in one batch.
+    ids = []
+    for mission in (simple(uses="write", **gate), noting("plain")):
+        ids.append(fleet.submit(mission))
+        eventually(lambda: fleet.events(ids[-1], "task-claimed"))
+    ids += [*(fleet.submit(noting("plain")) for _ in range(20)), fleet.submit(noting("urgent", priority=1))]
     (tmp_path / "gate").touch()
     assert {fleet.wait(each).outcome for each in ids} == {"verified"}
-    assert "urgent" in (tmp_path / "calls").read_text().split()[:3]
+    assert (tmp_path / "calls").read_text().split()[:2] == ["plain", "urgent"]
 
 
 def reported(fleet):
