@@ -90,7 +90,7 @@ class Broker:
     def deliver(self, *states: State) -> None:
         """Send the messages that a committed transaction made due, and log its events, one line for each type."""
         due = [
-            (task.priority if (task := state.task_rows.get(attempt.task)) else 0, state.mission.id, attempt)
+            (task.priority if (task := state.task_rows.get(attempt.task or "")) else 0, state.mission.id, attempt)
             for state in states
             for attempt in state.attempt_rows.values()
             if attempt.sent_at == state.now and attempt.status in ("claimed", "reported")
