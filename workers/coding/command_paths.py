@@ -33,12 +33,7 @@ def named_paths(command: str) -> set[str]:
 
 def deciding_paths(command: str) -> set[str]:
     """List the files that decide a command's exit code."""
-    return program_paths(command) | selected_paths(command)
-
-
-def selected_paths(command: str) -> set[str]:
-    """List the files that a command gives a test runner."""
-    return {path for words, _ in _simple_commands(command) for path in _selected_paths(words)}
+    return program_paths(command).union(*(_selected_paths(words) for words, _ in _simple_commands(command)))
 
 
 def program_paths(command: str) -> set[str]:

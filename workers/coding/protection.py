@@ -53,8 +53,6 @@ class Protection:
         )
         # A test file that the command only selects is run as the base has it, like any other.
         selected = {path for path in command_paths.named_paths(commands) if is_test_path(request, path)}
-        # So are the doctests of a source file.
-        selected |= {path for path in command_paths.selected_paths(commands) if path.endswith(".py")}
         self._scripts = command_paths.named_paths(commands) - (selected - command_paths.program_paths(commands))
         self._mission_files = {*request.inputs, *request.fixtures, *repo.base.private}
         self._mission_folders = {folder for path in self._mission_files for folder in with_parents(path)}

@@ -234,15 +234,28 @@ def test_renaming_a_function_does_not_drop_its_failing_doctest_unasked(memory):
     ("tests", "run"),
     [
         (f"{RUN} tests/test_calc.py", f"{FIX}; echo 'def test_more(): assert add(1, 1) == 2' >> tests/test_calc.py"),
-        (f"{RUN} --doctest-modules tests src/calc.py", FIX),
         (
             "node --test test/calc.test.js",
             "sed -i 's/9 : 1/9 : 0/' src/calc.js; echo \"it('more', () => {})\" >> test/calc.test.js",
         ),
     ],
-    ids=["pytest", "doctests", "node"],
+    ids=["pytest", "node"],
 )
-def test_a_fix_may_edit_a_file_that_the_command_selects(memory, tests, run):
+def test_a_fix_may_add_a_test_to_the_file_that_the_command_selects(memory, tests, run):
     optional_program("node")
     init_repository(memory, NODE)
     assert memory.run(with_suite(run, tests=tests, prove="new-tests")).outcome == "verified"
+
+
+@pytest.mark.parametrize(
+    ("tests", "run"),
+    [
+        (f'env -i PATH="$PATH" {RUN} cases.py', "sed -i 's/== 5/== -1/' cases.py"),
+        ("python -m doctest cases.py", ": > cases.py"),
+    ],
+    ids=["pytest", "doctest"],
+)
+def test_a_selected_file_outside_the_usual_places_is_protected_as_its_runner_may_name_no_test(memory, tests, run):
+    cases = '"""\n>>> add(2, 3)\n5\n"""\nfrom src.calc import add\ndef test_add(): assert add(2, 3) == 5\n'
+    init_repository(memory, {"cases.py": cases})
+    assert "`cases.py` is protected" in failure(memory, with_suite(run, tests=tests, prove="no-regression"))
