@@ -12,6 +12,7 @@ from typing import Any
 
 from mission.config.agent_presets import PRESETS, Preset
 from mission.config.operator_file import Agent
+from mission.config.providers import PROVIDERS
 from mission.domain.records import Usage
 from mission.errors import Refused
 from workers.output_log import readable
@@ -48,9 +49,15 @@ class InstalledAgent:
         prompt = {"stdin": f"< {file}", "argument": f'"$(< {file})"', "file": file}[self.preset.prompt]
         return f"{shlex.join(argv)} {self.preset.prompt_flag} {prompt}"
 
+    @property
+    def _home(self) -> dict[str, str]:
+        given = {*self.table.env, *self.secrets}
+        own = (files for name, files in self.preset.provider_home.items() if given & {*PROVIDERS[name].keys})
+        return self.preset.home | {path: text for files in own for path, text in files.items()}
+
     def write_files(self, folder: Folder, briefing: str) -> None:
         """Write the prompt, and the preset's settings in the home folder."""
-        files = {"prompt": briefing} | {f"home/{path}": text for path, text in self.preset.home.items()}
+        files = {"prompt": briefing} | {f"home/{path}": text for path, text in self._home.items()}
         for path, text in files.items():
             # `setup` may have left a link there.
             make_room(folder.root, path)

@@ -1,5 +1,6 @@
 """The command-line agents that an operator can name, and how each is run with no one at its terminal."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,7 +18,21 @@ class Preset:
     prompt_flag: str = ""
     # Files for its empty home.
     home: dict[str, str] = field(default_factory=dict)
+    # The providers that it can reach through the gateway. Each has the variable from which it takes that provider's
+    # address, and what it expects after the provider's usual one.
+    providers: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # For a program that reads no such variable: more arguments and files, if it is given that provider.
+    provider_flags: dict[str, str] = field(default_factory=dict)
+    provider_home: dict[str, dict[str, str]] = field(default_factory=dict)
 
+
+GEMINI_SETTINGS = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+}
+# Without this, another address for its provider would make it look for another kind of login.
+GEMINI_KEY_LOGIN = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+OPENCODE_GOOGLE = {"provider": {"google": {"options": {"baseURL": "{env:GOOGLE_GEMINI_BASE_URL}"}}}}
 
 PRESETS = {
     "claude-code": Preset(
@@ -25,25 +40,32 @@ PRESETS = {
         "--print --output-format stream-json --verbose --dangerously-skip-permissions --no-session-persistence",
         # It won't skip its questions as root unless it is told that it is in a sandbox.
         {"IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"},
+        providers={"anthropic": ("ANTHROPIC_BASE_URL", "")},
     ),
     "codex": Preset(
         "codex",
         "exec --json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --ephemeral"
         " --config analytics.enabled=false --config check_for_update_on_startup=false",
+        providers={"openai": ("OPENAI_BASE_URL", "")},
+        provider_flags={"openai": "--config openai_base_url={url}"},
     ),
     "gemini-cli": Preset(
         "gemini",
         "--approval-mode yolo --skip-trust --output-format stream-json",
-        home={
-            ".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false},'
-            ' "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},'
-            ' "security": {"auth": {"selectedType": "gemini-api-key"}}}'
-        },
+        home={".gemini/settings.json": json.dumps(GEMINI_SETTINGS)},
+        providers={"google": ("GOOGLE_GEMINI_BASE_URL", "")},
+        provider_home={"google": {".gemini/settings.json": json.dumps(GEMINI_SETTINGS | GEMINI_KEY_LOGIN)}},
     ),
     "opencode": Preset(
         "opencode",
         "run --format json --auto",
         {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1"},
+        providers={
+            "anthropic": ("ANTHROPIC_BASE_URL", "/v1"),
+            "openai": ("OPENAI_BASE_URL", ""),
+            "google": ("GOOGLE_GEMINI_BASE_URL", "/v1beta"),
+        },
+        provider_home={"google": {".config/opencode/opencode.json": json.dumps(OPENCODE_GOOGLE)}},
     ),
     "aider": Preset(
         "aider",
@@ -52,5 +74,10 @@ PRESETS = {
         {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
         prompt="file",
         prompt_flag="--message-file",
+        providers={
+            "anthropic": ("ANTHROPIC_API_BASE", ""),
+            "openai": ("OPENAI_API_BASE", ""),
+            "google": ("GEMINI_API_BASE", "/v1beta"),
+        },
     ),
 }

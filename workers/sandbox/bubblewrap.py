@@ -19,6 +19,7 @@ import psutil
 from mission.config.operator_file import Limits
 from mission.domain.paths import with_parents
 from workers.interrupt import Stopped, TimedOut
+from workers.sandbox import proxy_listener
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import PREFIX, Command, NoSandbox, OverLimit, Sink
 from workers.scratch import Folder, Scratch
@@ -62,7 +63,7 @@ class Bubblewrap:
     def run(self, command: Command) -> int:
         if self.program is None:
             raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
-        command = replace(command, network=False, private=()) if self.foreign else command
+        command = replace(command, network=False, proxy=None, private=()) if self.foreign else command
         _require_mount_points(command.folder)
         self.view = self.view.current()
         status_reader, status_writer = os.pipe()
@@ -72,23 +73,26 @@ class Bubblewrap:
             options += ["--bind" if command.builds_prefix else "--ro-bind", str(command.prefix), PREFIX]
             search_path = search_path if command.builds_prefix else f"{PREFIX}/bin:{search_path}"
         own = {"PATH": search_path, "HOME": HOME, "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
-        # In bubblewrap's own environment, a variable such as LD_PRELOAD would take effect on the host.
-        for name in sorted(command.variables.keys() - command.environment.keys() - own.keys()):
-            options += ["--setenv", name, command.variables[name]]
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
                 key = str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.view.etc)))
                 etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, command.stop, most=4))
                 options += self._mount_options(command.folder, command.private, etc)
+                listening = proxy_listener.prepare(command, held)
+                environment = {**command.environment, **listening.variables, **own}
+                # In bubblewrap's own environment, a variable such as LD_PRELOAD would take effect on the host.
+                for name in sorted(command.variables.keys() - environment.keys()):
+                    options += ["--setenv", name, command.variables[name]]
+                first = [*listening.launcher, "/bin/sh", "-c", FIRST_PROCESS, command.script]
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
-                    [self.program, *options, "--chdir", f"{ROOT}/work", "/bin/sh", "-c", FIRST_PROCESS, command.script],
-                    env={**({} if command.network else OFFLINE), **command.environment, **own},
+                    [self.program, *options, "--chdir", f"{ROOT}/work", *first],
+                    env={**({} if command.network or command.proxy else OFFLINE), **environment},
                     stdin=command.stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if command.stderr else subprocess.STDOUT,
-                    pass_fds=[status_writer],
+                    pass_fds=[status_writer, *listening.descriptors],
                     start_new_session=True,
                 )
             except OSError as error:
@@ -98,6 +102,7 @@ class Bubblewrap:
             status = bytearray()
             with process:
                 try:
+                    listening.serve()
                     sinks = {status_pipe: status.extend, process.stdout: command.stdout, process.stderr: command.stderr}
                     open_sinks = {pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}
                     self._read_until_exit(open_sinks, status, command)

@@ -1,6 +1,8 @@
 """What the rest of `workers` may ask of a sandbox, whichever kind it is."""
 
+import socket
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Protocol
@@ -23,6 +25,16 @@ class OverLimit(Exception):
     """The command took more memory or processes than it may, and has been killed."""
 
 
+class Proxy(Protocol):
+    """A server of the runtime's own, which a command can reach even if it has no network."""
+
+    def variables(self, port: int) -> Mapping[str, str]:
+        """Return the variables that point a command at the listener's port on 127.0.0.1. They replace any others."""
+
+    def serving(self, listener: socket.socket) -> AbstractContextManager[None]:
+        """Accept connections until the block ends. The caller then closes the listener."""
+
+
 @dataclass(frozen=True)
 class Command:
     """A bash script, to be run in `folder.work`."""
@@ -41,6 +53,7 @@ class Command:
     # From the mission file. They must not reach any process outside the sandbox, and never replace `environment`.
     variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
+    proxy: Proxy | None = None
     # The folder that shows at PREFIX. It is read-only and first on the PATH, unless the command builds it.
     prefix: Path | None = None
     builds_prefix: bool = False
