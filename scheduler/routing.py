@@ -15,26 +15,27 @@ Scores = Mapping[tuple[str, str], float]
 
 def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] | Blocker:
     """List the pools that can meet a demand, each with the authority that it has there, or else say what is missing."""
-    offering = [pool for pool in capacity.pools if demand.adapter in pool.adapters]
+    offers = {pool.queue: offer for pool in capacity.pools if (offer := pool.offer(demand.adapter, demand.agent))}
+    offering = [pool for pool in capacity.pools if pool.queue in offers]
     if rank(demand.authority) > rank(rules.authority):
         return _over_limit(demand.authority, "policy", rules.authority)
     if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
         return Blocker(missing="capability", name=f"repository {demand.repository}", detail=demand.repository)
     if not offering and (capacity.pools or not demand.requires):
-        return Blocker(missing="adapter", name=demand.adapter)
+        return Blocker(missing="adapter", name=f"agent {demand.agent}" if demand.agent else demand.adapter)
     if demand.reviewed and not capacity.has_model:
         return Blocker(missing="adapter", name="model", detail="no verifier that is present has one for its `review`")
 
     def lacks(pool: Contract) -> list[str]:
-        return sorted({*demand.requires, *pool.adapters[demand.adapter].capabilities} - {*pool.capabilities})
+        return sorted({*demand.requires, *offers[pool.queue].capabilities} - {*pool.capabilities})
 
     capable = [pool for pool in offering if not lacks(pool)]
     if not capable:
         nearest = min(offering, key=lambda pool: (len(lacks(pool)), pool.queue), default=None)
-        needed = {*demand.requires, *(nearest.adapters[demand.adapter].capabilities if nearest else ())}
+        needed = {*demand.requires, *(offers[nearest.queue].capabilities if nearest else ())}
         first = lacks(nearest)[0] if nearest else demand.requires[0]
         return Blocker(missing="capability", name=first, detail=" ".join(sorted(needed)))
-    found = [(pool, highest(demand.authority, pool.adapters[demand.adapter].authority)) for pool in capable]
+    found = [(pool, highest(demand.authority, offers[pool.queue].authority)) for pool in capable]
     least = min((level for _, level in found), key=rank)
     if rank(least) > rank(demand.ceiling):
         return _over_limit(least, "mission", demand.ceiling)

@@ -13,7 +13,7 @@ from pathlib import Path
 from celery import signals
 
 from mission import broker
-from mission.config.operator_file import Pool
+from mission.config.operator_file import Config, Pool
 from mission.domain.events import TaskReported
 from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
 from mission.domain.mission_file import Check, Task
@@ -34,6 +34,7 @@ from tasks.context_builder import build_context, find_sandbox_fault, load_agent
 from tasks.execute import Worker
 from tasks.json_logging import JsonLines
 from tasks.runtime import Heartbeat, Runtime
+from workers.agents import InstalledAgent
 from workers.context import WorkerContext
 from workers.plugin_host import start_orphan_killer
 from workers.scratch import remove
@@ -62,9 +63,12 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
     else:
         available.add("sandbox")
-        if agent := flags.agent or table.agent:
-            context = replace(context, agent=load_agent(context, config, agent))
+        agents = {each: load_agent(context, config, each) for each in flags.agent_names or table.agent_names}
+        if first := next(iter(agents.values()), None):
             available.add("agent")
+        if runtime.local and name == "default" and not (flags.agent_names or table.agents):
+            agents |= _runnable_agents(context, config, [each for each in config.agents if each not in agents])
+        context = replace(context, agent=first, agents=agents)
     offers = dict(context.plugins.offers) | dict.fromkeys(
         [SYMPTOM_ADAPTER, ENVIRONMENT_ADAPTER], Offer(authority="observe")
     )
@@ -81,11 +85,23 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
         approval_from=config.policy.approval_from,
         auto_apply=config.policy.auto_apply,
         repositories=tuple(sorted(repositories or (["/"] if runtime.local else []))),
+        agents=dict.fromkeys(context.agents, Offer(authority=BUILT_IN_KINDS["agent"].authority)),
     )
     slots = flags.concurrency or table.concurrency or WORKER_SLOTS
     limit = min(filter(None, [table.limit, flags.limit]), default=None)
     member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
     _consume(runtime, context, member, [contract.queue], {broker.EXECUTE: Worker(runtime, context, contract).execute})
+
+
+def _runnable_agents(context: WorkerContext, config: Config, names: list[str]) -> dict[str, InstalledAgent]:
+    """Load agents that the pool doesn't list. One may be meant for another host, and so a fault stops nothing."""
+    loaded = {}
+    for name in names:
+        try:
+            loaded[name] = load_agent(context, config, name)
+        except Refused as error:
+            log.warning("no task can name the agent `%s` here: %s", name, error)
+    return loaded
 
 
 def run_verifier(runtime: Runtime, flags: Pool) -> None:

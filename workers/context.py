@@ -42,7 +42,9 @@ class WorkerContext:
     local: bool = False
     setup_network: bool | None = None
     allowed_hosts: tuple[str, ...] = ()
+    # The one that does the task in hand, and all that a task may name.
     agent: InstalledAgent | None = None
+    agents: Mapping[str, InstalledAgent] = field(default_factory=dict)
     gateway: Gateway | None = None
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
@@ -58,7 +60,8 @@ class WorkerContext:
 
     @property
     def known_secrets(self) -> dict[str, str]:
-        return {**self.secrets, **(self.agent.secrets if self.agent else {})}
+        agents = filter(None, [*self.agents.values(), self.agent])
+        return {**self.secrets, **{name: value for agent in agents for name, value in agent.secrets.items()}}
 
     @property
     def masked(self) -> list[str]:

@@ -99,6 +99,7 @@ class Agent(Frozen):
 
 class Pool(Frozen):
     agent: str | None = None
+    agents: Many[str] = []
     repositories: Many[HostPath] = []
     capabilities: Many[Annotated[Capability, AfterValidator(_valid_name)]] = []
     authority: Authority | None = None
@@ -107,6 +108,11 @@ class Pool(Frozen):
     plugins: Many[HostPath] = []
     mounts: Many[HostPath] = []
     secrets: Many[str] = []
+
+    @property
+    def agent_names(self) -> list[str]:
+        """Its agents. The first does the tasks that name none."""
+        return list(dict.fromkeys(filter(None, [self.agent, *self.agents])))
 
     @classmethod
     def from_flags(cls, name: str, flags: dict[str, object]) -> "Pool":
@@ -152,8 +158,8 @@ class Config(Frozen):
                 remedy = suggestion(secret, self.secrets, "declare it under [secrets]")
                 raise ValueError(f"{owner} is given `{secret}`, which is not a secret; {remedy}")
         for pool in self.pools.values():
-            if pool.agent:
-                self.agent(pool.agent)
+            for name in pool.agent_names:
+                self.agent(name)
         return self
 
     def agent(self, name: str) -> Agent:

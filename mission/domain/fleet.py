@@ -70,6 +70,11 @@ class Contract(Policy):
     capabilities: tuple[str, ...] = ()
     # Folders that hold the repositories to which it may apply a change.
     repositories: tuple[str, ...] = ()
+    # The agents that a task may name. One that names none needs `agent` among the adapters.
+    agents: dict[str, Offer] = {}
+
+    def offer(self, adapter: str, agent: str | None) -> Offer | None:
+        return self.adapters.get(adapter) if agent is None else self.agents.get(agent)
 
     def reaches(self, repository: str) -> bool:
         return any(within(repository, folder) for folder in self.repositories)

@@ -45,6 +45,8 @@ class Demand(Frozen):
     repository: str | None = None
     # Whether its verdict needs a verifier that has a model.
     reviewed: bool = False
+    # The agent that it names.
+    agent: str | None = None
 
 
 class Blocker(Frozen):

@@ -67,9 +67,11 @@ def capability_faults(members: list[Member], tasks: Mapping[str, Task]) -> Itera
     """Find the tasks that no present worker can do. A person may plan for a worker to come, but a model may not."""
     present = pools(members)
     for name, task in tasks.items() if present else ():
-        able = (pool for pool in present if task.adapter in pool.adapters)
+        agent = task.kind.named_agent
+        able = (pool for pool in present if pool.offer(task.adapter, agent))
         if not any({*task.requires} <= {*pool.capabilities} for pool in able):
-            wanted = f"`{task.adapter}`" + (f" with {', '.join(task.requires)}" if task.requires else "")
+            needs = [*task.requires, *([f"the agent `{agent}`"] if agent else [])]
+            wanted = f"`{task.adapter}`" + (f" with {', '.join(needs)}" if needs else "")
             yield Fault(("tasks", name), f"no worker can do {wanted}", "use only what the workers can do")
 
 

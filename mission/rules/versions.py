@@ -75,6 +75,7 @@ V2 = replace(
         check_files.changed_check_files,
         group_rules.widened_groups,
         environment_rules.changed_files,
+        weakening.chosen_agents_and_models,
     ),
     compilers=(
         *V1.compilers,

@@ -307,6 +307,10 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"mission worker --pool apply --repository {shlex.quote(blocker.detail)}  # on the host that has it"
     if blocker.missing == "capability":
         return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
+    if blocker.missing == "adapter" and blocker.name.startswith("agent "):
+        name = blocker.name.removeprefix("agent ")
+        tables = f'an [agents.{name}] table, and "{name}" in `agents` under [pools.default]'
+        return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
     if blocker.missing == "adapter":
         kind = BUILT_IN_KINDS.get(blocker.name)
         requires = (

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mission.artifacts import CorruptArtifact
@@ -39,9 +40,9 @@ NO_MODULE = re.compile(rb"^ModuleNotFoundError: No module named .*\n\Z", re.MULT
 
 def refusal(job: Job, pool: Contract) -> str | None:
     """Say why this pool may not run a job. The worker checks this itself, and doesn't trust the scheduler."""
-    offer, request = pool.adapters.get(job.task.adapter), job.mission.request
-    if offer is None:
-        return f"it has no adapter `{job.task.adapter}`"
+    agent, request = job.task.kind.named_agent, job.mission.request
+    if (offer := pool.offer(job.task.adapter, agent)) is None:
+        return f"it has no agent `{agent}`" if agent else f"it has no adapter `{job.task.adapter}`"
     if lacking := {*job.task.requires, *offer.capabilities} - {*pool.capabilities}:
         return f"it lacks the capability `{min(lacking)}`"
     if job.task.adapter == APPLY_ADAPTER and not (request.base and pool.reaches(request.base.location)):
@@ -67,6 +68,8 @@ def run_attempt(
 
     With `earlier`, the report has its reuse key, and may be that of an earlier attempt with the same one.
     """
+    if agent := job.task.kind.named_agent:
+        worker = replace(worker, agent=worker.agents[agent])
     began, key = time.monotonic(), reuse.key(job, worker) if earlier else None
     if earlier and key and job.reuse and job.reuse.may_take and (taken := earlier(job, key)):
         yield taken.model_copy(update={"seconds": round(time.monotonic() - began, 3)})

@@ -88,6 +88,7 @@ def workers(as_json: Json = False) -> None:
             "authority": member.contract and member.contract.authority,
             "capabilities": list(member.contract.capabilities) if member.contract else [],
             "adapters": sorted(member.contract.adapters) if member.contract else [],
+            "agents": sorted(member.contract.agents) if member.contract else [],
         }
         for member in members
     ]
@@ -99,7 +100,8 @@ def workers(as_json: Json = False) -> None:
     for member in sorted(members, key=lambda each: (each.contract is None, each.contract and each.contract.pool)):
         pool = member.contract
         slots = f"{running.get(member.id, 0)}/{member.slots}" if pool else member.slots or "-"
-        offer = pool and [pool.authority, ",".join(pool.capabilities) or "-", ",".join(sorted(pool.adapters))]
+        adapters = [*sorted(pool.adapters), *(f"agent({name})" for name in sorted(pool.agents))] if pool else []
+        offer = pool and [pool.authority, ",".join(pool.capabilities) or "-", ",".join(adapters)]
         heartbeat = local_time(member.seen_at)
         rows.append([pool.pool if pool else "-", member.id, member.standing, slots, heartbeat, *(offer or ["-"] * 3)])
     table([["POOL", "PROCESS", "STATE", "SLOTS", "HEARTBEAT", "AUTHORITY", "CAPABILITIES", "ADAPTERS"], *rows])
@@ -147,14 +149,16 @@ def worker(
     concurrency: Concurrency = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most at once in the whole pool.")] = None,
     plugin: Plugin = None,
-    agent: Annotated[str | None, typer.Option(metavar="NAME", help="One of the operator's [agents].")] = None,
+    agent: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One of the operator's [agents]. The first is the default.")
+    ] = None,
     repository: Annotated[
         list[Path] | None, typer.Option(metavar="DIR", help="It may apply changes to repositories in here.")
     ] = None,
 ) -> None:
     """Run a worker in the foreground. On SIGTERM it finishes its tasks and exits."""
     flags = {"capabilities": capability or [], "authority": authority, "concurrency": concurrency, "limit": limit}
-    host_flags = {"plugins": plugin or [], "agent": agent, "repositories": repository or []}
+    host_flags = {"plugins": plugin or [], "agents": agent or [], "repositories": repository or []}
     _exec_role("worker", pool=pool, flags=flags | host_flags)
 
 

@@ -25,7 +25,7 @@ class TaskContext(JobContext, Protocol):
         """Run a command in the sandbox, and return its exit code."""
 
     def run_agent(self) -> int:
-        """Run the pool's agent in the sandbox on the job's briefing, and return its exit code."""
+        """Run the task's agent in the sandbox on the job's briefing, and return its exit code."""
 
     def call_plugin(self, name: str) -> None:
         """Call one of the operator's `@adapter` functions."""
@@ -72,6 +72,11 @@ class TaskKind(Kind[V]):
         task = self.task
         own = "communicate" if task.network and "network" in self.options else self.authority
         return highest(own, "propose" if task.edits else "observe", task.authority or "observe")
+
+    @property
+    def named_agent(self) -> str | None:
+        """Which of a pool's agents has to do it, if it says."""
+        return None
 
     @property
     def has_one_output(self) -> bool:

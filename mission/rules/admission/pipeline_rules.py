@@ -98,6 +98,9 @@ def task_inputs(request: Request, plan: Plan) -> Iterator[Fault]:
 def no_later_keys(draft: Draft) -> Iterator[Fault]:
     """Under the first version of the rules, a plan uses none of the keys that it has no rule for."""
     for name, task in draft.tasks.items() if draft.rules_version == 1 else ():
+        if task.params and task.kind.prompted:
+            problem = "this mission was created by a release in which `with` was only for plugins"
+            yield Fault(("tasks", name, "with"), problem, "submit the file as a new mission")
         for key in (*VIEW_KEYS, "each", "tolerate", "keep", "reuse"):
             if getattr(task, key) not in (None, {}):
                 problem = f"this mission was created by a release that had no `{key}`"

@@ -20,7 +20,7 @@ LONGEST_DEMAND = 2000
 # The keys that only some kinds of task take, each with its problem and remedy on any other.
 OPTIONS = {
     "accept": ("`accept` is for `fetch`", "take it out"),
-    "with": ("`with` is for plugins", "take it out, or change `run` to `uses`"),
+    "with": ("`with` is for plugins, agents and models", "take it out, or change `run` to `uses`"),
     "network": ("`network` is for `run`: others have what their pool gives", "take it out"),
 }
 
@@ -107,8 +107,13 @@ def demands(place: Place, task: Task) -> Iterator[Fault]:
     for index, capability in enumerate(task.requires):
         if not NAME.fullmatch(ITEM.sub("0", capability) if task.each else capability):
             yield Fault((*place, "requires", index), f"`{capability}` can't be a capability", NAME_REMEDY)
-    if (plugin or task.requires) and len(canonical([plugin, task.requires])) > LONGEST_DEMAND:
-        problem = f"`uses` and `requires` come to over {LONGEST_DEMAND} characters"
+    agent = task.kind.named_agent
+    is_named = agent and NAME.fullmatch(ITEM.sub("0", agent) if task.each else agent)
+    if task.kind.requires == "agent" and "agent" in task.params and not is_named:
+        problem = f"{canonical(task.params['agent'])[:200]} can't be an agent's name"
+        yield Fault((*place, "with", "agent"), problem, "write one name from the operator's [agents], as text")
+    if (plugin or agent or task.requires) and len(canonical([plugin or agent, task.requires])) > LONGEST_DEMAND:
+        problem = f"`{'with' if agent else 'uses'}` and `requires` come to over {LONGEST_DEMAND} characters"
         yield Fault(place, problem, "use fewer or shorter names")
 
 

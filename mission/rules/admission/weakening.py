@@ -6,7 +6,9 @@ The reasons go back to the plan's author too, so they say nothing of what a hidd
 from collections.abc import Iterator
 
 from mission.domain.mission_file import Task
+from mission.domain.templates import ITEM
 from mission.domain.values import canonical, has_side_effects
+from mission.rules import group_graph
 from mission.rules.rule_set import Plan
 
 
@@ -29,6 +31,29 @@ def bypassed_approvals(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str
         same = name in old and canonical([planned.task, planned.files]) == canonical([old[name].task, old[name].files])
         if not (planned.task.approval or same):
             yield f"`{name}` is new or changed, and could get round the approval of `{gates[0]}`"
+
+
+def chosen_agents_and_models(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
+    """Only a person chooses which agent or model does a task, and so whose key pays and which provider sees it."""
+    before, after = _choices(old), _choices(new)
+    for name, planned in new.items():
+        if (kind := planned.task.kind).prompted and before.get(name) != after.get(name):
+            chosen = canonical(planned.task.params[kind.key]) if name in after else "the default"
+            yield f"`{name}` chooses its {kind.key}: {chosen}"
+
+
+def _choices(plan: Plan) -> dict[str, str]:
+    """Describe each `with.agent` and `with.model`, with all that decides a placeholder in it."""
+    tasks, choices = {name: planned.task for name, planned in plan.items()}, {}
+    for name, task in tasks.items():
+        if task.kind.prompted and (key := task.kind.key) in task.params:
+            choice: list[object] = [key, task.params[key]]
+            if task.each and ITEM.search(str(task.params[key])):
+                source = group_graph.origin(tasks, name)
+                is_read = source.each and (source.each.file or source.each.files)
+                choice += [source.each, *(each.files for each in plan.values() if is_read and each.task is source)]
+            choices[name] = canonical(choice)
+    return choices
 
 
 def _losses(old: Task, new: Task | None, in_doubt: bool) -> Iterator[str]:

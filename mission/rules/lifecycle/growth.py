@@ -59,6 +59,7 @@ def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> Non
             ceiling=specification.ceiling,
             repository=step.location,
             reviewed=required_checks.needs_model(specification, step),
+            agent=step.task.kind.named_agent,
         )
         before = state.task_rows.get(step.id)
         task = state.task_rows[step.id] = TaskRow(
