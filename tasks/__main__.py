@@ -59,8 +59,10 @@ def start(role: str, options: dict[str, Any]) -> None:
 
         return run_scheduler(runtime)
 
-    from tasks.consumers import run_verifier, run_worker
+    from tasks.consumers import run_agent_worker, run_verifier, run_worker
 
+    if "only_agent" in options:
+        return run_agent_worker(runtime, options["pool"], options["only_agent"])
     return run_worker(runtime, options["pool"], flags) if role == "worker" else run_verifier(runtime, flags)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from celery import signals
 
 from mission import broker
+from mission.config import installed_agents
 from mission.config.operator_file import Config, Pool
 from mission.domain.events import TaskReported
 from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
@@ -77,6 +78,25 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
     repositories = [str(folder.resolve()) for folder in (*table.repositories, *flags.repositories)]
     if shutil.which("git"):
         offers |= {COMBINE_ADAPTER: Offer(authority="propose"), APPLY_ADAPTER: Offer(authority="create")}
+    _serve(runtime, context, name, flags, offers, repositories or (["/"] if runtime.local else []))
+
+
+def run_agent_worker(runtime: Runtime, pool: str, name: str) -> None:
+    """Serve only the tasks that name one agent, which may be an installed preset with no table."""
+    config = runtime.config
+    table, declared = config.pools.get(pool, Pool()), installed_agents.declaring(config, os.environ, name)
+    # The operator has given the pool's secrets to no agent that was only found.
+    context = _context(runtime, [], table.mounts, config.read(table.secrets) if name in config.agents else {})
+    if fault := find_sandbox_fault(context):
+        raise Refused(f"the agent `{name}` can't be run, as the sandbox can't start ({fault}); see `mission doctor`")
+    _serve(runtime, replace(context, agents={name: load_agent(context, declared, name)}), pool, Pool(), {}, [])
+
+
+def _serve(
+    runtime: Runtime, context: WorkerContext, name: str, flags: Pool, offers: dict[str, Offer], repositories: list[str]
+) -> None:
+    config = runtime.config
+    table = config.pools.get(name, Pool())
     contract = Contract(
         pool=name,
         adapters=offers,
@@ -84,7 +104,7 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
         authority=min(filter(None, [config.policy.authority, table.authority, flags.authority]), key=rank),
         approval_from=config.policy.approval_from,
         auto_apply=config.policy.auto_apply,
-        repositories=tuple(sorted(repositories or (["/"] if runtime.local else []))),
+        repositories=tuple(sorted(repositories)),
         agents=dict.fromkeys(context.agents, Offer(authority=BUILT_IN_KINDS["agent"].authority)),
     )
     slots = flags.concurrency or table.concurrency or WORKER_SLOTS

@@ -37,7 +37,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
     if with_tasks:
         _print_tasks(status, to)
     for name, group in list(status.groups.items())[:MOST_LISTED] if not with_tasks else ():
-        line(f"group {name}: {group.summary}")
+        passed = (each for each, task in status.tasks.items() if task.group == name and task.status == "done")
+        line(f"group {name}: {group.summary}", f"; kept {next(passed)}" if group.keeps_first and group.done else "")
     if status.planned_by not in (None, "person"):
         line(f"planned by {AUTHORS[status.planned_by or 'person']}")
     sources = Counter(task.reused_from for task in status.tasks.values() if task.reused_from)
@@ -178,6 +179,12 @@ def _next_steps(status: Status) -> list[list[str]]:
     flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""
     flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag
     failed = [name for name in failed if status.tasks[name].stopped_by != "environment"]
+    if status.repository and status.repository.requested_change:
+        return [
+            *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
+            ["try again as it is:", f"mission retry {status.id}{flag}"],
+            ["if the commands are wrong:", "mission fix REQUEST --test CMD --setup CMD"],
+        ]
     return [
         *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
         *([["look around in it:", f"mission shell {status.id} {failed[0]}"]] if failed else []),

@@ -32,4 +32,11 @@ def branch(request: Request, mission_id: str) -> str:
     """Name the branch that a change is applied to."""
     base, repository = request.base, request.specification.repository
     merges = base and repository and repository.apply == "merge" and base.branch
-    return merges.removeprefix("refs/heads/") if merges else f"mission/{mission_id}"
+    if merges:
+        return merges.removeprefix("refs/heads/")
+    return f"mission/{request.names.branch}-{mission_id[:8]}" if request.names else f"mission/{mission_id}"
+
+
+def commit_message(request: Request, mission_id: str) -> str:
+    text = request.names.message if request.names else request.specification.objective.strip()
+    return f"{text}\n\nMission: {mission_id}\n"

@@ -63,6 +63,14 @@ class Scheduled(Frozen):
         return {"MISSION_SCHEDULED_AT": self.at}
 
 
+class ChangeNames(Frozen):
+    """What a change is called in git. They are stored, so that every host and release makes the same commit."""
+
+    # The words in its branch's name, and its commit's message without the trailer.
+    branch: str
+    message: str
+
+
 class Request(Frozen):
     """A specification with the bytes that it names."""
 
@@ -80,6 +88,9 @@ class Request(Frozen):
     schedule: Scheduled | None = None
     # Whether `mission check` made it, of a change that already exists.
     existing_change: bool = False
+    # From `mission fix`: names that follow the request, and the agents that the local stack starts for it.
+    names: ChangeNames | None = None
+    agents: list[str] = []
 
     def scheduled(self, name: str, at: str) -> "Request":
         return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})

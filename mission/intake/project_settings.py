@@ -12,8 +12,8 @@ from mission.errors import Fault, Invalid, Refused
 from mission.intake import document, ecosystems
 from mission.system.git import Git
 
-DEFAULTS = {"prove": "new-tests", "exceptions": "ask"}
-FLAGS = {"tests": "--test", "setup": "--setup", "prove": "--prove"}
+DEFAULTS = {"prove": "new-tests", "exceptions": "ask", "apply": "branch"}
+FLAGS = {"tests": "--test", "setup": "--setup", "prove": "--prove", "apply": "--apply"}
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,10 @@ class ProjectSettings:
 
 
 def choose(git: Git, commit: str, flags: Mapping[str, str | None]) -> ProjectSettings:
-    """Take each key from a flag, else from the settings file, else from what the project's files show."""
+    """Take each key from a flag, else from the settings file, else from what the project's files show.
+
+    `apply` is chosen only for a command that has such a flag.
+    """
     paths = frozenset(git.fields("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit))
 
     def read(path: str) -> bytes:
@@ -53,12 +56,10 @@ def choose(git: Git, commit: str, flags: Mapping[str, str | None]) -> ProjectSet
     if SETTINGS_FILE not in paths and (git.folder / SETTINGS_FILE).is_file():
         log.warning("%s is not read, as the base %s doesn't have it; commit it first", SETTINGS_FILE, commit[:12])
     values = {key.lower(): value for key, value in file.data.items()}
-    # This is for a command that makes a change.
-    values.pop("apply", None)
     origins = dict.fromkeys(values, SETTINGS_FILE)
     for key, given in flags.items():
         if given is not None:
-            values[key] = given if key == "prove" else _with_command(values.get(key), given)
+            values[key] = given if key in DEFAULTS else _with_command(values.get(key), given)
             origins[key] = FLAGS[key]
     files = ecosystems.ProjectFiles(paths, lambda path: read(path).decode("utf-8-sig", "replace"))
     found, chosen = ecosystems.detect(files), _command(values.get("tests"))
@@ -70,6 +71,8 @@ def choose(git: Git, commit: str, flags: Mapping[str, str | None]) -> ProjectSet
     for key in DEFAULTS:
         if values.get(key) is None:
             values[key], origins[key] = DEFAULTS[key], "default"
+    if "apply" not in flags:
+        del values["apply"]
     return ProjectSettings(values, origins, [] if chosen else [each.ecosystem for each in found[1:]], file)
 
 

@@ -9,11 +9,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mission.config import installed_agents
 from mission.config.operator_file import Config
 from mission.config.settings import Settings, provider_settings
 from mission.errors import Refused, Unavailable
@@ -118,6 +120,24 @@ def start(
         time.sleep(0.02)
     started.applied_fingerprint = fingerprint if apply_settings else None
     return started
+
+
+def start_agents(settings: Settings, names: Sequence[str]) -> str | None:
+    """Have the running stack offer these agents by name, and return its warning. No role is restarted for that."""
+    settings = with_last_used(settings, only_unset=True)
+    config, environment, shared = Config.load(settings.config), settings.environment, _fingerprint(settings, True)
+    launches = {}
+    for name in names:
+        own = installed_agents.declaring(config, environment, name)
+        table = own.agent(name)
+        keys = [own.secrets[key].read(key, environment) for key in table.secrets]
+        # An agent that updates itself leaves a link to its new version.
+        parts = [shared, table, keys, [os.path.realpath(word) for word in table.command[:1] if "/" in word]]
+        fingerprint = hashlib.sha256(repr(parts).encode()).hexdigest()
+        launches[name] = Launch(sys.executable, environment, fingerprint)._asdict()
+    if (stack := _request(home := Home(settings.home), {"do": "agents", "launches": launches})) is None:
+        raise Unavailable(f"the local stack does not answer; see {home.log('supervisor')}")
+    return stack.warning
 
 
 def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:

@@ -16,8 +16,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from mission.domain.fleet import Contract
 from mission.errors import MissionError, Refused, Unavailable
-from mission.ledger import membership, privileges, queries, schedules, schema_version
+from mission.ledger import membership, privileges, queries, schedules, scheduling, schema_version
 from mission.ledger.connection import Ledger
 from mission.local import programs
 from mission.local.control import Launch
@@ -170,6 +171,8 @@ class Stack:
         self._ledger = Ledger(home.database_url("postgres"))
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
+        # The fingerprint of each agent that has a worker of its own among the roles.
+        self._agents: dict[str, str] = {}
         self.migrated = False
         self.launch: Launch | None = None
         self.dashboard: str | None = None
@@ -205,6 +208,50 @@ class Stack:
             self.stop_roles()
             raise
         self.launch = launch
+
+    def start_agents(self, launches: Mapping[str, Launch]) -> list[str]:
+        """Start a worker for each agent that the pool lacks. Return those that are at work with other settings."""
+        pool, kept, started = self._contract("worker"), [], []
+        for name, launch in launches.items():
+            role = _agent_role(name)
+            if (pool and name in pool.agents) or self._agents.get(name) == launch.fingerprint:
+                continue
+            if self._is_at_work(role):
+                kept.append(name)
+                continue
+            self._stop_agent(name)
+            command = role_command("worker", launch.python, pool="default", local=True, only_agent=name)
+            environment = self._environment("worker", launch)
+            self._roles[role] = Child(f"the agent `{name}`", command, self._home.log(role[:50]), environment)
+            started.append(name)
+        try:
+            for name in started:
+                self._roles[_agent_role(name)].wait_until(partial(self._contract, _agent_role(name)))
+                self._agents[name] = launches[name].fingerprint
+        except MissionError:
+            for name in {*started} - self._agents.keys():
+                self._stop_agent(name)
+            raise
+        return kept
+
+    def _stop_agent(self, name: str) -> None:
+        self._agents.pop(name, None)
+        if child := self._roles.pop(_agent_role(name), None):
+            _stop({name: child}, DRAIN_SECONDS)
+
+    def _contract(self, role: str) -> Contract | None:
+        """Return what one of the stack's workers offers, once its present process has registered."""
+        if role not in self._roles:
+            return None
+        start = f"worker-{self._roles[role].process.pid}-"
+        with self._ledger.transaction() as session:
+            return next((each.contract for each in membership.members(session) if each.id.startswith(start)), None)
+
+    def _is_at_work(self, role: str) -> bool:
+        if (pool := self._contract(role)) is None:
+            return False
+        with self._ledger.transaction() as session:
+            return any(each.queue == pool.queue for each in scheduling.in_flight_attempts(session))
 
     def _environment(self, role: str, launch: Launch) -> dict[str, str]:
         return launch.environment | {
@@ -244,18 +291,27 @@ class Stack:
     def restart_dead(self) -> None:
         self.start_servers()
         for name, child in (self._servers | self._roles).items():
-            if name in (*ROLES, "web") and not child.alive and time.monotonic() > child.started_at + RESTART_SECONDS:
+            if (
+                name in (*self._roles, "web")
+                and not child.alive
+                and time.monotonic() > child.started_at + RESTART_SECONDS
+            ):
                 child.start()
             child.rotate_log()
 
     def stop_roles(self) -> None:
         self.launch = None
+        self._agents.clear()
         _stop(self._roles, DRAIN_SECONDS)
 
     def stop(self) -> None:
         self.stop_roles()
         self._ledger.close()
         _stop(self._servers, SERVER_STOP_SECONDS)
+
+
+def _agent_role(name: str) -> str:
+    return f"agent-{name}"
 
 
 def _stop(children: dict[str, Child], grace_seconds: float) -> None:

@@ -25,6 +25,7 @@ SETTINGS_DIFFER = (
     "the local stack is at work with other settings (plugins, configuration, model, hosts, lease or Python), and keeps"
     " them for now; run `mission down` to start again with yours"
 )
+AGENT_DIFFERS = "{} is at work with another key, address or settings, and keeps them until it is idle"
 
 
 class Supervisor:
@@ -103,6 +104,10 @@ class Supervisor:
             if request["pin"]:
                 self._pinned = True
                 stack.start_dashboard(launch)
+        elif request["do"] == "agents":
+            kept = stack.start_agents({name: Launch(**launch) for name, launch in request["launches"].items()})
+            warning = AGENT_DIFFERS.format(", ".join(kept)) if kept else None
+            self._applied_at = time.monotonic()
         return {"pids": {"supervisor": os.getpid(), **stack.pids}, "warning": warning, "dashboard": stack.dashboard}
 
     def _apply_settings(self, launch: Launch) -> str | None:

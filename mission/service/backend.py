@@ -3,14 +3,15 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mission.config.settings import Settings
-from mission.errors import Refused, Unavailable
-from mission.ledger import queries, schema_version, unit_of_work
+from mission.domain.fleet import pools
+from mission.errors import MissionError, Refused, Unavailable
+from mission.ledger import membership, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.local import control
 from mission.local.home import Home
@@ -35,6 +36,7 @@ class Backend:
         self._stack: control.StackHandle | None = None
         self._schema_checked = False
         self._last_warning: str | None = None
+        self._agent_warnings: set[str] = set()
         self._lock = threading.Lock()
 
     def ledger(self, for_work: bool = False) -> Ledger:
@@ -53,6 +55,36 @@ class Backend:
                     schema_version.require_current(session)
                 self._schema_checked = True
         return self._ledger
+
+    def start_agents(self, names: Sequence[str]) -> None:
+        """Have the local stack offer these agents. A fleet has only those that its operator starts."""
+        if self._home and names and (warning := control.start_agents(self.settings, names)):
+            self._warn_once(warning)
+
+    def resume_agents(self, mission_id: str) -> None:
+        """Start an open mission's agents again, as the stack may have stopped since."""
+        if self._home:
+            with self.snapshot(mission_id) as (_, state):
+                names = [] if state.mission.outcome else state.request.agents
+            self.try_agents(names)
+
+    def try_agents(self, names: Sequence[str]) -> None:
+        """Start those that can be. The mission may not need the others, and blocks if it does."""
+        for name in names:
+            try:
+                self.start_agents([name])
+            except MissionError as error:
+                if not self._offers(name):
+                    self._warn_once(str(error))
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._agent_warnings:
+            self._agent_warnings.add(text)
+            log.warning("%s", text)
+
+    def _offers(self, agent: str) -> bool:
+        with self.ledger().transaction() as session:
+            return any(agent in pool.agents for pool in pools(membership.members(session)))
 
     @property
     def role_environment(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from mission.intake.existing_change import ExistingChange
 from mission.intake.parameters import Params
 from mission.intake.parsing import changed_budget
 from mission.intake.project_settings import ProjectSettings
+from mission.intake.requested_change import RequestedChanges
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
@@ -91,6 +92,14 @@ class Service:
         with change.admitted(settings, Intake(self.settings.home, self._trust)) as given:
             return self._create(given)
 
+    def fix(self, changes: RequestedChanges, settings: ProjectSettings) -> list[str]:
+        """Admit and store a mission for each request, and return their ids. None is stored unless its agents start."""
+        self._require_operator()
+        with changes.admitted(settings, Intake(self.settings.home, self._trust)) as submissions:
+            self._backend.ledger(for_work=True)
+            self._backend.start_agents(submissions[0].request.agents)
+            return [self._create(given) for given in submissions]
+
     def _create(
         self,
         given: Submission,
@@ -108,6 +117,7 @@ class Service:
             reuse_from = self.read.resolve(reuse_from)
         given = given.reusing(reuse, reuse_from, redo)
         request = given.request
+        self._backend.try_agents(request.agents)
         with ledger.transaction() as session:
             if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
                 _require_same_mission(session, owner, given)
@@ -221,6 +231,7 @@ class Service:
         self._require_operator()
         if task and plan:
             raise Refused("name a task or the plan, and not both")
+        self._backend.resume_agents(mission_id)
         with self._locked(self.read.resolve(mission_id)) as (_, state):
             yield state
 
@@ -248,6 +259,9 @@ class Service:
     ) -> dict[str, str]:
         """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
         revision = seen.mission.revision + 1 if revision is None else revision
+        if seen.request.agents:
+            self._backend.ledger(for_work=True)
+            self._backend.try_agents(seen.request.agents)
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
             require_prices(session, state.request.specification, tasks, limits or state.mission.budget)

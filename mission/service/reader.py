@@ -59,9 +59,12 @@ class Reader:
         return self._backend.ledger().artifacts
 
     def resolve(self, id_prefix: str, for_work: bool = False) -> str:
-        """Return a mission's whole id. `for_work` also gives the local stack this process's settings."""
+        """Return a mission's whole id. `for_work` also gives the local stack this process's settings, and agents."""
         with self._backend.ledger(for_work).transaction() as session:
-            return queries.resolve(session, id_prefix)
+            whole_id = queries.resolve(session, id_prefix)
+        if for_work:
+            self._backend.resume_agents(whole_id)
+        return whole_id
 
     def view(self, mission_id: str, build: Callable[[State], T]) -> T:
         """Call `build` on a snapshot of the mission, and return its result."""

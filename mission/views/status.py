@@ -59,6 +59,7 @@ class GroupView(Frozen):
     stopped: int
     # Why it has no members, if its items were refused.
     problem: str | None
+    keeps_first: bool
     summary: str
 
 
@@ -94,6 +95,8 @@ class RepositoryView(Frozen):
     branch: str | None
     # Whether it is of `mission check`.
     existing_change: bool = False
+    # Whether it is of `mission fix`.
+    requested_change: bool = False
 
 
 class Summary(Frozen):
@@ -242,6 +245,7 @@ def _repository_view(state: State) -> RepositoryView | None:
         tree=next(item.tree for item in review.evidence if item.tree) if review else None,
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
         existing_change=state.request.existing_change,
+        requested_change=state.request.names is not None,
     )
 
 
@@ -309,8 +313,8 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
     if blocker.missing == "adapter" and blocker.name.startswith("agent "):
         name = blocker.name.removeprefix("agent ")
-        tables = f'an [agents.{name}] table, and "{name}" in `agents` under [pools.default]'
-        return f"MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with {tables}"
+        tables = f"[agents.{name}] among the `agents` of [pools.default] in the MISSION_CONFIG file"
+        return f"mission wait {mission_id}  # with {tables}; after `mission fix`, in a shell that has the agent's key"
     if blocker.missing == "adapter":
         kind = BUILT_IN_KINDS.get(blocker.name)
         requires = (

@@ -26,7 +26,7 @@ class NeedsOperator(Exception):
 
 def make_commit(mission: MissionContext, repo: PatchedRepo) -> str:
     """Make the commit. Its hash is the same anywhere, so an attempt can tell that a lost one already applied it."""
-    message = f"{mission.request.specification.objective.strip()}\n\nMission: {mission.id}\n"
+    message = change.commit_message(mission.request, mission.id)
     at_seconds = int(mission.created_at.timestamp())
     tree = nested(repo.git, repo.tree, repo.base.subfolder, among=repo.base.commit)
     return repo.git.commit(tree, [repo.base.commit], message, repo.base.author, at_seconds)
