@@ -69,13 +69,16 @@ def test_installed_agents_race_beside_other_work_and_come_back_after_a_stop(isol
         isolated.home
     ).pids == pids
 
+    isolated.cli("fix", f"claude: {FIX}", "--apply", "patch", ANTHROPIC_API_KEY="a-new-key")
+    assert [name for name, _ in control.inspect(isolated.home).pids.items() - pids.items()] == ["agent-claude-code"]
+
     isolated.cli("down")
     assert "has no key" in isolated.cli("answer", second["id"], "change", "By adding").stderr
     assert "is on the branch mission/claude-grep" in isolated.cli("wait", second["id"], **KEYS).stdout
 
     install(tmp_path, "codex", script="#!/bin/sh\necho it lacks a library; exit 1")
     refused = isolated.cli("fix", "Anything", "--agent", "codex", code=2, OPENAI_API_KEY="a-third-key")
-    assert "it lacks a library" in refused.stderr and isolated.client.status("last").id == second["id"]
+    assert "it lacks a library" in refused.stderr and isolated.client.status("last").objective != "Anything"
 
 
 def test_on_a_fleet_the_pools_agent_works_and_the_base_chooses_how_it_is_applied(fleet, tmp_path):
