@@ -12,7 +12,12 @@ from mission.domain.text import suggestion
 from mission.errors import Refused
 
 # Keys that are one program's own, and so are given to no other.
-OWN_KEYS = {"CLAUDE_CODE_OAUTH_TOKEN": "claude-code", "ANTHROPIC_AUTH_TOKEN": "claude-code", "CODEX_API_KEY": "codex"}
+OWN_KEYS = {
+    "CLAUDE_CODE_OAUTH_TOKEN": "claude-code",
+    "ANTHROPIC_AUTH_TOKEN": "claude-code",
+    "CODEX_API_KEY": "codex",
+    "GOOGLE_GENERATIVE_AI_API_KEY": "opencode",
+}
 SUBSCRIPTIONS = {"claude-code": "; for a subscription, `claude setup-token` prints a CLAUDE_CODE_OAUTH_TOKEN"}
 
 

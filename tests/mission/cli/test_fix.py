@@ -133,6 +133,7 @@ def test_which_agent_is_meant_and_what_it_is_given(tmp_path, monkeypatch):
         (None, {"PATH": "tools", **KEYS}, "no agent is installed"),
         (None, {}, "claude setup-token"),
         ("gemini", KEYS, "there is no `gemini` on the PATH"),
+        ("aider", {"GOOGLE_GENERATIVE_AI_API_KEY": "k"}, "has no key"),
         ("codex", KEYS, "set OPENAI_API_KEY or CODEX_API_KEY"),
     ]:
         with pytest.raises(Refused, match=told):
