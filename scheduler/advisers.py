@@ -18,7 +18,8 @@ from mission.errors import Fault, Invalid
 from mission.intake import parsing
 from mission.llm import guide
 from mission.llm.gateway import NO_MODEL, Gateway, Reply
-from mission.llm.provider_errors import ModelCallFailed, ProviderDown
+from mission.llm.metering import Meter
+from mission.llm.provider_errors import ModelCallFailed, OverBudget, ProviderDown
 
 PLANNING_SECONDS = 600
 # Nothing of the mission starts meanwhile.
@@ -45,7 +46,9 @@ class Advice(NamedTuple):
     plan: dict[str, PlannedTask] | None = None
 
 
-def consult(job: Consultation, gateway: Gateway | None, members: list[Member], store: Store, who: str) -> Advice:
+def consult(
+    job: Consultation, gateway: Gateway | None, meter: Meter, members: list[Member], store: Store, who: str
+) -> Advice:
     """Make one call to the model. Only planning raises ProviderDown, since tasks can always go in the plan's order."""
     consulted = partial(Consulted, token=job.token, verifier=who)
     if gateway is None:
@@ -54,7 +57,11 @@ def consult(job: Consultation, gateway: Gateway | None, members: list[Member], s
     system, seconds = (DECIDER, DECIDING_SECONDS) if deciding else (PLANNER, PLANNING_SECONDS)
     prompt = _decider_prompt(job) if deciding else _planner_prompt(job, members, store)
     try:
-        reply = gateway.call(system, prompt, seconds, job.mission.priced, as_json=True)
+        send = partial(gateway.call, system, prompt, seconds, job.mission.priced, as_json=True)
+        # A planner has the mission to itself, and a decider must not keep the tasks waiting.
+        reply = meter.call(partial(gateway.estimate, system + prompt), send, pause=None)
+    except OverBudget as error:
+        return Advice(consulted(result="failed", problem=str(error), shortfall=error.shortfall))
     except ProviderDown as error:
         if not deciding:
             raise

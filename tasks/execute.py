@@ -15,6 +15,7 @@ from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime, retry_while_unavailable
+from tasks.spending import metered
 from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
@@ -37,7 +38,8 @@ class Worker:
             if reason := refusal(job, self.pool):
                 return Report(error=f"the worker refused to run it: {reason}")
             own = paths.setdefault(job.token, {})
-            return folders.enter_context(run_attempt(job, self.context, output, stop, own, self._earlier_report))
+            context = metered(self.context, self.runtime, job.mission, job.token, epoch=0)
+            return folders.enter_context(run_attempt(job, context, output, stop, own, self._earlier_report))
 
         with log_if_given_up("attempt", tokens), ExitStack() as folders:
             logs = ((job, Log(self.context.masked)) for job in self._take(tokens, batched))

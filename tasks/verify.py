@@ -7,6 +7,7 @@ from functools import partial
 from mission.domain.fleet import plans_wait
 from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
+from mission.domain.rows import AttemptRow
 from mission.ledger import leases, membership
 from mission.ledger.unit_of_work import Tokens
 from mission.llm.provider_errors import ProviderDown
@@ -15,6 +16,7 @@ from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime
+from tasks.spending import metered
 from workers.checks.verification import run_checks
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
@@ -37,22 +39,25 @@ class Verifier:
             with runtime.ledger.transaction(durable=False, commit_on_error=True) as session:
                 for state, attempt in leases.take_reports(session, tokens, runtime.lease_seconds):
                     epochs.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
-                    work = partial(self._run, job_builder.verifier_job(state, attempt))
+                    work = partial(self._run, job_builder.verifier_job(state, attempt), attempt)
                     items.append(BatchItem(attempt.token, work, attempt.verifier_epoch))
             if tokens is None and len(items) == batching.LARGEST_BATCH:
                 runtime.broker.wake_verifier()
             if items:
                 BatchRunner(runtime, items, partial(self._commit, epochs)).run(batched=len(items) > 1)
 
-    def _run(self, job: VerificationJob | Consultation | None, stop: StopSignal) -> JobResult:
+    def _run(self, job: VerificationJob | Consultation | None, attempt: AttemptRow, stop: StopSignal) -> JobResult:
+        if job is None:
+            return []
+        context = metered(self.context, self.runtime, job.mission, attempt.token, attempt.verifier_epoch)
         try:
             if not isinstance(job, Consultation):
-                return run_checks(job, self.context, stop) if job else []
+                return run_checks(job, context, stop)
             with self.runtime.ledger.transaction() as session:
                 members = membership.members(session)
             # The gateway has its own, shorter limits. This one is only so that a cancel can cut in.
             with stop.time_limit(2 * advisers.PLANNING_SECONDS):
-                return advisers.consult(job, self.context.gateway, members, self.runtime, self.runtime.name)
+                return advisers.consult(job, context.gateway, context.meter, members, self.runtime, self.runtime.name)
         except ProviderDown as down:
             return down
 

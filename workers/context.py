@@ -15,7 +15,8 @@ from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
 from mission.domain.plans import Step
 from mission.domain.records import Files, Lock, Usage
-from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway
+from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, Reply
+from mission.llm.metering import Meter
 from mission.llm.provider_errors import ModelCallFailed
 from workers import pdf_text
 from workers.agents import InstalledAgent
@@ -46,6 +47,8 @@ class WorkerContext:
     agent: InstalledAgent | None = None
     agents: Mapping[str, InstalledAgent] = field(default_factory=dict)
     gateway: Gateway | None = None
+    # For the attempt in hand, if its mission has a budget of tokens or dollars.
+    meter: Meter = field(default_factory=Meter)
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
     host_stamps: HostStamps = field(default_factory=HostStamps)
@@ -174,12 +177,17 @@ class BaseJobContext:
             return http_client.get(url, self.allowed_hosts, follow)
 
     def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
-        if self.worker.gateway is None:
+        if (gateway := self.worker.gateway) is None:
             raise ModelCallFailed(NO_MODEL)
-        # The gateway's own limit has to come first, as its message says more.
-        with self.time_limit(grace_seconds=1):
+        with self.time_limit():
             prompt = self._as_prompt(files) + prompt
-            reply = self.worker.gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
+
+        def send() -> Reply:
+            # The gateway's own limit has to come first, as its message says more.
+            with self.time_limit(grace_seconds=1):
+                return gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
+
+        reply = self.worker.meter.call(lambda: gateway.estimate(instructions + prompt), send, self.stop.pause)
         return reply.text, reply.usage
 
     def visible_text(self, data: bytes, content_type: str) -> str:

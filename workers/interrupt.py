@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,6 +38,12 @@ class StopSignal:
             self.requested = True
             if self._armed:
                 signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
+
+    def pause(self, seconds: float) -> None:
+        """Sleep for a moment, outside any time limit, and raise Stopped if the work is no longer wanted."""
+        time.sleep(seconds)
+        if self.requested:
+            raise Stopped
 
     @contextmanager
     def time_limit(self, seconds: float) -> Iterator[None]:

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from mission.domain.mission_file import Budget
 from mission.domain.plans import PlannedTask, Proposal, Request
-from mission.domain.records import Author, Blob, Blocker, Evaluation, Evidence, Files, Outage, Report, Usage
+from mission.domain.records import Author, Blob, Blocker, Evaluation, Evidence, Files, Outage, Report, Shortfall, Usage
 from mission.domain.rows import Adviser
 from mission.domain.values import Frozen, Level, canonical, format_timestamp
 
@@ -86,6 +86,7 @@ class Consulted(Event, type="mission/consulted"):
     problem: str = ""
     order: list[str] = []
     usage: Usage | None = None
+    shortfall: Shortfall | None = None
     verifier: str
 
 

@@ -27,6 +27,8 @@ class MissionContext:
     priced: bool = False
     # The specification's, once it has been resolved.
     environment: Lock | None = None
+    # Whether it has a budget of tokens or dollars.
+    metered: bool = False
 
     @property
     def private(self) -> list[str]:

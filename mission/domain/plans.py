@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from mission.domain.groups import Member
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
-from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result
+from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result, Shortfall
 from mission.domain.text import one_line
 from mission.domain.values import Frozen
 from mission.domain.variables import of_params
@@ -284,6 +284,8 @@ class Planning(Frozen):
     # Its refused drafts of the next one, and what was wrong with the last.
     drafts: int = 0
     faults: str = ""
+    # Why the budget can't pay for a first plan.
+    shortfall: Shortfall | None = None
     # Tasks that have become ready since a model last ordered them.
     unranked: int = 0
     # How the revision ended. The mission stays open while another may follow, and ends like this if none does.

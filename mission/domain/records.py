@@ -1,6 +1,7 @@
 """What attempts and verdicts produce. These never change once stored: events carry them, and rows hold them."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Literal
@@ -13,6 +14,8 @@ from mission.domain.values import Frozen, Level, digest
 Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhausted", "timed_out", "cancelled"]
 Missing = Literal["capability", "information", "approval", "adapter", "authority"]
 Result = Literal["passed", "failed", "error"]
+# The budgets that calls to models spend.
+CostKey = Literal["tokens", "usd"]
 Author = Literal["person", "model", "mcp"]
 EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
 # A worker reports one, and a column of text has to be able to hold it.
@@ -87,6 +90,42 @@ class Usage(Frozen):
         return ", ".join(filter(None, [who, self.model, tokens, usd, prompt]))
 
 
+class Cost(Frozen):
+    """An amount of the two budgets that calls to models spend."""
+
+    tokens: int = 0
+    usd: float = 0
+
+    @classmethod
+    def total(cls, parts: Iterable["Cost | Usage | None"]) -> "Cost":
+        given = list(filter(None, parts))
+        return cls(tokens=sum(each.tokens or 0 for each in given), usd=sum(each.usd or 0 for each in given))
+
+
+class Estimate(Frozen):
+    """What a call will cost: at least its prompt, counted low, and most likely no more than `likely`."""
+
+    least: Cost
+    likely: Cost
+
+
+class Spending(Frozen):
+    """What the worker or verifier that has an attempt is spending on it. No event holds this."""
+
+    # 0 for a worker, or else the verifier's.
+    epoch: int = 0
+    used: Cost = Cost()
+    # The likely cost of a call that is under way.
+    held: Cost = Cost()
+
+
+class Shortfall(Frozen):
+    """Why a call was not made: what is left of a budget can't pay for it."""
+
+    key: CostKey
+    reason: str
+
+
 class Observation(Frozen):
     """What the runtime itself saw of something outside."""
 
@@ -149,6 +188,7 @@ class Report(Frozen):
     # What a request that changes something was answered.
     receipt: str | None = None
     outage: Outage | None = None
+    shortfall: Shortfall | None = None
     # The hash of all that the work could see, if a later attempt may take its outputs.
     key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
     # Where its outputs are from, if it did no work.
@@ -207,6 +247,7 @@ class Evidence(Frozen):
     lock: Lock | None = None
     # Whether the error is the check's own, so that no work could pass it.
     broken: bool = False
+    shortfall: Shortfall | None = None
     observation: Observation | None = None
     usage: Usage | None = None
 
@@ -231,4 +272,6 @@ class Evaluation(Frozen):
     outcome: Outcome
     reason: str = ""
     deliverables: dict[str, Delivered] = {}
+    # The budget that ended it by being too small for a call, and not by being spent.
+    short_of: CostKey | None = None
     evidence: list[Evidence] = []

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from mission.domain.groups import Tally
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
-from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Origin, Outcome, Report
+from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Origin, Outcome, Report, Spending
 from mission.domain.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
@@ -21,7 +21,9 @@ AttemptStatus = Literal[LiveStatus, "passed", "failed", "asked", "lost", "releas
 Adviser = Literal["planner", "decider"]
 # An attempt at a task, the evaluation of the whole result, or a consultation of a model.
 AttemptKind = Literal["work", "evaluation", "planner", "decider"]
-Stop = Literal["attempts", "repeats", "losses", "hidden", "rejected", "broken", "items", "members", "environment"]
+Stop = Literal[
+    "attempts", "repeats", "losses", "hidden", "rejected", "broken", "items", "members", "environment", "budget"
+]
 # Marks an integer whose column has 64 bits, and not 32.
 INT64 = "int64"
 Int64 = Annotated[int, INT64]
@@ -168,7 +170,7 @@ class TaskRow(Row):
 
 
 class AttemptRow(Row):
-    unaudited = {"lease_until", "sent_at", "not_before", "verifier_epoch", "epoch_floor"}
+    unaudited = {"lease_until", "sent_at", "not_before", "verifier_epoch", "epoch_floor", "spending"}
 
     token: str
     kind: AttemptKind
@@ -206,6 +208,8 @@ class AttemptRow(Row):
     verifier_epoch: int = 0
     # The epoch when it last waited for the operator or a model. Earlier verifiers don't count as failures.
     epoch_floor: int = 0
+    # Kept only under a budget of tokens or dollars, so that the mission's other attempts can allow for it.
+    spending: Spending | None = None
 
     def fence_verifiers(self) -> None:
         """Take the say from every verifier that has had it. An epoch is never reused, as a stalled one may wake."""

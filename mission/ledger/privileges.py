@@ -30,7 +30,7 @@ _LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", 
 GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",
-        "UPDATE (status, worker, started_at, report, lease_until, sent_at) ON attempts",
+        "UPDATE (status, worker, started_at, report, lease_until, sent_at, spending) ON attempts",
         "INSERT ON artifacts, chunks, holdings",
         "INSERT, UPDATE, DELETE ON logs",
         "INSERT, UPDATE ON members",

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mission.config.settings import provider_settings
 from mission.domain.fleet import LanguageModel
 from mission.domain.mission_file import Budget, Specification, Task
-from mission.domain.records import Outage, Usage
+from mission.domain.records import Cost, Estimate, Outage, Usage
 from mission.domain.text import storable
 from mission.domain.values import digest
 from mission.errors import Refused
+from mission.llm.metering import least_tokens
 from mission.llm.provider_errors import ModelCallFailed, ProviderDown, classify
 from mission.llm.reply_text import THOUGHT_TAGS, without_fence, without_thought
 
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 LARGEST_PROMPT_BYTES = 4 * 2**20
 # Where a server doesn't count tokens. Prose has about four bytes to one, so this errs toward spending the budget.
 BYTES_PER_TOKEN = 3
+# What is held for a reply that has no `max_tokens`.
+LIKELY_REPLY_TOKENS = 4000
 # A request that gets this many server errors, while the provider answers others in between, is itself at fault.
 MOST_SERVER_ERRORS = 3
 PROBE = "Reply with the word OK."
@@ -88,6 +91,18 @@ class Gateway:
         _require_plain_key(self._provider)
         self._thought_tags = dict.fromkeys([THOUGHT_TAGS, model.profile.get("thinking_tags", THOUGHT_TAGS)])
         self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
+
+    def estimate(self, text: str, max_tokens: int | None = None) -> Estimate:
+        """Estimate a call whose instructions and prompt are `text`."""
+        from pydantic_ai.usage import RequestUsage
+
+        def cost(sent: int, received: int) -> Cost:
+            usd = self._price(RequestUsage(input_tokens=sent, output_tokens=received))
+            return Cost(tokens=sent + received, usd=usd or 0)
+
+        least = least_tokens(text)
+        likely = max(least, len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
+        return Estimate(least=cost(least, 0), likely=cost(likely, max_tokens or LIKELY_REPLY_TOKENS))
 
     def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
         """Return a whole reply, without what is around its answer. Raises ProviderDown or ModelCallFailed."""

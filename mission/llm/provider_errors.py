@@ -5,7 +5,7 @@ import os
 from pydantic import ValidationError
 
 from mission.config.settings import provider_settings
-from mission.domain.records import Outage, Usage
+from mission.domain.records import Outage, Shortfall, Usage
 from mission.domain.text import storable
 from mission.errors import MissionError, Unavailable
 
@@ -30,9 +30,19 @@ class ProviderDown(Unavailable):
 class ModelCallFailed(MissionError):
     """A call that waiting would not mend. It has a `usage` if it was paid for."""
 
+    shortfall: Shortfall | None = None
+
     def __init__(self, problem: str, usage: Usage | None = None) -> None:
         super().__init__(problem)
         self.usage = usage
+
+
+class OverBudget(ModelCallFailed):
+    """A call that was not made, as the budget can't pay for it."""
+
+    def __init__(self, shortfall: Shortfall) -> None:
+        super().__init__(shortfall.reason)
+        self.shortfall = shortfall
 
 
 def classify(error: Exception, used: Usage | None) -> ProviderDown | ModelCallFailed:

@@ -131,7 +131,8 @@ def _mission_context(state: State) -> MissionContext:
     assert mission.created_at
     hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
     lock = environments.lock(state, None)
-    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced, lock)
+    metered = priced or mission.budget.tokens is not None
+    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced, lock, metered)
 
 
 def _sources(state: State, step: Step) -> list[CitableSource]:

@@ -204,7 +204,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
-        spent=budget.spent(mission),
+        spent=(mission.evaluation.short_of if mission.evaluation else None) or budget.spent(mission),
     )
 
 

@@ -5,19 +5,20 @@ kills every child of its process, which here would include the other tests' serv
 """
 
 import json
+from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
 
 from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import Contract, Member, Offer, Policy
+from mission.domain.fleet import Contract, LanguageModel, Member, Offer, Policy
 from mission.domain.jobs import Consultation
-from mission.domain.records import Blocker, Usage
+from mission.domain.records import Blocker, Cost, Estimate, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.llm.gateway import Reply
+from mission.llm.metering import Meter
 from mission.llm.provider_errors import ProviderDown
-from mission.rules import job_builder, reuse
+from mission.rules import budget, job_builder, reuse
 from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from scheduler import advisers
@@ -47,10 +48,13 @@ class MemoryStore(dict):
 class ScriptedGateway:
     """A model that gives each reply in turn, and the last for ever. Each is text, an object, or an error to raise."""
 
-    model = SimpleNamespace(name="scripted")
+    model = LanguageModel(name="scripted", priced=False)
 
     def __init__(self, replies):
         self.replies, self.prompts = list(replies), []
+
+    def estimate(self, text, max_tokens=None):
+        return Estimate(least=Cost(tokens=90), likely=Cost(tokens=150))
 
     def call(self, instructions, prompt, seconds, priced, as_json=False):
         self.prompts.append(f"{instructions}\n{prompt}")
@@ -60,10 +64,24 @@ class ScriptedGateway:
         return Reply(reply if isinstance(reply, str) else json.dumps(reply), Usage(provider="scripted", tokens=120))
 
 
+def skip_to(mission, time):
+    """Move the clock on, but no further than the deadline, at which a scheduler looks. Say whether it got there."""
+    mission.now = max(mission.now, min(time, mission.row.deadline or time))
+    return mission.now >= time
+
+
 class InlineRoles:
     def __init__(self, home, store, missions):
         self.home, self.store, self.missions = home, store, missions
         self.policy, self.gateway = Policy(), None
+
+    @property
+    def members(self):
+        if self.gateway is None:
+            return MEMBERS
+        pool = POOL.model_copy(update={"adapters": POOL.adapters | {"model": Offer(authority="analyze")}})
+        verifier = Member(id="verifier", role="verifier", model=self.gateway.model)
+        return [Member(id="worker", role="worker", slots=1, contract=pool), verifier]
 
     def _context(self):
         return build_context(Settings.model_construct(home=self.home), Config(), self.store, local=True)
@@ -79,10 +97,10 @@ class InlineRoles:
             if claimed := [each for each in live if each.status == "claimed"]:
                 self.work(mission, claimed[0].token)
             elif reported := [each for each in live if each.status == "reported"]:
-                mission.now = max(mission.now, reported[0].not_before or mission.now)
-                self.verify(mission, reported[0].token)
+                if skip_to(mission, reported[0].not_before or mission.now):
+                    self.verify(mission, reported[0].token)
             elif mission.row.status == "running" and not live:
-                mission.now = min(task.not_before for task in mission.tasks(None) if task.status == "ready")
+                skip_to(mission, min(task.not_before for task in mission.tasks(None) if task.status == "ready"))
             else:
                 return
 
@@ -90,7 +108,7 @@ class InlineRoles:
         with mission.change() as state:
             settle(state)
             for task in sorted(state.all_tasks(), key=lambda task: -task.priority):
-                found = routes(task.demand, Capacity(MEMBERS, []), self.policy)
+                found = routes(task.demand, Capacity(self.members, []), self.policy)
                 if isinstance(found, Blocker):
                     scheduler_commands.wait_for_fleet(state, [task.id], task.demand, found)
                 else:
@@ -101,11 +119,19 @@ class InlineRoles:
         with mission.change() as state:
             (attempt,) = attempt_commands.start(state, [token], "worker", LEASE_SECONDS)
             job, paths = job_builder.job(state, attempt), {}
-        assert refusal(job, POOL) is None
-        with run_attempt(job, self.worker_context, Log(), StopSignal(), paths, self.earlier_report) as report:
+        assert refusal(job, self.members[0].contract) is None
+        context = replace(self.worker_context, gateway=self.gateway, meter=self.meter(mission, token, 0))
+        with run_attempt(job, context, Log(), StopSignal(), paths, self.earlier_report) as report:
             self.store.put(paths)
         with mission.change() as state:
             attempt_commands.report(state, token, report, "worker")
+
+    def meter(self, mission, token, epoch):
+        def hold(used, call):
+            with mission.change() as state:
+                return budget.hold(state, token, epoch, used, call)
+
+        return Meter(hold)
 
     def earlier_report(self, job, key):
         """Search the other missions as the ledger's index does."""
@@ -119,14 +145,16 @@ class InlineRoles:
 
     def verify(self, mission, token):
         epoch = mission.take_report(token)
+        meter = self.meter(mission, token, epoch)
         with mission.change() as state:
             job = job_builder.verifier_job(state, state.attempt(token))
             try:
                 if isinstance(job, Consultation):
-                    advice = advisers.consult(job, self.gateway, MEMBERS, self.store, "verifier")
+                    advice = advisers.consult(job, self.gateway, meter, self.members, self.store, "verifier")
                     attempt_commands.conclude(state, epoch, advice.event, advice.plan, self.policy.approve_plans)
                 else:
-                    evidence = run_checks(job, self.verifier_context, StopSignal()) if job else []
+                    context = replace(self.verifier_context, gateway=self.gateway, meter=meter)
+                    evidence = run_checks(job, context, StopSignal()) if job else []
                     attempt_commands.judge(state, token, epoch, evidence, "verifier")
             except ProviderDown as down:
                 attempt_commands.defer(state, token, epoch, down.outage, down.usage)

@@ -79,9 +79,9 @@ def api_error(status, code, headers=()):
     )
 
 
-def completion(text, finish="stop", counted=True):
+def completion(text, finish="stop", counted=True, sent=100):
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
-    usage = {"usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}} if counted else {}
+    usage = {"usage": {"prompt_tokens": sent, "completion_tokens": 20, "total_tokens": sent + 20}} if counted else {}
     return Response(
         200, {"id": "c", "object": "chat.completion", "created": 1, "model": "m", "choices": [choice], **usage}
     )

@@ -122,7 +122,7 @@ def _run(context: AttemptContext) -> Report:
         context.log(str(down).encode())
         return Report(outage=down.outage, usage=down.usage[0] if down.usage else None)
     except ModelCallFailed as failure:
-        return Report(error=str(failure), usage=failure.usage)
+        return Report(error=str(failure), usage=failure.usage, shortfall=failure.shortfall)
     except TimedOut:
         error = f"timed out after {format_duration(task.timeout)}"
     except (*FAILURES, Unreachable, RequestRefused) as failure:

@@ -38,7 +38,7 @@ LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
 MOST_SEARCHED_BYTES = 2**17
 # What a check's own code may add to its evidence.
-FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken", "lock")
+FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken", "lock", "shortfall")
 
 
 class VerifierContext(BaseJobContext):
@@ -180,7 +180,7 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     except BuildFailed as error:
         found = evidence("error", f"its environment is missing, as {error}", broken=True)
     except ModelCallFailed as error:
-        found = evidence("error", str(error), usage=error.usage)
+        found = evidence("error", str(error), usage=error.usage, shortfall=error.shortfall)
     except Exception as error:
         found = evidence("error", f"it could not be run: {error or type(error).__name__}")
     result = found.result

@@ -15,16 +15,23 @@ def keeps_pass(state: State, task: TaskRow) -> bool:
 
 
 def to_recheck(state: State, task: TaskRow) -> AttemptRow | None:
-    """Return a task's last attempt if that did the same work to its end, and only the checks have changed since."""
+    """Return a task's last attempt if that did the same work to its end, and is worth checking again.
+
+    It is if only the checks have changed since, or if all that it lacked was a review that the budget couldn't pay for.
+    """
     step, token = state.step(task.id), task.failed_token or task.passed_token
     if not (state.rules.reuses and token and task.fingerprint) or step.inserted or step.task.each:
         return None
     now = visibility.fingerprint(state, task.id)
-    if now == task.fingerprint or not visibility.is_same_work(now, task.fingerprint):
+    if not visibility.is_same_work(now, task.fingerprint):
         return None
     last = state.attempt(token)
+    if (faults := [item for item in last.evidence if item.against]) and all(item.shortfall for item in faults):
+        return last
+    if now == task.fingerprint:
+        return None
     # No plan can change a deliverable's check, so those bytes would only fail it again.
-    return None if any(item.against and item.deliverable for item in last.evidence) else last
+    return None if any(item.deliverable for item in faults) else last
 
 
 def recheck(state: State, event: TaskRechecked) -> None:

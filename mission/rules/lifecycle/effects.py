@@ -13,7 +13,7 @@ from mission.domain.values import digest
 from mission.rules import batching, budget, groups, reuse
 from mission.rules.lifecycle import carry_over, growth, planning, transitions
 from mission.rules.state import State
-from mission.rules.verification import approval, evaluation, required_checks, visibility
+from mission.rules.verification import approval, evaluation, required_checks, verdict, visibility
 
 
 def apply(state: State, event: e.Event) -> None:
@@ -216,7 +216,7 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
 
 def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
     """Count this attempt's failures at hidden checks, and say whether one has had its last."""
-    failed = {item.key for item in attempt.evidence if item.hidden and item.against}
+    failed = {item.key for item in attempt.evidence if item.hidden and item.against and not item.shortfall}
     # A check is counted by its content, so that renaming a task or reordering checks buys no more guesses.
     checks = (each for each in required_checks.of_attempt(state, attempt) if each.key in failed)
     keys = {f"{each.deliverable or ''}:{digest(each.check)[:16]}" for each in checks}
@@ -249,7 +249,8 @@ def _verified(state: State, event: e.TaskVerified) -> None:
         return
     hidden_spent = _count_hidden_failures(state, attempt)
     broken = state.rules.stops_at_broken_check and any(item.broken for item in event.evidence)
-    if origin and not (hidden_spent or broken):
+    short = verdict.shortfall(event.evidence)
+    if origin and not (hidden_spent or broken or short):
         # It now runs just as if there had been nothing to take.
         task.must_run, task.fingerprint = True, None
         transitions.set_status(state, task, "ready")
@@ -265,6 +266,8 @@ def _verified(state: State, event: e.TaskVerified) -> None:
         transitions.fail(state, task, "hidden")
     elif broken:
         transitions.fail(state, task, "environment" if step.resolves else "broken")
+    elif short:
+        transitions.fail(state, task, "budget")
     elif able and task.repeats < state.rules.most_repeats:
         transitions.send_back(state, attempt, able)
     elif step.task.each or task.failures >= step.task.max_attempts:

@@ -71,6 +71,10 @@ def take_answer(state: State, event: Consulted) -> None:
     mission, planning, most_drafts = state.mission, state.mission.planning, state.rules.most_drafts
     if event.result == "no_model" and mission.status == "created":
         mission.blocker = NO_MODEL
+    elif event.shortfall and mission.status == "created":
+        update(state, shortfall=event.shortfall)
+    elif event.shortfall:
+        give_up(state, f"not replanned, as {event.shortfall.reason}")
     elif event.result in ("no_model", "failed"):
         give_up(state, f"the model gave no plan: {event.problem}")
     elif obstacle := budget.describe_spent(mission):
@@ -99,7 +103,7 @@ def end_mission(state: State, evaluation: Evaluation, remark: str = "") -> None:
     mission.evaluation, mission.outcome, mission.ended_at = evaluation, evaluation.outcome, state.now
     mission.status = FINAL_STATUSES.get(evaluation.outcome, "failed")
     mission.blocker = mission.outage = mission.outage_since = None
-    update(state, pending_failure=None, proposal=None, approved=False)
+    update(state, pending_failure=None, proposal=None, approved=False, shortfall=None)
 
 
 def proposal_blocker(mission: MissionRow) -> Blocker | None:

@@ -80,7 +80,7 @@ def advance_group(state: State, group: TaskRow, ended: TaskRow | None = None) ->
         # A competitor had the deliverables' checks, so its evidence is the group's.
         group.failed_token, group.failures = ended.failed_token, min(ended.failures, 1)
         fail(state, group, "hidden" if ended.stopped_by == "hidden" else "members")
-    elif tally.failed > tally.allowed:
+    elif tally.failed > tally.allowed or (ended and ended.stopped_by == "budget" and not tally.keeps_first):
         fail(state, group, "members")
     elif not group.unmet:
         if tally.failed or tally.skipped:

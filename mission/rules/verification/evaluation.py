@@ -1,7 +1,7 @@
 """From the verdicts on its tasks to how a revision ends."""
 
 from mission.domain.paths import under, without_folders
-from mission.domain.records import Delivered, Evaluation, Evidence, Outcome
+from mission.domain.records import Delivered, Evaluation, Evidence, Outcome, Shortfall
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import one_line
 from mission.domain.values import format_duration
@@ -19,6 +19,7 @@ STOPS = {
     "items": "could not get its members",
     "members": "lost too many members",
     "environment": "could not be built, so nothing ran in it",
+    "budget": "needs a call to a model that the budget can't pay for",
 }
 
 
@@ -48,7 +49,7 @@ def delivered(state: State) -> dict[str, Delivered]:
 
 def _has_failed(state: State, name: str, maker: TaskRow) -> bool:
     evidence = _last_failure(state, maker)
-    if any(item.against and item.deliverable == name for item in evidence):
+    if any(item.against and item.deliverable == name and not item.shortfall for item in evidence):
         return True
     # An audit that finishes without a word on one of its questions has failed at that question.
     report = state.attempt(maker.failed_token or "").report if evidence else None
@@ -86,6 +87,8 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
     deliverables = delivered(state)
     if verdict.passes(state, attempt, evidence) and all(item.status == "verified" for item in deliverables.values()):
         return Evaluation(outcome="verified", reason=_tolerated(state), deliverables=deliverables, evidence=evidence)
+    if short := verdict.shortfall(evidence):
+        return _cut_short(state, short).model_copy(update={"evidence": evidence})
     lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
     deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
     reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
@@ -93,6 +96,12 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
     if any(item.against and (item.key, item.kind) == (challenge.KEY, "confirmation") for item in evidence):
         reason = "the operator did not accept what the challenge found"
     return Evaluation(outcome="objective_failed", reason=reason, deliverables=deliverables, evidence=evidence)
+
+
+def _cut_short(state: State, short: Shortfall) -> Evaluation:
+    return Evaluation(
+        outcome="budget_exhausted", reason=short.reason, deliverables=delivered(state), short_of=short.key
+    )
 
 
 def _broken_check(evidence: list[Evidence]) -> str:
@@ -124,6 +133,15 @@ def _named(deliverables: list[str]) -> str:
     return "the deliverable " + ", ".join(f"`{name}`" for name in deliverables[:5]) + more
 
 
+def _unpaid_call(state: State) -> Shortfall | None:
+    """Find the call that a task, or a member of a failed group, was stopped for."""
+    for task in state.all_tasks():
+        is_stopped = task.status == "failed" and task.stopped_by == "budget"
+        if is_stopped and state.task(task.member_of or task.id).status == "failed":
+            return verdict.shortfall(_last_failure(state, task))
+    return None
+
+
 def early_ending(state: State) -> Evaluation | None:
     """Decide how a revision ends that can't get all its tasks done. Return None while it still can."""
     mission = state.mission
@@ -138,8 +156,12 @@ def early_ending(state: State) -> Evaluation | None:
     if out_of_attempts or (mission.outage and budget.overspent(mission.budget, mission.tokens, mission.usd)):
         reason = budget.describe_spent(mission) or ""
         return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
+    if mission.planning.shortfall and not mission.planning.proposal:
+        return _cut_short(state, mission.planning.shortfall)
     if mission.active or mission.ready or mission.waiting or not mission.unfinished:
         return None
+    if unpaid := _unpaid_call(state):
+        return _cut_short(state, unpaid)
     failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
     deliverables = delivered(state)
     if state.step(failed[0].id).precondition:

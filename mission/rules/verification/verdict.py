@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mission.domain.paths import under, with_parents, without_folders, without_slash
 from mission.domain.plans import RequiredCheck, Step
-from mission.domain.records import EMPTY, Evidence, Files
+from mission.domain.records import EMPTY, Evidence, Files, Shortfall
 from mission.domain.rows import AttemptRow
 from mission.domain.text import one_line
 from mission.rules.environments import ENVIRONMENT
@@ -65,11 +65,17 @@ def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
     if seen := attempt.report.observation:
         statement.append(Evidence(kind="observation", label="the worker saw", output=str(seen), observation=seen))
     if problems := report_problems(state, attempt):
-        return [*statement, Evidence(kind="receipt", label="the work", result="failed", output="\n".join(problems))]
+        why, short = "\n".join(problems), attempt.report.shortfall
+        return [*statement, Evidence(kind="receipt", label="the work", result="failed", output=why, shortfall=short)]
     if tally := state.mission.groups.get(attempt.task or ""):
         return [Evidence(kind="receipt", label="the members", output=str(tally))]
     ending = attempt.report.receipt or ("returned" if attempt.report.exit_code is None else "exited with code 0")
     return [*statement, Evidence(kind="receipt", label="the work", output=ending)]
+
+
+def shortfall(evidence: list[Evidence]) -> Shortfall | None:
+    """Find the budget that could not pay for the work or for a review of it."""
+    return next((item.shortfall for item in evidence if item.against and item.shortfall), None)
 
 
 def first_fault(evidence: list[Evidence]) -> str | None:

@@ -6,8 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from mission import Refused
-from tests.support.missions import first_failure, graph, simple
+from tests.support.missions import first_failure, simple
 from tests.support.services import Response, api_error, completion
 from tests.support.waiting import eventually
 
@@ -104,24 +103,6 @@ def test_a_review_works_on_a_server_with_no_json_mode(model_project, model):
     assert ["response_format" in json.loads(request.body) for request in model.requests] == [True, False]
 
 
-@pytest.mark.parametrize(("budget", "raised"), [({"tokens": 200}, {"tokens": 999}), ({"usd": 0.0008}, {"usd": 1})])
-def test_a_budget_stops_the_mission_until_it_is_raised(model_project, model, budget, raised):
-    model.script("words")
-    chain = {"a": {"model": "1"}, "b": {"model": "2", "needs": "a"}, "c": {"model": "3", "needs": "b"}}
-    status = model_project.run(graph(chain, {"budget": budget}))
-    assert (status.outcome, len(model.requests), [status.spent]) == ("budget_exhausted", 2, list(budget))
-    with pytest.raises(Refused, match=f"--budget {status.spent}=N"):
-        model_project.client.retry(status.id)
-    model_project.client.retry(status.id, budget=raised)
-    assert (model_project.wait(status.id).outcome, len(model.requests)) == ("verified", 3)
-
-
-def test_a_server_that_counts_no_tokens_still_spends_the_budget(model_project, model):
-    model.script(completion("no", counted=False))
-    status = model_project.run(simple(model="Say it", top={"budget": {"tokens": 50}}))
-    assert (status.outcome, len(model.requests)) == ("budget_exhausted", 1)
-
-
 def test_a_cancel_cuts_a_call_short(model_project, model):
     let_go = threading.Event()
     model.script(lambda _: let_go.wait(60) and "ok")
@@ -167,14 +148,6 @@ def test_a_reviews_outage_puts_the_verdict_off(model_project, model):
     assert (status.outcome, status.tasks["work"].attempts, status.tokens) == ("verified", 1, 360)
     assert len(model_project.events(status.id, "task-started")) == 1 and "secret answer" not in "".join(model.prompts)
     assert "(it can only veto)" in model_project.cli("status", status.id).stdout
-    model_project.cli("audit", status.id)
-
-
-def test_a_verdict_that_is_put_off_cannot_outspend_the_budget(model_project, model):
-    model.script(lambda prompt: NO_OBJECTION if "One" in prompt else api_error(429, "rate_limit_exceeded"))
-    checks = [{"contains": "ok"}, {"review": "One"}, {"review": "Two"}]
-    status = model_project.run(simple(checks=checks, top={"budget": {"tokens": 200}}))
-    assert (status.outcome, status.tokens) == ("budget_exhausted", 240)
     model_project.cli("audit", status.id)
 
 

@@ -158,12 +158,8 @@ def test_a_reply_that_breaks_off_is_paid_for_and_costs_no_attempt(model_project,
     model_project.cli("audit", status.id)
 
 
-def test_replies_that_keep_breaking_off_are_tried_less_often_until_the_budget_is_spent(memory, monkeypatch):
-    from tests.support import inline_roles
-
-    monkeypatch.setitem(inline_roles.POOL.adapters, "model", inline_roles.POOL.adapters["run"])
-    gateway = memory.script_model(ProviderDown(Outage(reason="it broke off"), Usage(provider="scripted", tokens=100)))
-    object.__setattr__(memory.roles.worker_context, "gateway", gateway)
+def test_replies_that_keep_breaking_off_are_tried_less_often_until_the_budget_is_spent(memory):
+    memory.script_model(ProviderDown(Outage(reason="it broke off"), Usage(provider="scripted", tokens=100)))
     status = memory.run(simple(model="Say it", top={"budget": {"tokens": 700}}))
     assert (status.outcome, status.tokens, status.tasks["work"].attempts) == ("budget_exhausted", 700, 0)
     times = [datetime.fromisoformat(event["at"]) for event in memory.events(status.id, "deferred")]

@@ -5,21 +5,18 @@ import os
 import shutil
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from mission.cli.proof_summary import print_recheck
 from mission.config.settings import Settings
-from mission.domain.fleet import LanguageModel, Member
 from mission.domain.records import Evidence
 from mission.errors import MissionError
 from mission.proof.bundle import audit_bundle
 from mission.proof.recheck import Rechecked, recheck
 from mission.system import limited_process
 from tasks.recheck import write_results
-from tests.support import inline_roles
 from tests.support.bundles import export, swap_bytes
 from tests.support.missions import fan_out, first_failure, simple
 from tests.support.packages import publish, wheel
@@ -101,10 +98,8 @@ def test_of_a_group_the_members_that_passed_are_rechecked(memory):
     assert outcomes(rechecked(memory, memory.wait(status.id))) == [("contains", "passed"), ("confirm", None)]
 
 
-def test_what_cannot_be_rerun_is_listed_with_its_reason(memory, service, monkeypatch):
-    verifier = Member(id="verifier", role="verifier", model=LanguageModel(name="scripted", priced=False))
-    monkeypatch.setattr(inline_roles, "MEMBERS", [*inline_roles.MEMBERS, verifier])
-    memory.roles.verifier_context = replace(memory.roles.verifier_context, gateway=memory.script_model(NO_OBJECTION))
+def test_what_cannot_be_rerun_is_listed_with_its_reason(memory, service):
+    memory.script_model(NO_OBJECTION)
     service.routes["/"] = "up"
     checks = [{"contains": "ok"}, {"run": "true one"}, {"run": "true two"}, {"run": "true three", "timeout": 0.5}]
     status = memory.run(simple(checks=[*checks, {"http": service.url}, {"review": "Is it fine?"}]))
