@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import IO, Any, Self
 
 from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.model_options import DEFAULT_OPTIONS, ModelOptions
 from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
 from mission.domain.plans import Step
@@ -176,18 +178,27 @@ class BaseJobContext:
         with self.time_limit():
             return http_client.get(url, self.allowed_hosts, follow)
 
-    def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
-        if (gateway := self.worker.gateway) is None:
+    def ask_model(
+        self,
+        instructions: str,
+        files: Files,
+        prompt: str,
+        as_json: bool = False,
+        options: ModelOptions = DEFAULT_OPTIONS,
+    ) -> tuple[str, Usage]:
+        if self.worker.gateway is None:
             raise ModelCallFailed(NO_MODEL)
+        gateway = self.worker.gateway.chosen(options)
         with self.time_limit():
             prompt = self._as_prompt(files) + prompt
 
         def send() -> Reply:
             # The gateway's own limit has to come first, as its message says more.
             with self.time_limit(grace_seconds=1):
-                return gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json)
+                return gateway.call(instructions, prompt, self.seconds, self.mission.priced, as_json, options)
 
-        reply = self.worker.meter.call(lambda: gateway.estimate(instructions + prompt), send, self.stop.pause)
+        estimate = partial(gateway.estimate, instructions + prompt, options.max_tokens)
+        reply = self.worker.meter.call(estimate, send, self.stop.pause)
         return reply.text, reply.usage
 
     def visible_text(self, data: bytes, content_type: str) -> str:

@@ -40,9 +40,10 @@ def key(job: Job, worker: WorkerContext, ran_seconds: float | None = None) -> st
     if repository and repository.setup and job.mission.environment:
         seen["environment_of_setup"] = job.mission.environment.key
     if job.task.kind.requires == "model":
-        return digest(
-            seen | {"variables": None, "environment": None, "model": worker.gateway and worker.gateway.model.name}
-        )
+        # A model that the task names with its provider is the same on any worker, and is in the task.
+        is_named = ":" in str(job.task.params.get("model"))
+        model = None if is_named else worker.gateway and worker.gateway.model.name
+        return digest(seen | {"variables": None, "environment": None, "model": model})
     if worker.secrets:
         return None
     if job.task.kind.requires == "agent":

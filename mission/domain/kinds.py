@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from pkgutil import resolve_name
 from typing import IO, TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, get_args
 
+from mission.domain.model_options import DEFAULT_OPTIONS, ModelOptions
 from mission.domain.network import Response
 from mission.domain.records import Files, Usage
 from mission.domain.values import canonical
@@ -61,7 +62,14 @@ class JobContext(Protocol):
     def http_get(self, url: str, follow: bool = True) -> Response:
         """Send a GET. Raises Unreachable or RequestRefused."""
 
-    def ask_model(self, instructions: str, files: Files, prompt: str, as_json: bool = False) -> tuple[str, Usage]:
+    def ask_model(
+        self,
+        instructions: str,
+        files: Files,
+        prompt: str,
+        as_json: bool = False,
+        options: ModelOptions = DEFAULT_OPTIONS,
+    ) -> tuple[str, Usage]:
         """Show the model some files and a prompt. Return its reply and what the call used."""
 
 

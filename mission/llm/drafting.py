@@ -23,7 +23,7 @@ from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
 from mission.intake.file_collector import FileCollector
 from mission.llm import guide
-from mission.llm.gateway import NO_MODEL, Gateway, Reply, require_prices
+from mission.llm.gateway import NO_MODEL, UNPRICED, Gateway, Reply
 from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.rules import versions
 from mission.rules.budget import overspent
@@ -98,7 +98,8 @@ class Drafter:
         self._asked, self._settings = asked, settings
         self._budget = parsing.changed_budget(Budget(), budget) or Budget()
         self._gateway = Gateway(asked.model)
-        require_prices(self._budget, [self._gateway.model])
+        if self._budget.usd is not None and not self._gateway.model.priced:
+            raise Refused(UNPRICED.format(asked.model))
         self.usage: list[Usage] = []
 
     def draft(

@@ -5,16 +5,16 @@ import json
 import os
 import secrets
 import time
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mission.config.settings import provider_settings
 from mission.domain.fleet import LanguageModel
-from mission.domain.mission_file import Budget, Specification, Task
+from mission.domain.model_options import DEFAULT_OPTIONS, ModelOptions
 from mission.domain.records import Cost, Estimate, Outage, Usage
 from mission.domain.text import storable
 from mission.domain.values import digest
 from mission.errors import Refused
+from mission.llm import output_modes
 from mission.llm.metering import least_tokens
 from mission.llm.provider_errors import ModelCallFailed, ProviderDown, classify
 from mission.llm.reply_text import THOUGHT_TAGS, without_fence, without_thought
@@ -60,11 +60,11 @@ class Reply(NamedTuple):
 class _Request(NamedTuple):
     instructions: str
     prompt: str
-    as_json: bool
+    mode: output_modes.Mode
+    options: ModelOptions
     seconds: float
     # On the monotonic clock.
     deadline: float
-    most_tokens: int | None = None
 
     @property
     def size(self) -> int:
@@ -72,8 +72,8 @@ class _Request(NamedTuple):
 
 
 class Gateway:
-    def __init__(self, name: str) -> None:
-        """Refuse a name that can't be used here, without calling it."""
+    def __init__(self, name: str, setting: str = "MISSION_MODEL") -> None:
+        """Refuse a name that can't be used here, without calling it. `setting` is where the name was given."""
         try:
             # These are an optional extra, and slow to load.
             from pydantic_ai.exceptions import UserError
@@ -86,11 +86,22 @@ class Gateway:
         try:
             model = infer_model(name)
         except (UserError, ImportError, ValueError) as error:
-            raise Refused(f"MISSION_MODEL is `{name}`, which can't be used as `provider:model`: {error}") from None
+            raise Refused(f"{setting} is `{name}`, which can't be used as `provider:model`: {error}") from None
         self._provider, self._name = model.system, model.model_name
         _require_plain_key(self._provider)
         self._thought_tags = dict.fromkeys([THOUGHT_TAGS, model.profile.get("thinking_tags", THOUGHT_TAGS)])
+        self._takes_schemas = bool(model.profile.get("supports_json_schema_output"))
         self.model = LanguageModel(name=name, priced=self._price(RequestUsage(input_tokens=1)) is not None)
+
+    def chosen(self, options: ModelOptions) -> "Gateway":
+        """Return the gateway to the model that a task has chosen. Raises ModelCallFailed if it can't be used here."""
+        if (name := options.model_name(self.model.name)) == self.model.name:
+            return self
+        try:
+            return Gateway(name, "`with.model`")
+        except Refused as error:
+            remedy = "Give this worker that provider's key, or use `requires` to send the task to a pool that has it"
+            raise ModelCallFailed(f"{error}\n{remedy}") from None
 
     def estimate(self, text: str, max_tokens: int | None = None) -> Estimate:
         """Estimate a call whose instructions and prompt are `text`."""
@@ -104,11 +115,20 @@ class Gateway:
         likely = max(least, len(text.encode(errors="replace")) // BYTES_PER_TOKEN)
         return Estimate(least=cost(least, 0), likely=cost(likely, max_tokens or LIKELY_REPLY_TOKENS))
 
-    def call(self, instructions: str, prompt: str, seconds: float, priced: bool, as_json: bool = False) -> Reply:
+    def call(
+        self,
+        instructions: str,
+        prompt: str,
+        seconds: float,
+        priced: bool,
+        as_json: bool = False,
+        options: ModelOptions = DEFAULT_OPTIONS,
+    ) -> Reply:
         """Return a whole reply, without what is around its answer. Raises ProviderDown or ModelCallFailed."""
         if priced and not self.model.priced:
             raise ModelCallFailed(UNPRICED.format(self.model.name))
-        request = _Request(storable(instructions), storable(prompt), as_json, seconds, time.monotonic() + seconds)
+        mode = output_modes.strictest(as_json, options.reply_schema, self._takes_schemas)
+        request = _Request(storable(instructions), storable(prompt), mode, options, seconds, time.monotonic() + seconds)
         if request.size > LARGEST_PROMPT_BYTES:
             raise ModelCallFailed(f"the prompt is over {LARGEST_PROMPT_BYTES // 2**20} MB; give the model less to read")
         probes: list[Usage] = []
@@ -128,16 +148,16 @@ class Gateway:
             try:
                 return self._send(request)
             except ModelCallFailed as failure:
-                # LM Studio has no JSON mode. The instructions ask for JSON in any case.
-                if not request.as_json or "response_format" not in str(failure):
+                if failure.usage or not (mode := output_modes.after_refusal(request.mode, str(failure))):
                     raise
-                request = request._replace(as_json=False)
+                request = request._replace(mode=mode)
             except ProviderDown as down:
                 if not down.may_be_own:
                     raise
                 if len(probes) + 1 == MOST_SERVER_ERRORS:
                     raise ModelCallFailed(f"the provider answers other requests, and not this one: {down}") from None
-                probe = request._replace(instructions=PROBE, prompt=PROBE, as_json=False, most_tokens=PROBE_TOKENS)
+                brief = ModelOptions(max_tokens=PROBE_TOKENS)
+                probe = request._replace(instructions=PROBE, prompt=PROBE, mode="text", options=brief)
                 try:
                     probes.append(self._send(probe)[1])
                 except (ProviderDown, ModelCallFailed):
@@ -170,25 +190,18 @@ class Gateway:
         """Make the request. If it is streamed, its stream is put in `streams`, to be paid for however it ends."""
         from pydantic_ai.direct import model_request, model_request_stream
         from pydantic_ai.messages import ModelRequest
-        from pydantic_ai.models import ModelRequestParameters, infer_model
-        from pydantic_ai.output import OutputObjectDefinition
+        from pydantic_ai.models import infer_model
 
-        # JSON in the reply's text needs no support for tools or schemas, which a small local model may lack.
-        in_json = ModelRequestParameters(
-            output_mode="prompted",
-            output_object=OutputObjectDefinition(json_schema={"type": "object"}),
-            prompted_output_template=False,
-        )
         # A fresh client each time, as one can't outlive its event loop or cross a fork.
         async with asyncio.timeout(request.deadline - time.monotonic()), infer_model(self.model.name) as model:
             # The library would cut a thought's tags out wherever they stand, so it is given ones that no reply holds.
             model.profile["thinking_tags"] = (f"<{secrets.token_hex()}>", "</>")
             messages = [ModelRequest.user_text_prompt(request.prompt, instructions=request.instructions)]
-            limit = {"max_tokens": request.most_tokens} if request.most_tokens else {}
+            chosen = request.options.model_dump(include={"temperature", "max_tokens"}, exclude_none=True)
             options: dict[str, Any] = {
                 # The client's own timeout would pass for an outage, and a slow model be paid for again and again.
-                "model_settings": {"max_retries": 0, "timeout": request.seconds + 1, **limit},
-                "model_request_parameters": in_json if request.as_json else None,
+                "model_settings": {"max_retries": 0, "timeout": request.seconds + 1, **chosen},
+                "model_request_parameters": output_modes.parameters(request.mode, request.options.reply_schema),
                 "instrument": False,
             }
             # For these the library would stream in any case, and lose the count of a stream that breaks.
@@ -250,18 +263,3 @@ def _require_whole(response: "ModelResponse", usage: Usage) -> None:
         raise ProviderDown(Outage(reason=f"the model's reply broke off before its end{why}"), usage)
     if reason and reason not in FINISHED:
         raise ModelCallFailed(f"the model's reply was cut short ({storable(reason[:100])})", usage)
-
-
-def is_needed(specification: Specification, tasks: Iterable[Task] | None) -> bool:
-    """Tell whether a mission will call a model. `tasks` is None if it is yet to be planned."""
-    if tasks is None or specification.decider or specification.replan:
-        return True
-    listed = list(tasks)
-    checks = [*specification.all_checks, *(check for task in listed for check in task.checks)]
-    return any(task.kind.requires == "model" for task in listed) or any(check.kind.calls_model for check in checks)
-
-
-def require_prices(budget: Budget, models: Iterable[LanguageModel | None]) -> None:
-    for model in models if budget.usd is not None else ():
-        if model and not model.priced:
-            raise Refused(UNPRICED.format(model.name))

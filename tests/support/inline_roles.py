@@ -53,10 +53,13 @@ class ScriptedGateway:
     def __init__(self, replies):
         self.replies, self.prompts = list(replies), []
 
+    def chosen(self, options):
+        return self
+
     def estimate(self, text, max_tokens=None):
         return Estimate(least=Cost(tokens=90), likely=Cost(tokens=150))
 
-    def call(self, instructions, prompt, seconds, priced, as_json=False):
+    def call(self, instructions, prompt, seconds, priced, as_json=False, options=None):
         self.prompts.append(f"{instructions}\n{prompt}")
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
         if isinstance(reply, Exception):

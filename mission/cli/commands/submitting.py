@@ -107,13 +107,13 @@ def validate(
     """Report all of a mission file's faults. Needs no server."""
     from mission.config.settings import Settings
     from mission.intake import submission, weak_checks
-    from mission.llm import gateway
+    from mission.llm import gateway, prices
 
     settings = Settings.load()
     with submission.Intake(settings.home).read(file, param_values(param)) as given:
         specification = given.request.specification
-        if settings.model and specification.budget.usd and gateway.is_needed(specification, given.tasks):
-            gateway.require_prices(specification.budget, [gateway.Gateway(settings.model).model])
+        if settings.model and specification.budget.usd:
+            prices.require_prices(specification, given.tasks, [gateway.Gateway(settings.model).model])
         for warning in weak_checks.warnings(given, settings) if probe else ():
             warn(given.locate(warning))
         weak_checks.require_failable_checks(given, settings)

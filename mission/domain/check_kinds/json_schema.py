@@ -1,26 +1,9 @@
-import json
-import re
-from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from itertools import islice
-from typing import Any, NoReturn
+from collections.abc import Iterator
 
+from mission.domain import json_schemas
 from mission.domain.check_kinds.check_kind import CheckContext, Placement, TextCheck
 from mission.domain.values import Data
 from mission.errors import Fault
-
-MOST_PROBLEMS = 10
-# Exact arithmetic on a number takes time that grows with its exponent and its digits.
-MOST_DIGITS = 1000
-NEWEST = "https://json-schema.org/draft/2020-12/schema"
-# Each draft's own address, by the part of it that no spelling changes.
-DRAFTS = {
-    **{f"draft-0{number}/": f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)},
-    "draft/2019-09/": "https://json-schema.org/draft/2019-09/schema",
-    "draft/2020-12/": NEWEST,
-    "": NEWEST,
-}
-ADDRESS = re.compile(r"https?://json-schema\.org/(.*)schema#?")
 
 
 class JsonSchema(TextCheck[Data]):
@@ -30,26 +13,9 @@ class JsonSchema(TextCheck[Data]):
     guide = "a schema."
 
     def faults(self, where: Placement) -> Iterator[Fault]:
-        if where.rules_version == 1 or self._is_draft_3:
-            yield from self._first_faults(where)
-            return
-        # Every command loads every kind, and this library is slow to import.
-        from jsonschema_rs import ValidationError, ValidationErrorKind
-
-        place = (*where.place, self.key)
-        try:
-            self._validator()
-        except ValidationError as error:
-            if not isinstance(error.kind, ValidationErrorKind.Referencing):
-                problem = f"this is not a JSON Schema: {error.message[-300:]}"
-                yield Fault((*place, *error.instance_path), problem, "mend the schema")
-        except ValueError as error:
-            yield Fault(place, str(error), f"name draft 4, 6, 7, 2019-09 or 2020-12, as in `{NEWEST}`")
-
-    @property
-    def _is_draft_3(self) -> bool:
-        """Released mission files may name this draft, which only the older library knows."""
-        return str(self.value.get("$schema")).removesuffix("#") == "http://json-schema.org/draft-03/schema"
+        if where.rules_version == 1 or json_schemas.is_draft_3(self.value):
+            return self._first_faults(where)
+        return json_schemas.faults(self.value, (*where.place, self.key))
 
     def _first_faults(self, where: Placement) -> Iterator[Fault]:
         """Admit what the first version of the rules did, so that its missions pass their audit."""
@@ -63,47 +29,5 @@ class JsonSchema(TextCheck[Data]):
             place = (*where.place, self.key, *error.path)
             yield Fault(place, f"this is not a JSON Schema: {error.message}", "mend the schema")
 
-    def _validator(self) -> Any:
-        from jsonschema_rs import validator_for
-
-        named = self.value.get("$schema", NEWEST)
-        if not (address := ADDRESS.fullmatch(str(named))) or address[1] not in DRAFTS:
-            raise ValueError(f"`$schema` is `{named}`, which is no draft that can be checked")
-        return validator_for(self.value | {"$schema": DRAFTS[address[1]]}, validate_formats=False, offline=True)
-
     def problem(self, text: str, context: CheckContext) -> str | None:
-        validator = None if self._is_draft_3 else self._validator()
-        try:
-            document = json.loads(text, parse_constant=_refuse, parse_float=_exact if validator else float)
-        except (ValueError, RecursionError) as error:
-            return f"it is not JSON: {error}"
-        if validator is None:
-            return _draft_3_problems(self.value, document)
-        try:
-            errors = list(islice(validator.iter_errors(document), MOST_PROBLEMS))
-        except ValueError as error:
-            return f"it nests too deeply, or holds half of a surrogate pair: {error}"
-        return "\n".join(f"{_json_path(error.instance_path)}: {error.message[-300:]}" for error in errors) or None
-
-
-def _draft_3_problems(schema: Data, document: Any) -> str | None:
-    from jsonschema import Draft3Validator
-    from referencing import Registry
-
-    errors = islice(Draft3Validator(schema, registry=Registry()).iter_errors(document), MOST_PROBLEMS)
-    return "\n".join(f"{error.json_path}: {error.message[-300:]}" for error in errors) or None
-
-
-def _refuse(constant: str) -> NoReturn:
-    # NaN would pass every `minimum` and `maximum`.
-    raise ValueError(f"{constant} is not a finite number")
-
-
-def _exact(number: str) -> Decimal:
-    if len(number) > MOST_DIGITS or abs(int(number.lower().partition("e")[2] or 0)) > MOST_DIGITS:
-        raise ValueError(f"the number {number[:40]} takes over {MOST_DIGITS:,} digits")
-    return Decimal(number)
-
-
-def _json_path(parts: Iterable[str | int]) -> str:
-    return "$" + "".join(f".{part}" if str(part).isidentifier() else f"[{part!r}]" for part in parts)
+        return json_schemas.problem(self.value, text)
