@@ -1,7 +1,5 @@
 """Serves five tools over stdio. None approves, confirms or judges, and none shows what a hidden check is."""
 
-import codecs
-import json
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -15,20 +13,20 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
-from mission.artifacts import Store
 from mission.domain.mission_file import Specification, Task
 from mission.domain.paths import without_folders
 from mission.domain.records import Blob, Evidence
+from mission.domain.text import suggestion
 from mission.errors import MissionError, Refused
 from mission.llm import guide
+from mission.mcp import file_text, paging
 from mission.rules.job_builder import feedback
 from mission.rules.state import State
 from mission.rules.verification import challenge
 from mission.service import Service
 from mission.views.status import build_status
 
-MOST_TEXT_BYTES = 100_000
-MOST_FILES = 200
+LEAST_TEXT_BYTES = 100
 
 ToolResult = dict[str, Any]
 
@@ -58,11 +56,13 @@ Example: {{"add": {{"run": "python3 add.py > total.txt", "files": ["add.py"], "o
 STATUS = """\
 Where a mission stands. It answers at once, so call it again every few seconds while `status` is "running". Only the
 `outcome` "verified" is success. A failed task has `feedback`: mend the plan and call mission_plan. `blockers` that are
-approvals or questions are for the user to clear, and not for you."""
+approvals or questions are for the user to clear, and not for you. If a reply is too long, `shortened` lists the parts
+that were cut: read one by giving it as `part`."""
 
-RESULT = f"""\
-How an ended mission was judged and, if it is verified, its deliverables' text, up to {MOST_TEXT_BYTES:,} bytes and
-about {MOST_FILES} files in all. `mission result ID --out DIR` writes them whole."""
+RESULT = """\
+How an ended mission was judged and, if it is verified, the start of its deliverables' text. To read on in a file that
+has a `next_offset`, give its path as `file` and that as `offset`. `part` is as for mission_status.
+`mission result ID --out DIR` writes the files whole."""
 
 
 class Arguments(BaseModel):
@@ -71,6 +71,15 @@ class Arguments(BaseModel):
 
 class Named(Arguments):
     id: Annotated[str, Field(description="The `id` that mission_create returned.")]
+
+
+class Paged(Named):
+    part: Annotated[list[str | int], Field(description='Only this part of the reply, such as ["tasks", "build"].')] = []
+    offset: Annotated[int, Field(ge=0, le=2**53, description="Where to read on: the last reply's `next_offset`.")] = 0
+
+
+class Result(Paged):
+    file: Annotated[str | None, Field(description="Only this file's text.")] = None
 
 
 # The models give the schemas. Intake reads the values, as it reports every fault at once and with its remedy.
@@ -97,8 +106,9 @@ def plan(service: Service, given: Plan) -> ToolResult:
     return service.read.view(given.id, _status)
 
 
-def status(service: Service, given: Named) -> ToolResult:
-    return service.read.view(given.id, _status)
+def status(service: Service, given: Paged) -> ToolResult:
+    answer = service.read.view(given.id, _status)
+    return paging.page(answer, given.part, given.offset) if given.part or given.offset else answer
 
 
 def cancel(service: Service, given: Named) -> ToolResult:
@@ -106,32 +116,33 @@ def cancel(service: Service, given: Named) -> ToolResult:
     return service.read.view(given.id, _status)
 
 
-def result(service: Service, given: Named) -> ToolResult:
+def result(service: Service, given: Result) -> ToolResult:
     mission, found = service.read.view(given.id, lambda state: (state.mission, _redacted_status(state)))
     if (evaluation := mission.evaluation) is None:
         raise Refused(f"mission {mission.id} has not ended; mission_status shows where it stands")
     answer = {key: found[key] for key in ("id", "status", "tolerated", "author", "challenge", "deliverables", "checks")}
     answer |= {"outcome": evaluation.outcome, "reason": evaluation.reason or None}
-    store, room, listed = service.read.store, MOST_TEXT_BYTES, 0
+    store, blobs = service.read.store, dict[str, Blob]()
     for name, delivered in evaluation.deliverables.items() if evaluation.outcome == "verified" else ():
-        files = answer["deliverables"][name]["files"] = {}
-        stored = without_folders(delivered.files)
-        for path, blob in list(stored.items())[: max(MOST_FILES - listed, 1)]:
-            text = _read_text(store, blob, room)
-            files[path] = {"size": blob.size, "sha256": blob.sha256, "text": text, "whole": blob.size <= room}
-            room, listed = room - len((text or "").encode()), listed + 1
-        answer["deliverables"][name]["file_count"] = len(stored)
+        blobs |= (stored := without_folders(delivered.files))
+        files = {path: file_text.unread(blob) for path, blob in stored.items()}
+        answer["deliverables"][name] |= {"files": files, "file_count": len(files)}
+    if given.file is not None:
+        if given.file not in blobs:
+            remedy = suggestion(given.file, blobs, "give a path in a verified mission's `files`")
+            raise Refused(f"no deliverable has the file `{given.file}`; {remedy}")
+        return file_text.read(store, blobs[given.file], given.offset, paging.MOST_BYTES)
+    if given.part or given.offset:
+        return paging.page(answer, given.part, given.offset)
+    # The other half is for the files' text.
+    answer = paging.fitted(answer, paging.MOST_BYTES // 2) if blobs else answer
+    for listed in (each.get("files", {}) for each in answer["deliverables"].values()):
+        for path, unread in listed.items():
+            room = paging.MOST_BYTES - paging.size(answer) + paging.size(unread)
+            if room < paging.size(unread) + LEAST_TEXT_BYTES:
+                return answer
+            listed[path] = file_text.read(store, blobs[path], 0, room)
     return answer
-
-
-def _read_text(store: Store, blob: Blob, most_bytes: int) -> str | None:
-    """Return the start of a file, or None if it is not text."""
-    pieces = store.read(blob)
-    start = b"".join(pieces) if blob.size <= most_bytes else next(pieces)[:most_bytes]
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(start, final=blob.size <= most_bytes)
-    except UnicodeDecodeError:
-        return None
 
 
 def _status(state: State) -> ToolResult:
@@ -139,6 +150,9 @@ def _status(state: State) -> ToolResult:
     for task in state.all_tasks():
         if task.failures and task.failed_token:
             answer["tasks"][task.id]["feedback"] = feedback(state, task)
+    if paging.size(answer) > paging.MOST_BYTES:
+        # So that those which have failed are the last to be left out.
+        answer["tasks"] = dict(sorted(answer["tasks"].items(), key=lambda named: "feedback" not in named[1]))
     for blocker in answer["blockers"]:
         if blocker["missing"] == "approval" and not blocker["plan"]:
             # What the operator is shown lists the hidden checks too.
@@ -174,8 +188,8 @@ class Tool(NamedTuple):
 TOOLS = {
     "mission_create": Tool(create, Create, CREATE),
     "mission_plan": Tool(plan, Plan, PLAN),
-    "mission_status": Tool(status, Named, STATUS, read_only=True),
-    "mission_result": Tool(result, Named, RESULT, read_only=True),
+    "mission_status": Tool(status, Paged, STATUS, read_only=True),
+    "mission_result": Tool(result, Result, RESULT, read_only=True),
     "mission_cancel": Tool(cancel, Named, "Stop a mission for good, and end its running tasks. Returns the status."),
 }
 
@@ -208,8 +222,8 @@ async def _call_tool(service: Service, _context: object, params: types.CallToolR
         result = await anyio.to_thread.run_sync(_run_tool, service, params.name, params.arguments or {})
     except MissionError as error:
         # The model reads a tool's error and can fix its call. A protocol error would not reach it.
-        return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
-    return types.CallToolResult(content=[types.TextContent(text=json.dumps(result))], structured_content=result)
+        return types.CallToolResult(content=[types.TextContent(text=paging.error_text(error))], is_error=True)
+    return types.CallToolResult(content=[types.TextContent(text=paging.as_text(result))], structured_content=result)
 
 
 def _run_tool(service: Service, name: str, arguments: dict[str, Any]) -> ToolResult:
@@ -219,4 +233,4 @@ def _run_tool(service: Service, name: str, arguments: dict[str, Any]) -> ToolRes
         parsed = TOOLS[name].arguments.model_validate(arguments)
     except ValidationError as error:
         raise Refused("\n".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())) from None
-    return TOOLS[name].call(service, parsed)
+    return paging.fitted(TOOLS[name].call(service, parsed))

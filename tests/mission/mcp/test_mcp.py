@@ -21,7 +21,10 @@ class Agent:
         self.tools = {tool.name: tool for tool in portal.call(client.list_tools).tools}
 
     def raw(self, tool, **arguments):
-        return self.portal.call(partial(self.client.call_tool, f"mission_{tool}", arguments))
+        result = self.portal.call(partial(self.client.call_tool, f"mission_{tool}", arguments))
+        # Claude Code's cap is 25,000 tokens, and a token has at least one byte.
+        assert len(result.content[0].text.encode()) < 25_000
+        return result
 
     def __call__(self, tool, **arguments):
         jsonschema.validate(arguments, self.tools[f"mission_{tool}"].input_schema)
@@ -120,10 +123,45 @@ def test_weak_checks_and_ways_out_of_the_folder_are_refused(model_project, agent
     )
     agent("plan", id=mission_id, revision=1, tasks=simple(fetch=f"{service.url}/")["tasks"])
     assert "private address" in agent.settled(mission_id)["tasks"]["work"]["feedback"] and not service.requests
-    agent("plan", id=mission_id, revision=2, tasks=simple("yes ok | head -c 200000 > out.txt || true")["tasks"])
+    chosen = simple(model="Say it", **{"with": {"model": "a:dear"}})["tasks"]
+    assert "chooses its model" in agent("plan", id=mission_id, revision=2, tasks=chosen)["blockers"][0]["detail"]
+
+
+def test_every_reply_fits_and_the_rest_can_be_read(model_project, agent):
+    def pages(tool, key, **arguments):
+        offset = 0
+        while offset is not None:
+            page = agent(tool, id=mission_id, offset=offset, **arguments)
+            offset = page["next_offset"]
+            yield page[key]
+
+    text = 'ok "雨"\t\x01\n' * 5000
+    model_project.write({"long.txt": text})
+    given = specification(top={"inputs": ["long.txt"]})
+    given["deliverables"]["many"] = {"file": "many/", "checks": [{"run": "test -s many/1"}]}
+    mission_id = agent("create", specification=given)["id"]
+    faulty = {f"t{n}": {"run": "true", "needs": ["none"]} for n in range(300)}
+    assert "and more" in agent.refused("plan", id=mission_id, revision=1, tasks=faulty)
+
+    tasks = {f"t{n}": {"run": "true", "needs": ["work"], "outputs": [f"t{n}"]} for n in range(300)}
+    work = simple("cat long.txt; exit 1", outputs=["out.txt", "many/"])["tasks"]
+    agent("plan", id=mission_id, revision=1, tasks=tasks | work)
+    status = agent.settled(mission_id)
+    assert ["tasks"] in status["shortened"] and "exited with code 1" in status["tasks"]["work"]["feedback"]
+    assert sum(map(len, pages("status", "value", part=["tasks"]))) == 301
+    assert "did you mean `tasks`?" in agent.refused("status", id=mission_id, part=["task"])
+
+    work["work"]["run"] = "cp long.txt out.txt; mkdir -p many; for n in $(seq 300); do echo $n > many/$n; done"
+    agent("plan", id=mission_id, revision=2, tasks=work)
     agent.settled(mission_id)
-    file = agent("result", id=mission_id)["deliverables"]["result"]["files"]["out.txt"]
-    assert (len(file["text"]), file["size"], file["whole"]) == (100_000, 200_000, False)
+    delivered = agent("result", id=mission_id)["deliverables"]
+    start = delivered["result"]["files"]["out.txt"]
+    assert start["text"] and text.encode()[: start["next_offset"]].decode() == start["text"] and not start["whole"]
+    assert "".join(pages("result", "text", file="out.txt")) == text
+    listed = pages("result", "value", part=["deliverables", "many", "files"])
+    assert sum(map(len, listed)) == delivered["many"]["file_count"] == 300
+    assert agent("result", id=mission_id, file="many/300")["text"] == "300\n"
+    assert "no deliverable has the file" in agent.refused("result", id=mission_id, file="long.txt")
 
 
 def test_a_client_sees_nothing_hidden_and_cannot_weaken_a_persons_plan(model_project, agent):
