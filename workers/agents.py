@@ -12,7 +12,6 @@ from typing import Any
 
 from mission.config.agent_presets import PRESETS, Preset
 from mission.config.operator_file import Agent
-from mission.config.providers import PROVIDERS
 from mission.domain.records import Usage
 from mission.errors import Refused
 from workers.output_log import readable
@@ -37,27 +36,17 @@ class InstalledAgent:
     def preset(self) -> Preset:
         return PRESETS.get(self.table.preset or "") or Preset(self.argv[0], "", prompt=self.table.prompt or "stdin")
 
-    def environment(self, folder: Folder) -> dict[str, str]:
-        prompt = str(self.sandbox.path_of(folder) / "prompt")
-        return {**self.preset.environment, **self.table.env, **self.secrets, "MISSION_PROMPT": prompt}
-
-    def command(self, folder: Folder) -> str:
+    def command(self, folder: Folder, args: list[str]) -> str:
         """Return the shell command. Its input always ends, as some agents wait for that even when given a prompt."""
         file = shlex.quote(str(self.sandbox.path_of(folder) / "prompt"))
         model = ["--model", self.table.model] if self.table.preset and self.table.model else []
-        argv = [*self.argv, *shlex.split(self.preset.flags), *model, *self.table.args]
+        argv = [*self.argv, *shlex.split(self.preset.flags), *model, *args]
         prompt = {"stdin": f"< {file}", "argument": f'"$(< {file})"', "file": file}[self.preset.prompt]
         return f"{shlex.join(argv)} {self.preset.prompt_flag} {prompt}"
 
-    @property
-    def _home(self) -> dict[str, str]:
-        given = {*self.table.env, *self.secrets}
-        own = (files for name, files in self.preset.provider_home.items() if given & {*PROVIDERS[name].keys})
-        return self.preset.home | {path: text for files in own for path, text in files.items()}
-
-    def write_files(self, folder: Folder, briefing: str) -> None:
-        """Write the prompt, and the preset's settings in the home folder."""
-        files = {"prompt": briefing} | {f"home/{path}": text for path, text in self._home.items()}
+    def write_files(self, folder: Folder, briefing: str, home: Mapping[str, str] | None = None) -> None:
+        """Write the prompt, and the agent's settings in the home folder."""
+        files = {"prompt": briefing} | {f"home/{path}": text for path, text in (home or self.preset.home).items()}
         for path, text in files.items():
             # `setup` may have left a link there.
             make_room(folder.root, path)
@@ -124,7 +113,12 @@ def _usage_line(text: str) -> Facts:
 
 
 def _claude_code(text: str) -> Facts:
-    result = _events(text, "result")[-1]
+    if not (results := _events(text, "result")):
+        # It was cut off. Each part of one reply repeats that reply's count.
+        replies = {event["message"]["id"]: event["message"] for event in _events(text, "assistant")}.values()
+        counts = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        return {"tokens": sum(reply["usage"].get(kind) or 0 for reply in replies for kind in counts) or None}
+    result = results[-1]
     kinds = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
     tokens = sum(used.get(kind, 0) for used in result["modelUsage"].values() for kind in kinds)
     models = ", ".join(result["modelUsage"]) or None

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import IO, Any, Self
 
-from mission.domain.jobs import CitableSource, MissionContext, Patches
+from mission.domain.jobs import CitableSource, MissionContext, Patches, Recorder
 from mission.domain.model_options import DEFAULT_OPTIONS, ModelOptions
 from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
@@ -51,6 +51,7 @@ class WorkerContext:
     gateway: Gateway | None = None
     # For the attempt in hand, if its mission has a budget of tokens or dollars.
     meter: Meter = field(default_factory=Meter)
+    record_usage: Recorder = lambda usage: None
     # The runtime's own state, and the time at which it was so.
     snapshot: Callable[[], tuple[datetime, dict[str, object]]] | None = None
     host_stamps: HostStamps = field(default_factory=HostStamps)
@@ -133,11 +134,17 @@ class BaseJobContext:
     ) -> int:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
         command = pipes.mended(command, is_check)
-        options = {"seconds": self.seconds, "stdout": self.log, "private": self.mission.private, **options}
+        options = {
+            "stop": self.stop,
+            "seconds": self.seconds,
+            "stdout": self.log,
+            "private": self.mission.private,
+            **options,
+        }
         with self.built_environment() as built:
             if built:
                 options |= {"prefix": built.prefix, "variables": built.variables | options.get("variables", {})}
-            return (sandbox or self.worker.sandbox).run(Command(command, folder, self.stop, **options))
+            return (sandbox or self.worker.sandbox).run(Command(command, folder, **options))
 
     def built_environment(self) -> AbstractContextManager[building.Built | None]:
         """Hold the job's environment, after building it if this host lacks it. Raises BuildFailed."""

@@ -27,15 +27,19 @@ class Stopped(Interrupted):
 
 
 class StopSignal:
-    def __init__(self) -> None:
-        self.requested = False
+    def __init__(self, parent: "StopSignal | None" = None) -> None:
+        self._parent, self._is_set = parent, False
         self._armed = False
         self._lock = threading.Lock()
+
+    @property
+    def requested(self) -> bool:
+        return self._is_set or bool(self._parent and self._parent.requested)
 
     def set(self) -> None:
         """Ask the work to stop. Any thread may call this."""
         with self._lock:
-            self.requested = True
+            self._is_set = True
             if self._armed:
                 signal.setitimer(signal.ITIMER_REAL, 0.001, 1)
 

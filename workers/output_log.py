@@ -36,6 +36,7 @@ class Log:
         self._head = bytearray()
         self._tail = bytearray()
         self._dropped = 0
+        self._notes, self._is_mid_line = b"", False
         self._lock = threading.RLock()
 
     def write(self, data: bytes) -> None:
@@ -44,6 +45,12 @@ class Log:
             cut = self._maskable_length(data)
             data, self._pending = data[:cut], data[cut:]
             self._append(data)
+
+    def note(self, line: str) -> None:
+        """Add a line of Mission's own, once the line that is being printed has ended."""
+        with self._lock:
+            self._notes += f"mission: {line}\n".encode(errors="backslashreplace")
+            self._append(b"")
 
     def _maskable_length(self, data: bytes) -> int:
         """Count the bytes that can be masked now. What could be the start of a secret waits for the next write."""
@@ -60,6 +67,9 @@ class Log:
             cut = earlier
 
     def _append(self, data: bytes) -> None:
+        self._is_mid_line = not data.endswith(b"\n") if data else self._is_mid_line
+        if not self._is_mid_line:
+            data, self._notes = data + self._notes, b""
         for secret in self._secrets:
             data = data.replace(secret, MASK)
         room = KEPT_BYTES - len(self._head)
@@ -77,6 +87,7 @@ class Log:
     def finish(self) -> bytes:
         with self._lock:
             self._append(self._pending)
+            self._append(b"\n" if self._notes else b"")
             self._pending = b""
             gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
             return bytes(self._head + gap + self._tail)

@@ -46,6 +46,11 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"reused from mission {source}, and checked again: {count:,} {'task' if count == 1 else 'tasks'}")
     for name, task in [(name, task) for name, task in status.tasks.items() if task.observation][:MOST_EXPLAINED]:
         line(f"observed by {name}: {task.observation}")
+    refused = dict.fromkeys(host for task in status.tasks.values() for host in task.refused_hosts)
+    if refused:
+        line(f"hosts that were refused: {one_line(', '.join(refused), 1000)}")
+    for warning in dict.fromkeys(task.warning for task in status.tasks.values() if task.warning):
+        line(f"warning: {one_line(warning, 300)}")
     line(f"\ndeliverables, with their checks written by {status.checks_written_by}:")
     for name, deliverable in status.deliverables.items():
         tries = f" ({deliverable.tries} {'try' if deliverable.tries == 1 else 'tries'})" if deliverable.tries else ""

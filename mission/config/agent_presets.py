@@ -24,6 +24,10 @@ class Preset:
     # For a program that reads no such variable: more arguments and files, if it is given that provider.
     provider_flags: dict[str, str] = field(default_factory=dict)
     provider_home: dict[str, dict[str, str]] = field(default_factory=dict)
+    # Files that replace those of `home` if it logs in with GEMINI_API_KEY.
+    key_home: dict[str, str] = field(default_factory=dict)
+    # A provider's usual variable for its key, and the one that this program reads.
+    key_aliases: dict[str, str] = field(default_factory=dict)
 
 
 GEMINI_SETTINGS = {
@@ -47,14 +51,15 @@ PRESETS = {
         "exec --json --dangerously-bypass-approvals-and-sandbox --skip-git-repo-check --ephemeral"
         " --config analytics.enabled=false --config check_for_update_on_startup=false",
         providers={"openai": ("OPENAI_BASE_URL", "")},
-        provider_flags={"openai": "--config openai_base_url={url}"},
+        provider_flags={"openai": "--config openai_base_url={url} --config features.plugins=false"},
+        key_aliases={"OPENAI_API_KEY": "CODEX_API_KEY"},
     ),
     "gemini-cli": Preset(
         "gemini",
         "--approval-mode yolo --skip-trust --output-format stream-json",
         home={".gemini/settings.json": json.dumps(GEMINI_SETTINGS)},
         providers={"google": ("GOOGLE_GEMINI_BASE_URL", "")},
-        provider_home={"google": {".gemini/settings.json": json.dumps(GEMINI_SETTINGS | GEMINI_KEY_LOGIN)}},
+        key_home={".gemini/settings.json": json.dumps(GEMINI_SETTINGS | GEMINI_KEY_LOGIN)},
     ),
     "opencode": Preset(
         "opencode",
@@ -66,6 +71,7 @@ PRESETS = {
             "google": ("GOOGLE_GEMINI_BASE_URL", "/v1beta"),
         },
         provider_home={"google": {".config/opencode/opencode.json": json.dumps(OPENCODE_GOOGLE)}},
+        key_aliases={"GEMINI_API_KEY": "GOOGLE_GENERATIVE_AI_API_KEY"},
     ),
     "aider": Preset(
         "aider",

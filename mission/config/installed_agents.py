@@ -48,7 +48,7 @@ def declaring(config: Config, environment: Mapping[str, str], name: str) -> Conf
     for provider in (PROVIDERS[each] for each in PRESETS[name].providers):
         if any(key in keys for key in provider.keys):
             addresses |= {each: environment[each] for each in provider.url_variables if environment.get(each)}
-    table = Agent(preset=name, command=[program], secrets=keys, env=addresses, network=True)
+    table = Agent(preset=name, command=[program], secrets=keys, env=addresses)
     return Config(agents={name: table}, secrets={key: Secret(env=key) for key in keys})
 
 

@@ -13,7 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 from pydantic_core import ErrorDetails
 
 from mission.config.agent_presets import PRESETS, Delivery
+from mission.config.providers import PROVIDERS
 from mission.domain.fleet import AutoApply, Capability, Policy
+from mission.domain.hosts import Network
 from mission.domain.network import Url
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, NAME_REMEDY, Authority, Count, Frozen, Many, Text, lowered, pasted_space
@@ -81,7 +83,20 @@ class Agent(Frozen):
     env: dict[Name, str] = {}
     secrets: Many[str] = []
     mounts: Many[HostPath] = []
-    network: bool | None = None
+    network: Network | None = None
+    gateway: bool | None = None
+
+    @property
+    def uses_gateway(self) -> bool:
+        return bool(self.preset) if self.gateway is None else self.gateway
+
+    @property
+    def _has_provider(self) -> bool:
+        """Whether it has a key or an address that the gateway can use."""
+        providers = [PROVIDERS[name] for name in PRESETS[self.preset or ""].providers]
+        known = {name for provider in providers for name in (*provider.keys, *provider.url_variables)}
+        has_address = any("://" in text for text in [*self.args, *self.env.values()])
+        return self.uses_gateway and (has_address or not known.isdisjoint([*self.secrets, *self.env]))
 
     @model_validator(mode="after")
     def _check_runnable(self) -> "Agent":
@@ -92,8 +107,10 @@ class Agent(Frozen):
             raise ValueError(f"there is no preset `{self.preset}`; {remedy}")
         if self.preset and self.prompt:
             raise ValueError("a preset has its own way to take the prompt; take `prompt` out")
-        if self.preset and self.network is None:
-            raise ValueError("it has to reach its provider; add `network = true`, which gives it all that its host has")
+        if self.preset and self.network is None and not self._has_provider:
+            keys = [key for name in PRESETS[self.preset].providers for key in PROVIDERS[name].keys[:1]]
+            by_key = f"list its key, such as {' or '.join(keys)}, in `secrets`, or " if self.uses_gateway else ""
+            raise ValueError(f"it has to reach its provider; {by_key}give it `network = [HOST]` or `network = true`")
         return self
 
 

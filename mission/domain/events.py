@@ -154,6 +154,12 @@ class TaskStarted(AttemptEvent, type="mission/task-started"):
     worker: str
 
 
+class TaskMetered(AttemptEvent, type="mission/task-metered"):
+    """All that a running attempt has used so far."""
+
+    usage: Usage
+
+
 class TaskReported(AttemptEvent, type="mission/task-reported"):
     report: Report
 

@@ -1,16 +1,19 @@
 """What workers and verifiers are given. A job names stored bytes, and nothing of the ledger."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from mission.domain.mission_file import Task
 from mission.domain.plans import Patch, PlannedTask, Request, RequiredCheck, Step
-from mission.domain.records import Blob, Changed, Evaluation, Files, Lock, Observation
+from mission.domain.records import Blob, Changed, Evaluation, Files, Lock, Observation, Shortfall, Usage
 from mission.domain.rows import Adviser
 from mission.domain.values import Level
 
 # Patches with their bytes, in the order in which they apply.
 Patches = dict[Patch, Blob]
+# Stores what a running attempt's agent has used so far.
+Recorder = Callable[[Usage], None]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class MissionContext:
     environment: Lock | None = None
     # Whether it has a budget of tokens or dollars.
     metered: bool = False
+    unpriced: dict[str, Shortfall] = field(default_factory=dict)
 
     @property
     def private(self) -> list[str]:

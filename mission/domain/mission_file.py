@@ -14,6 +14,7 @@ from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.environments import Declared
 from mission.domain.fleet import Capability
 from mission.domain.groups import Items, Tolerance
+from mission.domain.hosts import Network
 from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
@@ -93,7 +94,7 @@ class Task(_TaskKeys):
     """One piece of work. It has the key of exactly one kind of task, and any of these options."""
 
     params: Data = Field(default={}, alias="with")
-    network: bool = False
+    network: Network = False
     # The statuses beside 2xx that a fetch takes for an observation.
     accept: Many[Status] = []
 

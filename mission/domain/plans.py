@@ -286,6 +286,8 @@ class Planning(Frozen):
     faults: str = ""
     # Why the budget can't pay for a first plan.
     shortfall: Shortfall | None = None
+    # Why each of these agents gets no more work in this revision.
+    unpriced: dict[str, Shortfall] = {}
     # Tasks that have become ready since a model last ordered them.
     unranked: int = 0
     # How the revision ended. The mission stays open while another may follow, and ends like this if none does.

@@ -72,7 +72,7 @@ class Blocker(Frozen):
 
 
 class Usage(Frozen):
-    """What one call to a model used, or what an agent says that one of its runs did."""
+    """What one call to a model used, or one run of an agent. An agent's own account names no provider."""
 
     agent: str | None = None
     version: str | None = None
@@ -85,9 +85,10 @@ class Usage(Frozen):
     def __str__(self) -> str:
         tokens = None if self.tokens is None else f"{self.tokens:,} tokens"
         usd = None if self.usd is None else f"${self.usd:.4f}"
-        who = self.provider or f"{self.agent} {self.version or ''}".strip()
+        who = f"{self.agent} {self.version or ''}".strip() if self.agent else self.provider
+        counted = self.agent and self.provider and "counted by Mission"
         prompt = self.prompt_sha256 and f"prompt sha256:{self.prompt_sha256[:12]}"
-        return ", ".join(filter(None, [who, self.model, tokens, usd, prompt]))
+        return ", ".join(filter(None, [who, self.model, tokens, usd, prompt, counted]))
 
 
 class Cost(Frozen):
@@ -124,6 +125,8 @@ class Shortfall(Frozen):
 
     key: CostKey
     reason: str
+    # An agent that has run and given no price, so that what is left is unknown.
+    unpriced: str | None = None
 
 
 class Observation(Frozen):
@@ -189,6 +192,8 @@ class Report(Frozen):
     receipt: str | None = None
     outage: Outage | None = None
     shortfall: Shortfall | None = None
+    # Each `host:port` that the proxy did not let it reach.
+    refused_hosts: list[str] = []
     # The hash of all that the work could see, if a later attempt may take its outputs.
     key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
     # Where its outputs are from, if it did no work.

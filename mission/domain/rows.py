@@ -11,7 +11,18 @@ from pydantic import JsonValue
 from mission.domain.groups import Tally
 from mission.domain.mission_file import Budget
 from mission.domain.plans import Planning, Proposal
-from mission.domain.records import Blocker, Demand, Evaluation, Evidence, Files, Origin, Outcome, Report, Spending
+from mission.domain.records import (
+    Blocker,
+    Demand,
+    Evaluation,
+    Evidence,
+    Files,
+    Origin,
+    Outcome,
+    Report,
+    Spending,
+    Usage,
+)
 from mission.domain.values import Level, Value
 
 MissionStatus = Literal["created", "running", "blocked", "completed", "failed", "cancelled"]
@@ -194,6 +205,8 @@ class AttemptRow(Row):
     # Beside the mission's inputs, which are the same for every attempt.
     consumed: Files = {}
     fingerprint: str | None = None
+    # What its agent has used so far. The mission is charged this if no report comes.
+    usage: Usage | None = None
     report: Report | None = None
     evidence: list[Evidence] = []
     # Its report's key, once a verifier has found that any mission may take its outputs.

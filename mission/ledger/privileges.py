@@ -20,7 +20,7 @@ DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.
 
 # The events that each role may record.
 EVENTS: dict[str, tuple[type[e.Event], ...]] = {
-    "worker": (e.TaskStarted, e.TaskReported),
+    "worker": (e.TaskStarted, e.TaskMetered, e.TaskReported),
     "scheduler": DISPATCHING,
     # A verdict dispatches what it has made ready, so a verifier is a scheduler too. It also starts scheduled missions.
     "verifier": (e.Created, *JUDGING, e.Consulted, *PLANNING, *DISPATCHING),
@@ -30,7 +30,7 @@ _LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", 
 GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",
-        "UPDATE (status, worker, started_at, report, lease_until, sent_at, spending) ON attempts",
+        "UPDATE (status, worker, started_at, report, lease_until, sent_at, spending, usage) ON attempts",
         "INSERT ON artifacts, chunks, holdings",
         "INSERT, UPDATE, DELETE ON logs",
         "INSERT, UPDATE ON members",

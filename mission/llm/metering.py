@@ -31,7 +31,7 @@ class Meter:
     """Keeps the account of one attempt's calls. Without `hold`, there is no budget to keep."""
 
     def __init__(self, hold: Hold | None = None) -> None:
-        self._hold, self._used = hold, Cost()
+        self.hold, self._used = hold, Cost()
 
     def call(
         self, estimate: Callable[[], Estimate], send: Callable[[], "Reply"], pause: Callable[[float], None] | None
@@ -40,10 +40,10 @@ class Meter:
 
         While other calls hold that room, this calls `pause` with some seconds. With no `pause`, the call fails.
         """
-        if self._hold is None:
+        if self.hold is None:
             return send()
         wanted, seconds = estimate(), FIRST_PAUSE_SECONDS
-        while not (answer := self._hold(self._used, wanted)):
+        while not (answer := self.hold(self._used, wanted)):
             if pause is None:
                 raise ModelCallFailed("other calls hold what is left of the budget")
             pause(seconds)
@@ -53,12 +53,12 @@ class Meter:
         try:
             reply = send()
         except ProviderDown as down:
-            self._paid(self._hold, *down.usage)
+            self._paid(self.hold, *down.usage)
             raise
         except ModelCallFailed as failure:
-            self._paid(self._hold, failure.usage)
+            self._paid(self.hold, failure.usage)
             raise
-        self._paid(self._hold, reply.usage)
+        self._paid(self.hold, reply.usage)
         return reply
 
     def _paid(self, hold: Hold, *usages: Usage | None) -> None:

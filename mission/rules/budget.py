@@ -54,7 +54,9 @@ def shortfall(budget: Budget, used: Cost, needed: Cost) -> Shortfall | None:
     if (key := overspent(budget, used.tokens + needed.tokens, used.usd + needed.usd)) is None:
         return None
     limit = getattr(budget, key)
-    left, least = (_amount(key, amount) for amount in (max(limit - getattr(used, key), 0), getattr(needed, key)))
+    if getattr(used, key) >= limit:
+        return Shortfall(key=key, reason=f"its budget of {_amount(key, limit)} is spent")
+    left, least = (_amount(key, amount) for amount in (limit - getattr(used, key), getattr(needed, key)))
     reason = f"its budget of {_amount(key, limit)} has {left} left, and a call to the model needs over {least}"
     return Shortfall(key=key, reason=reason)
 

@@ -132,7 +132,8 @@ def _mission_context(state: State) -> MissionContext:
     hosts, priced = tuple(mission.planning.hosts), mission.budget.usd is not None
     lock = environments.lock(state, None)
     metered = priced or mission.budget.tokens is not None
-    return MissionContext(mission.id, mission.revision, mission.created_at, state.request, hosts, priced, lock, metered)
+    known = (mission.id, mission.revision, mission.created_at, state.request)
+    return MissionContext(*known, hosts, priced, lock, metered, mission.planning.unpriced)
 
 
 def _sources(state: State, step: Step) -> list[CitableSource]:

@@ -24,7 +24,7 @@ def is_reusable(state: State, attempt: AttemptRow) -> bool:
         and step.outputs
         and attempt.authority
         and batching.may_repeat(attempt.authority)
-        and not (step.inserted or task.network or has_effect or is_gated)
+        and not (step.inserted or (task.network and not task.kind.prompted) or has_effect or is_gated)
     )
 
 

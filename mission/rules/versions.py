@@ -76,6 +76,7 @@ V2 = replace(
         group_rules.widened_groups,
         environment_rules.changed_files,
         weakening.chosen_agents_and_models,
+        weakening.added_hosts,
     ),
     compilers=(
         *V1.compilers,

@@ -14,7 +14,7 @@ from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.task_kinds import BUILT_IN_KINDS, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
-from mission.domain.values import Frozen
+from mission.domain.values import Frozen, rank
 from mission.rules import budget, diagnosis
 from mission.rules.coding import change_steps
 from mission.rules.diagnosis import SYMPTOM
@@ -44,6 +44,9 @@ class TaskView(Frozen):
     evidence: list[Evidence]
     # What a `fetch` or an `inspect` that is done saw.
     observation: Observation | None
+    # From its last judged attempt: each `host:port` that it was not let reach, and why its cost is unknown.
+    refused_hosts: list[str]
+    warning: str | None
     # The group that it is a member of, and whether it has failed without failing that.
     group: str | None
     tolerated: bool
@@ -160,6 +163,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
     producers = state.tasks(mission.covers.values())
     tokens = (token for task in producers for token in (task.token, task.failed_token, task.passed_token) if token)
     state.attempts([*tokens, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
+    state.attempts([token for token in map(_reporting_token, tasks) if token])
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
     whole = whole or (mission.planning.pending_failure.evidence if mission.planning.pending_failure else [])
     closing = _closing_evidence(state)
@@ -276,13 +280,21 @@ def _shown_status(state: State, task: TaskRow) -> str:
     return "skipped" if task.member_of and task.cause else task.status
 
 
+def _reporting_token(task: TaskRow) -> str | None:
+    """Name the attempt whose report the task's view shows parts of. Most commands' have nothing to show."""
+    kind = BUILT_IN_KINDS.get(task.demand.adapter)
+    if not (kind and (kind.observes or kind.requires == "agent" or rank(task.demand.authority) >= rank("communicate"))):
+        return None
+    return task.passed_token if task.status == "done" else task.failed_token if task.failures else None
+
+
 def _task_view(state: State, task: TaskRow) -> TaskView:
     failed = task.failed_token if task.failures else None
-    kind = BUILT_IN_KINDS.get(task.demand.adapter)
-    observed = task.status == "done" and kind and kind.observes
-    report = state.attempt(task.passed_token or "").report if observed else None
+    report = state.attempt(token).report if (token := _reporting_token(task)) else None
     return TaskView(
-        observation=report.observation if report else None,
+        observation=report.observation if report and task.status == "done" else None,
+        refused_hosts=report.refused_hosts if report else [],
+        warning=report.shortfall.reason if report and report.shortfall and report.shortfall.unpriced else None,
         status=_shown_status(state, task),
         group=task.member_of,
         tolerated=bool(task.member_of and task.status == "failed" and state.mission.groups[task.member_of].tolerated),

@@ -1,19 +1,26 @@
-"""A scripted model, at four providers' wire protocols. It has the agent mend src/calc.py, and then says so."""
+"""A scripted model, at four providers' wire protocols. It has the agent mend src/calc.py, and then says so.
 
+The agent first runs `probe.sh`, if its folder has one. A word in its prompt changes the script: with OUTAGE the request
+is refused, with ENDLESS the agent is never told that it is done, and with LIMITED it meets a rate limit.
+"""
+
+import itertools
 import json
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-COMMAND = "sed -i 's/a - b/a + b/' src/calc.py && echo EDITED-$((6 * 7))"
+COMMAND = "[ ! -e probe.sh ] || bash probe.sh; sed -i 's/a - b/a + b/' src/calc.py && echo EDITED-$((6 * 7))"
 EDIT_BLOCK = "src/calc.py\n```\n<<<<<<< SEARCH\n    return a - b\n=======\n    return a + b\n>>>>>>> REPLACE\n```\n"
 WORDS = "Addition now adds."
+KEY = "a-test-key"
+IDS = itertools.count()
 
 
-def anthropic(body, acts):
-    call = {"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {}}
+def anthropic(body, acts, sent):
+    call = {"type": "tool_use", "id": f"toolu_{next(IDS)}", "name": "Bash", "input": {}}
     delta = {"type": "input_json_delta", "partial_json": json.dumps({"command": COMMAND})}
-    usage = {"input_tokens": 100, "output_tokens": 20}
-    message = {"id": f"msg_{acts}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
+    usage = {"input_tokens": sent, "output_tokens": 20}
+    message = {"id": f"msg_{next(IDS)}", "type": "message", "role": "assistant", "model": body["model"], "content": []}
     return [
         {"type": "message_start", "message": message | {"usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": call if acts else {"type": "text", "text": ""}},
@@ -24,10 +31,19 @@ def anthropic(body, acts):
     ]
 
 
-def responses(_, acts):
-    call = {"type": "function_call", "call_id": "c1", "name": "exec_command", "arguments": json.dumps({"cmd": COMMAND})}
+def responses(body, acts, sent):
+    call = {
+        "type": "function_call",
+        "call_id": f"c{next(IDS)}",
+        "name": "exec_command",
+        "arguments": json.dumps({"cmd": COMMAND}),
+    }
+    if "tools" not in body:
+        # Codex offers its newer models one tool, which runs JavaScript.
+        code = f"text(await tools.exec_command({call['arguments']}))"
+        call = {"type": "custom_tool_call", "call_id": call["call_id"], "name": "exec", "input": code}
     said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": WORDS}]}
-    usage = {"input_tokens": 100, "output_tokens": 20, "total_tokens": 120}
+    usage = {"input_tokens": sent, "output_tokens": 20, "total_tokens": sent + 20}
     return [
         {"type": "response.created", "response": {"id": "r1"}},
         {"type": "response.output_item.done", "item": call if acts else said},
@@ -35,9 +51,9 @@ def responses(_, acts):
     ]
 
 
-def gemini(_, acts):
+def gemini(_, acts, sent):
     part = {"functionCall": {"name": "run_shell_command", "args": {"command": COMMAND}}} if acts else {"text": WORDS}
-    usage = {"promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120}
+    usage = {"promptTokenCount": sent, "candidatesTokenCount": 20, "totalTokenCount": sent + 20}
     return [
         {
             "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
@@ -46,16 +62,16 @@ def gemini(_, acts):
     ]
 
 
-def chat(body, acts):
+def chat(body, acts, sent):
     function = {"name": "bash", "arguments": json.dumps({"command": COMMAND, "description": "Mend it"})}
-    call = {"tool_calls": [{"index": 0, "id": "c1", "type": "function", "function": function}]}
+    call = {"tool_calls": [{"index": 0, "id": f"c{next(IDS)}", "type": "function", "function": function}]}
     message = {"role": "assistant"} | (call if acts else {"content": WORDS if body.get("stream") else EDIT_BLOCK})
     choice = {
         "index": 0,
         "delta" if body.get("stream") else "message": message,
         "finish_reason": "tool_calls" if acts else "stop",
     }
-    usage = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+    usage = {"prompt_tokens": sent, "completion_tokens": 20, "total_tokens": sent + 20}
     return [
         {
             "id": "r1",
@@ -74,11 +90,18 @@ class Model(BaseHTTPRequestHandler):
         body, path = json.loads(text), self.path.partition("?")[0]
         endings = {"/messages": anthropic, "/responses": responses, "Content": gemini, "/completions": chat}
         provider = next((provider for ending, provider in endings.items() if path.endswith(ending)), None)
+        self.server.bodies.append(text)
+        if "LIMITED" in text:
+            self.send_response(429)
+            self.send_header("Retry-After", "1800")
+            self.end_headers()
+            return
         # Only an agent that was given the task and its key gets any help.
-        if not (provider and "Make 2 + 3 come to 5" in text and "a-test-key" in str(self.headers)) or "OUTAGE" in text:
+        if not (provider and "Make 2 + 3 come to 5" in text and KEY in str(self.headers)) or "OUTAGE" in text:
             self.send_error(400, "This request is refused")
             return
-        events = provider(body, bool(body.get("tools")) and "EDITED-42" not in text)
+        has_tools = bool(body.get("tools")) or "additional_tools" in text
+        events = provider(body, has_tools and ("EDITED-42" not in text or "ENDLESS" in text), self.server.tokens)
         streams = body.get("stream") or "stream" in path
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
@@ -89,5 +112,15 @@ class Model(BaseHTTPRequestHandler):
         if streams and provider is chat:
             self.wfile.write(b"data: [DONE]\n\n")
 
+    def log_message(self, *_):
+        pass
 
-ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Model).serve_forever()
+
+def serving(port=0):
+    server = ThreadingHTTPServer(("127.0.0.1", port), Model)
+    server.bodies, server.tokens, server.url = [], 100, f"http://127.0.0.1:{server.server_port}"
+    return server
+
+
+if __name__ == "__main__":
+    serving(int(sys.argv[1])).serve_forever()

@@ -76,12 +76,12 @@ def skip_to(mission, time):
 class InlineRoles:
     def __init__(self, home, store, missions):
         self.home, self.store, self.missions = home, store, missions
-        self.policy, self.gateway = Policy(), None
+        self.policy, self.gateway, self.pool = Policy(), None, POOL
 
     @property
     def members(self):
         if self.gateway is None:
-            return MEMBERS
+            return [MEMBERS[0].model_copy(update={"contract": self.pool})]
         pool = POOL.model_copy(update={"adapters": POOL.adapters | {"model": Offer(authority="analyze")}})
         verifier = Member(id="verifier", role="verifier", model=self.gateway.model)
         return [Member(id="worker", role="worker", slots=1, contract=pool), verifier]

@@ -54,8 +54,9 @@ class HttpService(ThreadingHTTPServer):
     `routes` maps a path to its body, to a Response, or to a function that gives either.
     """
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         super().__init__((host, 0), Handler)
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
         self.url, self.routes, self.requests = f"http://{host}:{self.server_port}", {}, []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

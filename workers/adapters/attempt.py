@@ -21,7 +21,6 @@ from mission.llm.provider_errors import ModelCallFailed, ProviderDown
 from mission.system.git import GitError
 from workers import reuse
 from workers.adapters.task_context import AttemptContext
-from workers.agents import read_transcript
 from workers.coding import applying
 from workers.context import WorkerContext
 from workers.environments.installer import BuildFailed
@@ -81,22 +80,21 @@ def run_attempt(
             log.write(mount_hint(log.finish()).encode())
             if NO_MODULE.search(log.finish()[-1000:]) and not job.mission.request.base:
                 log.write(b"If that is a package, list it in `environment: {pip: [...]}`.\n")
-        log_blob, usage, said = None, None, None
+        log_blob = None
         if printed := log.finish():
             # On a full disk, the report still has the log's start and end.
             with suppress(OSError):
                 log_blob = context.stage_bytes(printed)
-        if worker.agent and job.task.kind.requires == "agent":
-            usage, said = read_transcript(worker.agent, printed)
+        report = context.agent_run.account_for(report) if context.agent_run else report
         measured = {
             "outputs": context.outputs,
             "seconds": round(time.monotonic() - began, 3),
             "error": report.error and readable(report.error, worker.masked),
             "question": readable(report.question or context.question(), worker.masked) or None,
-            "statement": readable(said or printed, worker.masked, most=2000),
+            "statement": readable(report.statement or printed, worker.masked, most=2000),
             "log": log_blob,
             "key": key or (reuse.key(job, worker, time.monotonic() - began) if earlier else None),
-            "usage": usage or report.usage,
+            "refused_hosts": [readable(each, worker.masked) for each in context.refused_hosts],
         }
         paths |= context.paths
         if not context.paths:
@@ -111,7 +109,7 @@ def _run(context: AttemptContext) -> Report:
         is_given = context.mission.request.existing_change and context.job.patch and change.EXISTING in context.files
         report = (_take if is_given else INSERTED_ADAPTERS.get(task.adapter, task.kind.run))(context)
         if not context.question().strip():
-            context.collect_outputs(failed=bool(report.exit_code))
+            context.collect_outputs(failed=bool(report.exit_code or report.error or report.outage))
         return report
     except applying.NeedsOperator as question:
         return Report(question=str(question))

@@ -1,27 +1,31 @@
 """A worker's implementation of `TaskContext`."""
 
 import copy
+import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mission.artifacts import describe
-from mission.domain import change
+from mission.domain import change, hosts
 from mission.domain.jobs import Job
 from mission.domain.network import Response
 from mission.domain.paths import without_folders
-from mission.domain.records import EMPTY, Blob, Files
+from mission.domain.records import EMPTY, Blob, Files, Report
 from mission.domain.variables import is_agents_own
 from mission.plugins import Work
 from workers import outputs, plugin_host
-from workers.agents import InstalledAgent
+from workers.adapters.agent_run import AgentRun
 from workers.coding import worktree
 from workers.context import BaseJobContext, WorkerContext
-from workers.interrupt import StopSignal
+from workers.interrupt import Interrupted, StopSignal, TimedOut
+from workers.network import host_settings, routes
 from workers.output_log import Log, mask_secrets
 from workers.patched_repo import TreeError
+from workers.sandbox.interface import Proxy
 from workers.scratch import Folder
 
 
@@ -35,22 +39,35 @@ class AttemptContext(BaseJobContext):
         # What the attempt has made so far, and where each blob is until the folders are removed.
         self.outputs: Files = {}
         self.paths: dict[Blob, Path] = {}
+        self.agent_run: AgentRun | None = None
+        self.refused_hosts: list[str] = []
         self._written: dict[str, bytes] = {}
         self._workspace: tuple[Folder, worktree.Worktree | None] | None = None
 
-    def run_agent(self) -> int:
-        agent, folder = self.worker.agent, self._folder(sandboxed=True)
+    def run_agent(self) -> Report:
+        agent = self.worker.agent
         assert agent
-        agent.write_files(folder, self.job.briefing)
-        return self.run_command(agent.command(folder), bool(agent.table.network), agent)
+        if shortfall := self.mission.unpriced.get(agent.name):
+            return Report(error=f"it was not started, as {shortfall.reason}", shortfall=shortfall)
+        folder = self._folder(sandboxed=True)
+        run = self.agent_run = AgentRun(agent, self.job, self.output, self.stop, self.worker)
+        agent.write_files(folder, self.job.briefing, run.routing.home)
+        command = routes.expanded(agent.command(folder, run.routing.args))
+        try:
+            return run.report(self.run_command(command, run.network, run))
+        except Interrupted as interruption:
+            is_waiting = run.gateway and run.gateway.outage
+            if self.stop.requested or (isinstance(interruption, TimedOut) and not is_waiting):
+                raise
+            return run.report(None)
 
-    def run_command(self, command: str, network: bool = False, agent: InstalledAgent | None = None) -> int:
+    def run_command(self, command: str, network: bool | list[str] = False, run: AgentRun | None = None) -> int:
         job, folder = self.job, self._folder(sandboxed=True)
         (folder.root / "feedback").write_text(job.feedback, encoding="utf-8")
         root = self.worker.sandbox.path_of(folder)
         environment = {
             **self.secrets,
-            **(agent.environment(folder) if agent else {}),
+            **(run.environment | {"MISSION_PROMPT": f"{root}/prompt"} if run else {}),
             "MISSION_TASK": job.name,
             "MISSION_ATTEMPT": str(job.attempt),
             "MISSION_FEEDBACK": f"{root}/feedback",
@@ -59,9 +76,25 @@ class AttemptContext(BaseJobContext):
             # Without this, what a script prints would reach `logs --follow` only when it ends.
             "PYTHONUNBUFFERED": "1",
         }
-        plain = {name: value for name, value in job.variables.items() if not (agent and is_agents_own(name))}
-        sandbox = (agent or self.worker).sandbox
-        return self.run_sandboxed(command, folder, sandbox, environment=environment, variables=plain, network=network)
+        plain = {name: value for name, value in job.variables.items() if not (run and is_agents_own(name))}
+        sandbox = (run.agent if run else self.worker).sandbox
+        if network and (certificates := host_settings.certificate_variables(os.environ)):
+            sandbox = sandbox.with_mounts(data=[*sandbox.view.data, *host_settings.certificate_paths(certificates)])
+            plain = certificates | plain
+        options: dict[str, Any] = {"network": network is True, "proxy": self._proxy(network, run)}
+        options |= {"stop": run.stop} if run else {}
+        return self.run_sandboxed(command, folder, sandbox, environment=environment, variables=plain, **options)
+
+    def _proxy(self, network: bool | list[str], run: AgentRun | None) -> Proxy | None:
+        outside = run.host_environment if run else os.environ
+        if not ((run and run.gateway) or (network and (network is not True or host_settings.has_http_proxy(outside)))):
+            return None
+        from workers.network import proxy
+
+        private = [*self.allowed_hosts, *hosts.addresses(run.agent.table.network if run else None)]
+        made = proxy.Proxy(network, private, outside, self.output.note, run.gateway if run else None)
+        self.refused_hosts = made.refused
+        return made
 
     def call_plugin(self, name: str) -> None:
         job, folder = self.job, self._folder(sandboxed=False)

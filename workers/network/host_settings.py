@@ -22,6 +22,12 @@ def proxy_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return {scheme: value for scheme, value in found.items() if value}
 
 
+def has_http_proxy(environment: Mapping[str, str]) -> bool:
+    """Whether there is a proxy that Mission's own can pass requests on to. It speaks no SOCKS."""
+    urls = [url for scheme, url in proxy_settings(environment).items() if scheme != "no"]
+    return any("://" not in url or url.startswith(("http://", "https://")) for url in urls)
+
+
 def proxy_for(settings: Mapping[str, str], scheme: str, host: str, port: int) -> str | None:
     """Return the URL of the proxy that a request goes through, if any."""
     url = settings.get(scheme) or settings.get("all")

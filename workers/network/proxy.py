@@ -52,6 +52,7 @@ class Proxy:
         """With `network` true, it lets everything through. It then only keeps the host's proxy login from a command."""
         self._network, self._private_hosts, self._log, self._service = network, private_hosts, log, service
         self._settings, self._upstream = host_settings.proxy_settings(environment), Upstream(environment)
+        self._has_proxy = host_settings.has_http_proxy(environment)
         # The listener may be on the host's own loopback, where any user can connect.
         self._password, self._port = secrets.token_hex(16), 0
         self.refused: list[str] = []
@@ -59,8 +60,10 @@ class Proxy:
     def variables(self, port: int) -> dict[str, str]:
         self._port = port
         found = dict(self._service.variables(f"http://127.0.0.1:{port}/{self._password}")) if self._service else {}
-        if self._network is True and not self._settings.keys() - {"no"}:
+        if self._network is True and not self._has_proxy:
             return found
+        # With only the gateway to reach, uv has to use its cache, as in any sandbox with no network.
+        found |= {} if self._network else {"UV_OFFLINE": "1"}
         listed = [hosts.split(entry)[0] for entry in self._network] if isinstance(self._network, list) else []
         direct = [host for host in host_settings.LOOPBACK if host not in listed]
         direct += [self._settings["no"]] if self._network is True and "no" in self._settings else []

@@ -92,7 +92,7 @@ def logs(
             sys.stdout.write(text)
             mid_line = not text.endswith("\n")
         if chunk is None and not raw:
-            used = [f" ({row.report.usage})"] if row.report and row.report.usage else []
+            used = [f" ({usage})"] if (usage := (row.report and row.report.usage) or row.usage) else []
             name = "the reused outputs" if row.reused else f"attempt {row.number}"
             show("\n" if mid_line else "", f"--- {name}: ", Word(row.status), *used)
             mid_line = False

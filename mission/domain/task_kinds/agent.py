@@ -11,7 +11,7 @@ class Agent(TaskKind[Text]):
 
     key = "agent"
     guide = "a prompt for a coding agent."
-    options = ("edits", "with")
+    options = ("edits", "network", "with")
     default_attempts = 3
     requires = "agent"
     inspects = ("project", "repository")
@@ -27,9 +27,12 @@ class Agent(TaskKind[Text]):
         return f"agent ({self.named_agent}): {self.value.strip()}" if self.named_agent else super().label
 
     def faults(self, place: Place, rules_version: int) -> Iterator[Fault]:
+        if self.task.network is True:
+            remedy = "list the hosts to keep, or take it out"
+            yield Fault((*place, "network"), "a task can only narrow the `network` of its agent's table", remedy)
         for key in sorted(self.task.params.keys() - {"agent"}):
             remedy = "it takes only `agent`; an agent's settings are in the operator's [agents.NAME]"
             yield Fault((*place, "with", key), f"an agent's `with` has no key `{key}`", remedy)
 
     def run(self, context: TaskContext) -> Report:
-        return Report(exit_code=context.run_agent())
+        return context.run_agent()

@@ -21,11 +21,11 @@ class TaskContext(JobContext, Protocol):
     job: "Job"
     secrets: Mapping[str, str]
 
-    def run_command(self, command: str, network: bool = False) -> int:
+    def run_command(self, command: str, network: bool | list[str] = False) -> int:
         """Run a command in the sandbox, and return its exit code."""
 
-    def run_agent(self) -> int:
-        """Run the task's agent in the sandbox on the job's briefing, and return its exit code."""
+    def run_agent(self) -> Report:
+        """Run the task's agent in the sandbox on the job's briefing."""
 
     def call_plugin(self, name: str) -> None:
         """Call one of the operator's `@adapter` functions."""
@@ -70,7 +70,7 @@ class TaskKind(Kind[V]):
     def least_authority(self) -> Level:
         """The least authority that the task needs, as far as the file can tell."""
         task = self.task
-        own = "communicate" if task.network and "network" in self.options else self.authority
+        own = "communicate" if task.network and "network" in self.options and not self.prompted else self.authority
         return highest(own, "propose" if task.edits else "observe", task.authority or "observe")
 
     @property

@@ -101,6 +101,9 @@ def no_later_keys(draft: Draft) -> Iterator[Fault]:
         if task.params and task.kind.prompted:
             problem = "this mission was created by a release in which `with` was only for plugins"
             yield Fault(("tasks", name, "with"), problem, "submit the file as a new mission")
+        if isinstance(task.network, list):
+            problem = "this mission was created by a release in which `network` named no hosts"
+            yield Fault(("tasks", name, "network"), problem, "submit the file as a new mission")
         for key in (*VIEW_KEYS, "each", "tolerate", "keep", "reuse"):
             if getattr(task, key) not in (None, {}):
                 problem = f"this mission was created by a release that had no `{key}`"

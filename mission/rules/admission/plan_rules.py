@@ -21,7 +21,7 @@ LONGEST_DEMAND = 2000
 OPTIONS = {
     "accept": ("`accept` is for `fetch`", "take it out"),
     "with": ("`with` is for plugins, agents and models", "take it out, or change `run` to `uses`"),
-    "network": ("`network` is for `run`: others have what their pool gives", "take it out"),
+    "network": ("`network` is for `run` and `agent`: others have what their pool gives", "take it out"),
 }
 
 

@@ -5,6 +5,7 @@ The reasons go back to the plan's author too, so they say nothing of what a hidd
 
 from collections.abc import Iterator
 
+from mission.domain import hosts
 from mission.domain.mission_file import Task
 from mission.domain.templates import ITEM
 from mission.domain.values import canonical, has_side_effects
@@ -40,6 +41,21 @@ def chosen_agents_and_models(old: Plan, new: Plan, in_doubt: set[str]) -> Iterat
         if (kind := planned.task.kind).prompted and before.get(name) != after.get(name):
             chosen = canonical(planned.task.params[kind.key]) if name in after else "the default"
             yield f"`{name}` chooses its {kind.key}: {chosen}"
+
+
+def added_hosts(old: Plan, new: Plan, in_doubt: set[str]) -> Iterator[str]:
+    """Only a person names a host that a task may reach."""
+    for name, planned in new.items():
+        was, task = old[name].task if name in old else None, planned.task
+        before = was.network if was and was.kind.key == task.kind.key else False
+        is_agent = task.kind.requires == "agent"
+        if not isinstance(task.network, list):
+            if isinstance(before, list) and (task.network or is_agent):
+                yield f"`{name}` is no longer held to its hosts"
+        # With no list, an agent has all that its table allows.
+        elif before is not True and not (is_agent and before is False):
+            added = [each for each in task.network if not hosts.covers(before or (), *hosts.split(each))]
+            yield from [f"`{name}` adds the hosts {', '.join(added)}"] if added else ()
 
 
 def _choices(plan: Plan) -> dict[str, str]:

@@ -40,6 +40,13 @@ def release_leases(state: State, tokens: Collection[str]) -> None:
             attempt.lease_until = state.now
 
 
+def meter(state: State, token: str, usage: Usage) -> None:
+    """Record what a running attempt has used so far."""
+    attempt = state.attempt(token)
+    if attempt.task and attempt.status == "running":
+        record(state, e.TaskMetered(task=attempt.task, token=token, usage=usage))
+
+
 def report(state: State, token: str, said: Report, worker: str) -> None:
     attempt = state.attempt(token)
     if attempt.batch:

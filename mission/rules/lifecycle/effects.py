@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from mission.domain import events as e
+from mission.domain.hosts import addresses
 from mission.domain.mission_file import Budget
 from mission.domain.network import endpoints
 from mission.domain.plans import Planning
@@ -23,7 +24,7 @@ def apply(state: State, event: e.Event) -> None:
         case e.TaskClaimed():
             _claimed(state, event)
         case e.TaskStarted():
-            # A worker's two events touch its attempt alone, so that its database role needs no more.
+            # A worker's events touch its attempt alone, so that its database role needs no more.
             attempt = state.attempt(event.token)
             attempt.status, attempt.worker, attempt.started_at = "running", event.worker, state.now
         case e.TaskReported():
@@ -32,6 +33,8 @@ def apply(state: State, event: e.Event) -> None:
             attempt.lease_until, attempt.sent_at = None, state.now
         case e.TaskVerified():
             _verified(state, event)
+        case e.TaskMetered():
+            state.attempt(event.token).usage = event.usage
         case e.Created():
             _created(state, event)
         case e.PlanCommitted():
@@ -163,10 +166,14 @@ def _set_budget(state: State, limits: Budget) -> None:
 def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     mission = state.mission
     _stop(state)
-    _set_budget(state, event.budget or mission.budget)
-    named = (url for _, planned in event.tasks for url in planned.task.urls if event.author == "person")
-    hosts = sorted({*mission.planning.hosts, *endpoints(named)})
+    own = [planned.task for _, planned in event.tasks if event.author == "person"]
+    named = {
+        *endpoints(url for task in own for url in task.urls),
+        *(a for task in own for a in addresses(task.network)),
+    }
+    hosts = sorted({*mission.planning.hosts, *named})
     mission.planning = Planning(author=event.author, hosts=hosts, replans=mission.planning.replans)
+    _set_budget(state, event.budget or mission.budget)
     mission.blocker = mission.outage = mission.outage_since = None
     mission.revision, mission.status = event.revision, "running"
     mission.outcome = mission.ended_at = mission.evaluation = None

@@ -103,6 +103,8 @@ def guard(state: State, event: e.Event) -> None:
         case e.Created():
             require(event.rules in state.rule_sets, "it has the rules of a newer release; upgrade Mission")
             state.rule_sets[event.rules].admit(event.request, None)
+        case e.TaskMetered():
+            _attempt(state, event.token, event.task, "running")
         case e.PlanProposed():
             state.rules.admit(state.request, dict(event.proposal.tasks))
         case e.PlanApproved():

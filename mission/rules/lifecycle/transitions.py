@@ -209,7 +209,10 @@ def reorder(state: State, order: list[str]) -> None:
 def end_attempt(state: State, attempt: AttemptRow, status: AttemptStatus) -> None:
     """Close an attempt, after which its token is worth nothing."""
     attempt.status, attempt.ended_at, attempt.lease_until = status, state.now, None
-    budget.charge(state, [attempt.report.usage if attempt.report else None, *(item.usage for item in attempt.evidence)])
+    report = attempt.report
+    if report and report.shortfall and (agent := report.shortfall.unpriced):
+        planning.update(state, unpriced=state.mission.planning.unpriced | {agent: report.shortfall})
+    budget.charge(state, [(report and report.usage) or attempt.usage, *(item.usage for item in attempt.evidence)])
     if attempt.is_consultation:
         state.mission.consulting = None
         return

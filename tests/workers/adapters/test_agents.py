@@ -104,7 +104,7 @@ def test_a_worker_whose_agent_is_not_installed_says_so(fleet):
     ("text", "told"),
     [
         ("[agents.a]\npreset = 'claude_code'\nnetwork = true", "did you mean `claude-code`?"),
-        ("[agents.a]\npreset = 'Codex'", "add `network = true`"),
+        ("[agents.a]\npreset = 'Codex'", "list its key, such as OPENAI_API_KEY"),
         ("[agents.a]\nmodel = 'm'", "give a `command`"),
         ("[agents.a]\ncommand = 'a'\nsecret = 'K'", "did you mean `secrets`?"),
         ("[agents.a]\ncommand = 'a'\nsecrets = 'K'", "which is not a secret"),
@@ -128,6 +128,11 @@ STEP = {"cost": 0.25, "tokens": {"input": 4, "output": 1, "reasoning": 0, "cache
             "claude-code",
             [{"type": "result", "total_cost_usd": 0.5, "modelUsage": {"m": {"inputTokens": 9, "outputTokens": 3}}}],
             ("m", 12, 0.5),
+        ),
+        (
+            "claude-code",
+            [{"type": "assistant", "message": {"id": "a", "usage": {"input_tokens": 9}}}] * 2,
+            (None, 9, None),
         ),
         ("codex", [{"type": "turn.completed", "usage": {"input_tokens": 9, "output_tokens": 3}}], (None, 12, None)),
         (

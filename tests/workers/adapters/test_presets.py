@@ -1,14 +1,17 @@
-"""Each preset's real program, in a network namespace that holds only a scripted model. `make presets` installs them."""
+"""Each preset's real program, which can reach only a scripted model. `make presets` installs them."""
 
+import json
 import os
 import shutil
 import sys
+import threading
 
 import pytest
 
 from mission.config.agent_presets import PRESETS
+from tests.support import agent_model_server
 from tests.support.paths import SUPPORT
-from tests.support.repositories import change, git, init_repository
+from tests.support.repositories import PYTEST, change, git, init_repository
 from tests.support.system import optional_program
 
 URL = "http://127.0.0.1:8123"
@@ -27,7 +30,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_real_agents_edit_is_verified_and_applied(fleet, tmp_path, preset):
+def test_a_table_with_the_whole_network_and_its_own_address_works(fleet, tmp_path, preset):
     if not (os.environ.get("REAL_AGENTS") and os.geteuid() == 0):
         pytest.skip("run `make presets` as root, which installs the agents")
     key, model, rest = TABLES[preset]
@@ -57,8 +60,64 @@ def test_the_real_agents_edit_is_verified_and_applied(fleet, tmp_path, preset):
     assert git(fleet, "diff", "--name-only", "main", status.repository.branch) == "src/calc.py"
     report = fleet.events(status.id, "task-reported", "work")[0]["report"]
     print(report["usage"], report["seconds"])
-    assert report["usage"]["version"] and model in report["usage"]["model"] and status.tokens >= 120
+    assert report["usage"]["version"] and model.rpartition("/")[2] in report["usage"]["model"] and status.tokens >= 120
     assert preset == "aider" or report["statement"] == "Addition now adds."
 
     status = fleet.run(change(**task | {"agent": "OUTAGE"}))
     assert status.status == "failed" and "timed out" not in fleet.cli("status", status.id).stdout
+
+
+# It runs as one of the agent's own commands, and what it prints goes to the model.
+PROBE = """\
+found=$({{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; env; }} 2>/dev/null | grep -ac 'a-test-[k]ey')
+files=$(grep -rlas 'a-test-[k]ey' "$HOME" "$TMPDIR" /tmp /run /etc .. | wc -l)
+python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
+python3 -c 'import urllib.request as u; u.build_opener(u.ProxyHandler({{}})).open("{listener}")' 2>/dev/null
+no_proxy= NO_PROXY= python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
+echo "KEYS-$found-$files"
+"""
+# Each preset's key, the variable for its provider's address, and what follows the host there.
+LOGINS = {
+    "claude-code": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
+    "codex": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
+    "gemini-cli": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", ""),
+    "opencode": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "/v1"),
+    "aider": ("OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
+}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_real_agent_finishes_a_fix_through_the_gateway(isolated, service, preset):
+    if not os.environ.get("REAL_AGENTS"):
+        pytest.skip("run `make presets`, which installs the agents")
+    key, variable, ending = LOGINS[preset]
+    init_repository(isolated, {"probe.sh": PROBE.format(listener=service.url)})
+    kept = ("MISSION_", "XDG_", "HOME", "PATH")
+    isolated.env = {name: value for name, value in isolated.env.items() if name.startswith(kept)}
+    with agent_model_server.serving() as model:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        isolated.env |= {key: agent_model_server.KEY, variable: model.url + ending}
+
+        def fix(word, *options, code):
+            request = f"Make 2 + 3 come to 5 in src/calc.py {word}"
+            arguments = ["fix", request, "--agent", preset, "--test", PYTEST["run"], "--json", *options]
+            return json.loads(isolated.cli(*arguments, code=code).stdout)
+
+        status = fix("", code=0)
+        assert git(isolated, "diff", "--name-only", "main", status["repository"]["branch"]) == "src/calc.py"
+        assert status["tokens"] == 120 * len(model.bodies) and status["usd"] > 0 and not service.requests
+        # Aider runs no commands.
+        if preset != "aider":
+            assert "KEYS-0-0" in model.bodies[-1]
+            assert service.url.removeprefix("http://") in status["tasks"]["change"]["refused_hosts"]
+
+            model.bodies.clear()
+            model.tokens = 20_000
+            status = fix("ENDLESS", "--budget", "tokens=100000", code=1)
+            assert (status["outcome"], status["tasks"]["change"]["attempts"]) == ("budget_exhausted", 1)
+            assert 2 < len(model.bodies) <= 5 and status["tokens"] == 20_020 * len(model.bodies)
+
+        status = fix("LIMITED", "--budget", "time=40s", code=1)
+        (deferred,) = isolated.events(status["id"], "deferred")
+        assert (status["outcome"], deferred["outage"]["retry_seconds"]) == ("timed_out", 1800)
+        model.shutdown()

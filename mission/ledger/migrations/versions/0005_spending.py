@@ -7,4 +7,4 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
-    op.execute("ALTER TABLE mission.attempts ADD spending json")
+    op.execute("ALTER TABLE mission.attempts ADD spending json, ADD usage json")
