@@ -35,7 +35,7 @@ def call_adapter(
     with _folder(files) as folder:
         blocked = folder.with_name("blocked")
         returned = invoke(function, Work(folder, jsonable(dict(params)), attempt, feedback, "task", blocked, secrets))
-        left = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        left = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         return Done(left, returned, (blocked.read_text().strip() or None) if blocked.exists() else None)
 
 

@@ -17,7 +17,8 @@ def unattended(service: Service, mission_id: str, cancel_on_exit: bool, report: 
         if report:
             on_exit.callback(_write_report, service, mission_id, report)
         if cancel_on_exit:
-            for number in (signal.SIGTERM, signal.SIGHUP):
+            # Windows has no SIGHUP.
+            for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
                 signal.signal(number, lambda number, _: sys.exit(128 + number))
             on_exit.enter_context(service.cancelling_on_exit(mission_id))
         if report:

@@ -40,7 +40,8 @@ class FileCollector:
             return []
         if (pattern, fixtures) not in self._matches:
             literal, found = min(pattern.find(sign) for sign in "*?[" if sign in pattern), []
-            for path in glob.iglob(pattern, root_dir=self.folder, recursive=True):  # noqa: PTH207
+            for native in glob.iglob(pattern, root_dir=self.folder, recursive=True):  # noqa: PTH207
+                path = native.replace(os.sep, "/")
                 real, matched = (self.folder / path).resolve(), (p for p in with_parents(path) if len(p) > literal)
                 if real not in fixtures and not any(self._is_skipped(self.folder / each) for each in matched):
                     found.append(without_slash(path) + "/" * real.is_dir())

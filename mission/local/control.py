@@ -1,6 +1,5 @@
 """The client side of the local stack: starts it, keeps it in use, and stops it."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -182,6 +181,9 @@ def _spawn(home: Home) -> subprocess.Popen[bytes]:
 
 
 def _is_locked(home: Home) -> bool:
+    # A client of a fleet loads this module too, and Windows has no fcntl.
+    import fcntl
+
     try:
         with (home.root / "stack.lock").open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

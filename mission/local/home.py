@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mission.errors import Refused, Unavailable
+from mission.system.platforms import require_linux
 
 # A socket's whole path has 107 characters at most.
 LONGEST_SOCKET_FOLDER = 85
@@ -19,6 +20,7 @@ LEAST_ROOM_BYTES = 64 * 2**20
 
 class Home:
     def __init__(self, root: Path) -> None:
+        require_linux("the local stack", "set MISSION_DATABASE_URL and MISSION_BROKER_URL to use a fleet")
         self.root, self.data = root, root / "postgres"
         # The sockets are in the home only if that path is short and plain enough for a socket and a URL.
         self.sockets = root / "run"

@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import fcntl
 import os
 import re
 import shutil
@@ -57,6 +56,9 @@ def ensure(program: Program, major: int | None = None) -> Path:
     """Return a program's path, after installing it if it is missing."""
     if found := find(program, major):
         return found
+    # A client of a fleet loads this module too, and Windows has no fcntl.
+    import fcntl
+
     package = PACKAGES[program]
     version = major or INSTALLED_POSTGRES
     name, wanted = (f"{package}-{version}", f"{package} {version}.*") if program == "postgres" else (package, package)

@@ -10,7 +10,7 @@ from mission.domain.records import Evidence
 from mission.errors import MissionError
 from mission.proof.recheck_plan import verdicts
 from mission.rules.state import State
-from mission.system import limited_process, role_processes
+from mission.system import limited_process, platforms, role_processes
 
 
 class Rechecked(NamedTuple):
@@ -22,6 +22,7 @@ class Rechecked(NamedTuple):
 
 def recheck(path: Path, state: State, seconds: float) -> list[Rechecked]:
     """Return one item for each check of the audited bundle at `path`, whether it ran or not."""
+    platforms.require_linux("the sandbox")
     mission, settings = state.mission, Settings.load()
     if mission.outcome != "verified":
         raise MissionError(f"nothing was run again: the mission is {mission.outcome or mission.status}, not verified")

@@ -12,30 +12,31 @@ from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
 from mission.local.home import Home
-from mission.system import role_processes
+from mission.system import platforms, role_processes
 
 SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces:
   Ubuntu 24.04 and later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
   other hosts: sudo sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 where it exists
   a container: security_opt of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"""
+NO_SANDBOX = "none, as this is not Linux; this machine can only be a client of a fleet"
 NOT_INSTALLED = "not installed; the first command will fetch it from conda-forge"
 
 
 def checks() -> Iterator[tuple[str, Callable[[], str]]]:
     """Yield each check with its name. A check returns what it found, or raises a MissionError with the remedy."""
     settings = Settings.load()
-    home = Home(settings.home)
     yield "config", lambda: _config(settings)
-    yield "sandbox", lambda: _sandbox(settings)
+    yield "sandbox", lambda: _sandbox(settings) if platforms.is_linux() else NO_SANDBOX
     if name := settings.model:
         yield "model", lambda: _model(name)
     if settings.database_url:
         yield "postgres", lambda: _ledger(settings)
         yield "redis", lambda: _broker(settings)
-    else:
-        yield "postgres", lambda: str(programs.find("postgres", home.postgres_major()) or NOT_INSTALLED)
+        return
+    if platforms.is_linux():
+        yield "postgres", lambda: str(programs.find("postgres", Home(settings.home).postgres_major()) or NOT_INSTALLED)
         yield "redis", lambda: str(programs.find("redis-server") or NOT_INSTALLED)
-        yield "stack", lambda: _stack(home)
+    yield "stack", lambda: _stack(Home(settings.home))
 
 
 def _config(settings: Settings) -> str:

@@ -10,6 +10,7 @@ from mission import artifacts
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.records import Files
 from mission.errors import Refused
+from mission.system.platforms import require_writable_name
 
 MOST_NAMED = 10
 
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 def write(store: artifacts.Store, files: Files, declared: list[str], out: Path, mission_id: str) -> list[Path]:
     """Write the files, all with one time, and warn of anything else that lies at the `declared` paths."""
+    for path in files:
+        require_writable_name(path)
     now_ns = time.time_ns()
     for path, blob in files.items():
         try:

@@ -6,10 +6,14 @@ import sys
 from typing import Any
 
 from mission.errors import Refused
+from mission.system.platforms import require_linux
+
+SERVERS = ("scheduler", "verifier", "worker", "flower")
 
 
 def command(role: str, python: str = sys.executable, **options: object) -> list[str]:
     """Return a role's command line. `-P` keeps a user's own tasks.py, in the working folder, off the path."""
+    require_linux(f"`mission {role}`" if role in SERVERS else "the sandbox")
     return [python, "-P", "-m", "tasks", role, json.dumps(options, default=str)]
 
 

@@ -10,6 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 from mission.errors import Fault, Invalid
 from mission.intake.document import LARGEST_FILE_BYTES
 from mission.service import Service
+from mission.system.platforms import require_writable_name
 
 MOST_FILES = 1000
 REMEDY = "send the mission file as the body, or as the part `mission` beside parts named `files` or `executables`"
@@ -57,6 +58,7 @@ def _save_part(folder: Path, field: str, part: UploadFile | str) -> None:
     path = PurePosixPath(part.filename or "")
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise _fault(f"the filename `{path}` leaves the mission's folder", "give a path relative to the mission file")
+    require_writable_name(str(path))
     try:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         with (folder / path).open("xb") as file:

@@ -1,6 +1,7 @@
 """The commands that write, start and follow a mission: `init`, `schema`, `run`, `submit`, `validate`, `wait`, `ask`."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -30,6 +31,7 @@ from mission.cli.options import (
 )
 from mission.cli.terminal import Word, indented, say, show, warn
 from mission.errors import Refused
+from mission.system.platforms import require_linux
 
 STARTERS = Path(__file__).parents[2] / "starters"
 KINDS = ("data", "code", "research", "audit")
@@ -54,10 +56,11 @@ def init(kind: Annotated[str, typer.Argument(metavar="[KIND]", help=f"One of {',
 
 def _init_repository(folder: str) -> None:
     # The user's own settings could ask for a signature or run hooks.
-    plain = ["env", "-i", "GIT_CONFIG_NOSYSTEM=1", str(shutil.which("git")), "-C", folder]
-    plain += ["-c", "user.name=Mission", "-c", "user.email=mission@localhost"]
+    plain = [str(shutil.which("git")), "-C", folder, "-c", "user.name=Mission", "-c", "user.email=mission@localhost"]
+    # Windows starts few programs without SYSTEMROOT.
+    bare = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": "/dev/null", "SYSTEMROOT": os.getenv("SYSTEMROOT", "")}
     for words in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-q", "-m", "Start"]):
-        if (done := subprocess.run([*plain, *words], capture_output=True, text=True)).returncode:
+        if (done := subprocess.run([*plain, *words], env=bare, capture_output=True, text=True)).returncode:
             raise Refused(f"git can't make a repository in {folder}: {done.stderr.strip()}")
 
 
@@ -154,6 +157,8 @@ def ask(
     from mission.cli.follow import follow
     from mission.llm import drafting
 
+    # The draft's checks are tried on this machine.
+    require_linux("the sandbox")
     service = connect()
     asked = drafting.DraftRequest(service.settings, request, authority, save, inputs or [], repository)
     drafter, file = drafting.Drafter(asked, service.settings, budget_changes(budget)), asked.file
