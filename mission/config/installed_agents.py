@@ -42,12 +42,12 @@ def declaring(config: Config, environment: Mapping[str, str], name: str) -> Conf
         return config
     if (program := _program(name, environment)) is None:
         raise Refused(f"the agent `{name}` is not installed: there is no `{PRESETS[name].program}` on the PATH")
-    keys, addresses = _given_keys(name, environment), dict[str, str]()
-    if not keys:
+    if not (given := _given_keys(name, environment)):
         raise Refused(_no_key(name))
-    for provider in (PROVIDERS[each] for each in PRESETS[name].providers):
-        if any(key in keys for key in provider.keys):
-            addresses |= {each: environment[each] for each in provider.url_variables if environment.get(each)}
+    # Only one provider's: with several, OpenCode may pick a model that isn't meant for code.
+    provider = next(each for each in PROVIDERS.values() if given[0] in each.keys)
+    keys = [key for key in given if key in provider.keys]
+    addresses = {each: environment[each] for each in provider.url_variables if environment.get(each)}
     table = Agent(preset=name, command=[program], secrets=keys, env=addresses)
     return Config(agents={name: table}, secrets={key: Secret(env=key) for key in keys})
 

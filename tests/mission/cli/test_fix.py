@@ -125,6 +125,7 @@ def test_which_agent_is_meant_and_what_it_is_given(tmp_path, monkeypatch):
         {"OPENAI_BASE_URL": shell["OPENAI_BASE_URL"]},
     )
     assert chosen("aider", CLAUDE_CODE_OAUTH_TOKEN="t", GEMINI_API_KEY="k") == ("aider", ["GEMINI_API_KEY"], {})
+    assert chosen("aider", OPENAI_API_KEY="k", **KEYS) == ("aider", ["ANTHROPIC_API_KEY"], {})
     tables = {"own": {"command": "own"}, "work": {"preset": "codex", "network": True}}
     config = Config.model_validate({"agents": tables, "pools": {"default": {"agent": "work"}}})
     assert [chosen(each, config)[0] for each in (None, "own", "codex")] == ["work", "own", "work"]
