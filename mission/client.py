@@ -103,6 +103,16 @@ class Client:
         """Commit the same plan as a new revision. What is done is kept, unless it is in `redo`."""
         return self._service.retry(mission_id, [redo] if isinstance(redo, str) else redo, budget, revision)
 
+    def revise(
+        self, mission_id: str, text: str, tasks: Sequence[str] = (), agent: str | None = None, onto: str | None = None
+    ) -> str:
+        """Start a new mission that goes on from this one's work with `text` as feedback, and return its id."""
+        return self._service.revise(mission_id, text, [tasks] if isinstance(tasks, str) else tasks, agent, onto)
+
+    def rebase(self, mission_id: str, onto: str | None = None) -> str:
+        """Start a new mission that verifies this one's change on its branch's present tip, and return its id."""
+        return self._service.rebase(mission_id, onto)
+
     def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
         """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
         self._service.approve(mission_id, task, digest, plan)

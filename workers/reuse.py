@@ -13,6 +13,8 @@ Lookup = Callable[[Job, str], Report | None]
 
 # Any other field of a job, and any other key of its task, is part of the key. So one that is added later is, too.
 NOT_OF_THE_JOB = {"token", "attempt", "approved", "idempotency_key", "merging", "feedback", "briefing", "reuse"}
+# Like feedback, this keeps the outputs from any mission but one that the operator tells to take them.
+NOT_OF_THE_JOB |= {"prior"}
 # These either decide only how it is judged, or choose files, variables and packages that the job itself lists.
 NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", "env", "environment"}
 NOT_OF_THE_TASK |= {"allow_empty", "idempotent"}

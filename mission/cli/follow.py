@@ -64,7 +64,7 @@ def follow(
     if as_json:
         summary.print_json(status)
     if status.outcome != "verified":
-        if status.outcome is None and goes_on:
+        if status.outcome is None and goes_on and not any(each.outdated for each in status.blockers):
             show(f"  once it is cleared: mission wait {mission_id}", to=to)
         return 1 if status.outcome else 3
     if out is not None:
@@ -106,7 +106,9 @@ def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -
 
 
 def _is_question(waiting: BlockerView) -> bool:
-    return waiting.missing == "approval" or (waiting.missing == "information" and not waiting.plan)
+    return waiting.missing == "approval" or (
+        waiting.missing == "information" and not (waiting.plan or waiting.outdated)
+    )
 
 
 def _prompt(service: Service, mission_id: str, waiting: BlockerView) -> bool:
@@ -149,6 +151,8 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
             return "reused", f"{event.task}: from mission {origin.through or origin.mission}"
         case e.TaskRechecked():
             return "kept", f"{event.task}: its outputs, to be checked again"
+        case e.TaskTakenOver():
+            return "kept", f"{event.task}: its earlier work, to be checked again"
         case e.TaskLost():
             return "lost", f"{event.task}: its worker went silent"
         case e.TaskBlocked():

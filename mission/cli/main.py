@@ -11,14 +11,25 @@ from typing import Annotated
 
 import typer
 
-from mission.cli.commands import checking, debugging, fixing, fleet, missions, proving, schedule, steering, submitting
+from mission.cli.commands import (
+    checking,
+    continuing,
+    debugging,
+    fixing,
+    fleet,
+    missions,
+    proving,
+    schedule,
+    steering,
+    submitting,
+)
 from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
 
 # Each public function of these modules is a command. `--help` lists them in this order.
 COMMANDS = [
     function
-    for module in (checking, fixing, submitting, missions, debugging, steering, proving, fleet)
+    for module in (checking, fixing, continuing, submitting, missions, debugging, steering, proving, fleet)
     for name, function in vars(module).items()
     if isinstance(function, FunctionType) and function.__module__ == module.__name__ and not name.startswith("_")
 ]

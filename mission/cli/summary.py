@@ -34,6 +34,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line(f"parameters: {one_line(describe(status.params), 1000)}")
     if status.schedule:
         line(f"started by schedule {status.schedule}, for {local_time(status.scheduled_at)}")
+    if status.predecessor:
+        line(status.predecessor.summary)
     if with_tasks:
         _print_tasks(status, to)
     for name, group in list(status.groups.items())[:MOST_LISTED] if not with_tasks else ():
@@ -102,8 +104,14 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         place = f"is on the branch {repository.branch}" if repository.branch else "has passed its review"
         line(f"\nthe change to {repository.base[:12]} {place}; to see it: mission diff {status.id}")
     line("\n", Word(status.outcome or status.status), f": {status.reason}" if status.reason else "")
+    if status.predecessor and status.predecessor.unchanged:
+        line("  but the work is as it was before the feedback, which no check reads")
     if status.status == "failed":
-        table(_next_steps(status), "  ", to)
+        has_patch = (
+            repository and not repository.existing_change and any(not d.file for d in status.deliverables.values())
+        )
+        revising = [["or go on with feedback:", f"mission revise {status.id} TEXT"]] if has_patch else []
+        table([*_next_steps(status), *revising], "  ", to)
 
 
 def print_json(status: Status) -> None:

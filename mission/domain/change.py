@@ -28,6 +28,11 @@ def without_patches(files: Files) -> Files:
     return {path: blob for path, blob in files.items() if not is_reserved(path)}
 
 
+def only_patches(files: Files) -> Files:
+    """Select the patches, in an order in which they apply."""
+    return {path: files[path] for path in sorted(files) if is_reserved(path)}
+
+
 def branch(request: Request, mission_id: str) -> str:
     """Name the branch that a change is applied to."""
     base, repository = request.base, request.specification.repository

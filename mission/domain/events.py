@@ -126,6 +126,10 @@ class TaskRechecked(AttemptEvent, type="mission/task-rechecked"):
     source: str
 
 
+class TaskTakenOver(AttemptEvent, type="mission/task-taken-over"):
+    """The work that a task had made in the mission's predecessor goes to a verifier."""
+
+
 class TaskBlocked(TaskEvent, type="mission/task-blocked"):
     blocker: Blocker
 
@@ -216,6 +220,8 @@ class Evaluated(Event, type="mission/evaluated"):
 
 class Cancelled(Event, type="mission/cancelled"):
     by: str
+    # The mission that goes on from its work.
+    successor: str | None = None
 
 
 # How a stored payload, by its type and version, becomes one of the next version. History is never rewritten.

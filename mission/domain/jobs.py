@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from mission.domain.mission_file import Task
+from mission.domain.paths import is_plain, under_any, without_slash
 from mission.domain.plans import Patch, PlannedTask, Request, RequiredCheck, Step
 from mission.domain.records import Blob, Changed, Evaluation, Files, Lock, Observation, Shortfall, Usage
 from mission.domain.rows import Adviser
@@ -65,6 +66,21 @@ class Reuse:
 
 
 @dataclass(frozen=True)
+class PriorWork:
+    """What an earlier attempt left, with its patch among its outputs, and what it had been given."""
+
+    # What a worker is told that it is.
+    name: str
+    outputs: Files
+    consumed: Files
+
+    def declared_by(self, task: Task) -> Files:
+        """Select the outputs that a task still has. A worker named them, and a replan may have changed the task."""
+        found = under_any(self.outputs, map(without_slash, task.outputs))
+        return {path: blob for path, blob in found.items() if is_plain(path.removesuffix("/"))}
+
+
+@dataclass(frozen=True)
 class Job:
     """One attempt at a task. Its fields are part of its reuse key, except those that `workers/reuse.py` lists."""
 
@@ -96,6 +112,8 @@ class Job:
     approved_setups: list[Patches] = field(default_factory=list)
     # None if its outputs can be neither taken nor given.
     reuse: Reuse | None = None
+    # What it starts from, in place of a clean folder.
+    prior: PriorWork | None = None
 
 
 @dataclass(frozen=True)

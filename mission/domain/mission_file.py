@@ -29,7 +29,7 @@ Target = Literal["repository", "project", "service", "runtime"]
 READ_ONLY_INTENTS: tuple[Intent, ...] = ("explain", "assess", "diagnose")
 APPLY_AUTHORITY: dict[str, Level] = {"patch": "propose", "branch": "create", "merge": "modify"}
 # The keys of a task that change nothing of what it does.
-BESIDE_THE_WORK = {"checks", "priority", "timeout", "attempts", "reuse"}
+BESIDE_THE_WORK = {"checks", "priority", "timeout", "attempts", "reuse", "resume"}
 
 
 def _kind_keys(name: str, kinds: Mapping[str, Any]) -> Any:
@@ -124,6 +124,8 @@ class Task(_TaskKeys):
     priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
     approval: bool = False
     idempotent: bool = False
+    # Whether its next attempt starts from the last one's patch and outputs.
+    resume: bool = False
     # Without it, the mission's.
     reuse: bool | None = None
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 from mission.domain.groups import Member
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
+from mission.domain.predecessors import Predecessor
 from mission.domain.records import Author, Blob, Evaluation, Evidence, Files, Result, Shortfall
 from mission.domain.text import one_line
 from mission.domain.values import Frozen
@@ -31,10 +32,12 @@ class BaseCommit(Frozen):
     # A git pack of that one commit, with none of its history.
     pack: Blob
     location: str
-    # The local branch that `ref` named, as `refs/heads/...`.
+    # The local branch that `ref` named, as `refs/heads/...`. For `mission check`, it may be a remote one.
     branch: str | None = None
     # Committed files that are in no tree: the fixtures and the mission file.
     private: list[str] = []
+    # Those that it lacks. A later base may have them.
+    uncommitted_private: list[str] = []
     # The repository's own git folder, where it lies outside `location`.
     git_folder: str | None = None
     author: tuple[str, str]
@@ -91,6 +94,8 @@ class Request(Frozen):
     # From `mission fix`: names that follow the request, and the agents that the local stack starts for it.
     names: ChangeNames | None = None
     agents: list[str] = []
+    # From `mission revise` or `mission rebase`.
+    predecessor: Predecessor | None = None
 
     def scheduled(self, name: str, at: str) -> "Request":
         return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})
@@ -103,7 +108,8 @@ class Request(Frozen):
 
     @property
     def blobs(self) -> list[Blob]:
-        return [*self.inputs.values(), *self.fixtures.values(), *([self.base.pack] if self.base else [])]
+        earlier = self.predecessor.blobs if self.predecessor else []
+        return [*self.inputs.values(), *self.fixtures.values(), *([self.base.pack] if self.base else []), *earlier]
 
     @property
     def named_hosts(self) -> list[str]:

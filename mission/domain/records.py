@@ -64,6 +64,8 @@ class Blocker(Frozen):
     limit: Literal["mission", "policy", "pool"] | None = None
     # Whether it is the plan that is missing, or waits for approval.
     plan: bool = False
+    # Whether the change's branch has moved, which no answer mends.
+    outdated: bool = False
 
     @property
     def on_fleet(self) -> bool:
@@ -183,6 +185,8 @@ class Report(Frozen):
     seconds: float = 0
     error: str | None = None
     question: str | None = None
+    # Whether that is only to say that the change's branch has moved.
+    outdated: bool = False
     # The end of what the work printed or returned. The whole is in `log`.
     statement: str = ""
     log: Blob | None = None

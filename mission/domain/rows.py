@@ -156,6 +156,8 @@ class TaskRow(Row):
     repeats: int = 0
     last_failure: str | None = None
     failed_token: str | None = None
+    # Its last attempt that left work to go on from.
+    resume_token: str | None = None
     stopped_by: Stop | None = None
     # How long its last judged attempt ran. It is only shown, and tasks from before schema 0004 lack it.
     seconds: float | None = None

@@ -48,6 +48,7 @@ def pin(
         location=str(top),
         branch=branch,
         private=sorted(inside & paths),
+        uncommitted_private=sorted(inside - paths),
         git_folder=None if git_folder.is_relative_to(top) else str(git_folder),
         author=(name, email) if name and email and (name + email).isprintable() else DEFAULT_AUTHOR,
         tags=tags,

@@ -26,6 +26,8 @@ class ExistingChange:
     # None for the working tree.
     head: str | None
     patch: bytes
+    # The branch that it was compared with, by its full name, if it was one.
+    branch: str | None = None
 
     @property
     def digest(self) -> str:
@@ -41,7 +43,9 @@ class ExistingChange:
             Path(folder, change.EXISTING).write_bytes(self.patch)
             try:
                 with replace(intake, folder=Path(folder), existing_change=True).read(self._mission(settings)) as given:
-                    yield given
+                    assert given.request.base
+                    base = given.request.base.model_copy(update={"branch": self.branch})
+                    yield replace(given, request=given.request.model_copy(update={"base": base}))
             except Invalid as error:
                 raise Invalid([settings.locate(fault) for fault in error.faults]) from None
 
@@ -90,7 +94,7 @@ def read(git: Git, base: str | None, head: str | None, left_out: Collection[Path
                 )
             if file.stat().st_size > change.MOST_BYTES:
                 raise Refused(f"the change is over {change.MOST_BYTES // 2**20} MB as a patch; {ADVICE}")
-            return ExistingChange(git, start, tip if head else None, file.read_bytes())
+            return ExistingChange(git, start, tip if head else None, file.read_bytes(), _branch(git, base or "HEAD"))
     except GitError as error:
         raise Refused(f"git can't read the change in {git.folder}: {error}") from None
 
@@ -100,6 +104,12 @@ def _commit(git: Git, ref: str) -> str:
         remedy = "make a first commit" if ref == "HEAD" else "mend the name, or fetch it if the clone is shallow"
         raise Refused(f"the repository has no commit `{ref}`; {remedy}")
     return commit
+
+
+def _branch(git: Git, ref: str) -> str | None:
+    flags = ("--verify", "--quiet", "--symbolic-full-name", "--end-of-options")
+    name = git.line("rev-parse", *flags, ref, ok_codes=(0, 1))
+    return name if name.startswith(("refs/heads/", "refs/remotes/")) else None
 
 
 def _with_own_index(git: Git, folder: Path) -> Git:

@@ -1,7 +1,7 @@
 """The store that keeps artifacts in Postgres: named by their hash, cut into chunks, streamed, and at last pruned."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
-from sqlmodel import BigInteger, Text, bindparam, col, delete, exists, func, select, true
+from sqlmodel import BigInteger, Text, any_, bindparam, col, delete, exists, func, literal, select, true
 
 from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
@@ -85,6 +85,13 @@ class PostgresStore:
             session.tune()
             found = session.driver.execute(hot_path.READ_CHUNKS, [sha256, first, CHUNKS_AT_ONCE], binary=True)
             return [data for (data,) in found]
+
+
+def share(session: LedgerSession, owner: str, other: str, blobs: Iterable[Blob]) -> None:
+    """Have a mission hold those of these artifacts that their owner holds."""
+    wanted = bindparam("hashes", sorted({blob.sha256 for blob in blobs}), type_=ARRAY(Text))
+    held = select(literal(other), col(Holdings.sha256)).filter_by(mission_id=owner, sha256=any_(wanted))
+    session.exec(insert(Holdings.__table__).from_select(["mission_id", "sha256"], held).on_conflict_do_nothing())
 
 
 def read_whole(session: LedgerSession, blob: Blob) -> bytes:

@@ -12,7 +12,8 @@ from mission.domain import events as e
 from mission.ledger.connection import Ledger
 
 # What follows from any change to a task, whoever made it.
-SETTLING = (e.TaskKept, e.TaskRechecked, e.GroupJoined, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
+CARRYING = (e.TaskKept, e.TaskRechecked, e.TaskTakenOver)
+SETTLING = (*CARRYING, e.GroupJoined, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
 PLANNING = (e.PlanCommitted, e.PlanProposed, e.GroupExpanded, e.GroupRefused)
 JUDGING = (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred)
 DECIDING = (e.PlanApproved, e.PlanRejected, e.Approved, e.Rejected, e.Answered, e.Cancelled)

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, Reuse, VerificationJob
+from mission.domain.jobs import CitableSource, Consultation, Job, MissionContext, PriorWork, Reuse, VerificationJob
 from mission.domain.mission_file import Repository, Specification
 from mission.domain.plans import PlannedTask, RequiredCheck, Step
+from mission.domain.predecessors import EarlierWork
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import one_line, titled
 from mission.domain.values import digest, has_side_effects
-from mission.rules import challenge_job, environments, groups, reuse
+from mission.rules import challenge_job, environments, groups, resuming, reuse
 from mission.rules.coding import change_evidence
 from mission.rules.lifecycle.attempt_commands import verifier_retries_exhausted
 from mission.rules.state import State
@@ -36,6 +37,8 @@ def job(state: State, attempt: AttemptRow) -> Job:
     if step.member and kind.requires == "model" and step.member.listed_in not in (step.task.inputs or ()):
         # Each of n calls would otherwise be sent all n items.
         files.pop(step.member.listed_in or "", None)
+    if (prior := resuming.prior_work(state, task, step)) and kind.requires == "model":
+        files |= prior.declared_by(step.task)
     same_request = [state.mission.id, task.id, kind.value, task.passed_token]
     return Job(
         token=attempt.token,
@@ -52,12 +55,13 @@ def job(state: State, attempt: AttemptRow) -> Job:
         mission=_mission_context(state),
         patches={patch: attempt.consumed[patch.path] for patch in step.patches},
         patch=step.patch,
-        briefing=_briefing(request.specification, step, told, failures) if kind.prompted else "",
+        briefing=_briefing(request.specification, step, told, failures, prior) if kind.prompted else "",
         merging=approval.change_to_approve(state, step),
         sources=_sources(state, step),
         idempotency_key=digest(same_request)[:32] if has_side_effects(kind.authority) else "",
         approved_setups=change_evidence.approved_setups(state, attempt),
         reuse=_reuse(state, attempt, step) if reuse.is_reusable(state, attempt) else None,
+        prior=prior,
     )
 
 
@@ -163,26 +167,49 @@ def _failures(state: State, members: list[str]) -> str:
 
 
 def feedback(state: State, task: TaskRow) -> str:
-    """Tell a task why its last attempt failed. Of a hidden check, it learns only that one failed."""
-    lines = []
+    """Tell a task what the operator has said, and why its last attempt failed."""
+    lines = [f"The operator's feedback on the work: {text}" for text in resuming.feedback_for(state, task)]
+    if lines[1:]:
+        lines.append("The last of those is the newest. The work may have met the others already.")
+    earlier = resuming.earlier_work(state, task.id) or EarlierWork()
+    prior = resuming.prior_work(state, task, state.step(task.id)) if earlier.problem else None
+    # It holds for as long as the attempts start from that work. Work that was taken over has been judged afresh.
+    if prior and prior.outputs == earlier.outputs and not earlier.origin:
+        lines.append(earlier.problem)
     if task.failed_token:
-        last = state.attempt(task.failed_token)
-        own = last.task == task.id or last.task not in state.mission.closing
-        lines.append(f"Attempt {last.number} failed." if own else "The change failed its review on the combined tree.")
-        for item in last.evidence:
-            if item.against and not item.hidden:
-                ending = "could not be checked" if item.result == "error" else "failed"
-                lines += [f"{item.label}: {ending}", item.output]
-                if item.kind == "receipt" and last.report:
-                    lines.append(last.report.statement)
-        if any(item.against and item.hidden for item in last.evidence):
-            lines.append("A hidden check failed.")
-    for question, answer in task.notes:
+        lines.append(failure(state, task, state.attempt(task.failed_token)))
+    for question, answer in [*earlier.notes, *task.notes]:
         lines += [f"You asked: {question}", f"The operator answered: {answer}"]
     return "".join(f"{line.rstrip()}\n" for line in lines if line)
 
 
-def _briefing(specification: Specification, step: Step, told: str, failures: str, with_checks: bool = True) -> str:
+def failure(state: State, task: TaskRow, last: AttemptRow, is_earlier: bool = False) -> str:
+    """Say why an attempt failed, perhaps to a later mission. Of a hidden check, it says only that one failed."""
+    if last.task != task.id and last.task in state.mission.closing:
+        lines = ["The change failed its review on the combined tree."]
+    elif is_earlier or last.reused:
+        lines = ["The earlier work failed." if is_earlier else "The earlier work fails when it is checked here."]
+    else:
+        lines = [f"Attempt {last.number} failed."]
+    for item in last.evidence:
+        if item.against and not item.hidden:
+            ending = "could not be checked" if item.result == "error" else "failed"
+            lines += [f"{item.label}: {ending}", item.output]
+            if item.kind == "receipt" and last.report:
+                lines.append(last.report.statement)
+    if any(item.against and item.hidden for item in last.evidence):
+        lines.append("A hidden check failed.")
+    return "".join(f"{line.rstrip()}\n" for line in lines if line)
+
+
+def _briefing(
+    specification: Specification,
+    step: Step,
+    told: str,
+    failures: str,
+    prior: PriorWork | None = None,
+    with_checks: bool = True,
+) -> str:
     """Write the whole prompt for an agent or a model. `told` is its feedback."""
     served = dict.fromkeys([*step.deliverables, *(specification.changes if step.task.edits else ())])
     checks = [*step.task.checks, *(c for name in step.deliverables for c in specification.deliverables[name].checks)]
@@ -196,6 +223,7 @@ def _briefing(specification: Specification, step: Step, told: str, failures: str
     prompt = step.task.kind.value
     if step.task.kind.requires == "model":
         # The task goes last, as a small model answers whatever it has read last.
+        told += f"Your last reply is the file `{step.task.outputs[0]}`. Reply with all of it, mended." if prior else ""
         rest = {"Checks that your reply has to pass": visible, "Your last attempt": told, "Your task": prompt}
         return titled(sections | rest)
     sections = {
@@ -204,10 +232,16 @@ def _briefing(specification: Specification, step: Step, told: str, failures: str
         "Write these, in the current folder": _listed(step.task.outputs),
         "The repository": _listed(_repository(specification.repository, step)) if specification.repository else "",
         "Checks that have to pass": visible,
-        "Your last attempt, whose work is not in this folder": told,
+        "Work that is already here": _prior_work(step, prior) if prior else "",
+        "What is left to do" if prior else "Your last attempt, whose work is not in this folder": told,
         "How this ends": ENDING,
     }
     return titled(sections)
+
+
+def _prior_work(step: Step, prior: PriorWork) -> str:
+    edits = " `git status` and `git diff` show its edits. They are judged together with yours." * bool(step.patch)
+    return f"This folder has {prior.name}. Go on from it, and undo whatever is wrong in it.{edits}"
 
 
 def _first_lines(text: str) -> str:

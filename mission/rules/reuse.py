@@ -6,7 +6,7 @@ Taking is never a verdict: the outputs are reported as any others are, and judge
 from mission.domain.plans import Step
 from mission.domain.records import Origin, Report
 from mission.domain.rows import AttemptRow, TaskRow
-from mission.rules import batching
+from mission.rules import batching, resuming
 from mission.rules.state import State
 
 
@@ -33,8 +33,10 @@ def _is_common(state: State, step: Step) -> bool:
     return step.task.kind.can_be_rerun and state.request.author == state.mission.planning.author == "person"
 
 
-def _has_feedback(task: TaskRow) -> bool:
-    return bool(task.failed_token or task.notes)
+def _has_past(state: State, task: TaskRow) -> bool:
+    """Whether it gets feedback or starts from earlier work, neither of which is in its key."""
+    was_told = task.failed_token or task.notes or resuming.feedback_for(state, task)
+    return bool(was_told or resuming.prior_work(state, task, state.step(task.id)))
 
 
 def sources(state: State, attempt: AttemptRow) -> tuple[str | None, bool]:
@@ -42,7 +44,7 @@ def sources(state: State, attempt: AttemptRow) -> tuple[str | None, bool]:
     assert attempt.task
     request, task, step = state.request, state.task(attempt.task), state.step(attempt.task)
     any_mission = bool(request.reuse or request.specification.reuse or step.task.reuse) and _is_common(state, step)
-    if not (any_mission or request.reuse_from) or _has_feedback(task):
+    if not (any_mission or request.reuse_from) or _has_past(state, task):
         return None, False
     owners = state.tasks([task.id, *filter(None, [task.member_of])])
     if any(each.must_run or each.id in request.redo for each in owners):
@@ -67,7 +69,7 @@ def shared_key(state: State, attempt: AttemptRow) -> str | None:
     if not (report.key and attempt.pool and has_clean_receipt(attempt) and is_reusable(state, attempt)):
         return None
     # Feedback can hold what a check printed of a fixture, and an answer is for one mission alone.
-    if _has_feedback(state.task(attempt.task)) or not _is_common(state, state.step(attempt.task)):
+    if _has_past(state, state.task(attempt.task)) or not _is_common(state, state.step(attempt.task)):
         return None
     # What the operator took from a named mission may have been made in either way, or by an untrusted plan.
     if report.reused and (state.request.reuse_from or any(item.against for item in attempt.evidence)):

@@ -59,6 +59,7 @@ V2 = replace(
         repository_rules.of_proof,
         pipeline_rules.parameters,
         pipeline_rules.env,
+        pipeline_rules.resume,
         group_rules.each_group,
         environment_rules.declarations,
     ),

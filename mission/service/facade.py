@@ -34,6 +34,7 @@ from mission.service.dashboard import Dashboard
 from mission.service.prices import require_prices
 from mission.service.reader import Reader
 from mission.service.schedules import Schedules
+from mission.service.successors import Successors
 
 LONGEST_KEY = 500
 
@@ -99,6 +100,18 @@ class Service:
             self._backend.ledger(for_work=True)
             self._backend.start_agents(submissions[0].request.agents)
             return [self._create(given) for given in submissions]
+
+    def revise(
+        self, mission_id: str, text: str, tasks: Sequence[str] = (), agent: str | None = None, onto: str | None = None
+    ) -> str:
+        """Store a mission that goes on from this one's work with the operator's feedback, and return its id."""
+        self._require_operator()
+        return Successors(self._backend, self._by).revise(mission_id, text, tasks, agent, onto)
+
+    def rebase(self, mission_id: str, onto: str | None = None) -> str:
+        """Store a mission that verifies this one's change on its branch's present tip, and return its id."""
+        self._require_operator()
+        return Successors(self._backend, self._by).rebase(mission_id, onto)
 
     def _create(
         self,
@@ -259,9 +272,9 @@ class Service:
     ) -> dict[str, str]:
         """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
         revision = seen.mission.revision + 1 if revision is None else revision
-        if seen.request.agents:
+        if agents := self.read.view(seen.mission.id, lambda state: state.request.agents):
             self._backend.ledger(for_work=True)
-            self._backend.try_agents(seen.request.agents)
+            self._backend.try_agents(agents)
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
             require_prices(session, state.request.specification, tasks, limits or state.mission.budget)

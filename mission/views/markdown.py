@@ -43,6 +43,9 @@ def _blocks(status: Status) -> Iterator[str]:
         facts.append(f"Base: `{repository.base}`, with `prove: {repository.prove}`")
         facts += [f"Tree that passed: `{repository.tree}`"] if repository.tree else []
         facts += [f"Branch: {_span(repository.branch)}"] if repository.branch else []
+    if earlier := status.predecessor:
+        facts += [f"Goes on from mission `{earlier.mission}`, by `mission {earlier.command}`"]
+        facts += [f"Feedback, which no check reads: {_span(text)}" for text in earlier.feedback]
     facts += [f"Tolerated failures: {status.tolerated:,}"] if status.tolerated else []
     facts += [f"Checks written by {status.checks_written_by}", f"Mission `{status.id}`, revision {status.revision}"]
     yield "\n".join(f"- {fact}" for fact in facts)

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection
 from datetime import datetime
+from typing import Literal
 
 from pydantic import JsonValue
 
@@ -14,6 +15,7 @@ from mission.domain.plans import RequiredCheck
 from mission.domain.records import Author, Blocker, Evidence, Missing, Observation, Outcome
 from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.task_kinds import BUILT_IN_KINDS, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
+from mission.domain.text import one_line
 from mission.domain.values import Frozen, rank
 from mission.rules import budget, diagnosis
 from mission.rules.coding import change_steps
@@ -84,6 +86,8 @@ class BlockerView(Frozen):
     digest: str | None
     # Whether it is the plan that is missing, or waits for approval.
     plan: bool
+    # Whether the change's branch has moved, which no answer mends.
+    outdated: bool
     remedy: str
 
 
@@ -100,6 +104,21 @@ class RepositoryView(Frozen):
     existing_change: bool = False
     # Whether it is of `mission fix`.
     requested_change: bool = False
+
+
+class PredecessorView(Frozen):
+    mission: str
+    command: Literal["revise", "rebase"]
+    # The text of each `revise` that led here, the oldest first.
+    feedback: list[str]
+    # Whether every task that was to revise its work has passed with the same bytes.
+    unchanged: bool
+
+    @property
+    def summary(self) -> str:
+        if self.command == "rebase":
+            return f"rebased from mission {self.mission}"
+        return f"revised from mission {self.mission}: {one_line(self.feedback[-1], 200)}"
 
 
 class Summary(Frozen):
@@ -132,6 +151,8 @@ class Status(Summary):
     checks: list[Evidence]
     blockers: list[BlockerView]
     repository: RepositoryView | None
+    # The mission that `revise` or `rebase` made it from.
+    predecessor: PredecessorView | None
     # Why work that needs a model is being put off.
     outage: str | None
     # Of the calls to models, and as agents report theirs.
@@ -205,6 +226,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         ],
         blockers=list_blockers(mission, tasks),
         repository=_repository_view(state),
+        predecessor=_predecessor_view(state),
         outage=mission.outage,
         tokens=mission.tokens,
         usd=mission.usd,
@@ -250,6 +272,20 @@ def _repository_view(state: State) -> RepositoryView | None:
         branch=change.branch(state.request, state.mission.id) if change.APPLY in done else None,
         existing_change=state.request.existing_change,
         requested_change=state.request.names is not None,
+    )
+
+
+def _predecessor_view(state: State) -> PredecessorView | None:
+    if (predecessor := state.request.predecessor) is None:
+        return None
+    revised = state.tasks([name for name, work in predecessor.work.items() if work.revised])
+    done = [task for task in revised if task.status == "done"]
+    is_settled = done and all(task.status in ("done", "failed", "cancelled") for task in revised)
+    return PredecessorView(
+        mission=predecessor.mission,
+        command=predecessor.command,
+        feedback=[each.text for each in predecessor.feedback],
+        unchanged=bool(is_settled) and all(task.outputs == predecessor.work[task.id].outputs for task in done),
     )
 
 
@@ -317,6 +353,8 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"mission replan {mission_id} FILE  # a file with `tasks`{by_a_model}"
     if blocker.missing == "approval":
         return f"mission approve {target} --digest {(blocker.digest or '')[:12]}"
+    if blocker.outdated:
+        return f"mission rebase {mission_id}"
     if blocker.missing == "information":
         return f"mission answer {target} 'YOUR ANSWER'"
     if blocker.missing == "capability" and blocker.name.startswith("repository "):

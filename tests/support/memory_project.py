@@ -2,9 +2,10 @@
 
 import json
 
-from mission.intake import submission
+from mission.intake import moved_change, submission
 from mission.intake.parsing import changed_budget
 from mission.proof.audit import audit
+from mission.rules import successor
 from mission.rules.lifecycle import operator_commands
 from mission.service import result_folder
 from mission.views import results
@@ -38,6 +39,22 @@ class MemoryClient:
         with change.admitted(settings, submission.Intake(self.home)) as given, mission.change() as state:
             self.store.put(given.paths(given.request.blobs))
             operator_commands.create(state, given.request, given.plan, None, OPERATOR)
+        self.missions[mission.id] = mission
+        return mission.id
+
+    def revise(self, mission_id, text, tasks=(), agent=None, onto=None):
+        return self._succeed(successor.revised(self.missions[mission_id].read(), text, tasks, agent), onto)
+
+    def rebase(self, mission_id, onto=None):
+        return self._succeed(successor.rebased(self.missions[mission_id].read()), onto)
+
+    def _succeed(self, draft, onto):
+        mission, first = MemoryMission(store=self.store), self.missions[draft.predecessor.mission]
+        with moved_change.onto_tip(draft, onto, self.store) as (given, files), mission.change() as state:
+            self.store.put(files)
+            operator_commands.create(state, given.request, given.plan, None, OPERATOR, planned_by=given.planned_by)
+        with first.change() as state:
+            operator_commands.give_way(state, mission.id, state.mission.seq, OPERATOR)
         self.missions[mission.id] = mission
         return mission.id
 

@@ -76,6 +76,7 @@ def run_attempt(
     with ExitStack() as cleanup:
         context = AttemptContext(job, worker, log, stop, cleanup)
         report = _run(context)
+        context.collect_unfinished()
         if report.exit_code:
             log.write(mount_hint(log.finish()).encode())
             if NO_MODULE.search(log.finish()[-1000:]) and not job.mission.request.base:
@@ -112,7 +113,7 @@ def _run(context: AttemptContext) -> Report:
             context.collect_outputs(failed=bool(report.exit_code or report.error or report.outage))
         return report
     except applying.NeedsOperator as question:
-        return Report(question=str(question))
+        return Report(question=str(question), outdated=isinstance(question, applying.BranchMoved))
     except BuildFailed as failure:
         # A question counts against no task, and no group tolerates it.
         return Report(question=f"Its worker lacks its environment; mend that, and run `mission retry`. Here {failure}")

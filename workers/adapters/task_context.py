@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -17,9 +18,10 @@ from mission.domain.paths import without_folders
 from mission.domain.records import EMPTY, Blob, Files, Report
 from mission.domain.variables import is_agents_own
 from mission.plugins import Work
+from mission.system.git import GitError
 from workers import outputs, plugin_host
 from workers.adapters.agent_run import AgentRun
-from workers.coding import worktree
+from workers.coding import prior_patch, worktree
 from workers.context import BaseJobContext, WorkerContext
 from workers.interrupt import Interrupted, StopSignal, TimedOut
 from workers.network import host_settings, routes
@@ -41,6 +43,7 @@ class AttemptContext(BaseJobContext):
         self.paths: dict[Blob, Path] = {}
         self.agent_run: AgentRun | None = None
         self.refused_hosts: list[str] = []
+        self._is_collected = False
         self._written: dict[str, bytes] = {}
         self._workspace: tuple[Folder, worktree.Worktree | None] | None = None
 
@@ -62,7 +65,7 @@ class AttemptContext(BaseJobContext):
             return run.report(None)
 
     def run_command(self, command: str, network: bool | list[str] = False, run: AgentRun | None = None) -> int:
-        job, folder = self.job, self._folder(sandboxed=True)
+        folder, job = self._folder(sandboxed=True), self.job
         (folder.root / "feedback").write_text(job.feedback, encoding="utf-8")
         root = self.worker.sandbox.path_of(folder)
         environment = {
@@ -97,7 +100,7 @@ class AttemptContext(BaseJobContext):
         return made
 
     def call_plugin(self, name: str) -> None:
-        job, folder = self.job, self._folder(sandboxed=False)
+        folder, job = self._folder(sandboxed=False), self.job
         params, blocked = copy.deepcopy(job.task.params), folder.root / "blocked"
         work = Work(folder.work, params, job.attempt, job.feedback, job.name, blocked, dict(self.secrets))
         returned = plugin_host.call(self.worker.plugins.adapters[name], work, self.output, self.stop, self.seconds)
@@ -127,10 +130,23 @@ class AttemptContext(BaseJobContext):
         if self._workspace is None:
             declared = self.job.task.outputs
             workspace = worktree.checked_out(self, sandboxed, cleared=declared, may_install=True)
-            self._workspace = self.cleanup.enter_context(workspace)
+            folder, tree = self.cleanup.enter_context(workspace)
             for path in declared:
-                (self._workspace[0].work / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder.work / path).parent.mkdir(parents=True, exist_ok=True)
+            self._add_prior_work(folder, tree)
+            self._workspace = folder, tree
         return self._workspace[0]
+
+    def _add_prior_work(self, folder: Folder, tree: worktree.Worktree | None) -> None:
+        """Add what the job starts from, and add to its feedback whatever could not be put back as it was."""
+        if (job := self.job).prior is None:
+            return
+        notes = "".join(f"{note}\n" for note in prior_patch.lay_out(self, job, tree)) if job.patch and tree else ""
+        if notes:
+            self.log(notes.encode())
+            self.job = replace(job, feedback=job.feedback + notes, briefing=f"{job.briefing}\n{notes}")
+        # As copies, since a mounted file can't be written.
+        self.worker.scratch.add_files(folder, job.prior.declared_by(job.task), sandboxed=False)
 
     def question(self) -> bytes:
         """Return what the work has asked the operator, if anything."""
@@ -138,6 +154,7 @@ class AttemptContext(BaseJobContext):
 
     def collect_outputs(self, failed: bool) -> None:
         """Take what the work wrote, and the declared outputs and the patch from its folder if it had one."""
+        self._is_collected = True
         self.outputs |= {path: self.stage_bytes(data) for path, data in self._written.items()}
         if self._workspace is None:
             return
@@ -152,6 +169,12 @@ class AttemptContext(BaseJobContext):
             with suppress(*([TreeError] if failed else [])):
                 worktree.capture_patch(tree, folder.work, file := self.spare_path(), self.worker.known_secrets)
                 self.outputs[self.job.patch] = self.stage(file)
+
+    def collect_unfinished(self) -> None:
+        """Take what the work left though it didn't reach its end, if a later attempt or mission may go on from it."""
+        if (self.job.task.resume or self.job.patch) and not self._is_collected:
+            with suppress(outputs.BadOutput, GitError, OSError):
+                self.collect_outputs(failed=True)
 
     def spare_path(self) -> Path:
         """Name a new file outside the attempt's folder, in which the work could have left a link under any name."""

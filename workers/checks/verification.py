@@ -118,7 +118,8 @@ class VerifierContext(BaseJobContext):
     def rerun_task(self) -> Report:
         job = self.job.job
         assert job
-        job = replace(job, task=job.task.model_copy(update={"timeout": self.seconds}))
+        # From a clean folder, or a task that resumes would be handed the bytes that it has to make again.
+        job = replace(job, task=job.task.model_copy(update={"timeout": self.seconds}), prior=None)
         with run_attempt(job, replace(self.worker, secrets={}), Log(), self.stop, {}) as report:
             return report
 

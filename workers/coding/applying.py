@@ -24,6 +24,13 @@ class NeedsOperator(Exception):
         return f"{self.args[0]}, and then answer this with any word."
 
 
+class BranchMoved(NeedsOperator):
+    """The change was verified on a commit that is no longer its branch's tip."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 def make_commit(mission: MissionContext, repo: PatchedRepo) -> str:
     """Make the commit. Its hash is the same anywhere, so an attempt can tell that a lost one already applied it."""
     message = change.commit_message(mission.request, mission.id)
@@ -45,9 +52,9 @@ def apply(mission: MissionContext, repo: PatchedRepo) -> str:
     checkout = _find_checkout(git, ref) if merges else None
     if not git.contains(ref, commit):
         if merges and tip != base.commit:
-            raise NeedsOperator(
+            raise BranchMoved(
                 f"`{branch}` has moved to {tip or 'nothing'}, and the change was verified on {base.commit}. It is not"
-                " applied on old evidence. Cancel this and run the file again, or move the branch back"
+                f" applied on old evidence. `mission rebase {mission.id}` verifies it there, and ends this mission"
             )
         if tip and not merges:
             raise NeedsOperator(f"The branch `{branch}` is already there, at {tip}. Rename or delete it")

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import dropwhile, islice
 
 from mission.domain.change import MOST_BYTES, MOST_FILES
 from mission.domain.check_kinds.check_kind import evidence
+from mission.domain.mission_file import Task
 from mission.domain.paths import globs
 from mission.domain.plans import Patch, Step
 from mission.domain.records import Evidence
 from mission.system.git import ABSENT, LINK
+from mission.system.merging import CONFLICT_MARKER
 from workers.coding import exceptions
 from workers.coding.linked_files import linked_file_faults
 from workers.coding.protection import Protection
@@ -48,23 +50,27 @@ def check_patch(context: BaseJobContext) -> Evidence:
 def _judge(context: BaseJobContext, step: Step, repo: PatchedRepo, before: str) -> Evidence:
     edits = repo.edits(before)
     # A task with checks of its own, such as a formatter, may rightly find nothing to do.
-    if not edits and not any(check.kind.counts for check in step.task.checks):
+    predecessor = context.mission.request.predecessor
+    earlier = predecessor.work.get(step.id) if predecessor else None
+    # So may one whose part of the change the base has gained since it was made.
+    has_landed = earlier and earlier.landed and (step.patches or not step.complete)
+    if not (edits or has_landed or any(check.kind.counts for check in step.task.checks)):
         return evidence("failed", "the patch is empty: no file was changed, or only ignored ones")
     if len(edits) > MOST_FILES:
         return evidence("failed", f"it changes over {MOST_FILES:,} files")
     with cached_setup(context) as setup:
-        protection, secrets = Protection(context.mission.request, repo, before, setup), context.worker.known_secrets
+        protection = Protection(context.mission.request, repo, before, setup)
         if _growth_bytes(repo, edits) > MOST_BYTES:
             return evidence("failed", f"it adds over {MOST_BYTES // 2**20} MB to the repository")
-        scope = globs(step.task.edits or ["./"])
+        of_edit = _edit_faults(step.task, repo, protection, context.worker.known_secrets)
+        may_conflict = step.task.resume or predecessor
 
         def faults() -> Iterator[str]:
             yield from linked_file_faults(repo, edits)
             for edit in edits:
-                outside = (path for path in sorted(edit.paths) if not scope.match_file(path))
-                yield from (f"`{path}` is outside `edits` ({', '.join(step.task.edits)})" for path in outside)
-                yield from protection.faults(edit)
-                yield from _content_faults(repo, edit, secrets)
+                yield from of_edit(edit)
+                if may_conflict and CONFLICT_MARKER.search(repo.added(edit)):
+                    yield f"`{edit.path}` still has the markers of a conflict"
 
         listed = [each for edit in edits for each in protection.exceptions(edit)]
         found = exceptions.conclude(context, list(islice(faults(), exceptions.MOST_NAMED)), others=listed)
@@ -73,6 +79,34 @@ def _judge(context: BaseJobContext, step: Step, repo: PatchedRepo, before: str) 
     if not step.combines:
         return found.model_copy(update={"output": f"files changed: {len(edits)}"})
     return found.model_copy(update={"output": _diff(repo, before), "changed": repo.changed(before)})
+
+
+def _edit_faults(
+    task: Task, repo: PatchedRepo, protection: Protection, secrets: Mapping[str, str]
+) -> Callable[[Edit], Iterator[str]]:
+    scope = globs(task.edits or ["./"])
+
+    def faults(edit: Edit) -> Iterator[str]:
+        outside = (path for path in sorted(edit.paths) if not scope.match_file(path))
+        yield from (f"`{path}` is outside `edits` ({', '.join(task.edits)})" for path in outside)
+        yield from protection.faults(edit)
+        yield from _content_faults(repo, edit, secrets)
+
+    return faults
+
+
+def refused_edits(context: BaseJobContext, task: Task, repo: PatchedRepo, before: str, edits: list[Edit]) -> set[Edit]:
+    """Select the edits that would each fail a patch, whatever else it holds."""
+    request = context.mission.request
+    assert request.specification.repository
+    with cached_setup(context) as setup:
+        protection = Protection(request, repo, before, setup)
+        faults = _edit_faults(task, repo, protection, context.worker.known_secrets)
+        refused = {edit for edit in edits if any(faults(edit))}
+        if request.specification.repository.exceptions != "ask":
+            refused |= {edit for edit in edits if any(protection.exceptions(edit))}
+    has_linked = any(linked_file_faults(repo, edits))
+    return refused | {edit for edit in edits if has_linked and any(linked_file_faults(repo, [edit]))}
 
 
 def check_setup(context: BaseJobContext) -> Evidence:

@@ -65,6 +65,13 @@ def _too_much(place: Place, given: Mapping[str, str]) -> Iterator[Fault]:
         yield Fault(place, f"these come to over {variables.MOST_BYTES:,} bytes", "put the data in a file")
 
 
+def resume(draft: Draft) -> Iterator[Fault]:
+    """Only work that is shown its folder's files can go on from them."""
+    for name, task in draft.tasks.items():
+        if task.resume and task.kind.requires is None:
+            yield Fault(("tasks", name, "resume"), f"`{task.kind.key}` has no work to go on from", "take it out")
+
+
 def urls(draft: Draft) -> Iterator[Fault]:
     """A URL whose placeholders are not replaced is a URL as it stands."""
     owners: list[tuple[Place, list[str]]] = [(("deliverables",), draft.specification.urls)]
@@ -104,7 +111,7 @@ def no_later_keys(draft: Draft) -> Iterator[Fault]:
         if isinstance(task.network, list):
             problem = "this mission was created by a release in which `network` named no hosts"
             yield Fault(("tasks", name, "network"), problem, "submit the file as a new mission")
-        for key in (*VIEW_KEYS, "each", "tolerate", "keep", "reuse"):
+        for key in (*VIEW_KEYS, "each", "tolerate", "keep", "reuse", *(["resume"] if task.resume else [])):
             if getattr(task, key) not in (None, {}):
                 problem = f"this mission was created by a release that had no `{key}`"
                 yield Fault(("tasks", name, key), problem, "submit the file as a new mission")

@@ -1,8 +1,10 @@
 """What a new revision keeps of a task: its pass, or else its outputs, which are then checked again."""
 
-from mission.domain.events import TaskRechecked
+from mission.domain.events import AttemptEvent, TaskRechecked, TaskTakenOver
+from mission.domain.records import Report
 from mission.domain.rows import AttemptRow, TaskRow
-from mission.rules import reuse
+from mission.domain.values import Level
+from mission.rules import resuming, reuse
 from mission.rules.lifecycle import transitions
 from mission.rules.state import State
 from mission.rules.verification import visibility
@@ -36,7 +38,20 @@ def to_recheck(state: State, task: TaskRow) -> AttemptRow | None:
 
 def recheck(state: State, event: TaskRechecked) -> None:
     """Hand the outputs of an earlier revision to a verifier, as the report of an attempt that no worker has."""
-    task, source = state.task(event.task), state.attempt(event.source)
+    source = state.attempt(event.source)
+    _hand_in(state, event, reuse.taken(state.mission.id, source), source.authority)
+
+
+def take_over(state: State, event: TaskTakenOver) -> None:
+    """As `recheck`, for the work that an earlier mission made."""
+    work = resuming.earlier_work(state, event.task)
+    assert work
+    report = Report(outputs=work.outputs, reused=work.origin)
+    _hand_in(state, event, report, state.step(event.task).task.least_authority)
+
+
+def _hand_in(state: State, event: AttemptEvent, report: Report, authority: Level | None) -> None:
+    task, step = state.task(event.task), state.step(event.task)
     transitions.set_status(state, task, "claimed")
     task.token, task.attempts = event.token, task.attempts + 1
     state.mission.attempts += 1
@@ -47,12 +62,12 @@ def recheck(state: State, event: TaskRechecked) -> None:
         revision=task.revision,
         number=task.attempts,
         status="reported",
-        adapter=source.adapter,
-        authority=source.authority,
+        adapter=step.task.adapter,
+        authority=authority,
         claimed_at=state.now,
         started_at=state.now,
         sent_at=state.now,
-        consumed=source.consumed,
+        consumed=visibility.consumed(state, step),
         fingerprint=visibility.fingerprint(state, task.id),
-        report=reuse.taken(state.mission.id, source),
+        report=report,
     )

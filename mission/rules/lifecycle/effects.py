@@ -11,7 +11,7 @@ from mission.domain.plans import Planning
 from mission.domain.records import Blocker, Evaluation, Result
 from mission.domain.rows import AttemptKind, AttemptRow
 from mission.domain.values import digest
-from mission.rules import batching, budget, groups, reuse
+from mission.rules import batching, budget, groups, resuming, reuse
 from mission.rules.lifecycle import carry_over, growth, planning, transitions
 from mission.rules.state import State
 from mission.rules.verification import approval, evaluation, required_checks, verdict, visibility
@@ -80,6 +80,8 @@ def apply(state: State, event: e.Event) -> None:
             transitions.finish(state, state.task(event.task))
         case e.TaskRechecked():
             carry_over.recheck(state, event)
+        case e.TaskTakenOver():
+            carry_over.take_over(state, event)
         case e.TaskBlocked():
             transitions.set_status(state, state.task(event.task), "blocked", event.blocker)
         case e.TaskUnblocked():
@@ -100,8 +102,9 @@ def apply(state: State, event: e.Event) -> None:
             else:
                 transitions.set_status(state, task, "ready")
         case e.TaskAsked():
-            transitions.end_attempt(state, state.attempt(event.token), "asked")
-            question = Blocker(missing="information", name=event.question)
+            transitions.end_attempt(state, attempt := state.attempt(event.token), "asked")
+            assert attempt.report
+            question = Blocker(missing="information", name=event.question, outdated=attempt.report.outdated)
             transitions.set_status(state, state.task(event.task), "blocked", question)
         case e.Answered():
             task = state.task(event.task)
@@ -131,7 +134,9 @@ def apply(state: State, event: e.Event) -> None:
             _evaluated(state, event)
         case e.Cancelled():
             _stop(state)
-            planning.end_mission(state, Evaluation(outcome="cancelled", deliverables=evaluation.delivered(state)))
+            reason = f"mission {event.successor} goes on from it" if event.successor else ""
+            ending = Evaluation(outcome="cancelled", reason=reason, deliverables=evaluation.delivered(state))
+            planning.end_mission(state, ending)
         case _:
             raise TypeError(f"{event.type} has no effect")
     if state.is_open:
@@ -258,8 +263,10 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     broken = state.rules.stops_at_broken_check and any(item.broken for item in event.evidence)
     short = verdict.shortfall(event.evidence)
     if origin and not (hidden_spent or broken or short):
-        # It now runs just as if there had been nothing to take.
+        # It now runs just as if there had been nothing to take. If it goes on from this work, it is told what failed.
         task.must_run, task.fingerprint = True, None
+        if resuming.earlier_work(state, task.id):
+            task.failed_token = attempt.token
         transitions.set_status(state, task, "ready")
         return
     if state.rules.reuses and not (step.inserted or step.task.each):

@@ -9,14 +9,14 @@ from mission.domain.plans import Step
 from mission.domain.records import EMPTY, Demand, Report
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import share_empty_values
-from mission.rules import batching, groups
+from mission.rules import batching, groups, resuming
 from mission.rules.lifecycle import expansion, planning, transitions
 from mission.rules.state import State
 from mission.rules.verification import required_checks, visibility
 
 # What a task keeps of an earlier revision.
 CARRIED = (
-    *("pool", "attempts", "failed_token", "notes", "in_doubt"),
+    *("pool", "attempts", "failed_token", "resume_token", "notes", "in_doubt"),
     *("passed_token", "fingerprint", "outputs", "reused_from", "must_run"),
 )
 # Members come after every planned task.
@@ -39,6 +39,8 @@ def add_plan(state: State, steps: dict[str, Step], redo: Collection[str]) -> Non
         # A member has no row in a revision that ended before its group had items, and still carries over.
         if task.id in redo or ((task.member_of or task.id) in steps and (task.member_of or task.id) not in kept):
             task.fingerprint = None
+        if task.id in redo or task.member_of in redo:
+            task.resume_token = None
     _add_steps(state, steps, 0)
     for name in redo if state.rules.reuses else ():
         state.task_rows[name].must_run = True
@@ -91,6 +93,11 @@ def expand(state: State, event: GroupExpanded) -> None:
     # This loads the rows of earlier revisions, and each member's needs.
     state.tasks({*members, *(need for member in members.values() for need in member.after)})
     _add_steps(state, members, first_position)
+    # In a race that an earlier mission has run, only those go on whose work it has passed on.
+    going_on = {name for name in members if step.task.keep and resuming.earlier_work(state, name)}
+    for loser in state.tasks([name for name in members if going_on and name not in going_on]):
+        transitions.set_status(state, loser, "cancelled")
+        group.unmet -= 1
     for member in members.values() if step.task.each and step.task.each.of else ():
         lost = (need for need in state.tasks(member.task.needs) if need.status == "failed" or need.cause)
         if twin := next(lost, None):

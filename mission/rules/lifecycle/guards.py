@@ -9,7 +9,7 @@ from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, canonical, rank
 from mission.errors import Refused, Unknown
-from mission.rules import batching, reuse
+from mission.rules import batching, resuming, reuse
 from mission.rules.lifecycle import carry_over, expansion, planning
 from mission.rules.rule_set import Plan, RuleSet
 from mission.rules.state import State
@@ -136,6 +136,9 @@ def guard(state: State, event: e.Event) -> None:
         case e.TaskRechecked():
             source = carry_over.to_recheck(state, known_task(state, event.task, "ready"))
             require(source and source.token == event.source, f"`{event.task}` has not done this work with these bytes")
+            require(event.token not in state.attempt_rows, "the attempt is not new")
+        case e.TaskTakenOver():
+            require(resuming.to_take(state, known_task(state, event.task, "ready")), "there is no work to take over")
             require(event.token not in state.attempt_rows, "the attempt is not new")
         case e.TaskBlocked():
             task = known_task(state, event.task)

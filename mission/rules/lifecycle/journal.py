@@ -2,6 +2,7 @@
 
 from mission.domain import events as e
 from mission.domain.values import digest
+from mission.rules import resuming
 from mission.rules.lifecycle import carry_over, expansion, planning
 from mission.rules.lifecycle.effects import apply
 from mission.rules.lifecycle.guards import guard
@@ -45,6 +46,8 @@ def _carry_over(state: State) -> None:
             record(state, e.TaskKept(task=task.id, token=task.passed_token))
         elif source := carry_over.to_recheck(state, task):
             record(state, e.TaskRechecked(task=task.id, token=new_token(state), source=source.token))
+        elif resuming.to_take(state, task):
+            record(state, e.TaskTakenOver(task=task.id, token=new_token(state)))
 
 
 def _move_group(state: State, name: str) -> None:

@@ -21,16 +21,24 @@ POLICY_ASKS = "the policy has every such plan approved"
 
 
 def create(
-    state: State, request: Request, plan: Plan | None, key: str | None, by: str, usage: Sequence[Usage] = ()
+    state: State,
+    request: Request,
+    plan: Plan | None,
+    key: str | None,
+    by: str,
+    usage: Sequence[Usage] = (),
+    planned_by: Author | None = None,
 ) -> None:
+    """Start a mission. Its plan is by the author of its request, unless `planned_by` names another."""
+    author = planned_by or request.author
     # A new mission has no rows to look for.
     state.loader = None
     _require_planned(request.redo, plan or {})
     record(state, e.Created(request=request, rules=max(state.rule_sets), key=key, usage=list(usage), by=by))
-    if plan is not None and request.author != "person" and weakening_reasons(state, plan):
-        propose(state, plan, 1, request.author, by, policy_asks=False)
+    if plan is not None and author != "person" and weakening_reasons(state, plan):
+        propose(state, plan, 1, author, by, policy_asks=False)
     elif plan is not None:
-        record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=request.author, by=by))
+        record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=author, by=by))
     settle(state)
 
 
@@ -169,6 +177,15 @@ def is_same_submission(created: e.Event, second: e.Event, request: Request, plan
 def cancel(state: State, by: str) -> None:
     if state.mission.status != "cancelled":
         record(state, e.Cancelled(by=by))
+
+
+def give_way(state: State, successor: str, seen_seq: int, by: str) -> None:
+    """Cancel a mission that still waits, as a new one goes on from its work as that was at `seen_seq`."""
+    mission = state.mission
+    if mission.seq != seen_seq:
+        raise Refused(f"mission {mission.id} has just moved on; see `mission status {mission.id}`, and try again")
+    if mission.outcome is None:
+        record(state, e.Cancelled(by=by, successor=successor))
 
 
 def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:

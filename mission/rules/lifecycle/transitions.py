@@ -6,7 +6,7 @@ from datetime import timedelta
 from mission.domain.records import Blocker, Outage
 from mission.domain.rows import AttemptRow, AttemptStatus, Stop, TaskRow, TaskStatus
 from mission.domain.values import Level, has_side_effects, rank
-from mission.rules import budget, graph
+from mission.rules import budget, graph, resuming
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
 
@@ -51,7 +51,7 @@ def make_ready(state: State, task: TaskRow) -> None:
         state.mission.max_attempts = None
     if state.request.specification.decider:
         planning.update(state, unranked=state.mission.planning.unranked + 1)
-    if task.fingerprint:
+    if task.fingerprint or resuming.earlier_work(state, task.id):
         state.reusable.append(task.id)
 
 
@@ -165,6 +165,7 @@ def send_back(state: State, review: AttemptRow, repairers: list[TaskRow]) -> Non
     for task in repairers:
         task.failures += not task.reused_from
         task.failed_token, task.fingerprint = review.token, None
+        task.resume_token = task.passed_token if state.rules.reuses else None
     reopened = graph.reachable((task.id for task in repairers), lambda name: state.step(name).dependents)
     undone = set(reopened)
     members = Counter(task.member_of for task in repairers)
@@ -221,6 +222,7 @@ def end_attempt(state: State, attempt: AttemptRow, status: AttemptStatus) -> Non
         return
     task = state.task(attempt.task)
     task.token = None
+    resuming.note_ending(state, task, attempt)
     if attempt.started_at is None or status == "deferred" or attempt.reused:
         task.attempts -= 1
         state.mission.attempts -= 1
