@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ from mission.config.settings import Settings
 from mission.errors import MissionError, Refused
 from mission.ledger import database_url
 from mission.local import programs
+from mission.system.namespaces import bubblewrap_fault
 from workers.agents import InstalledAgent, find_agent
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal, TimedOut
@@ -22,6 +24,7 @@ from workers.plugin_host import Plugins
 from workers.sandbox.bubblewrap import Bubblewrap
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import Command, NoSandbox
+from workers.sandbox.landlock.sandbox import Landlock, folders_parent, make_folders_parent
 from workers.scratch import Scratch
 
 SELF_TEST_SECONDS = 30
@@ -39,8 +42,10 @@ def build_context(
     local: bool = False,
 ) -> WorkerContext:
     loaded = Plugins([*settings.plugins, *plugins])
+    parent = make_folders_parent() if uses_landlock(settings) else settings.home / "scratch"
     try:
-        scratch = Scratch(settings.home / "scratch", store)
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        scratch = Scratch(parent, store)
     except OSError as error:
         remedy = "set MISSION_HOME to a folder that is yours"
         raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
@@ -57,17 +62,31 @@ def environments_folder(settings: Settings) -> Path:
     return settings.home / "environments"
 
 
-def build_sandbox(settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = ()) -> Bubblewrap:
+@cache
+def _find_bubblewrap() -> Path | None:
+    try:
+        return programs.ensure("bwrap")
+    except MissionError as error:
+        log.warning("%s", error)
+        return None
+
+
+def uses_landlock(settings: Settings) -> bool:
+    """Unless MISSION_SANDBOX chooses, that is so only where bubblewrap can't start."""
+    return settings.sandbox == "landlock" if settings.sandbox else bool(bubblewrap_fault(_find_bubblewrap()))
+
+
+def build_sandbox(
+    settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = ()
+) -> Bubblewrap | Landlock:
     mounts = [*mounts, *config.mounts]
     for mount in mounts:
         if not mount.exists():
             raise Refused(f"the mount {mount} does not exist; mend `mounts` in {settings.config}")
-    try:
-        bwrap = programs.ensure("bwrap")
-    except MissionError as error:
-        log.warning("%s", error)
-        bwrap = None
-    return Bubblewrap(bwrap, HostView.of(mounts, _private_paths(settings, config)), scratch, config.limits)
+    view = HostView.of(mounts, _private_paths(settings, config))
+    if uses_landlock(settings):
+        return Landlock(view, config.limits)
+    return Bubblewrap(_find_bubblewrap(), view, scratch, config.limits)
 
 
 def load_agent(context: WorkerContext, config: Config, name: str) -> InstalledAgent:
@@ -115,4 +134,5 @@ def _private_paths(settings: Settings, config: Config) -> list[Path]:
     broker = urlsplit(settings.broker_url or "")
     sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
     files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]
-    return [settings.home, *(Path(path) for path in sockets if path.startswith("/")), *filter(None, files)]
+    folders = [settings.home, folders_parent(), *(Path(path) for path in sockets if path.startswith("/"))]
+    return [*folders, *filter(None, files)]

@@ -22,6 +22,7 @@ def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:
             plan = {name: PlannedTask.model_validate(planned) for name, planned in probe["plan"].items()}
             return list(empty_output.probe_file(request, plan, context, probe["fail_fast"]))
         plugins = context.plugins
-        return {"sandbox": find_sandbox_fault(context), "adapters": [*plugins.adapters], "checks": [*plugins.checks]}
+        sandbox = {"name": context.sandbox.name, "fault": find_sandbox_fault(context)}
+        return {"sandbox": sandbox, "adapters": [*plugins.adapters], "checks": [*plugins.checks]}
     finally:
         remove(context.scratch.root)

@@ -1,6 +1,7 @@
 """The fixtures. Take the first of these that will do:
 
 - `memory` runs missions in the test's own process, with the real rules, sandbox and git, and no server.
+- `box` runs a bare command in each kind of sandbox.
 - `project` or `model_project` runs missions on a local stack that many tests share.
 - `fleet` has a ledger and a broker of its own, and the test starts and kills each role.
 - `isolated` has a local stack of its own. That takes seconds to start, so it is for tests of the stack itself.
@@ -20,6 +21,7 @@ from tests.support.memory_project import MemoryProject
 from tests.support.paths import PLUGINS
 from tests.support.postgres import PostgresServer, copy_cluster, make_cluster
 from tests.support.project import ModelProject, Project
+from tests.support.sandboxes import KINDS, Box, require
 from tests.support.services import HttpService, ScriptedModel
 from tests.support.web import WebClient
 
@@ -47,6 +49,13 @@ def memory(tmp_path):
     """A project with no server. Each of its missions is audited when the test ends."""
     with closing(MemoryProject(tmp_path / "a project", tmp_path / "home")) as project:
         yield project
+
+
+@pytest.fixture(params=KINDS)
+def box(request, tmp_path):
+    """Each kind of sandbox in turn, whatever MISSION_SANDBOX says."""
+    require(request.param)
+    return Box(request.param, tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -19,6 +19,8 @@ from workers.sandbox.interface import Sandbox
 from workers.scratch import Folder, make_room
 
 Facts = dict[str, Any]
+# As a briefing names it, which is written before it is known what sandbox will run.
+QUESTION_FILE = "/run/mission/blocked"
 SCALES = {"": 1, "k": 1000, "M": 10**6}
 
 
@@ -46,6 +48,8 @@ class InstalledAgent:
 
     def write_files(self, folder: Folder, briefing: str, home: Mapping[str, str] | None = None) -> None:
         """Write the prompt, and the agent's settings in the home folder."""
+        if QUESTION_FILE in briefing:
+            briefing = briefing.replace(QUESTION_FILE, f"{self.sandbox.path_of(folder)}/blocked")
         files = {"prompt": briefing} | {f"home/{path}": text for path, text in (home or self.preset.home).items()}
         for path, text in files.items():
             # `setup` may have left a link there.

@@ -51,13 +51,16 @@ class AttachedSandbox:
     """Gives one script this process's streams, and no time limit. Other commands, such as `setup`, run as usual."""
 
     def __init__(self, sandbox: Sandbox, script: str) -> None:
-        self._sandbox, self._script, self.view = sandbox, script, sandbox.view
+        self._sandbox, self._script, self.view, self.name = sandbox, script, sandbox.view, sandbox.name
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> Sandbox:
         return AttachedSandbox(self._sandbox.with_mounts(tools, data), self._script)
 
     def path_of(self, folder: Folder) -> Path:
         return self._sandbox.path_of(folder)
+
+    def prefix_of(self, prefix: Path) -> Path:
+        return self._sandbox.prefix_of(prefix)
 
     def run(self, command: Command) -> int:
         if command.script == self._script:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
@@ -21,6 +21,10 @@ def _split_hosts(text: str) -> list[str]:
     if re.search(r"[/*@]", text):
         raise ValueError("list hosts as `name` or `name:port`, with commas between and no scheme, path or `*`")
     return re.sub(r"[][]", "", text.lower()).replace(",", " ").split()
+
+
+def _lower_case(text: str) -> str | None:
+    return text.strip().lower() or None
 
 
 def _valid_token(text: str) -> str:
@@ -47,6 +51,8 @@ class Settings(BaseSettings):
     home: ResolvedPath = Field(default_factory=lambda: platformdirs.user_data_path("mission"), validate_default=True)
     plugins: Annotated[list[ResolvedPath], NoDecode, BeforeValidator(_split_paths)] = []
     config: ResolvedPath | None = Field(default_factory=_default_config, validate_default=True)
+    # With None, the first of the two that starts. There is no value for no sandbox.
+    sandbox: Annotated[Literal["bubblewrap", "landlock"] | None, BeforeValidator(_lower_case)] = None
     model: Stripped | None = None
     allow_hosts: Annotated[list[str], NoDecode, BeforeValidator(_split_hosts)] = []
     web_token: Annotated[Stripped, AfterValidator(_valid_token)] | None = Field(default=None, repr=False)
@@ -62,6 +68,7 @@ class Settings(BaseSettings):
             "MISSION_PLUGINS": os.pathsep.join(map(str, self.plugins)),
             "MISSION_CONFIG": str(self.config or ""),
             "MISSION_ALLOW_HOSTS": ",".join(self.allow_hosts),
+            "MISSION_SANDBOX": self.sandbox or "",
             "MISSION_LEASE_SECONDS": str(self.lease_seconds),
         }
 

@@ -115,7 +115,7 @@ def start(
             home.require_room()
             raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
         if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
-            supervisor = _spawn(home)
+            supervisor = _spawn(home, settings)
         time.sleep(0.02)
     started.applied_fingerprint = fingerprint if apply_settings else None
     return started
@@ -145,7 +145,7 @@ def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
     plugins = [Path(path) for path in last.get("MISSION_PLUGINS", "").split(os.pathsep) if path]
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
     hosts = list(filter(None, last.get("MISSION_ALLOW_HOSTS", "").split(",")))
-    used = {"plugins": plugins, "config": config, "allow_hosts": hosts}
+    used = {"plugins": plugins, "config": config, "allow_hosts": hosts, "sandbox": last.get("MISSION_SANDBOX")}
     kept = {name for name in settings.model_fields_set if only_unset and getattr(settings, name)}
     return settings.model_copy(update={name: value for name, value in used.items() if value and name not in kept})
 
@@ -159,13 +159,14 @@ def stop(home: Home) -> bool:
     return started is not None
 
 
-def _spawn(home: Home) -> subprocess.Popen[bytes]:
+def _spawn(home: Home, settings: Settings) -> subprocess.Popen[bytes]:
     home.make()
     # Here and not in the supervisor, so that the user is told of a download.
     programs.ensure("postgres", home.postgres_major())
     programs.ensure("redis-server")
-    with suppress(Unavailable):
-        programs.ensure("bwrap")
+    if settings.sandbox != "landlock":
+        with suppress(Unavailable):
+            programs.ensure("bwrap")
     with home.log("supervisor").open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mission.local.supervisor", home.root],
@@ -202,7 +203,7 @@ def _fingerprint(settings: Settings, apply_settings: bool) -> str:
             raise
         return ""
     pool = config.pools.get("default")
-    parts: list[object] = [sys.prefix, settings.lease_seconds, config, settings.allow_hosts]
+    parts: list[object] = [sys.prefix, settings.lease_seconds, config, settings.allow_hosts, settings.sandbox]
     if settings.model:
         parts += [settings.model, provider_settings(settings.environment)]
     for path in [*settings.plugins, *(pool.plugins if pool else [])]:

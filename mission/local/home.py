@@ -40,12 +40,14 @@ class Home:
         return int(version.read_text()) if version.exists() else None
 
     def last_used(self) -> dict[str, str]:
-        """Return the plugins, the operator's file and the allowed hosts that a command last applied."""
+        """Return the plugins, the operator's file, the allowed hosts and the sandbox that a command last applied."""
         file = self.root / "settings.json"
         return dict(json.loads(file.read_text())) if file.exists() else {}
 
     def remember(self, environment: Mapping[str, str]) -> None:
         kept = {name: environment[name] for name in ("MISSION_PLUGINS", "MISSION_CONFIG", "MISSION_ALLOW_HOSTS")}
+        # A command of an earlier release doesn't send this.
+        kept["MISSION_SANDBOX"] = environment.get("MISSION_SANDBOX", "")
         if kept != self.last_used():
             with (self.root / "settings.new").open("w") as draft:
                 json.dump(kept, draft)

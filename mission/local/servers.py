@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,13 +24,14 @@ from mission.ledger.connection import Ledger
 from mission.local import programs
 from mission.local.control import Launch
 from mission.local.home import Home
+from mission.local.not_root import NOBODY
 from mission.system.linux import die_with_parent
+from mission.system.namespaces import bubblewrap_fault
 from mission.system.role_processes import command as role_command
 from mission.system.web_address import LOOPBACK, listen, token_and_link
 
 START_SECONDS = 120
 LARGEST_LOG_BYTES = 16 * 2**20
-NOBODY = "65534"
 LOCK_WAIT_SECONDS = 30
 # Without the user's PGDATA, PGPORT and the like, which are meant for another server.
 ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}
@@ -93,11 +95,13 @@ class Child:
 
 
 def as_user(command: Command) -> Command:
-    """For root, wrap a command in a user namespace, since Postgres refuses to run as root. The files stay root's."""
+    """For root, wrap a command so that it takes itself for nobody, as Postgres refuses root. The files stay root's."""
     if os.getuid():
         return command
-    namespace = ["--unshare-user", "--uid", NOBODY, "--gid", NOBODY, "--dev-bind", "/", "/", "--die-with-parent"]
-    return [programs.ensure("bwrap"), *namespace, *command]
+    if not (bwrap := programs.find("bwrap")) or bubblewrap_fault(bwrap):
+        return [sys.executable, "-P", "-m", "mission.local.not_root", *command]
+    user = ["--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+    return [bwrap, *user, "--dev-bind", "/", "/", "--die-with-parent", *command]
 
 
 class Postgres(Child):
@@ -123,7 +127,7 @@ class Postgres(Child):
         return []
 
     def ask_to_stop(self) -> None:
-        # To the server itself, as bubblewrap passes no signal on. SIGINT doesn't wait for clients to leave.
+        # To the server itself, as its wrapper passes no signal on. SIGINT doesn't wait for clients to leave.
         for pid in self._pid_lines()[:1] if self.alive else []:
             with suppress(ProcessLookupError):
                 os.kill(int(pid), signal.SIGINT)

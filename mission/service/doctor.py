@@ -12,12 +12,8 @@ from mission.ledger.connection import Ledger
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
 from mission.local.home import Home
-from mission.system import platforms, role_processes
+from mission.system import namespaces, platforms, role_processes
 
-SANDBOX_REMEDY = """commands can't run until bubblewrap may make user namespaces:
-  Ubuntu 24.04 and later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
-  other hosts: sudo sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 where it exists
-  a container: security_opt of seccomp=unconfined, apparmor=unconfined and systempaths=unconfined"""
 NO_SANDBOX = "none, as this is not Linux; this machine can only be a client of a fleet"
 NOT_INSTALLED = "not installed; the first command will fetch it from conda-forge"
 
@@ -51,11 +47,25 @@ def _model(name: str) -> str:
 
 def _sandbox(settings: Settings) -> str:
     found = role_processes.run_once("doctor", settings.environment)
-    if found["sandbox"]:
+    name, fault = found["sandbox"]["name"], found["sandbox"]["fault"]
+    if fault:
         Home(settings.home).require_room()
-        raise MissionError(f"{found['sandbox']}\n{SANDBOX_REMEDY}")
+        raise MissionError(f"no command can run, as {name} can't start: {fault}{_way_to_bubblewrap(settings)}")
     plugins = "".join(f"; {kind}: {', '.join(found[kind])}" for kind in ("adapters", "checks") if found[kind])
-    return f"{programs.find('bwrap')} runs commands{plugins}"
+    if name == "bubblewrap":
+        return f"{programs.find('bwrap')} runs commands{plugins}"
+    better = "bubblewrap would be better: it starts commands sooner, and gives each its own paths and network"
+    return f"Landlock runs commands{plugins}\n{better}{_way_to_bubblewrap(settings)}"
+
+
+def _way_to_bubblewrap(settings: Settings) -> str:
+    unset = ["unset MISSION_SANDBOX"] if settings.sandbox == "landlock" else []
+    if not (program := programs.find("bwrap")):
+        return "\n".join(["", "install the package `bubblewrap`, and run this again", *unset])
+    if not (fault := namespaces.bubblewrap_fault(program)):
+        return "\n".join(["", *unset]) if unset else ""
+    lines = [f"bubblewrap needs user namespaces ({fault}). To allow them:", namespaces.remedy(), *unset, "mission down"]
+    return "\n".join(["", *lines])
 
 
 def _ledger(settings: Settings) -> str:

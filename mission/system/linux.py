@@ -9,7 +9,29 @@ from functools import cache
 
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+CAPABILITY_VERSION = 0x20080522
 _TIMERS = ctypes.CDLL("librt.so.1")
+LIBC = ctypes.CDLL(None, use_errno=True)
+LIBC.syscall.restype = ctypes.c_long
+
+
+def checked(result: int) -> int:
+    """Return what a function of `LIBC` returned, or raise its error."""
+    if result < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return result
+
+
+def system_call(number: int, *arguments: object) -> int:
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments))
+    return checked(LIBC.syscall(*words))
+
+
+def drop_privileges() -> None:
+    """Give up every capability, such that no program gains one again, even if root runs it."""
+    checked(LIBC.prctl(PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0))))
+    checked(LIBC.capset(ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION, 0)), bytes(24)))
 
 
 def die_with_parent(by: signal.Signals = signal.SIGKILL) -> None:

@@ -24,6 +24,7 @@ from mission.rules.lifecycle.journal import settle
 from scheduler import advisers
 from scheduler.routing import Capacity, routes
 from tasks.context_builder import build_context
+from tests.support.sandboxes import SANDBOX
 from workers.adapters.attempt import refusal, run_attempt
 from workers.checks.verification import run_checks
 from workers.interrupt import StopSignal
@@ -76,7 +77,7 @@ def skip_to(mission, time):
 class InlineRoles:
     def __init__(self, home, store, missions):
         self.home, self.store, self.missions = home, store, missions
-        self.policy, self.gateway, self.pool = Policy(), None, POOL
+        self.policy, self.gateway, self.pool, self.sandbox = Policy(), None, POOL, SANDBOX
 
     @property
     def members(self):
@@ -87,7 +88,8 @@ class InlineRoles:
         return [Member(id="worker", role="worker", slots=1, contract=pool), verifier]
 
     def _context(self):
-        return build_context(Settings.model_construct(home=self.home), Config(), self.store, local=True)
+        settings = Settings.model_construct(home=self.home, sandbox=self.sandbox)
+        return build_context(settings, Config(), self.store, local=True)
 
     # Each has its own scratch folder, as the real roles do.
     worker_context, verifier_context = cached_property(_context), cached_property(_context)

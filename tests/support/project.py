@@ -9,6 +9,7 @@ from mission import Client
 from mission.system.linux import die_with_parent
 from tests.support.forking import ForkedProcess
 from tests.support.paths import MISSION
+from tests.support.sandboxes import SANDBOX
 from tests.support.waiting import TIMEOUT_SECONDS, eventually
 
 
@@ -24,6 +25,7 @@ class Project:
         self.folder = folder
         folder.mkdir(parents=True, exist_ok=True)
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("MISSION_")}
+        self.env |= {"MISSION_SANDBOX": SANDBOX} if SANDBOX else {}
         self.env |= {name: str(value) for name, value in variables.items()}
         self._client = None
 

@@ -9,15 +9,12 @@ from pydantic import TypeAdapter
 
 from mission.config.operator_file import Limits
 from mission.domain import mission_file
-from mission.local import programs
+from tests.support.sandboxes import SANDBOX, worker_context
 from workers.coding.runners.running import run_suite
 from workers.coding.runners.suite_run import SuiteRun
-from workers.context import BaseJobContext, WorkerContext
+from workers.context import BaseJobContext
 from workers.interrupt import StopSignal
 from workers.output_log import Log
-from workers.sandbox.bubblewrap import Bubblewrap
-from workers.sandbox.host_view import HostView
-from workers.scratch import Scratch
 
 
 def run_tests(command, files, mounts=(), limits=None, **keys):
@@ -45,9 +42,7 @@ def named(run, name):
 @contextmanager
 def _job(mounts, limits):
     with tempfile.TemporaryDirectory() as home, ExitStack() as cleanup:
-        scratch = Scratch(Path(home), store=None)
-        sandbox = Bubblewrap(programs.ensure("bwrap"), HostView.of([*map(Path, mounts)], []), scratch, limits)
-        context = BaseJobContext(WorkerContext(scratch, sandbox, None, {}), Log(), StopSignal(), cleanup)
+        context = BaseJobContext(worker_context(Path(home), SANDBOX, mounts, limits), Log(), StopSignal(), cleanup)
         request = SimpleNamespace(variables={})
         context.mission, context.seconds = SimpleNamespace(private=[], request=request), 60
         yield context

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import shutil
 import stat
 import subprocess
 import time
@@ -14,7 +15,7 @@ from mission.domain.paths import without_slash
 from mission.domain.values import digest
 from mission.system.git import nul_terminated
 from workers import registries
-from workers.coding import kept_base
+from workers.coding import kept_base, relocation
 from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules
 from workers.context import BaseJobContext
@@ -76,10 +77,12 @@ def copy_setup(setup: Path, folder: Folder, with_home: bool, may_install: bool) 
     for index, path in enumerate(MOUNTABLE if with_home else ()):
         if not (kept := setup / "mountable" / str(index)).exists():
             continue
-        if may_install:
+        if may_install or relocation.is_needed(setup):
             _copy("--no-target-directory", kept, folder.root / "home" / path)
         else:
             folder.mounted_in_home[path] = kept
+    if relocation.is_needed(setup):
+        relocation.apply(setup, folder.root.resolve())
 
 
 def _copy(*arguments: str | Path) -> None:
@@ -94,7 +97,8 @@ def _build(context: BaseJobContext, command: str, setup: Path) -> None:
     credentials = registries.known_credentials(command, online)
     with worker.scratch.folder({}, sandboxed=True) as folder, context.repo(context.setup_patches, folder.work) as repo:
         check_out(repo, folder.work)
-        _run(context, command, folder, online, credentials)
+        will_move = worker.sandbox.path_of(folder) == folder.root.resolve()
+        _run(context, command, folder, online, credentials, relocation.VARIABLES if will_move else {})
         if not all(stat.S_ISDIR(_mode(folder.root / name)) for name in ("work", "home")):
             raise TreeError("`setup` removed or replaced its own folder, or HOME")
         # Go, for one, leaves folders that their owner can't move or delete from.
@@ -104,17 +108,28 @@ def _build(context: BaseJobContext, command: str, setup: Path) -> None:
         # With these, Maven takes a dependency only if it still knows the mirror that it came from.
         _find(folder, "-type", "f", "-path", "home/.m2/*/_remote.repositories", "-delete")
         registries.remove_credentials(folder.root, credentials)
+        if will_move:
+            relocation.record(folder.root.resolve(), setup)
         _outdate(folder)
         _keep_products(repo, folder.work, setup)
         _keep_home(folder.root.resolve() / "home", setup)
 
 
-def _run(context: BaseJobContext, command: str, folder: Folder, online: bool, credentials: list[str]) -> None:
+def _run(
+    context: BaseJobContext,
+    command: str,
+    folder: Folder,
+    online: bool,
+    credentials: list[str],
+    variables: dict[str, str],
+) -> None:
     log = Log([*credentials, *context.worker.masked])
     sandbox = context.worker.sandbox.with_mounts(data=registries.FILES if online else ())
     options = {"stdout": log.write, "environment": registries.host_variables() if online else {}, "network": online}
     try:
-        code = context.run_sandboxed(command, folder, sandbox, is_check=False, seconds=SETUP_SECONDS, **options)
+        code = context.run_sandboxed(
+            command, folder, sandbox, is_check=False, seconds=SETUP_SECONDS, variables=variables, **options
+        )
     except TimedOut:
         raise TreeError(f"`setup` did not end in an hour:\n{readable(log.finish(), most=2000)}") from None
     if code:
@@ -150,7 +165,7 @@ def _keep_products(repo: PatchedRepo, work: Path, setup: Path) -> None:
     (setup / "work").mkdir()
     for path in kept:
         (setup / "work" / path).parent.mkdir(parents=True, exist_ok=True)
-        (work / path).rename(setup / "work" / path)
+        shutil.move(work / path, setup / "work" / path)
     (setup / "products").write_bytes(nul_terminated(kept))
 
 
@@ -158,6 +173,6 @@ def _keep_home(home: Path, setup: Path) -> None:
     (setup / "mountable").mkdir()
     for index, place in enumerate(home / path for path in MOUNTABLE):
         if place.is_dir() and place.resolve() == place:
-            place.rename(setup / "mountable" / str(index))
+            shutil.move(place, setup / "mountable" / str(index))
             place.mkdir()
-    home.rename(setup / "home")
+    shutil.move(home, setup / "home")

@@ -19,8 +19,7 @@ from mission.domain.variables import RESERVED, is_agents_own, unfit
 from workers import registries
 from workers.environments import conda_packages, listing, python_packages
 from workers.environments.installer import BASE_PYTHON, BuildFailed, Host, installer
-from workers.sandbox.interface import PREFIX
-from workers.scratch import cached_folder
+from workers.scratch import cached_folder, remove
 
 MOST_KEPT = 16
 
@@ -71,19 +70,24 @@ def _contents(prefix: Path, is_conda: bool) -> tuple[str | None, dict[str, str]]
 @contextmanager
 def built(host: Host, lock: Lock) -> Iterator[Built]:
     """Yield an environment, which is built first if this host lacks it. Raises BuildFailed."""
-    key = digest([lock.recipe, platform.machine(), None if lock.conda is not None else [BASE_PYTHON, sys.version]])
+    python = None if lock.conda is not None else [BASE_PYTHON, sys.version]
+    # It works only at the path where it was built, and that depends on the sandbox and on where the cache is.
+    key = digest([lock.recipe, platform.machine(), python, str(host.sandbox.prefix_of(host.caches[0] / "prefix"))])
     entry = next((cache / key for cache in host.caches if (cache / key / "whole").exists()), host.caches[-1] / key)
-    with cached_folder(entry, partial(_build, host, lock), host.stop, MOST_KEPT) as whole:
-        yield Built(whole / "prefix", json.loads((whole / "variables.json").read_text()))
+    with cached_folder(entry, partial(_build, host, lock, entry / "prefix"), host.stop, MOST_KEPT) as whole:
+        yield Built(entry / "prefix", json.loads((whole / "variables.json").read_text()))
 
 
-def _build(host: Host, lock: Lock, entry: Path) -> None:
+def _build(host: Host, lock: Lock, prefix: Path, draft: Path) -> None:
+    """Build in `prefix`, which unlike `draft` is not renamed afterwards."""
     # A lock may come from anyone's bundle.
     if unsafe := [path for path in lock.files if not is_plain(path)]:
         raise BuildFailed(f"its lock has the unsafe name {unsafe[0][:200]!r}")
-    (entry / "prefix").mkdir()
-    variables = {"VIRTUAL_ENV": PREFIX}
-    with installer(host, lock.files, entry / "prefix") as tool:
+    # What a killed build left.
+    remove(prefix)
+    prefix.mkdir()
+    with installer(host, lock.files, prefix) as tool:
+        variables = {"VIRTUAL_ENV": tool.target}
         if lock.conda is None:
             python_packages.create(tool)
         else:
@@ -93,8 +97,8 @@ def _build(host: Host, lock: Lock, entry: Path) -> None:
             python_packages.install_project(tool, posixpath.normpath(lock.project))
         if lock.requirements.strip():
             python_packages.install(tool, lock.requirements)
-        registries.remove_from_files(entry, ["prefix"], tool.settings.credentials)
-    (entry / "variables.json").write_text(json.dumps({n: v for n, v in variables.items() if _may_set(n, v)}))
+        registries.remove_from_files(prefix.parent, [prefix.name], tool.settings.credentials)
+    (draft / "variables.json").write_text(json.dumps({n: v for n, v in variables.items() if _may_set(n, v)}))
 
 
 def _may_set(name: str, value: str) -> bool:

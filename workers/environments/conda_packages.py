@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 from mission.domain.paths import under_any
 from mission.domain.records import Files
 from workers.environments.installer import BuildFailed, Host, Installer, installer
-from workers.sandbox.interface import PREFIX
 
 DEFAULT_CHANNEL = "conda-forge"
 NOT_RESOLVED = "Look at each package's name and version, and at the channels."
 # rattler leaves this undone, and a read-only environment would then be compiled again by every command.
-COMPILE = f"[ ! -x {PREFIX}/bin/python ] || {PREFIX}/bin/python -m compileall -qq -j0 {PREFIX}/lib/python*.?* || true"
-ACTIVATE = f"""\
-export CONDA_PREFIX={PREFIX}
+COMPILE = "[ ! -x {0}/bin/python ] || {0}/bin/python -m compileall -qq -j0 {0}/lib/python*.?* || true"
+ACTIVATE = """\
+export CONDA_PREFIX={0}
 set +e
-for script in {PREFIX}/etc/conda/activate.d/*.sh; do [ ! -f "$script" ] || . "$script" >&2; done"""
+for script in {0}/etc/conda/activate.d/*.sh; do [ ! -f "$script" ] || . "$script" >&2; done"""
 PRINT_VARIABLES = "import json, os; print(json.dumps(dict(os.environ)))"
 
 
@@ -67,14 +66,15 @@ def resolve(host: Host, wanted: Wanted, given: Files) -> tuple[list[dict[str, An
 
 def install(tool: Installer, records: list[dict[str, Any]]) -> None:
     remedy = "If its channel no longer has a package, resolve it again with `mission retry --redo`."
-    _call(tool, "install", {"records": records, "prefix": PREFIX}, "it can't be built", remedy)
-    tool.run(COMPILE, "it can't be built", remedy)
+    _call(tool, "install", {"records": records, "prefix": tool.target}, "it can't be built", remedy)
+    tool.run(COMPILE.format(shlex.quote(tool.target)), "it can't be built", remedy)
 
 
 def activation_variables(tool: Installer) -> dict[str, str]:
     """Find what its packages' activation scripts set, such as JAVA_HOME."""
     show = shlex.join([sys.executable, "-Ic", PRINT_VARIABLES])
-    printed = tool.run(f"{show}\n{ACTIVATE}\n{show}", "it can't be activated", "Choose other packages.")
+    activate = ACTIVATE.format(shlex.quote(tool.target))
+    printed = tool.run(f"{show}\n{activate}\n{show}", "it can't be activated", "Choose other packages.")
     try:
         before, after = map(json.loads, printed.splitlines())
         return {name: str(value) for name, value in after.items() if before.get(name) != value}

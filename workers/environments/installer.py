@@ -49,6 +49,12 @@ class Installer:
         self.settings = host_settings.read(host.sandbox.view, host.online)
         self.root = host.sandbox.path_of(folder)
 
+    @property
+    def target(self) -> str:
+        """Where its commands find the environment that they build."""
+        assert self.prefix
+        return str(self.host.sandbox.prefix_of(self.prefix))
+
     def uv(self, *arguments: str, problem: str, remedy: str) -> str:
         from uv import find_uv_bin
 

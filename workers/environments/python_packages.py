@@ -10,7 +10,6 @@ from mission.domain.paths import under, under_any
 from mission.domain.records import Files
 from workers.environments import listing
 from workers.environments.installer import BASE_PYTHON, BuildFailed, Host, Installer, installer
-from workers.sandbox.interface import PREFIX
 
 # The lines of a requirements file that say where packages come from. They hold for the build too.
 SOURCE_OPTION = re.compile(
@@ -49,11 +48,11 @@ def _rooted(option: re.Match[str], folder: str, given: Files) -> str:
 
 def create(tool: Installer) -> None:
     remedy = "`mission doctor` looks at the sandbox."
-    tool.uv("venv", "--no-project", "--python", BASE_PYTHON, PREFIX, problem="it can't be made", remedy=remedy)
+    tool.uv("venv", "--no-project", "--python", BASE_PYTHON, tool.target, problem="it can't be made", remedy=remedy)
 
 
 def install(tool: Installer, pins: str) -> None:
-    options = ["--no-deps", "--compile-bytecode", "--python", f"{PREFIX}/bin/python"]
+    options = ["--no-deps", "--compile-bytecode", "--python", f"{tool.target}/bin/python"]
     pinned = tool.write("pins.txt", pins)
     tool.uv("pip", "install", *options, "-r", pinned, problem="it can't be built", remedy=NOT_BUILT)
 
@@ -71,7 +70,7 @@ def files_of_project(host: Host, lock_file: str, given: Files) -> Files:
 
 
 def install_project(tool: Installer, lock_file: str) -> None:
-    tool.settings.variables["UV_PROJECT_ENVIRONMENT"] = PREFIX
+    tool.settings.variables["UV_PROJECT_ENVIRONMENT"] = tool.target
     options = ["--frozen", "--no-install-project", "--no-editable", "--compile-bytecode", "--python", BASE_PYTHON]
     remedy = "A local package has to be among the `inputs`. For another version of Python, use `conda`."
     project = f"./{posixpath.dirname(lock_file)}"

@@ -3,35 +3,26 @@
 import errno
 import json
 import os
-import re
-import selectors
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-
-import psutil
 
 from mission.config.operator_file import Limits
 from mission.domain.paths import with_parents
-from workers.interrupt import Stopped, TimedOut
-from workers.sandbox import proxy_listener
+from workers.sandbox import proxy_listener, surroundings
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import PREFIX, Command, NoSandbox, OverLimit, Sink
+from workers.sandbox.interface import REMEDY, Command, NoSandbox
+from workers.sandbox.watching import enforce, read_until_closed
 from workers.scratch import Folder, Scratch
 
 ROOT = "/run/mission"
 HOME = f"{ROOT}/home"
-# Last on the PATH, so that code under test can't put a program of its own in place of the system's.
-HOME_PROGRAMS = (".local/bin", ".cargo/bin", "go/bin")
-# `uv run` builds the project again in each new folder, and without this would not take what it needs from its cache.
-OFFLINE = {"UV_OFFLINE": "1"}
-POLL_SECONDS = 0.1
-LIMIT_CHECK_SECONDS = 0.25
+PREFIX = "/run/environment"
 ISOLATION = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--cap-drop", "ALL"),
     *("--new-session", "--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"),
@@ -39,8 +30,6 @@ ISOLATION = (
 # This shell is the namespace's first process. When it exits the kernel kills the rest, before bubblewrap can return.
 # It offers the command to the kernel as the first thing to kill, should the host run out of memory between two checks.
 FIRST_PROCESS = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj; bash -e -o pipefail -c "$0"; exit $?'
-REMEDY = "`mission doctor` names the remedy"
-SHARE_OF_MEMORY = 0.8
 # What is written to these is held in memory.
 IN_MEMORY = ("tmp", "dev")
 
@@ -53,12 +42,16 @@ class Bubblewrap:
     limits: Limits
     # Whether its commands come from another machine's mission, which may neither have the network nor hide a path here.
     foreign: bool = False
+    name = "bubblewrap"
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
         return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, list(data)))
 
     def path_of(self, folder: Folder) -> Path:
         return Path(ROOT)
+
+    def prefix_of(self, prefix: Path) -> Path:
+        return Path(PREFIX)
 
     def run(self, command: Command) -> int:
         if self.program is None:
@@ -68,11 +61,8 @@ class Bubblewrap:
         self.view = self.view.current()
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
-        search_path = os.pathsep.join([self.view.search_path, *(f"{HOME}/{each}" for each in HOME_PROGRAMS)])
         if command.prefix:
             options += ["--bind" if command.builds_prefix else "--ro-bind", str(command.prefix), PREFIX]
-            search_path = search_path if command.builds_prefix else f"{PREFIX}/bin:{search_path}"
-        own = {"PATH": search_path, "HOME": HOME, "TMPDIR": f"{ROOT}/tmp", "LANG": "C.UTF-8"}
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
@@ -80,7 +70,7 @@ class Bubblewrap:
                 etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, command.stop, most=4))
                 options += self._mount_options(command.folder, command.private, etc)
                 listening = proxy_listener.prepare(command, held)
-                environment = {**command.environment, **listening.variables, **own}
+                environment = surroundings.variables(command, self, listening.variables)
                 # In bubblewrap's own environment, a variable such as LD_PRELOAD would take effect on the host.
                 for name in sorted(command.variables.keys() - environment.keys()):
                     options += ["--setenv", name, command.variables[name]]
@@ -88,7 +78,7 @@ class Bubblewrap:
                 # Secrets go in the environment, since anyone on the host can read a process's arguments.
                 process = subprocess.Popen(
                     [self.program, *options, "--chdir", f"{ROOT}/work", *first],
-                    env={**({} if command.network or command.proxy else OFFLINE), **environment},
+                    env={**surroundings.defaults(command), **environment},
                     stdin=command.stdin or subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE if command.stderr else subprocess.STDOUT,
@@ -105,7 +95,7 @@ class Bubblewrap:
                     listening.serve()
                     sinks = {status_pipe: status.extend, process.stdout: command.stdout, process.stderr: command.stderr}
                     open_sinks = {pipe.fileno(): sink for pipe, sink in sinks.items() if pipe and sink}
-                    self._read_until_exit(open_sinks, status, command)
+                    read_until_closed(open_sinks, command, partial(_enforce, self.limits, status))
                 except BaseException:
                     _kill(process, _parse_status(status).get("child-pid"))
                     raise
@@ -122,7 +112,9 @@ class Bubblewrap:
         # What it may not read, a command couldn't have read either.
         if faults := [line for line in errors.splitlines() if not line.endswith("Permission denied")]:
             raise OSError(errno.EIO, faults[0])
-        _move_home(into / "etc/passwd")
+        users = passwd.read_bytes() if (passwd := into / "etc/passwd").exists() else b""
+        passwd.unlink(missing_ok=True)
+        passwd.write_bytes(surroundings.passwd(users, HOME))
         # Only `setup` gets the host's, which may hold passwords. Maven refuses the empty file that its mount leaves.
         if (into / "etc/maven").is_dir():
             (into / "etc/maven/settings.xml").write_text("<settings/>\n")
@@ -148,43 +140,12 @@ class Bubblewrap:
             *("--remount-ro", "/"),
         ]
 
-    def _read_until_exit(self, sinks: Mapping[int, Sink], status: bytearray, command: Command) -> None:
-        deadline, checked = time.monotonic() + command.seconds, time.monotonic()
-        with selectors.DefaultSelector() as selector:
-            for descriptor in sinks:
-                selector.register(descriptor, selectors.EVENT_READ)
-            while selector.get_map():
-                if command.stop.requested:
-                    raise Stopped
-                if time.monotonic() > deadline:
-                    raise TimedOut
-                if time.monotonic() > checked + LIMIT_CHECK_SECONDS:
-                    if first_pid := _parse_status(status).get("child-pid"):
-                        _enforce(self.limits, first_pid)
-                    checked = time.monotonic()
-                for key, _ in selector.select(POLL_SECONDS):
-                    if data := os.read(key.fd, 2**16):
-                        sinks[key.fd](data)
-                    else:
-                        selector.unregister(key.fd)
-
 
 def _require_mount_points(folder: Folder) -> None:
     """Refuse a link that an earlier command left on the way to a mount. bubblewrap would follow it, on the host."""
     for path in [*(f"work/{at}" for at in folder.mounted), *(f"home/{at}" for at in folder.mounted_in_home)]:
         if any((folder.root / each).is_symlink() for each in with_parents(path)):
             raise NoSandbox(f"an earlier command put a link on the way to `{path.partition('/')[2]}`")
-
-
-def _move_home(passwd: Path) -> None:
-    """Make a copy of /etc/passwd agree with HOME, which Java and ssh don't read."""
-    users = [line.split(b":") for line in passwd.read_bytes().splitlines()] if passwd.exists() else []
-    uid, gid = str(os.getuid()).encode(), str(os.getgid()).encode()
-    name = next((user[0] for user in users if user[2:3] == [uid]), b"mission")
-    others = [user for user in users if user[2:3] != [uid]]
-    own = [name, b"x", uid, gid, b"", HOME.encode(), b"/bin/bash"]
-    passwd.unlink(missing_ok=True)
-    passwd.write_bytes(b"".join(b":".join(user) + b"\n" for user in [own, *others]))
 
 
 def _parse_status(status: bytearray) -> dict[str, int]:
@@ -199,34 +160,12 @@ def _kill(process: subprocess.Popen[bytes], first_pid: int | None) -> None:
             os.kill(first_pid, signal.SIGKILL) if first_pid else os.killpg(process.pid, signal.SIGKILL)
 
 
-def _enforce(limits: Limits, first_pid: int) -> None:
-    """Raise OverLimit if the sandbox is over a limit. This polls /proc, as few users may make a cgroup."""
-    inside, own = Path(f"/proc/{first_pid}/root"), Path("/proc").stat().st_dev
-    with suppress(OSError):
-        # Until the sandbox is made, this is still the host's.
-        if (inside / "proc").stat().st_dev == own:
-            return
-        processes = [path for path in (inside / "proc").iterdir() if path.name.isdigit()]
-        if len(processes) > limits.processes:
-            raise _over_limit(f"{limits.processes:,} processes", "processes")
-        most = limits.memory or int(psutil.virtual_memory().total * SHARE_OF_MEMORY)
-        disks = (os.statvfs(inside / name) for name in IN_MEMORY)
-        room = most - sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks)
-        # The first count is quick, but counts shared pages once for each process. The second confirms it.
-        counts = {"status": "RssAnon|RssShmem", "smaps_rollup": "Pss_Anon|Pss_Shmem"}
-        if all(_memory_bytes(processes, file, fields) > room for file, fields in counts.items()):
-            raise _over_limit(f"{most / 2**20:,.0f} MiB of memory", "memory")
-
-
-def _memory_bytes(processes: list[Path], file: str, fields: str) -> int:
-    total = 0
-    for process in processes:
+def _enforce(limits: Limits, status: bytearray) -> None:
+    if first_pid := _parse_status(status).get("child-pid"):
+        inside = Path(f"/proc/{first_pid}/root")
         with suppress(OSError):
-            text = (process / file).read_text(errors="replace")
-            total += sum(map(int, re.findall(rf"^(?:{fields}):\s+(\d+) kB", text, re.MULTILINE))) * 1024
-    return total
-
-
-def _over_limit(limit: str, key: str) -> OverLimit:
-    remedy = f"the operator can raise `{key}` under [limits] in the MISSION_CONFIG file"
-    return OverLimit(f"it took more than {limit}; {remedy}")
+            # Until the sandbox is made, this is still the host's.
+            if (inside / "proc").stat().st_dev != Path("/proc").stat().st_dev:
+                processes = [path for path in (inside / "proc").iterdir() if path.name.isdigit()]
+                disks = (os.statvfs(inside / name) for name in IN_MEMORY)
+                enforce(limits, processes, sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in disks))

@@ -13,12 +13,18 @@ from workers.scratch import Folder
 
 Sink = Callable[[bytes], object]
 
-# Where a command finds its environment. It is the same on every host, as an environment can't be moved.
-PREFIX = "/run/environment"
+REMEDY = "`mission doctor` names the remedy"
 
 
 class NoSandbox(Exception):
     """The sandbox could not start, so the command did not run."""
+
+
+class Unsupported(NoSandbox):
+    """This kind of sandbox can't give this command what it needs. That is no fault of the work."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}. bubblewrap has no such limit, and `mission doctor` says how to allow it")
 
 
 class OverLimit(Exception):
@@ -54,7 +60,7 @@ class Command:
     variables: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     proxy: Proxy | None = None
-    # The folder that shows at PREFIX. It is read-only and first on the PATH, unless the command builds it.
+    # An environment's folder. It is read-only and first on the PATH, unless the command builds it.
     prefix: Path | None = None
     builds_prefix: bool = False
 
@@ -62,11 +68,18 @@ class Command:
 class Sandbox(Protocol):
     view: HostView
 
+    @property
+    def name(self) -> str:
+        """Its value of MISSION_SANDBOX."""
+
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Sandbox":
         """Return a copy that also shows these paths, read-only. Only `tools` join the PATH."""
 
     def path_of(self, folder: Folder) -> Path:
-        """Return where a command finds `folder.root`."""
+        """Return where a command finds `folder.root`. That may differ from one folder to the next."""
+
+    def prefix_of(self, prefix: Path) -> Path:
+        """Return where a command finds the environment in a folder. One works only where it was built."""
 
     def run(self, command: Command) -> int:
         """Return the exit code, or raise NoSandbox, OverLimit, TimedOut or Stopped. No process outlives the call."""

@@ -124,7 +124,7 @@ def test_it_exits_when_idle_unless_up_started_it(isolated):
 def test_a_sandbox_that_cannot_start_runs_nothing_and_doctor_names_the_remedy(fleet):
     fleet.write({"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1"})
     (fleet.folder / "bin/bwrap").chmod(0o755)
-    broken = {"PATH": f"{fleet.folder / 'bin'}:{os.environ['PATH']}"}
+    broken = {"PATH": f"{fleet.folder / 'bin'}:{os.environ['PATH']}", "MISSION_SANDBOX": "bubblewrap"}
     assert "user namespaces" in fleet.cli("doctor", code=1, **broken).stdout
     fleet.start_all(**broken)
     status = fleet.run(simple())

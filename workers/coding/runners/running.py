@@ -18,19 +18,23 @@ from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
 from workers.sandbox.host_view import mount_hint
-from workers.sandbox.interface import PREFIX, OverLimit
+from workers.sandbox.interface import OverLimit
 from workers.scratch import Folder
 
 MOST_MESSAGE_CHARACTERS = 600
 # As a shell shows a command that `timeout` stopped, and one that was killed.
 TIMED_OUT_CODE, KILLED_CODE = 124, 137
+# What a run says in place of its folder's path, which in one kind of sandbox differs from run to run.
+ANY_FOLDER = "/run/mission"
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: frozenset[str]) -> SuiteRun:
     """Run the suite in a fresh folder that holds a tree with these paths, and has nothing at `tests.junit`."""
-    inside, search_path = context.worker.sandbox.path_of(folder), context.worker.sandbox.view.search_path
-    search_path = f"{PREFIX}/bin:{search_path}" if context.environment else search_path
+    sandbox = context.worker.sandbox
+    inside, search_path = sandbox.path_of(folder), sandbox.view.search_path
+    with context.built_environment() as built:
+        search_path = f"{sandbox.prefix_of(built.prefix)}/bin:{search_path}" if built else search_path
     environment: dict[str, str] = {}
     prepared: dict[Runner, RunFolders] = {}
     for runner in RUNNERS:
@@ -101,18 +105,25 @@ def _joined(parts: list[SuiteRun]) -> SuiteRun:
 
 
 def _tidied(run: SuiteRun, inside: Path, secrets: Collection[str]) -> SuiteRun:
-    """Make the messages short, and the same for the same failure in another run."""
+    """Make the messages short, and them and the names the same for the same failure in another run."""
     tree = re.compile(rf"(file://)?{re.escape(str(inside))}/work/")
     temporary = re.compile(rf"({re.escape(str(inside))}|(?<![\w.-]))/tmp/[^\s'\"]+")
 
+    def anywhere(text: str) -> str:
+        return text.replace(str(inside), ANY_FOLDER)
+
     def short(message: str) -> str:
         plain = readable(message, secrets, most=2**20)[: 10 * MOST_MESSAGE_CHARACTERS]
-        return tree.sub("", COLOUR.sub("", plain)).strip()[:MOST_MESSAGE_CHARACTERS]
+        return anywhere(tree.sub("", COLOUR.sub("", plain))).strip()[:MOST_MESSAGE_CHARACTERS]
 
     def steady(message: str) -> str:
         return short(re.sub(r"\b0x[0-9a-f]{6,}", "0x...", temporary.sub("(a temporary file)", message)))
 
     def tidied(case: Case) -> Case:
+        # A test may take a path for its parameter.
+        if str(inside) != ANY_FOLDER and any(str(inside) in name for name in (case.name, case.junit_id, *case.suites)):
+            names = tuple(map(anywhere, case.suites))
+            case = replace(case, suites=names, name=anywhere(case.name), junit_id=anywhere(case.junit_id))
         return replace(case, message=short(case.message)) if case.message else case
 
     return replace(

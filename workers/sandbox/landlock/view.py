@@ -1,0 +1,172 @@
+"""What a command finds at each path. Landlock would refuse an unshown file, where programs expect there to be none.
+
+This also gives the command its own /tmp, /dev/shm and /proc. It grants nothing that `may_open` doesn't, and it hides
+only from a command that isn't trying: one that changes a path in mid-call can still `stat` any file.
+"""
+
+import errno
+import os
+import re
+from contextlib import suppress
+
+from mission.system.seccomp import Call, integer
+from workers.sandbox.landlock.access import Access
+from workers.sandbox.landlock.launch import Launch
+from workers.sandbox.landlock.processes import Processes, read_text, status_field
+
+AT_FDCWD = -100
+# Each of these stands for a folder in the command's own.
+REDIRECTED = {"/tmp": "tmp", "/dev/shm": "shm"}
+DESCRIPTORS = re.compile(r"/dev/(?:fd(?=/|$)|std(in|out|err)$)")
+STREAMS = {None: "", "in": "/0", "out": "/1", "err": "/2"}
+PROCESS = re.compile(r"/proc/(self|thread-self|\d+)(/task/\d+)?(/.*)?", re.DOTALL)
+# The kernel follows these to a file, and Landlock then judges that file.
+LINK_OF_A_PROCESS = re.compile(r"/(exe|cwd|root|fd/\d+|ns/\w+)(/|$)")
+FILE_OF_A_PROCESS = re.compile(r"/proc/(\d+)(/task/\d+)?(/(?!net$)\w+|/fdinfo/\d+)?")
+OF_THE_MACHINE = re.compile(
+    r"/proc/(cpuinfo|meminfo|stat|vmstat|uptime|loadavg|version|filesystems|swaps|sys(/(kernel|vm|fs|net)(/.*)?)?)"
+)
+TERMINAL = re.compile(r"/dev/pts/(\d+)")
+SPECIAL = ("/proc", "/dev/", *REDIRECTED)
+
+
+def real_path(descriptor: int) -> str:
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def missing() -> OSError:
+    return OSError(errno.ENOENT, "")
+
+
+class View:
+    def __init__(self, launch: Launch, access: Access, processes: Processes) -> None:
+        self._launch, self._access, self._processes = launch, access, processes
+        # What stands in for a file is kept here. A command that changes it misleads only itself.
+        self._stand_ins = f"{launch.root}/stand-ins"
+
+    def absolute(self, call: Call, folder: int, path: str) -> str:
+        """Join a path to the caller's open folder or working folder."""
+        if path.startswith("/"):
+            return path
+        place = "cwd" if (folder := integer(folder)) == AT_FDCWD else f"fd/{folder}"
+        start = os.readlink(f"/proc/{call.pid}/{place}")
+        return f"{'/proc' if start == f'{self._stand_ins}/proc' else start.removesuffix('/')}/{path}"
+
+    def redirect(self, path: str) -> str | None:
+        """Return where an absolute path under /tmp or /dev/shm really is, and None for any other."""
+        if not path.startswith(SPECIAL):
+            return None
+        plain = os.path.normpath(path)
+        for place, name in REDIRECTED.items():
+            if plain != place and not plain.startswith(f"{place}/"):
+                continue
+            if self._access.shows(plain) is None and (plain == place or plain not in self._access.on_the_way):
+                with suppress(FileExistsError):
+                    os.mkdir(own := f"{self._launch.root}/{name}")
+                return own + plain.removeprefix(place) + ("/" if path.endswith("/") else "")
+        return None
+
+    def locate(self, pid: int, path: str, follows: bool) -> str | None:
+        """Return the file that stands for an absolute path, or None to leave it to the kernel. Raise if unseen."""
+        if path.startswith(SPECIAL):
+            if redirected := self.redirect(path):
+                return redirected
+            plain = self.in_proc(pid, os.path.normpath(path))
+            if plain == "/proc" or plain.startswith("/proc/"):
+                is_link = not follows and path in ("/proc/self", "/proc/thread-self", "/dev/fd", "/proc/mounts")
+                return None if is_link else self._of_proc(pid, plain)
+            if TERMINAL.fullmatch(plain):
+                return plain
+        try:
+            descriptor = os.open(path, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
+        except OSError:
+            return None
+        try:
+            real = real_path(descriptor)
+        finally:
+            os.close(descriptor)
+        if real in self._launch.replaced:
+            return self._stand_in(os.path.basename(real), self._launch.replaced[real])
+        if real in self._access.divided:
+            return real
+        if self._is_seen(real) or not real.startswith("/"):
+            return None
+        if real in self._access.hidden:
+            return self._folder("empty") if os.path.isdir(real) else "/dev/null"
+        if not follows and os.path.islink(real) and self._is_seen(os.path.realpath(real)):
+            return None
+        raise missing()
+
+    def _is_seen(self, real: str) -> bool:
+        return self._access.shows(real) or real in self._access.on_the_way
+
+    def in_proc(self, pid: int, path: str) -> str:
+        """Rewrite a path by which a process means itself, so that it means the same to the supervisor."""
+        if named := DESCRIPTORS.match(path):
+            return f"/proc/{pid}/fd{STREAMS[named[1]]}{path[named.end() :]}"
+        if path in ("/proc/mounts", "/proc/net") or path.startswith("/proc/net/"):
+            return f"/proc/{pid}{path.removeprefix('/proc')}"
+        if (named := PROCESS.fullmatch(path)) and not named[1].isdigit():
+            process = status_field(pid, "Tgid")
+            own = f"/proc/{process}" if named[1] == "self" else f"/proc/{process}/task/{pid}"
+            return own + path[named.end(1) :]
+        return path
+
+    def _of_proc(self, pid: int, path: str) -> str | None:
+        if path == "/proc":
+            return self._list_processes()
+        if OF_THE_MACHINE.fullmatch(path):
+            return path
+        if not (named := PROCESS.fullmatch(path)) or int(named[1]) not in self._processes:
+            raise missing()
+        rest = named[3] or ""
+        if rest.startswith("/net/"):
+            # A table of the host's routes or connections, with its heading alone.
+            is_table = re.fullmatch(r"/net/(route|arp|unix|tcp6?|udp6?)", rest)
+            return self._stand_in("table", read_text(path).partition("\n")[0] + "\n") if is_table else "/proc/none"
+        return None if LINK_OF_A_PROCESS.match(rest) else path
+
+    def may_open(self, descriptor: int) -> bool:
+        """Whether the command may have a file that the supervisor has opened for it."""
+        real = real_path(descriptor)
+        if named := FILE_OF_A_PROCESS.fullmatch(real):
+            return int(named[1]) in self._processes
+        if real.startswith("/proc/"):
+            return bool(OF_THE_MACHINE.fullmatch(real))
+        if named := TERMINAL.fullmatch(real):
+            # While this descriptor is open, no other terminal can get its number.
+            return self._owns_terminal(named[1])
+        return bool(self._access.shows(real))
+
+    def _owns_terminal(self, number: str) -> bool:
+        for path, target in self._processes.descriptors():
+            with suppress(OSError):
+                is_master = target in ("/dev/ptmx", "/dev/pts/ptmx")
+                if is_master and f"tty-index:\t{number}\n" in read_text(path.replace("/fd/", "/fdinfo/")):
+                    return True
+        return False
+
+    def _folder(self, name: str) -> str:
+        os.makedirs(path := f"{self._stand_ins}/{name}", exist_ok=True)
+        return path
+
+    def _stand_in(self, name: str, text: str) -> str:
+        path = f"{self._folder('files')}/{name}"
+        data = text.encode(errors="surrogateescape")
+        with suppress(OSError), open(path, "rb") as file:
+            if file.read(len(data) + 1) == data:
+                return path
+        with open(f"{path}.new", "wb") as file:
+            file.write(data)
+            os.fchmod(file.fileno(), 0o444)
+        os.rename(f"{path}.new", path)
+        return path
+
+    def _list_processes(self) -> str:
+        folder = self._folder("proc")
+        listed, running = set(os.listdir(folder)), {"self", *map(str, self._processes)}
+        for name in listed - running:
+            os.rmdir(f"{folder}/{name}")
+        for name in running - listed:
+            os.mkdir(f"{folder}/{name}")
+        return folder
