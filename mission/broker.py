@@ -10,7 +10,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from mission.domain.events import StoredEvent
-from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE
+from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, VERIFY_QUEUE, verifier_queue
 from mission.domain.rows import AttemptRow
 from mission.errors import Refused, Unavailable
 from mission.ledger.scheduling import InFlightAttempt
@@ -34,10 +34,7 @@ class Message(NamedTuple):
     def of(cls, attempt: AttemptRow | InFlightAttempt) -> "Message":
         if attempt.status == "claimed":
             return cls(attempt.queue or "", attempt.batch or attempt.token, attempt.batch is not None)
-        if attempt.verifier_epoch:
-            # Only a fresh report, whose epoch is 0, may share a verifier's batch.
-            return cls(VERIFY_QUEUE, attempt.token)
-        return cls(FRESH_QUEUE)
+        return cls(VERIFY_QUEUE)
 
 
 class Broker:
@@ -83,8 +80,8 @@ class Broker:
         for mission_id, attempt in attempts:
             messages.setdefault(Message.of(attempt), {}).setdefault(mission_id, []).append(attempt.token)
         for (queue, _, batched), tokens in messages.items():
-            to_verifiers = {VERIFY_QUEUE: (VERIFY, [tokens]), FRESH_QUEUE: (VERIFY, [])}
-            if not self._send(queue, *to_verifiers.get(queue, (EXECUTE, [tokens, batched]))):
+            name, arguments = (VERIFY, []) if queue == VERIFY_QUEUE else (EXECUTE, [tokens, batched])
+            if not self._send(queue, name, arguments):
                 return
 
     def deliver(self, *states: State) -> None:
@@ -114,9 +111,9 @@ class Broker:
         """Have a verifier start the missions of the schedules that are due."""
         self._send(FIRE_QUEUE, FIRE, [])
 
-    def wake_verifier(self) -> None:
-        """Have a verifier look for fresh reports."""
-        self._send(FRESH_QUEUE, VERIFY, [])
+    def wake_verifier(self, capabilities: Iterable[str] = ()) -> None:
+        """Have a verifier look for reports: one with just these capabilities, or with none given, any."""
+        self._send(verifier_queue(capabilities), VERIFY, [])
 
     def _send(self, queue: str, name: str, arguments: list[Any]) -> bool:
         try:

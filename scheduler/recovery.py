@@ -13,6 +13,7 @@ from mission.ledger import membership, schedules, scheduling
 from mission.ledger.connection import Ledger
 from mission.ledger.scheduling import InFlightAttempt
 from mission.ledger.unit_of_work import committed
+from mission.rules import batching
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
@@ -63,6 +64,7 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
             for owner, names in waiting:
                 change(owner, partial(scheduler_commands.wait_for_fleet, names=names, demand=demand, blocker=blocker))
     _resend(ledger, broker, [each for each in in_flight if each not in released], grace_seconds)
+    _wake_verifiers(ledger, broker, in_flight, capacity)
     return running
 
 
@@ -86,9 +88,21 @@ def _misrouted(
                 yield from together
 
 
+def _wake_verifiers(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], capacity: Capacity) -> None:
+    """Wake verifiers for the reports that wait. A wake-up may be lost, or reach one that can't take the report."""
+    waiting = [each for each in in_flight if each.status == "reported" and not each.leased]
+    if lapsed := [each.token for each in waiting if each.lapsed]:
+        with ledger.transaction() as session:
+            scheduling.end_verifier_leases(session, lapsed)
+    wanted = {each.requires for each in waiting if each.requires or each.sent_seconds_ago > batching.SLOW_SECONDS}
+    sorts = {own for names in wanted for own in (capacity.verifiers_with(names.split()) if names else [()])}
+    for capabilities in sorted(sorts):
+        broker.wake_verifier(capabilities)
+
+
 def _resend(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], grace_seconds: float) -> None:
     """Send again only as many messages as a queue is short of, so that a deep backlog is never taken for loss."""
-    waiting = grouped((Message.of(each), each) for each in in_flight if each.status != "running" and not each.leased)
+    waiting = grouped((Message.of(each), each) for each in in_flight if each.status == "claimed" and not each.leased)
     for queue, messages in grouped((message.queue, together) for message, together in waiting.items()).items():
         late = [together for together in messages if together[0].sent_seconds_ago > grace_seconds]
         try:

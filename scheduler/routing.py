@@ -25,6 +25,9 @@ def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] |
         return Blocker(missing="adapter", name=f"agent {demand.agent}" if demand.agent else demand.adapter)
     if demand.reviewed and not capacity.has_model:
         return Blocker(missing="adapter", name="model", detail="no verifier that is present has one for its `review`")
+    for needed_there in (demand.verifier, demand.last_verifier):
+        if needed_there and not capacity.verifiers_with(needed_there):
+            return Blocker(missing="capability", name=needed_there[0], detail=" ".join(needed_there), verifier=True)
 
     def lacks(pool: Contract) -> list[str]:
         return sorted({*demand.requires, *offers[pool.queue].capabilities} - {*pool.capabilities})
@@ -65,9 +68,14 @@ class Capacity:
                     self._limits[pool.pool] = min(member.limit, self._limits.get(pool.pool, member.limit))
         self.pools, self.total_slots = pools(members), self._slots.total()
         self.has_model = any(member.present and member.role == "verifier" and member.model for member in members)
+        self._verifiers = {member.capabilities for member in members if member.present and member.capabilities}
         for name, queue, count in load:
             self._by_pool[name] += count
             self._by_queue[queue] += count
+
+    def verifiers_with(self, capabilities: Iterable[str]) -> list[tuple[str, ...]]:
+        """List the capabilities of each sort of verifier that is present and has these, which are at least one."""
+        return sorted(own for own in self._verifiers if {*own}.issuperset(capabilities))
 
     def free(self, pool: Contract, margin: bool = False) -> int:
         """Count a pool's free slots. `margin` adds a few, so that a worker finds its next task queued."""

@@ -47,11 +47,11 @@ def start(role: str, options: dict[str, Any]) -> None:
     from tasks.runtime import Runtime
 
     flags = Pool.from_flags(options.get("pool", "default"), options.get("flags", {}))
-    on_local_stack = role == "worker" and not (settings.database_url or settings.broker_url)
+    on_local_stack = role != "scheduler" and not (settings.database_url or settings.broker_url)
     if on_local_stack:
         # The hold keeps the local stack from going idle under it.
         _hold, home = control.start(settings, apply_settings=False), Home(settings.home)
-        urls = {"database_url": home.database_url("mission_worker"), "broker_url": home.broker_url}
+        urls = {"database_url": home.database_url(f"mission_{role}"), "broker_url": home.broker_url}
         settings = settings.model_copy(update=urls)
     runtime = Runtime(role, settings, local=on_local_stack or "local" in options)
     if role == "scheduler":

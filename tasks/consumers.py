@@ -16,7 +16,7 @@ from mission import broker
 from mission.config import installed_agents
 from mission.config.operator_file import Config, Pool
 from mission.domain.events import TaskReported
-from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, FRESH_QUEUE, VERIFY_QUEUE, Contract, Member, Offer
+from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, VERIFY_QUEUE, Contract, Member, Offer, verifier_queue
 from mission.domain.mission_file import Check, Task
 from mission.domain.plans import Request, Step
 from mission.domain.records import Evidence, Report
@@ -35,6 +35,7 @@ from tasks.context_builder import build_context, find_sandbox_fault, load_agent
 from tasks.execute import Worker
 from tasks.json_logging import JsonLines
 from tasks.runtime import Heartbeat, Runtime
+from tasks.verifier_slots import VerifierSlots
 from workers.agents import InstalledAgent
 from workers.context import WorkerContext
 from workers.plugin_host import start_orphan_killer
@@ -110,7 +111,9 @@ def _serve(
     slots = flags.concurrency or table.concurrency or WORKER_SLOTS
     limit = min(filter(None, [table.limit, flags.limit]), default=None)
     member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
-    _consume(runtime, context, member, [contract.queue], {broker.EXECUTE: Worker(runtime, context, contract).execute})
+    _consume(
+        runtime, context, member, [contract.queue], {broker.EXECUTE: Worker(runtime, context, contract).execute}, slots
+    )
 
 
 def _runnable_agents(context: WorkerContext, config: Config, names: list[str]) -> dict[str, InstalledAgent]:
@@ -135,12 +138,16 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     context = _context(runtime, flags.plugins, (), dict(_readable_secrets(runtime)))
     if fault := find_sandbox_fault(context):
         log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
-    slots = flags.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
-    member = Member(id=runtime.name, role="verifier", slots=slots)
+    table = runtime.config.verifier
+    count = flags.concurrency or table.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
+    slots, capabilities = VerifierSlots(count), tuple(sorted({*table.capabilities, *flags.capabilities}))
+    signals.worker_process_init.connect(lambda **_: slots.release(), weak=False)
+    member = Member(id=runtime.name, role="verifier", slots=count, capabilities=capabilities or None)
     handlers: Handlers = {broker.ADVANCE: runtime.coordinator.try_dispatch}
-    handlers[broker.VERIFY] = Verifier(runtime, context).verify
+    handlers[broker.VERIFY] = Verifier(runtime, context, slots, capabilities).verify
     handlers[broker.FIRE] = fire
-    _consume(runtime, context, member, [VERIFY_QUEUE, FRESH_QUEUE, ADVANCE_QUEUE, FIRE_QUEUE], handlers)
+    queues = sorted({VERIFY_QUEUE, verifier_queue(capabilities), ADVANCE_QUEUE, FIRE_QUEUE})
+    _consume(runtime, context, member, queues, handlers, slots.processes)
 
 
 def _context(runtime: Runtime, plugins: list[Path], mounts: Sequence[Path], secrets: dict[str, str]) -> WorkerContext:
@@ -156,7 +163,9 @@ def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:
             yield name, secret.read(name)
 
 
-def _consume(runtime: Runtime, context: WorkerContext, member: Member, queues: list[str], handlers: Handlers) -> None:
+def _consume(
+    runtime: Runtime, context: WorkerContext, member: Member, queues: list[str], handlers: Handlers, processes: int
+) -> None:
     JsonLines.secrets = context.masked
     app = runtime.broker.app
     for name, handler in handlers.items():
@@ -182,7 +191,7 @@ def _consume(runtime: Runtime, context: WorkerContext, member: Member, queues: l
             app.Worker(
                 hostname=runtime.name,
                 queues=queues,
-                concurrency=member.slots,
+                concurrency=processes,
                 pool_cls="prefork",
                 quiet=True,
                 without_gossip=True,

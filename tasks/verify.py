@@ -1,6 +1,7 @@
 """A verifier's Celery task: judge reported attempts, evaluate a whole mission, or consult a model."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +10,6 @@ from mission.domain.jobs import Consultation, VerificationJob
 from mission.domain.records import Evidence
 from mission.domain.rows import AttemptRow
 from mission.ledger import leases, membership
-from mission.ledger.unit_of_work import Tokens
 from mission.llm.provider_errors import ProviderDown
 from mission.rules import batching, job_builder
 from mission.rules.lifecycle import attempt_commands
@@ -17,6 +17,7 @@ from scheduler import advisers
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime
 from tasks.spending import metered
+from tasks.verifier_slots import VerifierSlots
 from workers.checks.verification import run_checks
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
@@ -30,18 +31,31 @@ Epochs = Mapping[str, Mapping[str, int]]
 class Verifier:
     runtime: Runtime
     context: WorkerContext
+    slots: VerifierSlots
+    capabilities: tuple[str, ...]
 
-    def verify(self, tokens: Tokens | None = None) -> None:
-        """Take the named attempts, or else a batch of the fresh reports that have gathered."""
+    def verify(self, *_: object) -> None:
+        """Judge the reports that are next in line. A message of an earlier release may name some, to no effect."""
+        with self.slots.held() as holders:
+            began = time.monotonic()
+            # A check that needs a capability may also need the whole of it, so the spare takes none.
+            own = self.capabilities if holders is None else ()
+            self._judge_next(own, holders or ())
+        if time.monotonic() - began > batching.SLOW_SECONDS:
+            # Meanwhile the spare has taken the wake-ups for the reports that it had to leave.
+            self.runtime.broker.wake_verifier(self.capabilities)
+
+    def _judge_next(self, capabilities: Collection[str], left: Collection[str]) -> None:
         runtime, epochs, items = self.runtime, dict[str, dict[str, int]](), []
         with log_if_given_up("verification", epochs):
             # With the leases kept, each goes alone next time. Otherwise one that can't be read would stop them all.
             with runtime.ledger.transaction(durable=False, commit_on_error=True) as session:
-                for state, attempt in leases.take_reports(session, tokens, runtime.lease_seconds):
+                taken, more = leases.take_reports(session, runtime.lease_seconds, capabilities, left)
+                for state, attempt in taken:
                     epochs.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
                     work = partial(self._run, job_builder.verifier_job(state, attempt), attempt)
                     items.append(BatchItem(attempt.token, work, attempt.verifier_epoch))
-            if tokens is None and len(items) == batching.LARGEST_BATCH:
+            if more:
                 runtime.broker.wake_verifier()
             if items:
                 BatchRunner(runtime, items, partial(self._commit, epochs)).run(batched=len(items) > 1)
@@ -49,6 +63,7 @@ class Verifier:
     def _run(self, job: VerificationJob | Consultation | None, attempt: AttemptRow, stop: StopSignal) -> JobResult:
         if job is None:
             return []
+        self.slots.begin(job.mission.id)
         context = metered(self.context, self.runtime, job.mission, attempt.token, attempt.verifier_epoch)
         try:
             if not isinstance(job, Consultation):

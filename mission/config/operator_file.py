@@ -14,11 +14,22 @@ from pydantic_core import ErrorDetails
 
 from mission.config.agent_presets import PRESETS, Delivery
 from mission.config.providers import PROVIDERS
-from mission.domain.fleet import AutoApply, Capability, Policy
+from mission.domain.fleet import AutoApply, NamedCapability, Policy
 from mission.domain.hosts import Network
 from mission.domain.network import Url
 from mission.domain.text import suggestion
-from mission.domain.values import NAME, NAME_REMEDY, Authority, Count, Frozen, Many, Text, lowered, pasted_space
+from mission.domain.values import (
+    NAME,
+    NAME_REMEDY,
+    Authority,
+    Count,
+    Frozen,
+    Many,
+    Text,
+    lowered,
+    pasted_space,
+    valid_name,
+)
 from mission.errors import Refused
 
 # Masking anything shorter would riddle the logs with holes, and so give the secret away.
@@ -30,14 +41,8 @@ def _relative_to_file(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.normpath((info.context or Path.cwd()) / path.expanduser()))
 
 
-def _valid_name(name: str) -> str:
-    if not NAME.fullmatch(name):
-        raise ValueError(NAME_REMEDY)
-    return name
-
-
 HostPath = Annotated[Path, AfterValidator(_relative_to_file)]
-Name = Annotated[str, AfterValidator(_valid_name)]
+Name = Annotated[str, AfterValidator(valid_name)]
 
 
 class Secret(Frozen):
@@ -118,7 +123,7 @@ class Pool(Frozen):
     agent: str | None = None
     agents: Many[str] = []
     repositories: Many[HostPath] = []
-    capabilities: Many[Annotated[Capability, AfterValidator(_valid_name)]] = []
+    capabilities: Many[NamedCapability] = []
     authority: Authority | None = None
     concurrency: Count | None = None
     limit: Count | None = None
@@ -142,6 +147,11 @@ class Pool(Frozen):
             raise Refused(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
 
 
+class Verifier(Frozen):
+    capabilities: Many[NamedCapability] = []
+    concurrency: Annotated[Count, Field(le=4096)] | None = None
+
+
 class Limits(Frozen):
     """The limits on each command in a sandbox, together with all that it starts."""
 
@@ -160,6 +170,7 @@ class Config(Frozen):
     policy: Policy = Policy()
     mounts: Many[HostPath] = []
     pools: dict[Name, Pool] = {}
+    verifier: Verifier = Verifier()
     agents: dict[Name, Agent] = {}
     secrets: dict[Name, Secret] = {}
     limits: Limits = Limits()
@@ -211,7 +222,7 @@ def _explain(item: ErrorDetails, path: Path, text: str) -> str:
     place, problem = item["loc"], item["msg"].removeprefix("Value error, ")
     if item["type"] == "extra_forbidden":
         tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret, "agents": Agent}
-        tables |= {"auto_apply": AutoApply, "webhook": Webhook, "limits": Limits}
+        tables |= {"auto_apply": AutoApply, "webhook": Webhook, "limits": Limits, "verifier": Verifier}
         owner = "auto_apply" if place[:-1] == ("policy", "auto_apply") else place[0]
         known = tables.get(str(owner), Config).model_fields
         problem = f"unknown key; {suggestion(str(place[-1]), known, 'use ' + ', '.join(known))}"

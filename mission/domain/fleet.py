@@ -1,5 +1,6 @@
 """What the fleet's processes declare about themselves."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Literal
@@ -8,15 +9,33 @@ from pydantic import AfterValidator, BeforeValidator
 
 from mission.domain.paths import globs, within
 from mission.domain.records import Changed
-from mission.domain.values import Authority, Count, Frozen, Level, Many, RelativePath, Text, digest, lowered, rank
+from mission.domain.values import (
+    Authority,
+    Count,
+    Frozen,
+    Level,
+    Many,
+    RelativePath,
+    Text,
+    digest,
+    lowered,
+    rank,
+    valid_name,
+)
 
-VERIFY_QUEUE = "verify"
 # A message on one of these names nothing, and only tells a verifier to look at the ledger.
-FRESH_QUEUE = "verify.fresh"
+VERIFY_QUEUE = "verify"
 ADVANCE_QUEUE = "advance"
 FIRE_QUEUE = "schedules"
 
 Capability = Annotated[Text, BeforeValidator(lowered)]
+# One that a verifier can declare.
+NamedCapability = Annotated[Capability, AfterValidator(valid_name)]
+
+
+def verifier_queue(capabilities: Iterable[str]) -> str:
+    """Name the queue that wakes only the verifiers with just these capabilities."""
+    return "+".join([VERIFY_QUEUE, *sorted(capabilities)])
 
 
 def _valid_globs(paths: list[str]) -> list[str]:
@@ -101,6 +120,8 @@ class Member(Frozen):
     limit: int | None = None
     policy: Policy | None = None
     model: LanguageModel | None = None
+    # A verifier's. A worker's are in its contract.
+    capabilities: tuple[str, ...] | None = None
     seen_at: datetime | None = None
     present: bool = True
 

@@ -12,7 +12,7 @@ from mission.domain.challenge import ChallengeSetting
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.check_kinds.check_kind import CheckKind
 from mission.domain.environments import Declared
-from mission.domain.fleet import Capability
+from mission.domain.fleet import Capability, NamedCapability
 from mission.domain.groups import Items, Tolerance
 from mission.domain.hosts import Network
 from mission.domain.network import Status
@@ -57,6 +57,8 @@ class Check(_CheckKeys):
     file: RelativePath | None = None
     hidden: bool = False
     timeout: Seconds | None = None
+    # What its verifier has to have.
+    requires: Many[NamedCapability] = []
 
     @model_validator(mode="before")
     @classmethod
@@ -186,6 +188,7 @@ class Tests(FileModel):
     # The tests and what they stand on. Without it, each ecosystem's usual places.
     paths: Many[RelativePath] = []
     reruns: Annotated[int, Field(ge=0, le=20)] = 2
+    requires: Many[NamedCapability] = []
 
 
 class Setup(FileModel):

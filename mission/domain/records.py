@@ -50,6 +50,9 @@ class Demand(Frozen):
     reviewed: bool = False
     # The agent that it names.
     agent: str | None = None
+    # The capabilities that its own verdict needs of a verifier, and those that the mission's last verdicts need.
+    verifier: tuple[str, ...] = ()
+    last_verifier: tuple[str, ...] = ()
 
 
 class Blocker(Frozen):
@@ -66,10 +69,12 @@ class Blocker(Frozen):
     plan: bool = False
     # Whether the change's branch has moved, which no answer mends.
     outdated: bool = False
+    # For a capability: whether a verifier has to have it, and not a worker.
+    verifier: bool = False
 
     @property
     def on_fleet(self) -> bool:
-        """Whether it is a worker that is missing, and not a decision by the operator."""
+        """Whether it is a worker or a verifier that is missing, and not a decision by the operator."""
         return self.missing in ("capability", "adapter", "authority")
 
 

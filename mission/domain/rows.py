@@ -52,7 +52,7 @@ class Row(Value):
 
 
 class MissionRow(Row):
-    unaudited = {"served_at", "batch_size"}
+    unaudited = {"served_at", "judged_at", "batch_size"}
 
     id: str
     key: str | None = None
@@ -107,7 +107,9 @@ class MissionRow(Row):
     token: str | None = None
     blocker: Blocker | None = None
     evaluation: Evaluation | None = None
+    # When it last got a worker's slot, and a verdict.
     served_at: datetime | None = None
+    judged_at: datetime | None = None
 
     @property
     def tolerated(self) -> int:
@@ -178,12 +180,16 @@ class TaskRow(Row):
     # It takes no outputs any more, as the operator has asked for it to be redone or those that it took have failed.
     must_run: bool = False
 
+    @property
+    def verifier_requires(self) -> str | None:
+        return " ".join(self.demand.verifier) or None
+
     def is_due(self, now: datetime) -> bool:
         return self.status == "ready" and not (self.not_before and self.not_before > now)
 
 
 class AttemptRow(Row):
-    unaudited = {"lease_until", "sent_at", "not_before", "verifier_epoch", "epoch_floor", "spending"}
+    unaudited = {"lease_until", "sent_at", "not_before", "verifier_epoch", "epoch_floor", "spending", "priority"}
 
     token: str
     kind: AttemptKind
@@ -213,6 +219,10 @@ class AttemptRow(Row):
     evidence: list[Evidence] = []
     # Its report's key, once a verifier has found that any mission may take its outputs.
     reuse_key: str | None = None
+
+    # Its place in the line for a verifier, and the capabilities which that has to have, with spaces between them.
+    priority: int = 0
+    requires: str | None = None
 
     lease_until: datetime | None = None
     sent_at: datetime | None = None

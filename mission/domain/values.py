@@ -165,6 +165,12 @@ def pasted_space(text: str) -> str | None:
     return None
 
 
+def valid_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise ValueError(NAME_REMEDY)
+    return name
+
+
 def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 

@@ -22,6 +22,7 @@ _Statement = tuple[Callable[[str, Sequence[str], set[str]], str], str, tuple[str
 ROWS_AT_ONCE = 2000
 # Nearly every change to a task moves some of these. Writing them all makes for few kinds of statement to prepare.
 COUNTERS = {"status", "ready", "active", "waiting", "failed", "unfinished", "attempts", "served_at", "batch_size"}
+COUNTERS |= {"judged_at"}
 AS_TEXT: dict[type, Callable[[Any], str]] = {datetime: format_timestamp, Demand: format_demand}
 DOCUMENTS = {
     table.name: {column.name for column in table.c if isinstance(column.type, Document)}

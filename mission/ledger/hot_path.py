@@ -87,31 +87,52 @@ def _values(columns: Sequence[str], documents: Collection[str]) -> str:
 
 # Taking leases. One statement leases attempts and reads their tasks and steps. Plain: 3x for one, 2.2x for 64.
 _LEASE = f"""
-    WITH free AS MATERIALIZED (SELECT token FROM {{}} FOR NO KEY UPDATE OF attempts SKIP LOCKED)
-    UPDATE mission.attempts a SET {{}} lease_until = clock_timestamp() + make_interval(
+    WITH {{before}} free AS MATERIALIZED (SELECT token FROM {{chosen}} FOR NO KEY UPDATE OF attempts SKIP LOCKED)
+    UPDATE mission.attempts a SET {{changes}} lease_until = clock_timestamp() + make_interval(
         secs => CASE WHEN (SELECT count(*) FROM free) > 1 THEN %(brief)s::float ELSE %(whole)s::float END)
-    WHERE token = ANY(ARRAY(SELECT token FROM free)) RETURNING a.token, a.claimed_at, {_WITH_WORK}
+    WHERE token = ANY(ARRAY(SELECT token FROM free)) RETURNING a.token, a.claimed_at, {{waiting}}, {_WITH_WORK}
 """
-_NEXT_EPOCH = "verifier_epoch = verifier_epoch + 1,"
 # `|| ''` keeps the planner to the tokens' index, where it might read every attempt that has the status.
-_BY_TOKEN = "mission.attempts WHERE token = ANY(%(tokens)s::text[]) AND status || ''"
-LEASE_BATCH = _LEASE.format(f"{_BY_TOKEN} = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL", "")
-_DUE = "(greatest(lease_until, not_before) > now()) IS NOT TRUE"
-LEASE_NAMED_REPORTS = _LEASE.format(f"{_BY_TOKEN} = 'reported' AND {_DUE}", _NEXT_EPOCH)
-_FRESH = "status = 'reported' AND verifier_epoch = 0"
-# Each mission's oldest comes before any mission's second, so a large one keeps no small one waiting.
-_ROUND_ROBIN = f"""
-    (SELECT ctid AS place, row_number() OVER (PARTITION BY mission_id ORDER BY sent_at) AS turn
-     FROM mission.attempts WHERE {_FRESH}) lined_up
-    JOIN mission.attempts ON ctid = place WHERE {_FRESH} ORDER BY turn, sent_at LIMIT {LARGEST_BATCH}
+_OF_BATCH = """mission.attempts WHERE token = ANY(%(tokens)s::text[])
+    AND status || '' = 'claimed' AND batch IS NOT NULL AND lease_until IS NULL"""
+LEASE_BATCH = _LEASE.format(before="", chosen=_OF_BATCH, changes="", waiting="0")
+# Only a scheduler ends a lease that has run out, as only it knows whether the holder had a chance to renew it.
+_DUE = "lease_until IS NULL AND (not_before > now()) IS NOT TRUE"
+# As for work: priority, then the mission with the fewest under way, then the longest unserved. A report's `turn` counts
+# those of its mission that verifiers hold, or will take before it.
+_LINE = f"""
+    lined_up AS MATERIALIZED (
+        SELECT place, fresh, row_number() OVER (ORDER BY priority DESC, turn, since) AS rank FROM (
+            SELECT ctid AS place, verifier_epoch = 0 AS fresh, priority, {_DUE} AS due,
+                   row_number() OVER (PARTITION BY mission_id ORDER BY {_DUE}, priority DESC, sent_at) AS turn,
+                   CASE WHEN verifier_epoch = 0 THEN sent_at
+                        ELSE greatest(sent_at, (SELECT judged_at FROM mission.missions WHERE id = r.mission_id))
+                   END AS since
+            FROM mission.attempts r
+            WHERE status = 'reported' AND mission_id <> ALL(%(left)s::text[]) AND (not_before > now()) IS NOT TRUE
+              AND (requires IS NULL OR string_to_array(requires, ' ') <@ %(capabilities)s::text[])
+        ) reports WHERE due
+    ), head AS MATERIALIZED (SELECT fresh FROM lined_up WHERE rank = 1),
 """
-LEASE_FRESH_REPORTS = _LEASE.format(_ROUND_ROBIN, _NEXT_EPOCH)
+# A fresh report is taken with other fresh ones. Any other may be slow, and is taken alone.
+_FIRST_IN_LINE = f"""
+    lined_up JOIN mission.attempts ON ctid = place
+    WHERE status || '' = 'reported' AND {_DUE} AND (verifier_epoch = 0) = (SELECT fresh FROM head)
+    ORDER BY rank LIMIT (SELECT CASE WHEN bool_or(fresh) THEN {LARGEST_BATCH} ELSE 1 END FROM head)
+"""
+LEASE_REPORTS = _LEASE.format(
+    before=_LINE,
+    chosen=_FIRST_IN_LINE,
+    changes="verifier_epoch = verifier_epoch + 1,",
+    waiting="(SELECT count(*) FROM lined_up)",
+)
 
 # Dispatch, which follows every verdict. Plain, for its lock: 3.7x.
 TRY_LOCK = "SELECT pg_try_advisory_xact_lock(%s, %s)"
 # The documents come as text, so that their parsing can be cached. Plain: 4x.
 MEMBERS = """
-    SELECT id, role, slots, "limit", contract::text, policy::text, model::text, seen_at, present_until > now()
+    SELECT id, role, slots, "limit", contract::text, policy::text, model::text, capabilities::text,
+           seen_at, present_until > now()
     FROM mission.members ORDER BY id
 """
 # Plain: 2.4x.

@@ -4,7 +4,9 @@ A lease that a crash loses is the same as one that ran out, so taking one need n
 for any lock: an attempt that another transaction holds is sent again if it is still due.
 """
 
+from collections.abc import Collection
 from datetime import timedelta
+from typing import NamedTuple
 
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, delete, func, select, update
@@ -18,25 +20,38 @@ from mission.rules import batching
 from mission.rules.state import State
 
 
+class Taken(NamedTuple):
+    attempts: list[tuple[State, AttemptRow]]
+    # Whether more reports wait that the same verifier could have taken.
+    more: bool
+
+
 def take_batch(session: LedgerSession, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
     """Lease a batch's attempts to a worker. It gets a batch's brief lease, even if only one attempt is left."""
-    return _take(session, hot_path.LEASE_BATCH, tokens, batching.lease_seconds(seconds))
+    named = [token for own in tokens.values() for token in own]
+    return _take(session, hot_path.LEASE_BATCH, {"tokens": named}, batching.lease_seconds(seconds)).attempts
 
 
-def take_reports(session: LedgerSession, tokens: Tokens | None, seconds: float) -> list[tuple[State, AttemptRow]]:
-    """Lease the named reports, or else fresh ones, to a verifier. Several get a batch's brief lease."""
-    statement = hot_path.LEASE_FRESH_REPORTS if tokens is None else hot_path.LEASE_NAMED_REPORTS
-    return _take(session, statement, tokens or {}, seconds)
+def take_reports(
+    session: LedgerSession, seconds: float, capabilities: Collection[str] = (), left: Collection[str] = ()
+) -> Taken:
+    """Lease the reports that are next in line to a verifier, but none of the missions in `left`.
+
+    Several get a batch's brief lease.
+    """
+    return _take(session, hot_path.LEASE_REPORTS, {"capabilities": list(capabilities), "left": list(left)}, seconds)
 
 
-def _take(session: LedgerSession, statement: str, tokens: Tokens, seconds: float) -> list[tuple[State, AttemptRow]]:
-    """Return the leased attempts in the order of `tokens`, or else of their claims."""
-    order = {token: place for place, token in enumerate(token for own in tokens.values() for token in own)}
-    given = {"tokens": list(order), "whole": seconds, "brief": batching.lease_seconds(seconds)}
-    found = sorted(session.exec_tuned(statement, given).fetchall(), key=lambda row: (order.get(row[0], 0), row[1]))
-    unit = UnitOfWork(session).open(row[2] for row in found)
-    unit.load_rows(row[2:] for row in found)
-    return [(unit.states[mission_id], unit.states[mission_id].attempt(token)) for token, _, mission_id, *_ in found]
+def _take(session: LedgerSession, statement: str, given: dict[str, list[str]], seconds: float) -> Taken:
+    """Return the leased attempts in the order of the given tokens, or else of their priorities and claims."""
+    order = {token: place for place, token in enumerate(given.get("tokens", ()))}
+    lengths = {"whole": seconds, "brief": batching.lease_seconds(seconds)}
+    found = sorted(session.exec_tuned(statement, given | lengths).fetchall(), key=lambda row: row[1])
+    unit = UnitOfWork(session).open(row[3] for row in found)
+    unit.load_rows(row[3:] for row in found)
+    taken = [(unit.states[owner], unit.states[owner].attempt(token)) for token, _, _, owner, *_ in found]
+    taken.sort(key=lambda each: order.get(each[1].token, -each[1].priority))
+    return Taken(taken, bool(found) and found[0][2] > len(found))
 
 
 def renew(session: LedgerSession, token: str, epoch: int, seconds: float) -> bool:

@@ -56,8 +56,8 @@ def members(session: LedgerSession) -> list[Member]:
 
 @lru_cache(4096)
 def _parse_member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> Member:
-    contract, policy, model = (text and json.loads(text) for text in documents)
-    declared = {"id": name, "role": role, "slots": slots, "limit": limit}
+    contract, policy, model, capabilities = (text and json.loads(text) for text in documents)
+    declared = {"id": name, "role": role, "slots": slots, "limit": limit, "capabilities": capabilities}
     # During an upgrade, a newer member may declare more than this release knows of.
     return Member.model_validate(declared | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
 

@@ -50,6 +50,7 @@ class InFlightAttempt(NamedTuple):
     lease_until: datetime | None
     batch: str | None
     verifier_epoch: int
+    requires: str | None = None
 
     @property
     def lapsed(self) -> bool:
@@ -76,7 +77,7 @@ IN_FLIGHT_ATTEMPTS = (
         .scalar_subquery(),
         func.date_part("epoch", func.now() - Attempts.sent_at),
         func.coalesce(func.greatest(Attempts.lease_until, Attempts.not_before) > func.now(), False),
-        *(Attempts.lease_until, Attempts.batch, Attempts.verifier_epoch),
+        *(Attempts.lease_until, Attempts.batch, Attempts.verifier_epoch, Attempts.requires),
     )
     .where(IS_IN_FLIGHT)
     .order_by(col(Attempts.sent_at))
@@ -147,10 +148,17 @@ def missions_awaiting_model(session: LedgerSession) -> list[str]:
     return [mission_id for mission_id, blocker in session.exec(UNPLANNED) if blocker and blocker.missing == "adapter"]
 
 
+def end_verifier_leases(session: LedgerSession, tokens: list[str]) -> None:
+    """Put those of these reports back in line whose leases have run out."""
+    lapsed = select(Attempts.token).where(col(Attempts.token).in_(tokens), col(Attempts.lease_until) <= func.now())
+    free = lapsed.filter_by(status="reported").with_for_update(key_share=True, skip_locked=True)
+    session.exec(update(Attempts).where(col(Attempts.token).in_(free)).values(lease_until=None))
+
+
 def mark_sent(session: LedgerSession, tokens: list[str], late_seconds: float) -> set[str]:
     """Return those of the late attempts that this caller may send again. Of two schedulers, one gets each."""
     is_late = col(Attempts.sent_at) < func.now() - timedelta(seconds=late_seconds)
-    waits = and_(col(Attempts.token).in_(tokens), col(Attempts.status).in_(["claimed", "reported"]))
+    waits = and_(col(Attempts.token).in_(tokens), Attempts.status == "claimed")
     late = select(Attempts.token).where(waits, is_late).with_for_update(key_share=True, skip_locked=True)
     sent = update(Attempts).where(col(Attempts.token).in_(late)).values(sent_at=func.now())
     return set(session.scalars(sent.returning(col(Attempts.token))))

@@ -211,6 +211,7 @@ class Members(Base, table=True):
     limit: int | None
     policy: Policy | None
     model: LanguageModel | None
+    capabilities: tuple[str, ...] | None
     seen_at: datetime
     present_until: datetime
 

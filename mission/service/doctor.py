@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import FRESH_QUEUE, VERIFY_QUEUE
+from mission.domain.fleet import VERIFY_QUEUE
 from mission.errors import MissionError
 from mission.ledger import membership, schema_version
 from mission.ledger.connection import Ledger
@@ -78,7 +78,7 @@ def _ledger(settings: Settings) -> str:
 
 
 def _broker(settings: Settings) -> str:
-    waiting = sum(map(Broker(settings.urls()[1]).depth, (VERIFY_QUEUE, FRESH_QUEUE)))
+    waiting = Broker(settings.urls()[1]).depth(VERIFY_QUEUE)
     return f"{waiting} messages wait for a verifier"
 
 

@@ -240,7 +240,9 @@ def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView
     found += [(None, blocker) for blocker in (mission.blocker, planning.proposal_blocker(mission)) if blocker]
     found.sort(key=lambda each: (each[0] is not None, each[1].on_fleet))
     return [
-        BlockerView(task=name, remedy=_remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit"}))
+        BlockerView(
+            task=name, remedy=_remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit", "verifier"})
+        )
         for name, blocker in found
     ]
 
@@ -357,6 +359,9 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"mission rebase {mission_id}"
     if blocker.missing == "information":
         return f"mission answer {target} 'YOUR ANSWER'"
+    if blocker.verifier:
+        flags = " ".join(f"--capability {name}" for name in blocker.detail.split())
+        return f"mission verifier {flags}  # on a host that can run its checks"
     if blocker.missing == "capability" and blocker.name.startswith("repository "):
         return f"mission worker --pool apply --repository {shlex.quote(blocker.detail)}  # on the host that has it"
     if blocker.missing == "capability":

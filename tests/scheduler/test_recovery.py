@@ -39,7 +39,7 @@ def test_a_task_that_runs_ten_leases_and_is_delivered_again_runs_once(fleet, tmp
             fleet.send("execute", queue, named, False)
             fleet.send("execute", queue, named, True)
             fleet.send("verify", "verify", named)
-        fleet.send("verify", "verify.fresh")
+        fleet.send("verify", "verify")
 
     repeat()
     time.sleep(15)
@@ -218,10 +218,13 @@ def test_a_verifiers_lease_is_not_taken_back_just_after_an_outage(fleet):
     fleet.sql(
         "UPDATE mission.attempts SET verifier_epoch = 1, lease_until = now(), sent_at = now() - interval '1 minute'"
     )
+    fleet.redis_client.delete("verify")
     with closing(Ledger(fleet.url())) as ledger:
         for trusted in (False, True):
             recover(ledger, fleet.client._service._backend.broker, 3, trust_leases=trusted)
             assert fleet.redis_client.llen("verify") == trusted
+            with ledger.transaction() as session:
+                assert len(leases.take_reports(session, 30).attempts) == trusted
 
 
 def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet):
@@ -234,7 +237,7 @@ def test_a_verifier_that_stalled_before_a_confirmation_has_no_say_after_it(fleet
     stale = [Evidence(kind="check", label="stalled", result="error")]
     with closing(Ledger(fleet.url())) as ledger:
         with ledger.transaction() as connection:
-            leases.take_reports(connection, {mission_id: [token]}, 0)
+            leases.take_reports(connection, 0)
         for take in range(1, 6):
             with change_mission(ledger, mission_id) as state:
                 attempt_commands.judge(state, token, take, stale, "stalled")

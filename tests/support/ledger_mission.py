@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from datetime import timedelta
 
-from mission.ledger import leases, unit_of_work
+from mission.ledger import leases, scheduling, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.proof.ledger_audit import audit_ledger
 from tests.support.memory_mission import TICK
@@ -56,7 +56,11 @@ class LedgerMission:
     def take_report(self, token):
         with self._ledgers["verifier"].transaction(durable=False) as session:
             # The lease is over at once, so any number of verifiers may be at work on it.
-            taken = leases.take_reports(session, {self.id: [token]}, 0)
+            scheduling.end_verifier_leases(session, [token])
+            # The others are held meanwhile, as they would be by other verifiers.
+            others = "UPDATE mission.attempts SET lease_until = %s WHERE status = 'reported' AND token <> %s"
+            session.driver.execute(others, [self.now, token])
+            taken = leases.take_reports(session, 0).attempts
         return taken[0][1].verifier_epoch if taken else None
 
     def audit(self):

@@ -164,7 +164,7 @@ def test_reports_that_gather_are_judged_together_and_none_pays_for_another(fleet
     for each in ids:
         fleet.wait_for_task(each, "reported")
     # Workers that look at the same moment may each find the queue empty.
-    assert (fleet.redis_client.llen("verify"), 0 < fleet.redis_client.llen("verify.fresh") < len(ids)) == (0, True)
+    assert 0 < fleet.redis_client.llen("verify") < len(ids)
     fleet.start("verifier")
     odd_one = ids.pop(2)
     require_apart(fleet, ids)

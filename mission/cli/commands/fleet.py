@@ -21,6 +21,7 @@ from mission.system.role_processes import command
 FLOWER_URL = "http://127.0.0.1:5555"
 
 Concurrency = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="How many to run at once.")]
+Capability = Annotated[list[str] | None, typer.Option(metavar="C", help="Something that it declares.")]
 Plugin = Annotated[list[Path] | None, typer.Option(metavar="FILE.py", help="Load this beside MISSION_PLUGINS.")]
 
 
@@ -86,7 +87,7 @@ def workers(as_json: Json = False) -> None:
             "limit": member.limit,
             "seen_at": member.seen_at and member.seen_at.isoformat(),
             "authority": member.contract and member.contract.authority,
-            "capabilities": list(member.contract.capabilities) if member.contract else [],
+            "capabilities": list((member.contract or member).capabilities or ()),
             "adapters": sorted(member.contract.adapters) if member.contract else [],
             "agents": sorted(member.contract.agents) if member.contract else [],
         }
@@ -101,9 +102,10 @@ def workers(as_json: Json = False) -> None:
         pool = member.contract
         slots = f"{running.get(member.id, 0)}/{member.slots}" if pool else member.slots or "-"
         adapters = [*sorted(pool.adapters), *(f"agent({name})" for name in sorted(pool.agents))] if pool else []
-        offer = pool and [pool.authority, ",".join(pool.capabilities) or "-", ",".join(adapters)]
+        offer = [pool.authority, ",".join(pool.capabilities) or "-", ",".join(adapters)] if pool else []
+        offer = offer or ["-", ",".join(member.capabilities or "-"), "-"]
         heartbeat = local_time(member.seen_at)
-        rows.append([pool.pool if pool else "-", member.id, member.standing, slots, heartbeat, *(offer or ["-"] * 3)])
+        rows.append([pool.pool if pool else "-", member.id, member.standing, slots, heartbeat, *offer])
     table([["POOL", "PROCESS", "STATE", "SLOTS", "HEARTBEAT", "AUTHORITY", "CAPABILITIES", "ADAPTERS"], *rows])
     if scores:
         show("")
@@ -137,14 +139,16 @@ def scheduler() -> None:
     _exec_role("scheduler")
 
 
-def verifier(concurrency: Concurrency = None, plugin: Plugin = None) -> None:
+def verifier(concurrency: Concurrency = None, plugin: Plugin = None, capability: Capability = None) -> None:
     """Run a verifier in the foreground."""
-    _exec_role("verifier", flags={"concurrency": concurrency, "plugins": plugin or []})
+    _exec_role(
+        "verifier", flags={"concurrency": concurrency, "plugins": plugin or [], "capabilities": capability or []}
+    )
 
 
 def worker(
     pool: Annotated[str, typer.Option(metavar="NAME", help="The pool that it joins.")] = "default",
-    capability: Annotated[list[str] | None, typer.Option(metavar="C", help="Something that it declares.")] = None,
+    capability: Capability = None,
     authority: Annotated[str | None, typer.Option(metavar="LEVEL", help="The most that its tasks may have.")] = None,
     concurrency: Concurrency = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The most at once in the whole pool.")] = None,

@@ -34,7 +34,7 @@ def _patch_checks(specification: Specification) -> list[RequiredCheck]:
     if not (specification.repository and (tests := specification.repository.tests)):
         return [GUARD]
     label = "tests: those that passed at the base, and those of `must_pass`"
-    return [GUARD, built_in("tests", label, Check(timeout=tests.timeout))]
+    return [GUARD, built_in("tests", label, Check(timeout=tests.timeout, requires=tests.requires))]
 
 
 def _planned_checks(specification: Specification, step: Step) -> list[RequiredCheck]:

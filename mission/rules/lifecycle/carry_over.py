@@ -61,6 +61,8 @@ def _hand_in(state: State, event: AttemptEvent, report: Report, authority: Level
         task=task.id,
         revision=task.revision,
         number=task.attempts,
+        priority=task.priority,
+        requires=task.verifier_requires,
         status="reported",
         adapter=step.task.adapter,
         authority=authority,

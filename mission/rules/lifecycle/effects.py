@@ -213,6 +213,8 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
         task=task.id,
         revision=task.revision,
         number=event.attempt,
+        priority=task.priority,
+        requires=task.verifier_requires,
         status="claimed",
         pool=event.pool,
         queue=event.queue,
@@ -240,7 +242,7 @@ def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
 def _verified(state: State, event: e.TaskVerified) -> None:
     attempt, task, step = state.attempt(event.token), state.task(event.task), state.step(event.task)
     assert attempt.report
-    attempt.evidence, attempt.verifier = event.evidence, event.verifier
+    attempt.evidence, attempt.verifier, state.mission.judged_at = event.evidence, event.verifier, state.now
     attempt.reuse_key, origin = reuse.shared_key(state, attempt), attempt.reused
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
     if not step.task.each:
@@ -306,11 +308,16 @@ def _confirm(state: State, name: str | None, result: Result, words: str) -> None
 
 
 def _add_verifier_attempt(state: State, token: str, kind: AttemptKind) -> None:
+    mission = state.mission
+    makers = state.tasks(mission.covers.values()) if mission.ranked else []
+    requires = required_checks.capabilities_of_whole(state) if kind == "evaluation" else ()
     state.attempt_rows[token] = AttemptRow(
         token=token,
         kind=kind,
         revision=state.mission.revision,
         number=state.mission.revision,
+        priority=max((task.priority for task in makers), default=0),
+        requires=" ".join(requires) or None,
         status="reported",
         claimed_at=state.now,
         sent_at=state.now,

@@ -53,6 +53,7 @@ def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> Non
     state.new_steps += steps
     # Most of a plan's tasks have the same demand, and can share one object.
     demands: dict[Demand, Demand] = {}
+    last_verifier = required_checks.capabilities_of_whole(state)
     for position, step in enumerate(steps.values(), first_position):
         demand = Demand(
             adapter=step.task.adapter,
@@ -62,6 +63,8 @@ def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> Non
             repository=step.location,
             reviewed=required_checks.needs_model(specification, step),
             agent=step.task.kind.named_agent,
+            verifier=required_checks.capabilities_of_step(state, step),
+            last_verifier=last_verifier,
         )
         before = state.task_rows.get(step.id)
         task = state.task_rows[step.id] = TaskRow(
@@ -126,6 +129,8 @@ def join(state: State, event: GroupJoined) -> None:
         task=group.id,
         revision=group.revision,
         number=group.attempts,
+        priority=group.priority,
+        requires=group.verifier_requires,
         status="reported",
         claimed_at=state.now,
         started_at=state.now,

@@ -1,6 +1,8 @@
 """Which checks a verdict needs."""
 
-from mission.domain.mission_file import Specification
+from collections.abc import Iterable
+
+from mission.domain.mission_file import Check, Specification
 from mission.domain.paths import only_file
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.rows import AttemptRow
@@ -49,6 +51,35 @@ def of_attempt(state: State, attempt: AttemptRow) -> list[RequiredCheck]:
     # A closing step has already run the checks on the whole, so only those that can change with time run again.
     whole = (each for each in of_whole(specification) if each.check.kind.live or not state.mission.closing)
     return [*(each for each in own if each.check.kind.live), *whole, *challenge.of_attempt(state, attempt)]
+
+
+def capabilities(checks: Iterable[Check]) -> tuple[str, ...]:
+    return tuple(sorted({name for check in checks for name in check.requires}))
+
+
+def capabilities_of_step(state: State, step: Step) -> tuple[str, ...]:
+    """List what the verifier of a step has to have. One verifier runs all of a verdict's checks."""
+    own = capabilities(each.check for each in of_step(state.request.specification, step))
+    is_review = step.id in state.mission.closing[:1]
+    return tuple(sorted({*own, *_of_challenge(state)})) if is_review else own
+
+
+def capabilities_of_whole(state: State) -> tuple[str, ...]:
+    """List what the verifier of the evaluation has to have."""
+    specification = state.request.specification
+    live = (check for each in specification.deliverables.values() for check in each.checks if check.kind.live)
+    whole = (check for check in specification.checks if check.kind.live or not state.mission.closing)
+    challenged = () if state.mission.closing else _of_challenge(state)
+    return tuple(sorted({*capabilities([*live, *whole]), *challenged}))
+
+
+def _of_challenge(state: State) -> tuple[str, ...]:
+    """List what the challenge needs, which runs the checks of the specification and of the deliverables' makers."""
+    if not challenge.is_wanted(state):
+        return ()
+    specification, makers = state.request.specification, state.steps(sorted({*state.mission.covers.values()}))
+    own = (each.check for step in makers for each in of_step(specification, step))
+    return capabilities([*own, *specification.checks])
 
 
 def needs_model(specification: Specification, step: Step) -> bool:
