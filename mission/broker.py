@@ -1,23 +1,27 @@
 """Sends Celery messages. Each holds only ids, so one that can't be sent is left for the scheduler to send again."""
 
 import logging
+import re
 import uuid
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from celery import Celery
 from kombu.exceptions import KombuError
-from redis import RedisError
+from redis import ReadOnlyError, RedisError
+from redis.exceptions import ClusterCrossSlotError
 
+from mission import broker_url
 from mission.domain.events import StoredEvent
 from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, VERIFY_QUEUE, verifier_queue
 from mission.domain.rows import AttemptRow
-from mission.errors import Refused, Unavailable
+from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger.scheduling import InFlightAttempt
 from mission.rules.state import State
 
 EXECUTE, VERIFY, ADVANCE, FIRE = "mission.execute", "mission.verify", "mission.advance", "mission.fire"
-SCHEMES = ("redis://", "rediss://", "redis+socket://")
+# Two queues that stay empty, and that a cluster would keep in different slots.
+PROBE_QUEUES = ["mission.probe.a", "mission.probe.b"]
 FAULTS = (KombuError, RedisError, OSError)
 
 log = logging.getLogger(__name__)
@@ -39,9 +43,7 @@ class Message(NamedTuple):
 
 class Broker:
     def __init__(self, url: str) -> None:
-        url = url.replace("unix://", "redis+socket://", 1) if url.startswith("unix://") else url
-        if not url.startswith(SCHEMES):
-            raise Refused("MISSION_BROKER_URL has to look like redis://:password@host:6379/0")
+        url, tls, options = broker_url.parse(url)
         # Named here, as a CELERY_RESULT_BACKEND that is meant for the user's own app would outrank the setting.
         self.app: Celery = Celery("mission", backend="disabled", set_as_current=False, fixups=[])
         self.app.conf.update(
@@ -49,15 +51,14 @@ class Broker:
             # These two outrank a CELERY_BROKER_URL that is meant for the user's own app.
             broker_read_url=url,
             broker_write_url=url,
+            broker_use_ssl=tls,
             broker_transport_options={
                 # The ledger decides what is sent again. Redis's own redelivery would only repeat long tasks' messages.
                 "ack_emulation": False,
                 "priority_steps": [0],
                 "max_retries": 0,
-                "socket_timeout": 10,
-                "socket_connect_timeout": 5,
-                "socket_keepalive": True,
                 "health_check_interval": 10,
+                **options,
             },
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
@@ -138,8 +139,30 @@ class Broker:
         except FAULTS as error:
             raise Unavailable(f"can't reach the broker: {error}; check MISSION_BROKER_URL") from error
 
+    def check(self) -> None:
+        """Wait on two queues for a moment, as a role does. Raise Refused for a server on which that can never work."""
+        try:
+            with self.app.connection_for_write() as connection:
+                cast(Any, connection.channel()).client.brpop(PROBE_QUEUES, 0.01)
+        except FAULTS as error:
+            raise _explained(error) from error
+
     def close(self) -> None:
         self.app.close()
+
+
+def _explained(error: Exception) -> MissionError:
+    said = str(error)
+    if isinstance(error, ClusterCrossSlotError) or re.search("cluster ?(mode|is down|down)|hash slot", said, re.I):
+        return Refused(f"MISSION_BROKER_URL: {broker_url.NO_CLUSTER}")
+    if re.search("unknown command .brpop", said, re.I):
+        return Refused(f"MISSION_BROKER_URL names a sentinel as a server; write it as {broker_url.SENTINEL_FORM}")
+    if "CERTIFICATE_VERIFY_FAILED" in said:
+        remedy = "use the name that it is for, and add `?ssl_ca_certs=FILE` if its CA is your own"
+        return Refused(f"the broker's certificate is not trusted ({said}); in MISSION_BROKER_URL, {remedy}")
+    if isinstance(error, ReadOnlyError):
+        return Unavailable("the broker is a read-only replica; name its master, or its sentinels")
+    return Unavailable(f"can't reach the broker: {said}; check MISSION_BROKER_URL")
 
 
 def _queue_length(producer: Any, queue: str) -> int:

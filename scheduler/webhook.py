@@ -6,18 +6,24 @@ import json
 import logging
 import time
 from contextlib import suppress
+from http import HTTPStatus
 from typing import NoReturn
 
 from mission.errors import MissionError, Refused
 from mission.ledger import outbox, queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.ledger.outbox import Notice
+from mission.system.retry_after import retry_after_seconds
 from mission.views.status import list_blockers
 
 TIMEOUT_SECONDS = 10
 POLL_SECONDS = 1
 CLEANUP_SECONDS = 60
 MOST_BLOCKERS = 20
+LONGEST_PAUSE_SECONDS = 3600
+# The answers of a receiver that is overloaded, and how long it is left alone if it names no time.
+OVERLOADED = (429, 502, 503, 504)
+OVERLOADED_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +35,23 @@ class Sender:
 
         self._ledger, self._url, self._key = ledger, url, _key(secret)
         self._client, self._faults = httpx2.Client(timeout=TIMEOUT_SECONDS), httpx2.HTTPError
+        self._paused_until = 0.0
+        self._is_gone = False
 
     def send_next(self) -> bool:
         """Send the next notice that is due, and return whether there was one."""
+        if self._is_gone or time.monotonic() < self._paused_until:
+            return False
         with self._ledger.transaction() as session:
             if (notice := outbox.lease_next(session, 2 * TIMEOUT_SECONDS)) is None:
                 return False
-        if problem := self._post(f"{notice.mission_id}-{notice.seq}", self._body(notice)):
+        problem = self._post(f"{notice.mission_id}-{notice.seq}", self._body(notice))
+        if self._is_gone:
+            log.error("the webhook answered 410 Gone, and gets nothing more until this scheduler is restarted")
+        elif problem:
             log.warning("the webhook will be tried again: %s", problem, extra={"mission": notice.mission_id})
         with self._ledger.transaction() as session:
-            outbox.finish_try(session, notice, received=not problem)
+            outbox.finish_try(session, notice, not problem, self._paused_until - time.monotonic())
         return True
 
     def _body(self, notice: Notice) -> str:
@@ -60,7 +73,13 @@ class Sender:
         headers["content-type"] = "application/json"
         try:
             with self._client.stream("POST", self._url, content=body, headers=headers) as response:
-                return None if response.is_success else f"it answered {response.status_code}"
+                if response.is_success:
+                    return None
+                self._is_gone = response.status_code == HTTPStatus.GONE
+                asked = retry_after_seconds(response.headers.get("retry-after", ""), LONGEST_PAUSE_SECONDS)
+                pause_seconds = max(asked, OVERLOADED_SECONDS if response.status_code in OVERLOADED else 0)
+                self._paused_until = time.monotonic() + pause_seconds
+                return f"it answered {response.status_code}"
         except self._faults as error:
             return type(error).__name__
 

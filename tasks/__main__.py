@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import warnings
+from contextlib import suppress
 from typing import Any
 
 from celery.exceptions import SecurityWarning
@@ -12,7 +13,7 @@ from celery.exceptions import SecurityWarning
 from mission.config.operator_file import Pool
 from mission.config.settings import Settings
 from mission.domain.values import canonical
-from mission.errors import MissionError, exit_code
+from mission.errors import MissionError, Unavailable, exit_code
 from mission.local import control
 from mission.local.home import Home
 from tasks import json_logging
@@ -54,6 +55,9 @@ def start(role: str, options: dict[str, Any]) -> None:
         urls = {"database_url": home.database_url(f"mission_{role}"), "broker_url": home.broker_url}
         settings = settings.model_copy(update=urls)
     runtime = Runtime(role, settings, local=on_local_stack or "local" in options)
+    # A role waits for a broker that is only down.
+    with suppress(Unavailable):
+        runtime.broker.check()
     if role == "scheduler":
         from tasks.beat import run_scheduler
 

@@ -23,10 +23,11 @@ def lease_next(session: LedgerSession, lease_seconds: float) -> Notice | None:
     return session.scalar(leased.values(tries=Notices.tries + 1, due=func.now() + timedelta(seconds=lease_seconds)))
 
 
-def finish_try(session: LedgerSession, notice: Notice, received: bool) -> None:
-    """Delete a notice that was received. Any other waits twice as long as it did the last time."""
+def finish_try(session: LedgerSession, notice: Notice, received: bool, least_wait_seconds: float = 0) -> None:
+    """Delete a notice that was received. Any other waits twice as long as it did the last time, or longer."""
     same = and_(Notices.mission_id == notice.mission_id, Notices.seq == notice.seq)
-    wait = timedelta(seconds=min(FIRST_WAIT_SECONDS * 2 ** min(notice.tries - 1, 20), LONGEST_WAIT_SECONDS))
+    usual_seconds = min(FIRST_WAIT_SECONDS * 2 ** min(notice.tries - 1, 20), LONGEST_WAIT_SECONDS)
+    wait = timedelta(seconds=max(usual_seconds, least_wait_seconds))
     session.exec((delete(Notices) if received else update(Notices).values(due=func.now() + wait)).where(same))
 
 

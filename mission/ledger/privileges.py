@@ -3,12 +3,16 @@
 SQLAlchemy has no expressions for roles, grants or policies, so those statements are text.
 """
 
+import logging
+import re
 from collections.abc import Iterator, Mapping
 
-from psycopg import sql
+from psycopg import Error, sql
+from sqlalchemy.exc import DBAPIError
 from sqlmodel import column, func, select, table
 
 from mission.domain import events as e
+from mission.errors import Refused
 from mission.ledger.connection import Ledger
 
 # What follows from any change to a task, whoever made it.
@@ -55,6 +59,8 @@ GRANTS = {
 
 _roles = table("pg_roles", column("rolname"), column("rolsuper"), column("rolcreaterole")).c
 
+log = logging.getLogger(__name__)
+
 
 def _policies(role: str) -> Iterator[tuple[str, str, str]]:
     """Yield each row security policy that limits a role's writes: its table, its command and its condition."""
@@ -88,13 +94,33 @@ def install(ledger: Ledger, passwords: Mapping[str, str]) -> bool:
             # Roles belong to the whole server, so another database's migration may be making this one too.
             caught = "EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL"
             session.driver.execute(f"DO $$ BEGIN CREATE ROLE mission_{role}; {caught}; END $$")
-        for role, password in passwords.items():
-            # Hashed here, so that the server's log never holds the password.
-            name = f"mission_{role}"
-            hashed = session.driver.pgconn.encrypt_password(password.encode(), name.encode(), b"scram-sha-256")
-            session.driver.execute(f"ALTER ROLE {name} LOGIN PASSWORD {sql.quote(hashed.decode())}")
         session.driver.execute("; ".join(_statements()))
+    try:
+        _set_passwords(ledger, passwords, hashed=True)
+    except Refused as refusal:
+        if not re.search("plain ?text", str(refusal), re.IGNORECASE):
+            raise
+        log.warning("this Postgres takes no hashed password, so they are sent as they are; its log may hold them")
+        _set_passwords(ledger, passwords, hashed=False)
     return True
+
+
+def _set_passwords(ledger: Ledger, passwords: Mapping[str, str], hashed: bool) -> None:
+    """Let roles log in. This has a transaction of its own, as a server may refuse a password only at the commit."""
+    try:
+        with ledger.transaction() as session:
+            session.lock("migration")
+            for role, password in passwords.items():
+                name = f"mission_{role}"
+                if hashed:
+                    # So that the server's log never holds the password.
+                    encrypt = session.driver.pgconn.encrypt_password
+                    password = encrypt(password.encode(), name.encode(), b"scram-sha-256").decode()
+                session.driver.execute(f"ALTER ROLE {name} LOGIN PASSWORD {sql.quote(password)}")
+    except (Error, DBAPIError) as raised:
+        # Only the first line, as the others may quote the statement.
+        reason = str(raised.orig if isinstance(raised, DBAPIError) else raised).partition("\n")[0]
+        raise Refused(f"Postgres refuses a role's password: {reason}") from None
 
 
 def _statements() -> Iterator[str]:

@@ -78,8 +78,8 @@ def _ledger(settings: Settings) -> str:
 
 
 def _broker(settings: Settings) -> str:
-    waiting = Broker(settings.urls()[1]).depth(VERIFY_QUEUE)
-    return f"{waiting} messages wait for a verifier"
+    (broker := Broker(settings.urls()[1])).check()
+    return f"{broker.depth(VERIFY_QUEUE)} messages wait for a verifier"
 
 
 def _stack(home: Home) -> str:

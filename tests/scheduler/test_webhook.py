@@ -1,11 +1,16 @@
 import base64
 import json
+import subprocess
 import threading
+from contextlib import closing
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from mission.ledger.connection import Ledger
+from scheduler.webhook import Sender
 from tests.support.missions import simple
+from tests.support.paths import ROOT
 from tests.support.services import Response
 from tests.support.waiting import eventually
 
@@ -66,3 +71,29 @@ def test_a_mission_that_waits_for_its_first_plan_is_news(fleet):
     fleet.start("verifier")
     mission_id = fleet.wait(fleet.submit({key: value for key, value in simple().items() if key != "tasks"})).id
     assert fleet.sql("SELECT mission_id, status FROM mission.notices") == [(mission_id, "created")]
+
+
+@pytest.fixture
+def sender(fleet, service):
+    """A sender with a plain secret, and two notices that are due."""
+    for _ in range(2):
+        fleet.client.cancel(fleet.submit(simple()))
+    with closing(Ledger(fleet.url("mission_scheduler"))) as ledger:
+        yield Sender(ledger, f"{service.url}/hook", "a plain sécret")
+
+
+def test_the_documented_command_gives_a_plain_secret_to_the_reference_library(sender, service):
+    service.routes["/hook"] = ""
+    assert sender.send_next()
+    command = next(line for line in (ROOT / "docs/web.md").read_text().splitlines() if line.startswith("printf"))
+    secret = subprocess.check_output(["sh", "-c", command], env={"HOOK_SECRET": "a plain sécret"}, text=True)
+    (seen,) = service.requests
+    assert Webhook(secret.strip()).verify(seen.body, seen.headers)["type"] == "mission.ended"
+
+
+@pytest.mark.parametrize("wait", ["900", "Fri, 01 Jan 2100 00:00:00 GMT", None])
+def test_a_receiver_that_asks_for_a_pause_or_is_gone_is_left_alone(fleet, sender, service, wait):
+    service.routes["/hook"] = Response(429, "", [("Retry-After", wait)]) if wait else Response(410)
+    assert [sender.send_next(), sender.send_next(), len(service.requests)] == [True, False, 1]
+    waits = "SELECT due BETWEEN now() + '10 min' AND now() + '1 hour' FROM mission.notices ORDER BY tries"
+    assert fleet.sql(waits) == [(False,), (bool(wait),)]

@@ -2,13 +2,11 @@
 
 import re
 import ssl
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 import httpx2 as httpx
 
 from mission.llm.provider_errors import LONGEST_RETRY_SECONDS, OVER_THE_RATE_LIMIT
+from mission.system.retry_after import retry_after_seconds
 
 # A plain 500 is not among them, as it may be one request's own. 529 is Anthropic's for being overloaded.
 OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)
@@ -31,8 +29,4 @@ def is_in_the_settings(error: BaseException | None) -> bool:
 
 
 def retry_seconds(response: httpx.Response) -> float:
-    given, seconds = response.headers.get("retry-after", ""), 0.0
-    with suppress(ValueError, TypeError):
-        is_number = re.fullmatch(r"[0-9.]+", given)
-        seconds = float(given) if is_number else (parsedate_to_datetime(given) - datetime.now(UTC)).total_seconds()
-    return min(max(seconds, 0), LONGEST_RETRY_SECONDS)
+    return retry_after_seconds(response.headers.get("retry-after", ""), LONGEST_RETRY_SECONDS)
