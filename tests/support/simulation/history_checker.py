@@ -1,6 +1,7 @@
 """Holds a history to the promises, judging by its events alone and with none of the product's rules."""
 
 from mission.domain import events as e
+from mission.domain.records import Report
 
 REVIEW, APPLY = "combined-review", "apply"
 
@@ -16,10 +17,14 @@ class HistoryChecker:
         self.consulting = self.previous = None
         # The work of each attempt that ended well, the attempts that took outputs, and the tasks that may take no more.
         self.work, self.reused, self.must_run = {}, set(), set()
+        # The tokens that each attempt or call has used, and the work that the mission may take over.
+        self.tokens, self.earlier_work = {}, {}
 
     def observe(self, event):
+        self._count_tokens(event)
         match event:
             case e.Created():
+                self.earlier_work = event.request.predecessor.work if event.request.predecessor else {}
                 if repository := event.request.specification.repository:
                     self.closing = [REVIEW] if repository.apply == "patch" else [REVIEW, APPLY]
             case e.PlanCommitted():
@@ -34,6 +39,12 @@ class HistoryChecker:
                 self._report(event)
             case e.TaskRechecked():
                 self._recheck(event)
+            case e.TaskTakenOver():
+                assert self.needs(event.task) <= self.done and not self.earlier_work[event.task].revised
+                self.live[event.token], self.work[event.token] = event.task, self._work_of(event.task)
+                self.started.add(event.token)
+            case e.TaskMetered():
+                assert event.token in self.live and event.token in self.started
             case e.ConsultationRequested():
                 self.consulting = event.token
             case e.Consulted():
@@ -78,6 +89,13 @@ class HistoryChecker:
         self.done -= names
         assert all(self.plan[name].edits or self.needs(name) & names for name in names)
         assert not any(self.needs(name) & names for name in self.done)
+
+    def _count_tokens(self, event):
+        match event:
+            case e.TaskMetered(usage=usage) | e.Consulted(usage=usage) | e.TaskReported(report=Report(usage=usage)):
+                self.tokens |= {event.token: usage.tokens} if usage else {}
+            case e.Deferred():
+                self.tokens["deferred"] = self.tokens.get("deferred", 0) + sum(each.tokens for each in event.usage)
 
     def _commit(self, event):
         plan = {name: planned.task for name, planned in event.tasks}
@@ -127,7 +145,7 @@ class HistoryChecker:
 
     def _work_of(self, name):
         task = self.plan.get(name)
-        return task and (task.run, task.model, task.authority, task.approval, task.edits)
+        return task and (task.run, task.model, task.agent, task.authority, task.approval, task.edits)
 
     def _report(self, event):
         report = event.report
