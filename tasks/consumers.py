@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -59,7 +59,7 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
     """Serve a pool. Flags add to its table in the operator's file, and can't raise its authority or the policy's."""
     config = runtime.config
     table = config.pools.get(name, Pool())
-    context = _context(runtime, [*table.plugins, *flags.plugins], table.mounts, config.read(table.secrets))
+    context = _context(runtime, [*table.plugins, *flags.plugins], table, config.read(table.secrets))
     available = {None, *(["model"] if context.gateway else [])}
     if fault := find_sandbox_fault(context):
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
@@ -87,7 +87,7 @@ def run_agent_worker(runtime: Runtime, pool: str, name: str) -> None:
     config = runtime.config
     table, declared = config.pools.get(pool, Pool()), installed_agents.declaring(config, os.environ, name)
     # The operator has given the pool's secrets to no agent that was only found.
-    context = _context(runtime, [], table.mounts, config.read(table.secrets) if name in config.agents else {})
+    context = _context(runtime, [], table, config.read(table.secrets) if name in config.agents else {})
     if fault := find_sandbox_fault(context):
         raise Refused(f"the agent `{name}` can't be run, as the sandbox can't start ({fault}); see `mission doctor`")
     _serve(runtime, replace(context, agents={name: load_agent(context, declared, name)}), pool, Pool(), {}, [])
@@ -135,9 +135,9 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     def fire() -> None:
         fire_due(runtime.ledger, runtime.broker, runtime.lease_seconds)
 
-    context = _context(runtime, flags.plugins, (), dict(_readable_secrets(runtime)))
+    context = _context(runtime, flags.plugins, Pool(), dict(_readable_secrets(runtime)))
     if fault := find_sandbox_fault(context):
-        log.warning("checks that run commands will be errors, as the sandbox can't start (%s)", fault)
+        log.warning("checks that run commands will wait, as the sandbox can't start (%s)", fault)
     table = runtime.config.verifier
     count = flags.concurrency or table.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
     slots, capabilities = VerifierSlots(count), tuple(sorted({*table.capabilities, *flags.capabilities}))
@@ -150,8 +150,9 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     _consume(runtime, context, member, queues, handlers, slots.processes)
 
 
-def _context(runtime: Runtime, plugins: list[Path], mounts: Sequence[Path], secrets: dict[str, str]) -> WorkerContext:
-    context = build_context(runtime.settings, runtime.config, runtime, plugins, mounts, secrets, runtime.local)
+def _context(runtime: Runtime, plugins: list[Path], pool: Pool, secrets: dict[str, str]) -> WorkerContext:
+    settings, config = runtime.settings, runtime.config
+    context = build_context(settings, config, runtime, plugins, pool.mounts, secrets, runtime.local, pool.devices)
     gateway = Gateway(runtime.settings.model) if runtime.settings.model else None
     return replace(context, gateway=gateway, snapshot=runtime.snapshot)
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
+from mission.domain.outages import HostFault
 from mission.errors import MissionError, Refused
 from mission.ledger import database_url
 from mission.local import programs
@@ -22,7 +23,7 @@ from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.plugin_host import Plugins
 from workers.sandbox.bubblewrap import Bubblewrap
-from workers.sandbox.host_view import HostView
+from workers.sandbox.host_view import HostView, device_files
 from workers.sandbox.interface import Command, NoSandbox
 from workers.sandbox.landlock.sandbox import Landlock, folders_parent, make_folders_parent
 from workers.scratch import Scratch
@@ -40,6 +41,7 @@ def build_context(
     mounts: Sequence[Path] = (),
     secrets: Mapping[str, str] = {},
     local: bool = False,
+    devices: Sequence[Path] = (),
 ) -> WorkerContext:
     loaded = Plugins([*settings.plugins, *plugins])
     parent = make_folders_parent() if uses_landlock(settings) else settings.home / "scratch"
@@ -49,7 +51,7 @@ def build_context(
     except OSError as error:
         remedy = "set MISSION_HOME to a folder that is yours"
         raise Refused(f"can't write in {settings.home}: {error.strerror}; {remedy}") from None
-    sandbox = build_sandbox(settings, config, scratch, mounts)
+    sandbox = build_sandbox(settings, config, scratch, mounts, devices)
     hosts = tuple(settings.allow_hosts)
     network, caches = config.policy.setup_network, [environments_folder(settings)]
     return WorkerContext(
@@ -77,14 +79,20 @@ def uses_landlock(settings: Settings) -> bool:
 
 
 def build_sandbox(
-    settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = ()
+    settings: Settings, config: Config, scratch: Scratch, mounts: Sequence[Path] = (), devices: Sequence[Path] = ()
 ) -> Bubblewrap | Landlock:
     mounts = [*mounts, *config.mounts]
     for mount in mounts:
         if not mount.exists():
             raise Refused(f"the mount {mount} does not exist; mend `mounts` in {settings.config}")
-    view = HostView.of(mounts, _private_paths(settings, config))
+    for pattern in devices:
+        if not device_files(pattern):
+            raise Refused(f"there is no device at {pattern}; load its driver, or mend `devices` in {settings.config}")
+    view = HostView.of(mounts, _private_paths(settings, config), devices=devices)
     if uses_landlock(settings):
+        if devices:
+            remedy = "`mission doctor` says how to allow bubblewrap, which can"
+            raise Refused(f"the Landlock sandbox can't pass a pool's `devices`; {remedy}")
         return Landlock(view, config.limits)
     return Bubblewrap(_find_bubblewrap(), view, scratch, config.limits)
 
@@ -113,7 +121,7 @@ def find_sandbox_fault(context: WorkerContext) -> str | None:
     output = Log()
     try:
         return readable(output.finish()) if _self_test(context, "true", output) else None
-    except (NoSandbox, TimedOut) as error:
+    except (HostFault, NoSandbox, TimedOut) as error:
         return readable(output.finish()) or str(error) or "it hangs"
 
 

@@ -7,10 +7,10 @@ from functools import partial
 
 from mission.domain.fleet import plans_wait
 from mission.domain.jobs import Consultation, VerificationJob
+from mission.domain.outages import OutageError
 from mission.domain.records import Evidence
 from mission.domain.rows import AttemptRow
 from mission.ledger import leases, membership
-from mission.llm.provider_errors import ProviderDown
 from mission.rules import batching, job_builder
 from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers
@@ -22,7 +22,7 @@ from workers.checks.verification import run_checks
 from workers.context import WorkerContext
 from workers.interrupt import StopSignal
 
-JobResult = list[Evidence] | advisers.Advice | ProviderDown
+JobResult = list[Evidence] | advisers.Advice | OutageError
 # For each mission, its tokens with the epoch at which this verifier took them.
 Epochs = Mapping[str, Mapping[str, int]]
 
@@ -73,7 +73,7 @@ class Verifier:
             # The gateway has its own, shorter limits. This one is only so that a cancel can cut in.
             with stop.time_limit(2 * advisers.PLANNING_SECONDS):
                 return advisers.consult(job, context.gateway, context.meter, members, self.runtime, self.runtime.name)
-        except ProviderDown as down:
+        except OutageError as down:
             return down
 
     def _commit(self, epochs: Epochs, result: BatchResult[JobResult]) -> None:
@@ -83,7 +83,7 @@ class Verifier:
             unit.prefetch(((state, name) for state, step in steps for name in step.dependents), steps=False)
             for state, token in ((state, token) for state, own in locked for token in own):
                 epoch, found = epochs[state.mission.id][token], result.finished.get(token)
-                if isinstance(found, ProviderDown):
+                if isinstance(found, OutageError):
                     attempt_commands.defer(state, token, epoch, found.outage, found.usage)
                 elif isinstance(found, advisers.Advice):
                     needs_approval = plans_wait(membership.members(unit.session), self.runtime.config.policy)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from workers.network.host_settings import certificate_paths, certificate_variables
 from workers.patched_repo import TreeError
 from workers.scratch import delete_inside
 
@@ -16,10 +17,11 @@ OFFLINE_HINT = "\nIt had no network; `setup_network = true` under [policy] gives
 # Nothing under a home folder, which is where tokens are kept.
 FILES = tuple(map(Path, ("/etc/pip.conf", "/etc/xdg/pip", "/etc/npmrc", "/etc/maven/settings.xml")))
 VARIABLES = re.compile(
-    r"(PIP|UV)_(\w*INDEX(_URL)?|CERT|TRUSTED_HOST)|NPM_CONFIG_REGISTRY|GO(NO)?(PROXY|SUMDB)|(HTTPS?|NO)_PROXY"
-    r"|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS",
+    r"(PIP|UV)_(\w*INDEX(_URL)?|TRUSTED_HOST)|NPM_CONFIG_REGISTRY|GO(NO)?(PROXY|SUMDB)|(HTTPS?|ALL|NO)_PROXY",
     re.IGNORECASE,
 )
+# As pip and npm name a file of certificates.
+CERTIFICATE_SETTING = re.compile(r"""^[ \t]*(?:cert|cafile)[ \t]*[=:][ \t"']*(/.*?)["' \t\r]*$""", re.MULTILINE)
 URL_LOGIN = re.compile(r"(?:(?<=http)|(?<=https)|(?<=socks5)|(?<=socks5h))://([^/@\s]+)@")
 SECRET_SETTING = re.compile(
     r"<(?:password|passphrase)>(.*?)</(?:password|passphrase)>"
@@ -42,7 +44,14 @@ SETTINGS_FILES = (
 
 
 def host_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if VARIABLES.fullmatch(name)}
+    own = {name: value for name, value in os.environ.items() if VARIABLES.fullmatch(name)}
+    return own | certificate_variables(os.environ)
+
+
+def host_paths() -> list[Path]:
+    """List the files of settings, and the certificates that they or the variables name."""
+    named = [Path(path) for text in _host_settings() for path in CERTIFICATE_SETTING.findall(text)]
+    return [*FILES, *certificate_paths(certificate_variables(os.environ)), *named]
 
 
 def _host_settings() -> Iterator[str]:

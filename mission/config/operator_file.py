@@ -129,6 +129,7 @@ class Pool(Frozen):
     limit: Count | None = None
     plugins: Many[HostPath] = []
     mounts: Many[HostPath] = []
+    devices: Many[HostPath] = []
     secrets: Many[str] = []
 
     @property

@@ -294,6 +294,8 @@ class Planning(Frozen):
     shortfall: Shortfall | None = None
     # Why each of these agents gets no more work in this revision.
     unpriced: dict[str, Shortfall] = {}
+    # Whether the last outage was a host's, which ends with the next verdict, and not a model's.
+    outage_of_host: bool = False
     # Tasks that have become ready since a model last ordered them.
     unranked: int = 0
     # How the revision ended. The mission stays open while another may follow, and ends like this if none does.

@@ -153,11 +153,14 @@ class Observation(Frozen):
 
 
 class Outage(Frozen):
-    """A model's provider gave no answer. That says nothing of the work."""
+    """A model's provider gave no answer, or a role's own host failed it. That says nothing of the work."""
 
     reason: str
     # How long it asked to be left alone.
     retry_seconds: Annotated[float, Field(ge=0, le=3600)] = 0
+    of_host: bool = False
+    # Whether the work may have had its effect by then.
+    cut_off: bool = False
 
 
 class Origin(Frozen):

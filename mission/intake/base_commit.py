@@ -41,7 +41,7 @@ def pin(
         raise _fault("path", *error.args) from None
     except GitError as error:
         raise _fault("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None
-    inside = {str(path.relative_to(location)) for path in private if path.is_relative_to(location)}
+    inside = {path.relative_to(location).as_posix() for path in private if path.is_relative_to(location)}
     return BaseCommit(
         commit=commit,
         pack=blob,
@@ -70,7 +70,7 @@ def _subfolder(repository: Repository, location: Path, top: Path, out_of_bounds:
     # A mission file that is only kept in a folder must not narrow its mission unasked.
     if "path" not in repository.model_fields_set:
         raise _fault("path", problem, "name the repository's top, or say `path: .` to work on this folder alone")
-    return f"{location.relative_to(top)}/"
+    return f"{location.relative_to(top).as_posix()}/"
 
 
 def _is_bare(git: Git) -> bool:

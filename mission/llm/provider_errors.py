@@ -5,9 +5,10 @@ import os
 from pydantic import ValidationError
 
 from mission.config.settings import provider_settings
+from mission.domain.outages import OutageError
 from mission.domain.records import Outage, Shortfall, Usage
 from mission.domain.text import storable
-from mission.errors import MissionError, Unavailable
+from mission.errors import MissionError
 
 LONGEST_RETRY_SECONDS = 3600
 # How OpenAI starts a 429 for a request that is over a whole minute's allowance.
@@ -15,14 +16,11 @@ OVER_THE_RATE_LIMIT = "Request too large"
 NOT_THE_PROTOCOL = "the server's reply is not in the protocol that MISSION_MODEL names; check that, and its address"
 
 
-class ProviderDown(Unavailable):
+class ProviderDown(OutageError):
     """The provider gave no whole answer, and may later."""
 
     def __init__(self, outage: Outage, usage: Usage | None = None, may_be_own: bool = False) -> None:
-        super().__init__(outage.reason)
-        self.outage = outage
-        # What the call used before it broke off, and the calls that were answered before it as part of the same work.
-        self.usage = [usage] if usage else []
+        super().__init__(outage, usage)
         # Whether the provider may be failing on this request alone.
         self.may_be_own = may_be_own
 

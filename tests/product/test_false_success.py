@@ -220,7 +220,7 @@ def test_a_failure_blocks_all_below_it_and_the_rest_finishes(project):
 @pytest.mark.parametrize(
     ("check", "reason"),
     [
-        ({"run": "no-such-tool"}, 'mounts = ["/path/to/no-such-tool"]'),
+        ({"run": "no-such-tool"}, "check its spelling"),
         ({"run": "./out.txt"}, "could not start (exit code 126)"),
         ({"run": "sleep 600", "timeout": 0.3}, "timed out after 0.3s"),
         ({"plugin": "absent"}, "no check `absent`"),

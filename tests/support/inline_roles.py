@@ -13,11 +13,11 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import Contract, LanguageModel, Member, Offer, Policy
 from mission.domain.jobs import Consultation
+from mission.domain.outages import OutageError
 from mission.domain.records import Blocker, Cost, Estimate, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.llm.gateway import Reply
 from mission.llm.metering import Meter
-from mission.llm.provider_errors import ProviderDown
 from mission.rules import budget, job_builder, reuse
 from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
@@ -161,5 +161,5 @@ class InlineRoles:
                     context = replace(self.verifier_context, gateway=self.gateway, meter=meter)
                     evidence = run_checks(job, context, StopSignal()) if job else []
                     attempt_commands.judge(state, token, epoch, evidence, "verifier")
-            except ProviderDown as down:
+            except OutageError as down:
                 attempt_commands.defer(state, token, epoch, down.outage, down.usage)

@@ -12,12 +12,13 @@ from mission.domain import change
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.network import RequestRefused, Unreachable
+from mission.domain.outages import OutageError
 from mission.domain.plans import Patch
 from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
 from mission.domain.values import format_duration, highest, rank
 from mission.errors import Unavailable
-from mission.llm.provider_errors import ModelCallFailed, ProviderDown
+from mission.llm.provider_errors import ModelCallFailed
 from mission.system.git import GitError
 from workers import reuse
 from workers.adapters.task_context import AttemptContext
@@ -29,8 +30,8 @@ from workers.output_log import Log, readable
 from workers.outputs import BadOutput
 from workers.patched_repo import TreeError
 from workers.plugin_host import PluginError
-from workers.sandbox.host_view import mount_hint
 from workers.sandbox.interface import NoSandbox, OverLimit
+from workers.sandbox.missing_program import mount_hint
 
 # The errors that fail an attempt with their own message.
 FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, TreeError, GitError)
@@ -117,7 +118,7 @@ def _run(context: AttemptContext) -> Report:
     except BuildFailed as failure:
         # A question counts against no task, and no group tolerates it.
         return Report(question=f"Its worker lacks its environment; mend that, and run `mission retry`. Here {failure}")
-    except ProviderDown as down:
+    except OutageError as down:
         context.log(str(down).encode())
         return Report(outage=down.outage, usage=down.usage[0] if down.usage else None)
     except ModelCallFailed as failure:

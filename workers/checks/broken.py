@@ -16,7 +16,7 @@ from mission.domain.records import Evidence
 from workers.bash.syntax import Stage
 from workers.checks.own_code import OwnCode
 from workers.checks.python_source import PythonSource
-from workers.sandbox.host_view import mount_hint
+from workers.sandbox.missing_program import mount_hint
 
 # Runs a command in the check's sandbox, with this on its stdin, and captures so many bytes.
 Run = Callable[[str, bytes, int], CommandResult]

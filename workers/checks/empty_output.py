@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from mission.domain.jobs import CheckJob, MissionContext, VerificationJob
+from mission.domain.outages import HostFault
 from mission.domain.paths import within, without_slash
 from mission.domain.plans import Request, RequiredCheck, Step
 from mission.domain.records import EMPTY, Evidence, Files, Lock
@@ -15,7 +16,7 @@ from mission.rules.rule_set import Plan
 from mission.rules.verification import required_checks, visibility
 from workers.checks import broken
 from workers.checks.own_code import OwnCode
-from workers.checks.verification import VerifierContext, run_check
+from workers.checks.verification import VerifierContext, run_check_now
 from workers.context import WorkerContext
 from workers.environments import building
 from workers.environments.installer import BuildFailed
@@ -38,7 +39,7 @@ def probe_file(request: Request, plan: Plan, worker: WorkerContext, quick: bool)
         try:
             given = step.files | request.inputs
             locks[step.id] = building.resolve(context.builder(True), step.task.environment, given, by_person=True)
-        except BuildFailed as error:
+        except (BuildFailed, HostFault) as error:
             yield Evidence(kind="check", key=ENVIRONMENT, label=str(step.task.environment), output=str(error))
     mission = replace(mission, environment=locks.get(ENVIRONMENT))
     yield from probe(mission, worker, quick, StopSignal())
@@ -122,7 +123,7 @@ def _job(mission: MissionContext, step: Step | None = None) -> VerificationJob:
 
 def _run(job: VerificationJob, check_job: CheckJob, worker: WorkerContext, stop: StopSignal) -> Evidence:
     context, kind = VerifierContext(job, check_job, worker, stop), check_job.required.check.kind
-    evidence = run_check(context, kind.run_without_work)
+    evidence = run_check_now(context, kind.run_without_work)
     # An empty output may stop a script before the line at which any real one would.
     if (
         kind.script

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 
+from mission.domain.outages import HostFault
 from mission.domain.records import Evidence
 from mission.domain.text import one_line
 from mission.domain.values import digest
@@ -10,7 +11,7 @@ from mission.proof import recheck_plan
 from mission.rules.coding.change_questions import EXCEPTIONS
 from mission.rules.state import State
 from mission.system.git import GitError
-from workers.checks.verification import VerifierContext, run_check, run_required
+from workers.checks.verification import VerifierContext, run_check_now, run_required
 from workers.coding.results import COMMAND
 from workers.coding.setup import cached_setup
 from workers.coding.suite import Suite
@@ -58,7 +59,7 @@ def _environment_fault(context: VerifierContext, known: dict[str, str | None]) -
         try:
             with context.built_environment():
                 known[lock.key] = None
-        except (BuildFailed, TreeError, NoSandbox, OSError) as error:
+        except (BuildFailed, TreeError, HostFault, NoSandbox, OSError) as error:
             known[lock.key] = f"its environment can't be built here, with no network: {one_line(str(lock), 200)}"
             return f"{known[lock.key]}\n{str(error).removesuffix(OFFLINE_HINT)}"
     return known[lock.key] if lock else None
@@ -73,14 +74,14 @@ def _setup_fault(context: VerifierContext, known: dict[str, str | None]) -> str 
         try:
             with cached_setup(context):
                 known[key] = None
-        except (BuildFailed, TreeError, GitError, NoSandbox, OverLimit, OSError) as error:
+        except (BuildFailed, TreeError, GitError, HostFault, NoSandbox, OverLimit, OSError) as error:
             known[key] = "`setup` fails here, where it has no network"
             return f"{known[key]}:\n{str(error).removesuffix(OFFLINE_HINT)}"
     return known[key]
 
 
 def _run(context: VerifierContext) -> Evidence:
-    found = run_check(context, _run_and_require_tests)
+    found = run_check_now(context, _run_and_require_tests)
     if found.result is None:
         return found.model_copy(update={"output": f"a person would have to decide it:\n{found.output}"})
     return found.model_copy(update={"result": None}) if found.result == "error" else found

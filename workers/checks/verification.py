@@ -14,10 +14,11 @@ from mission.artifacts import CorruptArtifact
 from mission.domain import change
 from mission.domain.check_kinds.check_kind import COULD_NOT_START, LARGEST_TEXT_BYTES, CommandResult, evidence
 from mission.domain.jobs import CheckJob, VerificationJob
+from mission.domain.outages import OutageError
 from mission.domain.paths import escapes
 from mission.domain.records import Evidence, Report
 from mission.domain.values import format_duration
-from mission.llm.provider_errors import ModelCallFailed, ProviderDown
+from mission.llm.provider_errors import ModelCallFailed
 from mission.plugins import Subject
 from mission.system.git import GitError
 from workers import plugin_host
@@ -30,7 +31,7 @@ from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import Overlay, TreeError
-from workers.sandbox.host_view import mount_hint
+from workers.sandbox.missing_program import mount_hint
 from workers.scratch import Folder
 
 FIRST_POLL_SECONDS = 0.1
@@ -121,6 +122,8 @@ class VerifierContext(BaseJobContext):
         # From a clean folder, or a task that resumes would be handed the bytes that it has to make again.
         job = replace(job, task=job.task.model_copy(update={"timeout": self.seconds}), prior=None)
         with run_attempt(job, replace(self.worker, secrets={}), Log(), self.stop, {}) as report:
+            if report.outage:
+                raise OutageError(report.outage)
             return report
 
     def source_names(self) -> list[str]:
@@ -143,7 +146,7 @@ class VerifierContext(BaseJobContext):
 
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
-    """Run the checks stage by stage. Raises ProviderDown if a check's model is, as there can be no verdict yet."""
+    """Run the checks stage by stage. Raises OutageError if a model or the host fails: there is no verdict yet."""
     contexts, tree = [VerifierContext(job, each, worker, stop) for each in job.check_jobs], None
     try:
         for blob in job.outputs.values():
@@ -162,7 +165,7 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
                 for context in (each for each in contexts if each.required.order == stage):
                     context.earlier = found
                     found.append(run_check(context, run_required))
-    except ProviderDown as error:
+    except OutageError as error:
         error.usage += [item.usage for item in found if item.usage]
         raise
     return [item.model_copy(update={"tree": tree}) for item in found] if tree else found
@@ -176,7 +179,7 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
             found = _unless_broken(context, code(context))
     except TimedOut:
         found = evidence("error", f"timed out after {format_duration(context.seconds)}")
-    except ProviderDown:
+    except OutageError:
         raise
     except BuildFailed as error:
         found = evidence("error", f"its environment is missing, as {error}", broken=True)
@@ -194,6 +197,14 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     if found.exceptions:
         facts["exceptions"] = [readable(each, context.worker.masked) for each in found.exceptions]
     return labelled.model_copy(update=facts) if facts else labelled
+
+
+def run_check_now(context: VerifierContext, code: Callable[[VerifierContext], Evidence]) -> Evidence:
+    """As `run_check`, for a caller that can't wait for this host to recover."""
+    try:
+        return run_check(context, code)
+    except OutageError as error:
+        return context.required.evidence("error", f"it could not be run: {error}")
 
 
 def _unless_broken(context: VerifierContext, found: Evidence) -> Evidence:

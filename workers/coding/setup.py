@@ -22,7 +22,7 @@ from workers.context import BaseJobContext
 from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import PatchedRepo, TreeError
-from workers.sandbox.host_view import mount_hint
+from workers.sandbox.missing_program import mount_hint
 from workers.scratch import Folder, delete_inside
 
 MOST_SETUPS_KEPT = 8
@@ -124,7 +124,7 @@ def _run(
     variables: dict[str, str],
 ) -> None:
     log = Log([*credentials, *context.worker.masked])
-    sandbox = context.worker.sandbox.with_mounts(data=registries.FILES if online else ())
+    sandbox = context.worker.sandbox.with_mounts(data=registries.host_paths() if online else ())
     options = {"stdout": log.write, "environment": registries.host_variables() if online else {}, "network": online}
     try:
         code = context.run_sandboxed(

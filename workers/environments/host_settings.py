@@ -47,7 +47,7 @@ def read(view: HostView, online: bool) -> HostSettings:
     }
     variables = {name: value for name, value in (translated | variables).items() if value}
     named = [variables.get(name, "") for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "SSL_CERT_FILE", CONDA_ALIAS)]
-    paths = [*registries.FILES, UV_FILE, *filter(None, map(_on_disk, [*links, *named]))]
+    paths = [*registries.host_paths(), UV_FILE, *filter(None, map(_on_disk, [*links, *named]))]
     texts = [*variables.values(), *([UV_FILE.read_text(errors="replace")] if os.access(UV_FILE, os.R_OK) else [])]
     return HostSettings(variables, paths, registries.known_credentials("\n".join(texts), online))
 

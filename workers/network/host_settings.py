@@ -10,7 +10,7 @@ from mission.domain.hosts import endpoint
 # Each names a file of certificates, except for the last, which names folders.
 CERTIFICATE_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT"),
-    *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "SSL_CERT_DIR"),
+    *("CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "NPM_CONFIG_CAFILE", "npm_config_cafile", "SSL_CERT_DIR"),
 )
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -6,17 +6,19 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from mission.config.operator_file import Limits
+from mission.domain.outages import HostFault
 from mission.domain.paths import with_parents
 from workers.sandbox import proxy_listener, surroundings
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import REMEDY, Command, NoSandbox
+from workers.sandbox.interface import Command, NoSandbox, NotStarted
+from workers.sandbox.starting import run_or_blame
 from workers.sandbox.watching import enforce, read_until_closed
 from workers.scratch import Folder, Scratch
 
@@ -32,6 +34,12 @@ ISOLATION = (
 FIRST_PROCESS = 'echo 1000 2>/dev/null >/proc/self/oom_score_adj; bash -e -o pipefail -c "$0"; exit $?'
 # What is written to these is held in memory.
 IN_MEMORY = ("tmp", "dev")
+# A root worker's commands are this user. A program that finds itself root expects powers that it wouldn't have, as tar
+# does, or refuses to run, as Postgres and Chromium do.
+NOT_ROOT = 1000
+# What cp may not read, a command couldn't have read either. A file that a package manager removes during the copy
+# changes its folder's time, so the next command gets a new copy.
+HARMLESS = ("Permission denied", "No such file or directory")
 
 
 @dataclass
@@ -45,7 +53,7 @@ class Bubblewrap:
     name = "bubblewrap"
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
-        return replace(self, view=HostView.of([*tools, *self.view.mounts], self.view.private, list(data)))
+        return replace(self, view=self.view.with_mounts(tools, data))
 
     def path_of(self, folder: Folder) -> Path:
         return Path(ROOT)
@@ -54,13 +62,18 @@ class Bubblewrap:
         return Path(PREFIX)
 
     def run(self, command: Command) -> int:
+        return run_or_blame(self._run, command)
+
+    def _run(self, command: Command) -> int:
         if self.program is None:
-            raise NoSandbox(f"bubblewrap is not installed; {REMEDY}")
+            raise NotStarted("bubblewrap is not installed")
         command = replace(command, network=False, proxy=None, private=()) if self.foreign else command
         _require_mount_points(command.folder)
         self.view = self.view.current()
+        self.view.require_whole()
         status_reader, status_writer = os.pipe()
         options = [*ISOLATION, *(() if command.network else ("--unshare-net",)), "--json-status-fd", str(status_writer)]
+        options += [] if os.getuid() else ["--uid", str(NOT_ROOT), "--gid", str(NOT_ROOT)]
         if command.prefix:
             options += ["--bind" if command.builds_prefix else "--ro-bind", str(command.prefix), PREFIX]
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
@@ -86,7 +99,7 @@ class Bubblewrap:
                     start_new_session=True,
                 )
             except OSError as error:
-                raise NoSandbox(f"the sandbox could not start: {error.strerror}") from None
+                raise NotStarted(f"the sandbox could not start: {error.strerror}") from None
             finally:
                 os.close(status_writer)
             status = bytearray()
@@ -99,9 +112,12 @@ class Bubblewrap:
                 except BaseException:
                     _kill(process, _parse_status(status).get("child-pid"))
                     raise
-        if (code := _parse_status(status).get("exit-code")) is None:
-            raise NoSandbox(f"the sandbox could not start, or was killed from outside; {REMEDY}")
-        return code
+        if (code := _parse_status(status).get("exit-code")) is not None:
+            return code
+        # No command can signal bubblewrap, which is outside its namespace.
+        if process.returncode < 0:
+            raise HostFault("the sandbox was killed from outside")
+        raise NotStarted("the sandbox could not start")
 
     def _copy_etc(self, into: Path) -> None:
         """Copy the many small settings into one folder, since each mount slows a launch."""
@@ -109,12 +125,11 @@ class Bubblewrap:
         sources = [place for place in self.view.etc if place.exists()]
         command: list[str | Path] = ["/bin/cp", "-RH", "--parents", *sources, into]
         errors = subprocess.run(command, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr if sources else ""
-        # What it may not read, a command couldn't have read either.
-        if faults := [line for line in errors.splitlines() if not line.endswith("Permission denied")]:
+        if faults := [line for line in errors.splitlines() if not line.endswith(HARMLESS)]:
             raise OSError(errno.EIO, faults[0])
-        users = passwd.read_bytes() if (passwd := into / "etc/passwd").exists() else b""
-        passwd.unlink(missing_ok=True)
-        passwd.write_bytes(surroundings.passwd(users, HOME))
+        uid, gid = (os.getuid(), os.getgid()) if os.getuid() else (NOT_ROOT, NOT_ROOT)
+        _rewrite(into / "etc/passwd", lambda users: surroundings.passwd(users, HOME, uid, gid))
+        _rewrite(into / "etc/group", lambda groups: surroundings.group(groups, gid))
         # Only `setup` gets the host's, which may hold passwords. Maven refuses the empty file that its mount leaves.
         if (into / "etc/maven").is_dir():
             (into / "etc/maven/settings.xml").write_text("<settings/>\n")
@@ -127,6 +142,7 @@ class Bubblewrap:
         steps += [(Path("/etc"), 0, ["--bind", f"{etc_copy}/etc"])] if copied else []
         steps += [(at, 0, ["--symlink", str(target)]) for at, target in view.links.items()]
         steps += [(at, 1, ["--tmpfs"] if real.is_dir() else ["--ro-bind", "/dev/null"]) for at, real in hidden.items()]
+        steps += [(at, 0, ["--dev-bind", str(at.resolve())]) for at in view.devices]
         # The Python may itself lie in a hidden folder, as a project's virtualenv does.
         pythons = {Path(sys.prefix), Path(sys.base_prefix)}
         steps += [(at, 0, ["--ro-bind", str(at)]) for at in pythons if any(each in at.parents for each in hidden)]
@@ -139,6 +155,12 @@ class Bubblewrap:
             *(word for at, real in stored.items() for word in ("--ro-bind", str(real), at)),
             *("--remount-ro", "/"),
         ]
+
+
+def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:
+    text = file.read_bytes() if file.exists() else b""
+    file.unlink(missing_ok=True)
+    file.write_bytes(change(text))
 
 
 def _require_mount_points(folder: Folder) -> None:

@@ -74,7 +74,7 @@ class HostStamps:
 
 def _stamp(view: HostView, private: Sequence[str], most_files: int, before_ns: float = float("inf")) -> str | None:
     hidden = (view := view.current()).hidden(private)
-    settings = [sys.version, os.uname().machine, view.search_path, view.mounts, sorted(hidden)]
+    settings = [sys.version, os.uname().machine, view.search_path, view.mounts, view.devices, sorted(hidden)]
     running = hashlib.sha256(ascii(settings).encode())
     # A link on the way to a mount is a part of it: one that is pointed back at an old target has a new time.
     links = [path for mount in view.mounts for path in (mount, *mount.parents) if path.is_symlink()]

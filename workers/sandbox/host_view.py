@@ -1,15 +1,13 @@
 """What a sandbox shows of its host, all read-only: the system, the running Python and the operator's mounts."""
 
-import json
 import os
-import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from mission.domain.outages import HostFault
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 SETTINGS = Path("/etc")
@@ -89,6 +87,12 @@ class HostView:
         is_same = self.built_from == _state(self.mounts, self.device_patterns)
         return self if is_same else self.of(self.mounts, self.private, self.data, self.device_patterns)
 
+    def require_whole(self) -> None:
+        """Raise HostFault if something that the operator gives is gone, as a disk or a driver may be for a while."""
+        gone = [each for each in self.mounts if not each.exists()]
+        if gone := gone or [each for each in self.device_patterns if not device_files(each)]:
+            raise HostFault(f"{gone[0]} is gone from its host; put it back, or mend MISSION_CONFIG", before_work=True)
+
     def hidden(self, also_private: Iterable[str]) -> dict[Path, Path]:
         """Map each path in the sandbox that has to be covered to the private host path that would show there."""
         found: dict[Path, Path] = {}
@@ -114,25 +118,3 @@ def _state(mounts: Sequence[Path], devices: Sequence[Path]) -> list[object]:
         with suppress(OSError):
             changed.append((SETTINGS / folder).stat().st_ctime_ns)
     return [changed, [each.exists() and each.resolve() for each in mounts], list(map(device_files, devices))]
-
-
-def mount_hint(output: bytes) -> str:
-    """If the output says "command not found", return advice on how to mount that command."""
-    missing = re.findall(rb"([\w.+-]+): command not found", output[-4000:])
-    if not missing:
-        return ""
-    name = missing[-1].decode()
-    found = shutil.which(name)
-    folder = _folder_to_mount(Path(found).resolve()) if found else f"/path/to/{name}"
-    state = "is outside the sandbox" if found else "is misspelt, or is not on this worker's PATH"
-    return f"\n`{name}` {state}. To mount it, put this in the MISSION_CONFIG file: mounts = {json.dumps([folder])}\n"
-
-
-def _folder_to_mount(program: Path) -> str:
-    # These only start a toolchain that lies elsewhere, and their folder's parent holds Cargo's credentials.
-    if program.with_name("rustup").exists():
-        with suppress(OSError, subprocess.SubprocessError):
-            ask: list[str | Path] = [program.with_name("rustc"), "--print", "sysroot"]
-            return subprocess.run(ask, cwd="/", capture_output=True, text=True, check=True, timeout=10).stdout.strip()
-        return "/path/to/toolchain"
-    return str(program.parent).removesuffix("/bin")

@@ -20,6 +20,10 @@ class NoSandbox(Exception):
     """The sandbox could not start, so the command did not run."""
 
 
+class NotStarted(NoSandbox):
+    """None of the command has run, so it is safe to try again."""
+
+
 class Unsupported(NoSandbox):
     """This kind of sandbox can't give this command what it needs. That is no fault of the work."""
 
@@ -82,4 +86,4 @@ class Sandbox(Protocol):
         """Return where a command finds the environment in a folder. One works only where it was built."""
 
     def run(self, command: Command) -> int:
-        """Return the exit code, or raise NoSandbox, OverLimit, TimedOut or Stopped. No process outlives the call."""
+        """Return the exit code, or raise HostFault, NoSandbox, OverLimit, TimedOut or Stopped. No process is left."""

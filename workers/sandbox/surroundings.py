@@ -24,11 +24,17 @@ def variables(command: Command, sandbox: Sandbox, of_proxy: Mapping[str, str]) -
     return {**command.environment, **of_proxy, **own}
 
 
-def passwd(of_host: bytes, home: str) -> bytes:
+def passwd(of_host: bytes, home: str, user_id: int | None = None, group_id: int | None = None) -> bytes:
     """Make /etc/passwd agree with HOME, which Java and ssh don't read."""
     users = [line.split(b":") for line in of_host.splitlines()]
-    uid, gid = str(os.getuid()).encode(), str(os.getgid()).encode()
-    name = next((user[0] for user in users if user[2:3] == [uid]), b"mission")
+    uid, gid = str(user_id or os.getuid()).encode(), str(group_id or os.getgid()).encode()
+    name = next((user[0] for user in users if user[2:3] == [uid] and int(uid) == os.getuid()), b"mission")
     others = [user for user in users if user[2:3] != [uid]]
     own = [name, b"x", uid, gid, b"", os.fsencode(home), b"/bin/bash"]
     return b"".join(b":".join(user) + b"\n" for user in [own, *others])
+
+
+def group(of_host: bytes, group_id: int) -> bytes:
+    """Give the command's group a name, if it has none."""
+    is_named = any(line.split(b":")[2:3] == [b"%d" % group_id] for line in of_host.splitlines())
+    return of_host if is_named else b"mission:x:%d:\n%s" % (group_id, of_host)

@@ -79,7 +79,7 @@ def requeue(state: State, token: str, epoch: int) -> None:
 
 
 def defer(state: State, token: str, epoch: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:
-    """Postpone whatever needed the model: the work, its review or the planning. It counts against nothing."""
+    """Postpone whatever met an outage: the work, its checks or the planning. It counts against nothing."""
     if attempt := _held(state, token, epoch):
         record(state, e.Deferred(task=attempt.task, token=token, outage=outage, usage=list(usage)))
         settle(state)

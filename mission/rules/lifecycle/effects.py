@@ -242,6 +242,8 @@ def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
 def _verified(state: State, event: e.TaskVerified) -> None:
     attempt, task, step = state.attempt(event.token), state.task(event.task), state.step(event.task)
     assert attempt.report
+    if state.mission.planning.outage_of_host:
+        state.mission.outage = state.mission.outage_since = None
     attempt.evidence, attempt.verifier, state.mission.judged_at = event.evidence, event.verifier, state.now
     attempt.reuse_key, origin = reuse.shared_key(state, attempt), attempt.reused
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")

@@ -182,7 +182,7 @@ def back_off(state: State, task: TaskRow) -> None:
 
 
 def defer(state: State, attempt: AttemptRow, outage: Outage) -> None:
-    """Wait out a model's outage, for half as long as it has lasted. That grows alike for one task or a thousand."""
+    """Wait out an outage, for half as long as it has lasted. That grows alike for one task or a thousand."""
     mission = state.mission
     since = mission.outage_since or state.now
     lasted_seconds = (state.now - since).total_seconds()
@@ -193,11 +193,15 @@ def defer(state: State, attempt: AttemptRow, outage: Outage) -> None:
         task = state.task(attempt.task)
         set_status(state, task, "ready")
         task.not_before = until
+        may_have_acted = outage.cut_off and attempt.authority and has_side_effects(attempt.authority)
+        if may_have_acted and not state.step(task.id).task.idempotent:
+            task.approved, task.in_doubt = None, True
     else:
         attempt.lease_until, attempt.not_before = None, until
         attempt.fence_verifiers()
     # Last, since charging for a reply that broke off would count as the outage's end.
     mission.outage, mission.outage_since = outage.reason.replace("\0", ""), since
+    planning.update(state, outage_of_host=outage.of_host)
 
 
 def reorder(state: State, order: list[str]) -> None:

@@ -153,7 +153,8 @@ def early_ending(state: State) -> Evaluation | None:
     wants_more = not mission.active and (mission.ready or mission.status == "created")
     out_of_attempts = wants_more and mission.attempts_spent
     # A verdict that has been deferred pays again for each review that was answered.
-    if out_of_attempts or (mission.outage and budget.overspent(mission.budget, mission.tokens, mission.usd)):
+    pays_again = mission.outage and not mission.planning.outage_of_host
+    if out_of_attempts or (pays_again and budget.overspent(mission.budget, mission.tokens, mission.usd)):
         reason = budget.describe_spent(mission) or ""
         return Evaluation(outcome="budget_exhausted", reason=reason, deliverables=delivered(state))
     if mission.planning.shortfall and not mission.planning.proposal:

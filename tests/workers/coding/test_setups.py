@@ -11,7 +11,6 @@ from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
 from workers.agents import InstalledAgent
-from workers.sandbox.host_view import mount_hint
 from workers.scratch import Folder
 
 LOCAL = ("-c", "protocol.file.allow=always")
@@ -122,14 +121,6 @@ def test_an_agents_settings_are_not_written_through_a_link_that_setup_left(tmp_p
     agent.write_files(folder, "Do it")
     assert (folder.root / "home" / path).is_file()
     assert not any((tmp_path / "elsewhere").iterdir())
-
-
-def test_the_advice_for_rustups_cargo_names_the_toolchain(tmp_path, monkeypatch):
-    for name in ("cargo", "rustc", "rustup"):
-        (tmp_path / name).write_text("#!/bin/sh\necho /toolchains/stable\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert 'mounts = ["/toolchains/stable"]' in mount_hint(b"bash: cargo: command not found")
 
 
 def test_every_source_is_newer_than_what_setup_built_by_a_whole_second(memory):

@@ -17,8 +17,8 @@ from workers.context import BaseJobContext
 from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
-from workers.sandbox.host_view import mount_hint
 from workers.sandbox.interface import OverLimit
+from workers.sandbox.missing_program import mount_hint
 from workers.scratch import Folder
 
 MOST_MESSAGE_CHARACTERS = 600
