@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 
 from mission.rules import batching
+from mission.system.linux import memfd_create
 
 # When a process began its present report, or 0 if it is free, and that report's mission.
 ENTRY = struct.Struct("d64s")
@@ -23,7 +24,7 @@ class VerifierSlots:
     def __init__(self, slots: int) -> None:
         """Make this before the processes are forked."""
         self.processes = slots + 1
-        self._file = os.memfd_create("slots")
+        self._file = memfd_create("slots")
         os.ftruncate(self._file, self.processes * ENTRY.size)
 
     @contextmanager

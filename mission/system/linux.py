@@ -11,6 +11,7 @@ PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 CAPABILITY_VERSION = 0x20080522
+MFD_CLOEXEC = 1
 _TIMERS = ctypes.CDLL("librt.so.1")
 LIBC = ctypes.CDLL(None, use_errno=True)
 LIBC.syscall.restype = ctypes.c_long
@@ -26,6 +27,11 @@ def checked(result: int) -> int:
 def system_call(number: int, *arguments: object) -> int:
     words = (ctypes.c_long(each) if isinstance(each, int) else each for each in (number, *arguments))
     return checked(LIBC.syscall(*words))
+
+
+def memfd_create(name: str) -> int:
+    """As `os.memfd_create`, which a Python that was built for an old C library lacks, as conda-forge's does."""
+    return checked(LIBC.memfd_create(name.encode(), MFD_CLOEXEC))
 
 
 def drop_privileges() -> None:

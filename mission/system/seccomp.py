@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from mission.system.linux import LIBC, checked, system_call
+from mission.system.linux import LIBC, checked, memfd_create, system_call
 
 # What a filter does with a call. ERRNO takes the error's number in its low bits.
 KILL_PROCESS, ERRNO, NOTIFY, ALLOW = 0x80000000, 0x00050000, 0x7FC00000, 0x7FFF0000
@@ -89,7 +89,7 @@ def build_filter(default: int, rules: Iterable[Rule]) -> bytes:
             array = b"".join(struct.pack("IiQQ", *each) for each in conditions)
             add = library.seccomp_rule_add_array
             require(add(context, ctypes.c_uint32(action), number(name), len(conditions), array))
-        with open(os.memfd_create("filter"), "rb") as file:  # noqa: PTH123
+        with open(memfd_create("filter"), "rb") as file:  # noqa: PTH123
             require(library.seccomp_export_bpf(context, file.fileno()))
             file.seek(0)
             return file.read()
