@@ -4,7 +4,7 @@ import pytest
 
 from mission.errors import Refused
 from mission.intake import existing_change, project_settings
-from tests.support.missions import first_failure, simple
+from tests.support.missions import first_failure, plan, simple, unplanned
 from tests.support.repositories import CALC, FIX, change, commit, git, init_repository
 from tests.support.script_agent import add_agent
 
@@ -39,15 +39,15 @@ def ran(project, status):
 def test_a_revision_has_the_whole_change_the_hidden_checks_and_every_feedback(project):
     base = init_repository(project)
     hidden = {"run": "! grep -qf forbidden src/calc.py", "hidden": True}
-    mission = by_agent("branch", checks=[ADDS, hidden], attempts=1, top={"fixtures": ["forbidden"], "author": "model"})
-    first = project.run(mission | {"challenge": False}, {"forbidden": "eval\n"})
+    mission = by_agent("branch", checks=[ADDS, hidden], attempts=1, top={"fixtures": ["forbidden"]})
+    first = project.run(mission, {"forbidden": "eval\n"})
     branch = git(project, "rev-parse", first.repository.branch)
     commit(project, {"README": "Newer.\n"})
     for name in ("forbidden", "mission.yaml"):
         (project.folder / name).unlink()
 
     second = revise(project, first, "$ test ! -e forbidden; echo '# eval' >> src/calc.py")
-    assert (second.outcome, second.author) == ("objective_failed", "model")
+    assert second.outcome == "objective_failed"
     third = revise(
         project, second, "$ grep -q 'A hidden check failed' $MISSION_PROMPT; sed -i s/eval/Adds/ src/calc.py"
     )
@@ -59,7 +59,7 @@ def test_a_revision_has_the_whole_change_the_hidden_checks_and_every_feedback(pr
 
 def test_a_waiting_merge_is_revised_on_the_tip_and_a_merged_one_gets_a_further_commit(project):
     init_repository(project)
-    first = project.run(by_agent("merge", FIXES, approval=False))
+    first = project.run(by_agent("merge"))
     tip = commit(project, {"README": "Newer.\n"})
     second = revise(project, first, "Well done.")
     assert second.repository.base == tip and second.predecessor.unchanged
@@ -183,7 +183,15 @@ def test_a_project_in_a_folder_is_moved_after_its_base_is_gone(project):
     assert "+    return a + b" in project.diff(second.id) and " # theirs" in project.diff(second.id)
 
 
-def test_a_models_reply_is_revised_and_an_effect_is_not_repeated_unasked(project):
+def test_a_plan_that_a_model_wrote_stays_the_models(project):
+    project.script_model(plan())
+    first = project.run(unplanned())
+    second = revise(project, first, "Once more.", tasks=["work"])
+    assert (second.outcome, second.author, second.planned_by) == ("verified", "person", "model")
+    assert revise(project, project.run(simple(top={"author": "model"})), "Again.", tasks=["work"]).author == "model"
+
+
+def test_outputs_are_revised_and_an_effect_is_not_repeated_unasked(project):
     project.roles.policy = project.roles.policy.model_copy(update={"approval_from": "destroy"})
     mission = simple(agent="$ echo ok >> out.txt", top={"authority": "modify"})
     mission["tasks"]["send"] = {"run": "touch sent", "outputs": ["sent"], "authority": "modify"}
