@@ -1,6 +1,7 @@
 """Puts the model in MISSION_MODEL through 20 tasks with hidden checks and 5 requests, and counts how it does.
 
-What ends verified is judged again here, and a function on inputs that its hidden check did not have.
+What ends verified is judged again here, and a function on inputs that its hidden check did not have. Give `tasks` or
+`requests` to run only that part.
 """
 
 import json
@@ -9,11 +10,13 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from mission import Client
 
 MISSION = Path(sys.executable).with_name("mission")
+PARTS = ["tasks", "requests"]
 QUESTIONS = {
     "What is 17 + 25?": "42",
     "What is 12 * 12?": "144",
@@ -90,29 +93,37 @@ def tasks(client: Client) -> None:
 
 
 def requests() -> None:
+    endings = []
     for number, (request, (named, right)) in enumerate(REQUESTS.items()):
         out, file = Path(f"out-{number}"), Path(f"asked-{number}.yaml")
         arguments = ["ask", request, "--input", named, "--save", file, "--yes", "--out", out]
         done = subprocess.run([MISSION, *arguments], capture_output=True, text=True)
         results = [" ".join(path.read_text().split()) for path in out.rglob("*") if path.is_file()]
-        ending = "verified" if done.returncode == 0 else "not verified" if file.exists() else "no draft admitted"
-        judged = f", {'right' if right in results else 'WRONG'}: {results}" if done.returncode == 0 else ""
-        print(f"{request}: {ending}{judged}; drafts refused: {done.stderr.count('was refused')}")
+        if done.returncode == 0:
+            endings.append("verified and right" if right in results else "verified and WRONG")
+        else:
+            endings.append("ran, and not verified" if file.exists() and done.returncode == 1 else "did not run")
+        print(f"{request}: {endings[-1]} {results}; drafts refused: {done.stderr.count('was refused')}", flush=True)
         print(done.stderr, file.read_text() if file.exists() else "", file=sys.stderr, flush=True)
+    print("requests:", "; ".join(f"{count} {ending}" for ending, count in Counter(endings).items()))
 
 
 def main() -> None:
     if not os.environ.get("MISSION_MODEL"):
         sys.exit("set MISSION_MODEL, and its provider's address or key")
+    if not {*(parts := sys.argv[1:] or PARTS)} <= {*PARTS}:
+        sys.exit(f"the parts are {' and '.join(PARTS)}")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["MISSION_HOME"] = str(Path(folder, "home"))
         for name, text in INPUTS.items():
             Path(name).write_text(text)
         try:
-            with Client() as client:
-                tasks(client)
-            requests()
+            if "tasks" in parts:
+                with Client() as client:
+                    tasks(client)
+            if "requests" in parts:
+                requests()
         finally:
             subprocess.run([MISSION, "down"], check=True)
 

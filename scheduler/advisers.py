@@ -20,6 +20,7 @@ from mission.llm import guide
 from mission.llm.gateway import NO_MODEL, Gateway, Reply
 from mission.llm.metering import Meter
 from mission.llm.provider_errors import ModelCallFailed, OverBudget, ProviderDown
+from mission.llm.reply_text import json_object
 
 PLANNING_SECONDS = 600
 # Nothing of the mission starts meanwhile.
@@ -84,7 +85,7 @@ def _decider_prompt(job: Consultation) -> str:
 
 def _parse_order(reply: Reply, job: Consultation) -> list[str]:
     """Return the tasks that the reply names, and then those that it leaves out."""
-    named = reply.parsed().get("order")
+    named = json_object(reply.text).get("order")
     if not isinstance(named, list):
         raise ValueError("the reply has no `order`")
     return list(dict.fromkeys([*(name for name in named if isinstance(name, str) and name in job.plan), *job.plan]))
@@ -117,7 +118,7 @@ def _plan_files(plan: Mapping[str, PlannedTask]) -> Files:
 
 def _parse_plan(reply: Reply, job: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
     """Read the reply's `tasks`. They may name only the last plan's `files`, as no one is here to send others."""
-    mission, faults, _ = parsing.parse({"objective": "?", "tasks": reply.parsed().get("tasks")})
+    mission, faults, _ = parsing.parse({"objective": "?", "tasks": json_object(reply.text).get("tasks")})
     if mission is None or faults:
         raise Invalid(faults)
     known, plan = _plan_files(job.plan), {}

@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from mission.cli.commands import (
+    asking,
     checking,
     continuing,
     debugging,
@@ -29,7 +30,7 @@ from mission.errors import Invalid, MissionError, exit_code
 # Each public function of these modules is a command. `--help` lists them in this order.
 COMMANDS = [
     function
-    for module in (checking, fixing, continuing, submitting, missions, debugging, steering, proving, fleet)
+    for module in (checking, fixing, continuing, submitting, asking, missions, debugging, steering, proving, fleet)
     for name, function in vars(module).items()
     if isinstance(function, FunctionType) and function.__module__ == module.__name__ and not name.startswith("_")
 ]

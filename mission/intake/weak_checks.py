@@ -37,6 +37,11 @@ def _probe(given: Submission, settings: Settings, fail_fast: bool = False) -> di
     return by_deliverable
 
 
+def try_checks(given: Submission, settings: Settings) -> list[Evidence]:
+    """Run every deliverable's checks with no work done."""
+    return [item for found in _probe(given, settings).values() for item in found]
+
+
 def _weak_deliverables(given: Submission, found: dict[str, list[Evidence]]) -> Iterator[Fault]:
     """Report each deliverable none of whose checks failed. A check that could not be run has not failed."""
     for name, results in found.items():

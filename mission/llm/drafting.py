@@ -1,13 +1,12 @@
-"""Has a model draft a mission file from a request in words. It can't change anything that the person gave."""
+"""Has a mission file drafted from a request in words. A draft can't change anything that the person gave."""
 
 import io
 import itertools
 import os
 import re
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
@@ -22,17 +21,13 @@ from mission.domain.values import LEVELS, jsonable, rank
 from mission.errors import Fault, Invalid, MissionError, Refused
 from mission.intake import parsing, submission, weak_checks
 from mission.intake.file_collector import FileCollector
-from mission.llm import guide
-from mission.llm.gateway import NO_MODEL, UNPRICED, Gateway, Reply
-from mission.llm.provider_errors import ModelCallFailed, ProviderDown
+from mission.llm import guide, short_draft
+from mission.llm.reply_text import json_object
+from mission.llm.writers import Writer
 from mission.rules import versions
-from mission.rules.budget import overspent
 
 LONGEST_REQUEST = 20_000
-DRAFTING_SECONDS = 600
 MOST_DRAFTS = versions.latest().most_drafts
-OUTAGE_PAUSES_SECONDS = (1, 2, 4, 8)
-LONGEST_PAUSE_SECONDS = 60
 DRAFTED_KEYS = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")
 DRAFTED_REPOSITORY_KEYS = ("setup", "tests", "must_pass", "protect", "apply")
 INSTRUCTIONS = f"""\
@@ -65,9 +60,7 @@ class DraftRequest:
             raise Refused(f"say what you want in 1 to {LONGEST_REQUEST:,} characters; {remedy}")
         if (level := next((each for each in LEVELS if each == authority.strip().lower()), None)) is None:
             raise Refused(f"--authority is one of {', '.join(LEVELS)}")
-        if not settings.model:
-            raise Refused(NO_MODEL)
-        self.request, self.authority, self.model = storable(text.strip()), level, settings.model
+        self.request, self.authority = storable(text.strip()), level
         self.file = _unused_path(save)
         self.folder = folder = self.file.absolute().parent
         self.inputs = [os.path.relpath(path, folder) + "/" * path.is_dir() for path in inputs]
@@ -80,7 +73,12 @@ class DraftRequest:
         if repo and not (repo / ".git").exists():
             raise Refused(f"{repo} is not the top folder of a git repository")
         self.repository = os.path.relpath(repo, folder) if repo else None
-        self.previews = guide.describe_files(files, LocalStore(collector.sources))
+        self.paths, self.previews = list(files), guide.describe_files(files, LocalStore(collector.sources))
+
+    @property
+    def files(self) -> dict[str, Any]:
+        """The keys of a mission file that give it these inputs and this repository."""
+        return {"inputs": self.inputs} | ({"repository": {"path": self.repository}} if self.repository else {})
 
 
 def _unused_path(save: Path | None) -> Path:
@@ -92,67 +90,74 @@ def _unused_path(save: Path | None) -> Path:
     return save
 
 
-class Drafter:
-    def __init__(self, asked: DraftRequest, settings: Settings, budget: Mapping[str, object]) -> None:
-        """Check the budget and the model's settings. The model is not called yet."""
-        self._asked, self._settings = asked, settings
-        self._budget = parsing.changed_budget(Budget(), budget) or Budget()
-        self._gateway = Gateway(asked.model)
-        if self._budget.usd is not None and not self._gateway.model.priced:
-            raise Refused(UNPRICED.format(asked.model))
-        self.usage: list[Usage] = []
+class Draft(NamedTuple):
+    mission: Mission
+    # Why it is likely to fail, though it is admitted.
+    doubt: str = ""
 
-    def draft(
-        self, members: list[Member], on_refusal: Callable[[str, str], None], on_outage: Callable[[ProviderDown], None]
-    ) -> Mission:
+
+class Drafter:
+    def __init__(self, asked: DraftRequest, settings: Settings, budget: Budget, members: list[Member]) -> None:
+        self._asked, self._settings, self._budget, self._members = asked, settings, budget, members
+        self._intake = submission.Intake(settings.home, folder=asked.folder)
+
+    def draft(self, writer: Writer, on_refusal: Callable[[str, str], None]) -> Draft:
         """Ask for drafts until one is admitted. `on_refusal` gets a heading and the faults of each that is not."""
-        asked, refused = self._asked, ""
-        for number in range(1, MOST_DRAFTS + 1):
-            tokens, usd = sum(each.tokens or 0 for each in self.usage), sum(each.usd or 0 for each in self.usage)
-            if key := overspent(self._budget, tokens, usd):
-                raise MissionError(f"the drafts have spent the budget; allow more with `--budget {key}=N`")
-            sections = {
-                "The inputs": asked.previews,
-                "The repository": REPOSITORY if asked.repository else "",
-                "What the workers can do": guide.describe_fleet(members),
-                "The most authority that you may give it": asked.authority,
-                "The request": asked.request,
-                "Your last draft, which was refused": refused,
-            }
+        asked, refused, number = self._asked, "", 0
+        is_short = writer.starts_short and not asked.repository and len(asked.paths) <= short_draft.MOST_INPUTS
+        doubtful: Draft | None = None
+        while number < MOST_DRAFTS:
             said = ""
             try:
-                reply = self._call(titled(sections), on_outage)
-                self.usage.append(reply.usage)
-                said = reply.text
-                return self._admit(reply.parsed(), members)
-            except ModelCallFailed as error:
-                if error.usage is None:
-                    raise
-                self.usage.append(error.usage)
-                problem = str(error)
+                said = self._ask(writer, is_short, refused)
+                drafted = {key.lower(): value for key, value in json_object(said).items()}
+                if is_short and drafted.get("results") == []:
+                    is_short, refused = False, ""
+                    continue
+                # A server that holds its model to no schema may give either form.
+                is_short = is_short and "deliverables" not in drafted
+                draft = self._admit_short(drafted.get("results")) if is_short else Draft(self._admit(drafted))
+                if not draft.doubt:
+                    return draft
+                doubtful, problem = draft, draft.doubt
             except (ValueError, Invalid) as error:
                 problem = str(error)
-            on_refusal(f"draft {number} was refused ({self.usage[-1]}):", problem)
-            refused = f"{said}\n\nIts faults:\n{problem}"
+            except MissionError:
+                if doubtful is None:
+                    raise
+                break
+            number, refused = number + 1, f"{said}\n\nIts faults:\n{problem}"
+            on_refusal(f"draft {number} was refused ({writer.usage[-1]}):", problem)
+        if doubtful:
+            return doubtful
         remedy = "ask in other words, or use a stronger model"
         raise MissionError(f"the model's {MOST_DRAFTS} drafts were refused; {remedy}")
 
-    def _call(self, prompt: str, on_outage: Callable[[ProviderDown], None]) -> Reply:
-        """Call the model, and wait out a short outage."""
-        pauses = iter(OUTAGE_PAUSES_SECONDS)
-        while True:
-            try:
-                priced = self._budget.usd is not None
-                return self._gateway.call(INSTRUCTIONS, prompt, DRAFTING_SECONDS, priced, as_json=True)
-            except ProviderDown as error:
-                self.usage += error.usage
-                if (pause := next(pauses, None)) is None or error.outage.retry_seconds > LONGEST_PAUSE_SECONDS:
-                    raise
-                on_outage(error)
-                time.sleep(max(pause, error.outage.retry_seconds))
+    def _ask(self, writer: Writer, is_short: bool, refused: str) -> str:
+        asked = self._asked
+        # What changes least comes first, for a server's cache. A small model answers whatever it has read last.
+        sections = {
+            "What the workers can do": guide.describe_fleet(self._members),
+            "The most authority that you may give it": "" if is_short else asked.authority,
+            "The inputs": asked.previews,
+            "The repository": REPOSITORY if asked.repository else "",
+            "Your last draft, which was refused": refused,
+            "The request": asked.request,
+        }
+        if is_short:
+            return writer.write(short_draft.INSTRUCTIONS, titled(sections), short_draft.schema(asked.paths))
+        return writer.write(INSTRUCTIONS, titled(sections), None)
 
-    def _admit(self, drafted: dict[str, Any], members: list[Member]) -> Mission:
-        asked, drafted = self._asked, {key.lower(): value for key, value in drafted.items()}
+    def _admit_short(self, entries: object) -> Draft:
+        """Admit a short draft, and try whether its two ways to each result agree."""
+        mission = self._admit(drafted := short_draft.expand(entries, self._asked.paths))
+        with self._intake.read(short_draft.trial(drafted) | self._asked.files) as given:
+            tried = weak_checks.try_checks(given, self._settings)
+        failures = (item for item in tried if item.result == "failed" or item.broken)
+        return Draft(mission, "\n".join(map(short_draft.disagreement, failures)))
+
+    def _admit(self, drafted: dict[str, Any]) -> Mission:
+        asked = self._asked
         data = {key: drafted[key] for key in DRAFTED_KEYS if drafted.get(key) is not None}
         data = {"tasks": {}, **data, "objective": asked.request, "author": "model", "inputs": asked.inputs}
         data["budget"] = jsonable(self._budget)
@@ -164,9 +169,9 @@ class Drafter:
         if mission:
             if mission.authority is None:
                 data["authority"] = min(mission.ceiling, asked.authority, key=rank)
-            faults += [*self._request_faults(mission), *guide.capability_faults(members, mission.tasks)]
+            faults += [*self._request_faults(mission), *guide.capability_faults(self._members, mission.tasks)]
         try:
-            with submission.Intake(self._settings.home, folder=asked.folder).read(data) as given:
+            with self._intake.read(data) as given:
                 if not faults:
                     weak_checks.require_failable_checks(given, self._settings)
                     return Mission.model_validate(data, by_name=False)

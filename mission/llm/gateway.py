@@ -1,7 +1,6 @@
 """Calls a language model. It leaves waiting out an outage to its caller."""
 
 import asyncio
-import json
 import os
 import secrets
 import time
@@ -45,16 +44,6 @@ PROVIDER_FAULTS = {"abort", "cancelled", "error", "failed", "insufficient_system
 class Reply(NamedTuple):
     text: str
     usage: Usage
-
-    def parsed(self) -> dict[str, Any]:
-        """Parse the reply. Raises ValueError unless the whole of it is one JSON object."""
-        try:
-            found = json.loads(self.text)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"the reply is not JSON: {error}") from None
-        if not isinstance(found, dict):
-            raise ValueError("the reply is not a JSON object")
-        return found
 
 
 class _Request(NamedTuple):

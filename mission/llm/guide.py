@@ -60,7 +60,8 @@ def describe_fleet(members: list[Member]) -> str:
 
 def _adapters(pool: Contract) -> list[str]:
     plannable = sorted(name for name in pool.adapters if name in BUILT_IN_KINDS or name not in BUILT_IN_ADAPTERS)
-    return [name if name in BUILT_IN_KINDS else f"uses {name}" for name in plannable]
+    named = (f'agent with "with": {{"agent": "{name}"}}' for name in pool.agents if "agent" not in pool.adapters)
+    return [*(name if name in BUILT_IN_KINDS else f"uses {name}" for name in plannable), *named]
 
 
 def capability_faults(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:

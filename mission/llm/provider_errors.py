@@ -40,7 +40,7 @@ class OverBudget(ModelCallFailed):
 
     def __init__(self, shortfall: Shortfall) -> None:
         super().__init__(shortfall.reason)
-        self.shortfall = shortfall
+        self.shortfall, self.key = shortfall, shortfall.key
 
 
 def classify(error: Exception, used: Usage | None) -> ProviderDown | ModelCallFailed:

@@ -1,8 +1,10 @@
 """Takes off what a model puts around its answer: a leading thought, and a code fence around all of it."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 THOUGHT_TAGS = ("<think>", "</think>")
 # Each is judged by all the text before it, so the time has to be bounded.
@@ -14,6 +16,17 @@ QUOTATION = re.compile(r""""(?:\\.|[^"\\])*"|`[^`]*`|(?<!\w)[rbf]{0,2}'(?:\\.|[^
 THOUGHT_END = re.compile(r"(?:\A|\n|\w|(?<![*+.])[.!?] ?|\.\.\.|[\u3002\uff01\uff1f])\Z")
 # What comes after one that is a part of a sentence or of code.
 CONTINUATION = re.compile(r"[.,;:)|/\\]| +[a-z]")
+
+
+def json_object(text: str) -> dict[str, Any]:
+    """Parse a reply. Raises ValueError unless the whole of it is one JSON object."""
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the reply is not JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise ValueError("the reply is not a JSON object")
+    return found
 
 
 def without_thought(text: str, tags: tuple[str, str], may_lack_opening: bool) -> str:

@@ -80,11 +80,15 @@ class Service:
         reuse: bool = False,
         reuse_from: str | None = None,
         redo: Sequence[str] = (),
+        folder: Path | None = None,
     ) -> str:
-        """Admit a mission, store it and return its id. `usage` is what it cost to draft."""
+        """Admit a mission, store it and return its id. `usage` is what it cost to draft.
+
+        If the mission is not in a file, its paths are relative to `folder`.
+        """
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
-        with Intake(self.settings.home, self._trust).read(mission, params) as given:
+        with Intake(self.settings.home, self._trust, folder=folder).read(mission, params) as given:
             return self._create(given, key, usage, reuse, reuse_from, redo)
 
     def check(self, change: ExistingChange, settings: ProjectSettings) -> str:
@@ -97,8 +101,7 @@ class Service:
         """Admit and store a mission for each request, and return their ids. None is stored unless its agents start."""
         self._require_operator()
         with changes.admitted(settings, Intake(self.settings.home, self._trust)) as submissions:
-            self._backend.ledger(for_work=True)
-            self._backend.start_agents(submissions[0].request.agents)
+            self.start_agents(submissions[0].request.agents)
             return [self._create(given) for given in submissions]
 
     def revise(
@@ -112,6 +115,12 @@ class Service:
         """Store a mission that verifies this one's change on its branch's present tip, and return its id."""
         self._require_operator()
         return Successors(self._backend, self._by).rebase(mission_id, onto)
+
+    def start_agents(self, names: Sequence[str]) -> None:
+        """Have the local stack offer these agents by name."""
+        self._require_operator()
+        self._backend.ledger(for_work=True)
+        self._backend.start_agents(names)
 
     def _create(
         self,

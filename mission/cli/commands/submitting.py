@@ -1,17 +1,15 @@
-"""The commands that write, start and follow a mission: `init`, `schema`, `run`, `submit`, `validate`, `wait`, `ask`."""
+"""The commands that write, start and follow a mission: `init`, `schema`, `run`, `submit`, `validate` and `wait`."""
 
 import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from mission.cli.options import (
-    Budget,
     CancelOnExit,
     File,
     From,
@@ -24,14 +22,12 @@ from mission.cli.options import (
     Redo,
     Reuse,
     Timeout,
-    budget_changes,
     connect,
     duration,
     param_values,
 )
-from mission.cli.terminal import Word, indented, say, show, warn
+from mission.cli.terminal import say, show, warn
 from mission.errors import Refused
-from mission.system.platforms import require_linux
 
 STARTERS = Path(__file__).parents[2] / "starters"
 KINDS = ("data", "code", "research", "audit")
@@ -141,52 +137,3 @@ def wait(
     mission_id = service.read.resolve(mission_id, for_work=True)
     with unattended(service, mission_id, cancel_on_exit, junit):
         raise typer.Exit(follow(service, mission_id, out, as_json, seconds, new=False, goes_on=not cancel_on_exit))
-
-
-def ask(
-    request: Annotated[str, typer.Argument(metavar="REQUEST", help="What you want, in your own words.")],
-    inputs: Annotated[list[Path] | None, typer.Option("--input", metavar="PATH", help="A file or folder.")] = None,
-    repository: Annotated[Path | None, typer.Option(metavar="DIR", help="A git repository to read or change.")] = None,
-    authority: Annotated[str, typer.Option(metavar="LEVEL", help="The most that the draft may have.")] = "propose",
-    budget: Budget = None,
-    save: Annotated[Path | None, typer.Option(metavar="FILE", help="By default a new mission.yaml here.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run it without being asked.")] = False,
-    out: Out = None,
-) -> None:
-    """Have a model draft a mission file, show it, and run it if you agree."""
-    from mission.cli.follow import follow
-    from mission.llm import drafting
-
-    # The draft's checks are tried on this machine.
-    require_linux("the sandbox")
-    service = connect()
-    asked = drafting.DraftRequest(service.settings, request, authority, save, inputs or [], repository)
-    drafter, file = drafting.Drafter(asked, service.settings, budget_changes(budget)), asked.file
-    members = service.read.fleet(for_work=True).members
-    say(f"asking {asked.model}")
-    mission = drafter.draft(members, _print_refusal, lambda outage: say(Word("waiting"), f": {outage}"))
-    text = drafting.as_yaml(mission, drafter.usage)
-    show(text)
-    try:
-        with file.open("x", encoding="utf-8") as saved:
-            saved.write(text)
-    except OSError as error:
-        raise Refused(f"can't write {file}: {error.strerror}; the draft is above") from None
-    say(f"saved as {file}")
-    if left := drafting.uncovered(mission):
-        warn("no deliverable covers these words:\n", indented("\n".join(left), 2))
-    if not (yes or _confirm_run()):
-        say(f"read it, and then: mission run {file}")
-        return
-    raise typer.Exit(follow(service, service.submit(file, usage=drafter.usage), out, as_json=False))
-
-
-def _print_refusal(heading: str, faults: str) -> None:
-    say(heading, "\n", indented(faults, 2))
-
-
-def _confirm_run() -> bool:
-    if not (sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
-        return False
-    print("run it? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -1,10 +1,13 @@
 """`mission ask`, and the probe that keeps a model from marking its own work."""
 
+import json
 import os
 import pty
 
 import pytest
 
+from mission.errors import Invalid
+from mission.llm import short_draft
 from tests.support.missions import simple
 from tests.support.services import api_error
 
@@ -18,6 +21,11 @@ def draft(checks=(COUNTS,), quote="count the lines of notes.txt", task=None, **t
         "tasks": {"count": {"run": "set -u\nwc -l < notes.txt > n.txt\n", "outputs": ["n.txt"], **(task or {})}},
         **top,
     }
+
+
+def short(python="len(lines)", shell="wc -l < notes.txt", output="n.txt"):
+    entry = {"quote": "Count the lines", "input": "notes.txt", "python": python, "shell": shell, "output": output}
+    return {"results": [entry]}
 
 
 @pytest.fixture
@@ -51,6 +59,78 @@ def test_a_draft_with_weak_checks_goes_back_and_yes_runs_the_one_that_passes(ask
     assert (asker.folder / "got/n.txt").read_text() == "2\n" and "360 tokens" in asked.stdout
     assert "would pass with an empty output" in model.prompts[1]
     assert "not in the request" in model.prompts[2] and "no worker can do `agent`" in model.prompts[2]
+
+
+def test_a_short_draft_goes_back_until_its_two_ways_agree(asker, model):
+    model.script(short("len(text)"), short("lines[9]"), short())
+    asker.cli("ask", REQUEST, "--input", "notes.txt", "--yes", "--out", "got")
+    assert (asker.folder / "got/n.txt").read_text() == "2\n"
+    assert (
+        "they print different results" in model.prompts[1] and "23" not in model.prompts[1].partition("Its faults")[2]
+    )
+    assert "IndexError" in model.prompts[2]
+    sent = json.loads(model.requests[0].body)["response_format"]["json_schema"]
+    assert sent["strict"] and sent["schema"]["properties"]["results"]["items"]["properties"]["input"]["enum"] == [
+        "notes.txt"
+    ]
+
+
+def test_a_short_draft_that_disagrees_is_kept_with_a_warning_and_is_not_verified(asker, model):
+    model.script(short("1 +"), short("len(text)"), short(shell="cat n.txt"))
+    asked = asker.cli("ask", REQUEST, "--input", "notes.txt", "--yes", code=1)
+    assert "not one Python expression" in asked.stderr and "would pass with an empty output" in asked.stderr
+    assert "it is likely to fail" in asked.stderr and "objective_failed" in asked.stdout
+
+
+def test_a_model_that_needs_more_gets_the_whole_form_and_all_its_drafts(asker, model):
+    model.script({"results": []}, "no", "no", draft())
+    asker.cli("ask", REQUEST, "--input", "notes.txt")
+    assert '"fetch"' not in model.prompts[0] and all('"fetch"' in prompt for prompt in model.prompts[1:])
+
+
+@pytest.mark.parametrize(
+    ("python", "shell", "output"),
+    [
+        ("text.title()", "sed 's/\\b./\\u&/g' notes.txt", "notes.txt"),
+        ("lines = (re.sub('[{}e]', '', line) for line in lines)", "tr -d e < notes.txt # no e", "a b/it's.txt"),
+    ],
+)
+def test_a_short_draft_stands_for_a_mission_that_runs(memory, python, shell, output):
+    drafted = short_draft.expand(short(python, shell, output)["results"], ["notes.txt"])
+    mission = {"objective": REQUEST, "inputs": ["notes.txt"], **drafted}
+    assert memory.run(mission, {"notes.txt": "first line\nsecond line\n"}).outcome == "verified"
+
+
+@pytest.mark.parametrize("entries", [None, "text", [{"quote": "q"}], short("1\nEND")["results"]])
+def test_what_is_no_short_draft_is_refused(entries):
+    with pytest.raises(Invalid):
+        short_draft.expand(entries, ["notes.txt"])
+
+
+def test_drafting_keeps_to_the_budget(asker, model):
+    model.script(api_error(429, "rate_limit_exceeded", [("Retry-After", 30)]))
+    assert "--budget tokens=N" in asker.cli("ask", REQUEST, "--budget", "tokens=200", code=1).stderr
+    assert "waiting" not in asker.cli("ask", REQUEST, "--budget", "time=20", code=None).stderr
+    assert len(model.requests) == 1
+
+
+def test_with_no_model_an_installed_agent_drafts_under_the_same_rules(isolated, tmp_path):
+    greedy, fine = (json.dumps(each | {"author": "person"}) for each in (draft(authority="deploy"), draft()))
+    (claude := tmp_path / "claude").write_text(f"""#!/bin/bash
+        test "$1" = --version && echo 1.2.3 && exit
+        prompt=$(cat); grep -q 'first line' notes.txt; grep -q French <<< "$prompt" || exit 7
+        case $prompt in *'is above the'*) printf %s '{fine}';; *) printf %s '{greedy}';; esac > mission-draft.json
+    """)
+    claude.chmod(0o755)
+    kept = {name: value for name, value in isolated.env.items() if name.startswith(("MISSION_", "XDG_", "HOME"))}
+    isolated.env = kept | {"PATH": f"{tmp_path}:{os.defpath}", "ANTHROPIC_API_KEY": "a-test-key"}
+    isolated.write({"sub/notes.txt": "first line\nsecond line\n"})
+    asked = isolated.cli("ask", REQUEST, "--input", "sub/notes.txt", "--save", "sub/m.yaml", "--yes", "--out", "got")
+    assert (isolated.folder / "got/n.txt").read_text() == "2\n" and "checks written by a model" in asked.stdout
+    assert "# Drafted by claude-code 1.2.3" in asked.stdout and "warning: no deliverable" in asked.stderr
+    assert asked.stderr.count("warning") == asked.stderr.count("was refused") == 1
+    assert "gave no draft (exited with code 7" in isolated.cli("ask", "Other", "--agent", "claude", code=1).stderr
+    assert "is not installed" in isolated.cli("ask", REQUEST, "--agent", "codex", code=2).stderr
 
 
 def test_a_draft_cannot_raise_its_authority(asker, model):
