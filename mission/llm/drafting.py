@@ -126,7 +126,8 @@ class Drafter:
                 if doubtful is None:
                     raise
                 break
-            number, refused = number + 1, f"{said}\n\nIts faults:\n{problem}"
+            # Shown its last draft, a small model only repeats it.
+            number, refused = number + 1, f"{'' if is_short else said}\n\nIts faults:\n{problem}".lstrip()
             on_refusal(f"draft {number} was refused ({writer.usage[-1]}):", problem)
         if doubtful:
             return doubtful

@@ -82,12 +82,13 @@ WORK = """\
 python3 - > {output} <<'END'
 {imports}text = open({input!r}, encoding="utf-8-sig").read()
 lines = text.splitlines()
-result = {python}
-if isinstance(result, str) or not hasattr(result, "__iter__"):
-    result = [str(result).removesuffix("\\n")]
-print(*(result.items() if isinstance(result, dict) else result), sep="\\n")
+{python}
 END
 """
+PRINT = """\
+if isinstance(result, str) or not hasattr(result, "__iter__"):
+    result = [str(result).removesuffix("\\n")]
+print(*(result.items() if isinstance(result, dict) else result), sep="\\n")"""
 CHECK = """\
 expected=$(
   {shell}
@@ -114,7 +115,7 @@ def expand(entries: object, inputs: Collection[str]) -> dict[str, Any]:
         if file in inputs:
             file = posixpath.join(posixpath.dirname(file), f"{name}-{posixpath.basename(file)}")
         imports = "".join(f"import {each}\n" for each in MODULES if re.search(rf"(?<![\w.]){each}\.", result.python))
-        parts = {"input": result.input, "python": result.python.strip(), "shell": result.shell.strip()}
+        parts = {"input": result.input, "python": _program(result.python), "shell": result.shell.strip()}
         work, check = (each.format(imports=imports, output=shlex.quote(file), **parts) for each in (WORK, CHECK))
         drafted["deliverables"][name] = {"quote": result.quote, "file": file, "checks": [{"run": check}]}
         drafted["tasks"][name] = {"run": work, "outputs": [file]}
@@ -141,14 +142,24 @@ def disagreement(item: Evidence) -> str:
 
 def _parse(entries: object) -> list[Result]:
     try:
-        results = [Result.model_validate(each) for each in (entries if isinstance(entries, list) else [None])]
+        return [Result.model_validate(each) for each in (entries if isinstance(entries, list) else [None])]
     except ValidationError:
         remedy = f"give each entry {', '.join(Result.model_fields)}, as text"
         raise Invalid([Fault(("results",), "this is not a list of results", remedy)]) from None
-    for result in results:
-        try:
-            # An assignment is allowed too, as it also gives `result` its value.
-            (_,) = ast.parse(f"result = {result.python.strip()}").body
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise Invalid([Fault(("python",), "this is not one Python expression", "write it as one")]) from None
-    return results
+
+
+def _program(code: str) -> str:
+    """Make a program that prints the value of the code's last statement. Code that ends in a block prints its own."""
+    try:
+        *first, last = ast.parse(code.strip()).body
+        value = last.value if isinstance(last, ast.Expr | ast.Assign) else None
+        match value:
+            case ast.Call(func=ast.Name(id="print"), args=[only], keywords=[]) if not isinstance(only, ast.Starred):
+                value = only
+            case ast.Call(func=ast.Name(id="print")):
+                value = None
+        return "\n".join(
+            [*map(ast.unparse, first), f"result = {ast.unparse(value)}\n{PRINT}" if value else ast.unparse(last)]
+        )
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise Invalid([Fault(("python",), "this is not valid Python", "write one short expression")]) from None

@@ -18,6 +18,7 @@ from mission.rules.budget import overspent, shortfall
 DRAFTING_SECONDS = 600
 OUTAGE_PAUSES_SECONDS = (1, 2, 4, 8)
 LONGEST_PAUSE_SECONDS = 60
+FIRST_TEMPERATURE = 0.2
 DRAFT_FILE = "mission-draft.json"
 AGENT_PROMPT = f"""\
 Don't carry out the request below. Write a draft of a mission for it: save the reply that is described here as
@@ -69,7 +70,11 @@ class ModelWriter:
             raise Refused(UNPRICED.format(name))
 
     def write(self, instructions: str, prompt: str, schema: Data | None) -> str:
-        pauses, options = iter(OUTAGE_PAUSES_SECONDS), ModelOptions(reply_schema=schema)
+        # A model with no price is most likely a local one, whose server's temperature is too high for code. It is
+        # lowered only for the first try, so that a later one differs.
+        is_cooled = schema and not (self.usage or self._gateway.model.priced)
+        options = ModelOptions(reply_schema=schema, temperature=FIRST_TEMPERATURE if is_cooled else None)
+        pauses = iter(OUTAGE_PAUSES_SECONDS)
         while True:
             left = self._allowance.left()
             send = partial(self._gateway.call, instructions, prompt, left.time or 0, bool(left.usd), True, options)
@@ -78,6 +83,9 @@ class ModelWriter:
             except OverBudget as error:
                 raise MissionError(f"{error}; allow more with `--budget {error.key}=N`") from None
             except ModelCallFailed as error:
+                if error.usage is None and options.temperature and "temperature" in str(error):
+                    options = ModelOptions(reply_schema=schema)
+                    continue
                 if error.usage is None:
                     raise
                 self.usage.append(error.usage)

@@ -6,8 +6,10 @@ import pty
 
 import pytest
 
+from mission.domain.mission_file import Budget
 from mission.errors import Invalid
 from mission.llm import short_draft
+from mission.llm.writers import ModelWriter
 from tests.support.missions import simple
 from tests.support.services import api_error
 
@@ -78,7 +80,7 @@ def test_a_short_draft_goes_back_until_its_two_ways_agree(asker, model):
 def test_a_short_draft_that_disagrees_is_kept_with_a_warning_and_is_not_verified(asker, model):
     model.script(short("1 +"), short("len(text)"), short(shell="cat n.txt"))
     asked = asker.cli("ask", REQUEST, "--input", "notes.txt", "--yes", code=1)
-    assert "not one Python expression" in asked.stderr and "would pass with an empty output" in asked.stderr
+    assert "not valid Python" in asked.stderr and "would pass with an empty output" in asked.stderr
     assert "it is likely to fail" in asked.stderr and "objective_failed" in asked.stdout
 
 
@@ -92,6 +94,8 @@ def test_a_model_that_needs_more_gets_the_whole_form_and_all_its_drafts(asker, m
     ("python", "shell", "output"),
     [
         ("text.title()", "sed 's/\\b./\\u&/g' notes.txt", "notes.txt"),
+        ("n = len(lines); print(n * 2)", "echo 4", "n"),
+        ("for line in lines: print(line[0])", "cut -c1 notes.txt", "n"),
         ("lines = (re.sub('[{}e]', '', line) for line in lines)", "tr -d e < notes.txt # no e", "a b/it's.txt"),
     ],
 )
@@ -101,10 +105,19 @@ def test_a_short_draft_stands_for_a_mission_that_runs(memory, python, shell, out
     assert memory.run(mission, {"notes.txt": "first line\nsecond line\n"}).outcome == "verified"
 
 
-@pytest.mark.parametrize("entries", [None, "text", [{"quote": "q"}], short("1\nEND")["results"]])
+@pytest.mark.parametrize("entries", [None, "text", [{"quote": "q"}], short("")["results"]])
 def test_what_is_no_short_draft_is_refused(entries):
     with pytest.raises(Invalid):
         short_draft.expand(entries, ["notes.txt"])
+
+
+def test_a_local_model_starts_at_a_low_temperature_if_it_takes_one(model, monkeypatch):
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY"):
+        monkeypatch.setenv(name, model.environment[name])
+    model.script(api_error(400, "temperature is not supported"), short())
+    writer = ModelWriter("openai-chat:local", Budget(), print)
+    assert [json.loads(writer.write("JSON", "Count", short_draft.schema([]))) for _ in "12"] == [short()] * 2
+    assert [json.loads(request.body).get("temperature") for request in model.requests] == [0.2, None, None]
 
 
 def test_drafting_keeps_to_the_budget(asker, model):
