@@ -43,7 +43,7 @@ class RequestedChanges:
             raise Invalid([settings.locate(fault) for fault in error.faults]) from None
 
     def _mission(self, settings: ProjectSettings) -> dict[str, Any]:
-        task: dict[str, Any] = {"agent": PROMPT, "edits": ["./"], "delivers": ["change"]}
+        task: dict[str, Any] = {"agent": PROMPT, "edits": ["./"], "delivers": ["change"], "resume": True}
         if len(self.agents) > 1:
             task |= {"each": list(self.agents), "keep": "first", "with": {"agent": "{{ item }}"}}
         elif self.agents:

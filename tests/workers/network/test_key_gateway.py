@@ -206,3 +206,13 @@ def test_a_login_that_the_gateway_cannot_carry_is_left_alone():
     assert (direct.routes, direct.environment) == ([], {"GEMINI_API_KEY": "gggg"}) and "selectedType" in str(
         direct.home
     )
+
+
+def test_with_resume_neither_a_rate_limit_nor_a_spent_budget_loses_the_work(memory, service):
+    equip(memory, service.url)
+    answers(service, api_error(429, "rate_limit_error", [("Retry-After", "90")]), reply(2000))
+    line = f"echo again >> out.txt; {CALL} || exit; test $MISSION_ATTEMPT = 2 || {CALL} || exit; echo ok >> out.txt"
+    status = memory.run(task(line, {"tokens": 1000}, resume=True))
+    assert status.outcome == "budget_exhausted"
+    memory.client.retry(status.id, budget={"tokens": 10_000})
+    assert memory.wait(status.id).outcome == "verified" and memory.output(status.id) == "again\n" * 3 + "ok\n"
