@@ -21,6 +21,7 @@ from tests.support.bundles import export, swap_bytes
 from tests.support.missions import fan_out, first_failure, simple
 from tests.support.packages import publish, wheel
 from tests.support.repositories import change, init_repository
+from tests.support.sandboxes import SANDBOX, require
 from workers.scratch import LARGE_BYTES
 
 NO_OBJECTION = {"objection": False}
@@ -32,7 +33,8 @@ def rechecked(memory, status, replaced=None):
     assert status.outcome == "verified", status.blockers or first_failure(status)
     path, home = export(memory, status, replaced=replaced), memory.client.home
     results = Path(tempfile.mkdtemp(dir=home)) / "results"
-    write_results(Settings.model_construct(home=home), path, audit_bundle(path, None).state.mission.head, results)
+    settings = Settings.model_construct(home=home, sandbox=SANDBOX)
+    write_results(settings, path, audit_bundle(path, None).state.mission.head, results)
     found = map(Evidence.model_validate_json, results.read_text().splitlines())
     return [(item.label.split()[0].rstrip(":"), item.result, item.output) for item in found]
 
@@ -155,6 +157,8 @@ def test_a_bundles_paths_cannot_leave_its_folder(memory, tmp_path):
 
 
 def test_a_link_that_one_case_leaves_is_not_followed_by_the_next_cases_mounts(memory, tmp_path):
+    require("bubblewrap")
+    memory.roles.sandbox = "bubblewrap"
     (outside := tmp_path / "outside").mkdir()
     cases = {"run": f"mv data moved; ln -s /oldroot{outside} data", "file": "cases"}
     files = {"data/large": b"0" * LARGE_BYTES, "cases": '{"input": "", "output": ""}\n' * 2}

@@ -17,11 +17,12 @@ import psutil
 import pytest
 
 from mission.config.operator_file import Limits
+from mission.domain.outages import HostFault
 from mission.system import seccomp
 from tests.support.system import free_port, sleep_processes, unique_sleep_argument
 from tests.support.waiting import eventually
 from workers.interrupt import TimedOut
-from workers.sandbox.interface import NoSandbox, OverLimit
+from workers.sandbox.interface import OverLimit
 
 # Each way in which a process can part from its parent, its group and its session.
 SCATTER = """
@@ -86,6 +87,9 @@ def test_nothing_outside_its_folder_can_be_changed_in_any_way(box):
     # Here it may make a file of its own by that name.
     box.succeeding(f"p = '{files[1]}'; {helpers}; {change}" for change in changes)
     assert box.succeeding([f"os.mkdir('{box.shown}/new')", f"os.chmod('{box.shown}', 0o777)"]) == []
+    assert (
+        box.output(f"for each in {files[0]} . /tmp /dev/null; do test -w $each || echo $each; done") == f"{files[0]}\n"
+    )
     assert [(file.stat().st_ctime_ns, file.parent.stat().st_ctime_ns) for file in files] == before
 
 
@@ -168,12 +172,14 @@ def test_the_hosts_terminals_shared_memory_and_keys_are_out_of_reach(box):
         cleanup.callback(libc.shmctl, memory, 0, None)
         tries = [f"os.open('{os.ttyname(ends[1])}', os.O_RDWR)", f"c('shmget', {key}, 0, 0)"]
         tries += [f"c('shmctl', {memory}, 2, ctypes.create_string_buffer(256))"]
-        # In this process's own keyring, and readable by its user.
+        # In this process's own keyring, and readable by its user. bubblewrap leaves that to the kernel.
         if (stored := libc.syscall(seccomp.number("add_key"), b"user", b"test", b"x", 1, -2)) > 0:
             cleanup.callback(libc.syscall, seccomp.number("keyctl"), 21, stored)
             libc.syscall(seccomp.number("keyctl"), 5, stored, 0x3F3F0000)
             tries += [f"c('syscall', {seccomp.number('keyctl')}, 11, {stored}, 0, 0)"] * (box.kind == "landlock")
         assert box.succeeding(tries) == []
+        box.run(f"ln -s {os.ttyname(ends[1])} /tmp/link; echo typed > /tmp/link")
+        assert select.select([ends[0]], [], [], 0)[0] == []
 
 
 @contextmanager
@@ -220,6 +226,12 @@ def test_without_the_network_no_server_of_the_hosts_can_be_reached(box, short_fo
         tries += [f"socket().sendto(b'x', MSG_FASTOPEN, {at['tcp']})", f"socket(AF_UNIX).connect({at['abstract']!r})"]
         tries += [f"s = socket(type=SOCK_DGRAM); s.connect({at['udp']}); s.settimeout(5); s.send(b'x'); s.recv(1)"]
         assert box.succeeding([*tries, *to_paths(at)]) == []
+        # On a loopback of its own these succeed, and reach no one.
+        sends = [f"sendto(b'', {at['udp']})", f"sendmsg([b'x'], [], 0, {at['udp']})"]
+        sends += [f"sendto(b'x', MSG_MORE, {at['udp']}); s.sendto(b'x', {at['udp']})"]
+        box.succeeding(
+            f"s = socket(type=SOCK_DGRAM); c('connect', s.fileno(), bytes(16), 16); s.{each}" for each in sends
+        )
 
 
 def test_with_the_network_the_hosts_ports_can_be_reached_and_its_socket_files_cannot(box, short_folder):
@@ -273,6 +285,8 @@ def test_it_can_serve_itself_even_on_a_port_that_the_host_uses(box):
             echo(server := create_server(("localhost", 0)), AF_INET, address := server.getsockname())
             for port in ({hosts.getsockname()[1]}, {hosts.getsockname()[1]}, address[1]):
                 echo(create_server(("", port)), AF_INET, ("localhost", port))
+            # As `python -m http.server` chooses.
+            socket(*getaddrinfo(None, 0, type=SOCK_STREAM, flags=AI_PASSIVE)[0][:3]).close()
             for path in ("here", "/tmp/there"):
                 echo(create_server(path, family=AF_UNIX), AF_UNIX, path)
             print(address[0])
@@ -326,7 +340,7 @@ def test_nothing_is_left_running_when_the_runtime_is_killed(box, victims):
     script = f"{SCATTER.format(mark)}\nwait"
     if not (worker := os.fork()):
         try:
-            with suppress(NoSandbox):
+            with suppress(HostFault):
                 box.run(script)
         finally:
             os._exit(0)

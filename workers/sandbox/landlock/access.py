@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from mission.system import landlock
@@ -40,10 +40,13 @@ class Access:
             if (is_shown := self._is_shown.get(path)) is not None:
                 return is_shown
             path = path.rpartition("/")[0]
-        return self._is_shown.get("/")
+        return None
 
     def may_change(self, path: str) -> bool:
         return path.startswith(self._writable)
+
+    def is_read_only(self, path: str) -> bool:
+        return bool(self.shows(path)) and not self.may_change(f"{path}/") and path not in self._devices
 
     def rulesets(self, stdin: int) -> tuple[landlock.Ruleset, landlock.Ruleset]:
         """Return the supervisor's and the command's. The supervisor has one so that a mistake in it can do little."""
@@ -64,19 +67,19 @@ class Access:
             _allow(path, landlock.READ_DIR, [supervisor])
         return supervisor, command
 
-    def _allow_reading(self, path: str, rulesets: tuple[landlock.Ruleset, ...]) -> None:
+    def _allow_reading(self, path: str, rulesets: Sequence[landlock.Ruleset]) -> None:
         if not self.shows(path):
             return
-        if (above := path.removesuffix("/")) in self.divided or (path == "/" and self.hidden):
+        if path in self.divided:
             # What the worker can't list or reach, the command couldn't have either.
             with suppress(PermissionError):
                 for name in os.listdir(path):
-                    self._allow_reading(f"{above}/{name}", rulesets)
+                    self._allow_reading(f"{path}/{name}", rulesets)
         else:
             _allow(path, landlock.READ, rulesets)
 
 
-def _allow(path: str, rights: int, rulesets: "tuple[landlock.Ruleset, ...] | list[landlock.Ruleset]") -> None:
+def _allow(path: str, rights: int, rulesets: Sequence[landlock.Ruleset]) -> None:
     """Add a rule, but never for what a link leads to: that may be hidden."""
     try:
         descriptor = os.open(path, os.O_PATH | os.O_NOFOLLOW)

@@ -141,8 +141,18 @@ class Files:
         return hand_over(call)
 
     def _look(self, name: Name, answer: int | None, size: int, call: Call) -> None:
-        path = self._path(call, name)
-        if not (path and (other := self._view.locate(call.pid, path, name.follows_in(call)))):
+        if not (path := self._path(call, name)):
+            return call.proceed()
+        other = self._view.locate(call.pid, path, name.follows_in(call))
+        # pip, for one, asks before it chooses where to install.
+        asks_to_write = answer is None and call.arguments[(name.path or 0) + 1] & os.W_OK
+        if (
+            asks_to_write
+            and self._access.is_read_only(real := os.path.realpath(other or path))
+            and os.path.exists(real)
+        ):
+            raise OSError(errno.EROFS, "")
+        if not other:
             return call.proceed()
         arguments: list[object] = [*call.arguments]
         arguments[name.path or 0] = encoded(other)

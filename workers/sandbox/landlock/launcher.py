@@ -23,16 +23,23 @@ def main() -> None:
         program = system_calls.build()
     except OSError as error:
         program = error
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     gc.freeze()
     while (message := socket.recv_fds(requests, 1, 4))[0]:
         descriptors = message[1]
+        # If this fails, the worker finds its socket closed.
         with suppress(OSError):
             if not os.fork():
                 requests.close()
                 _supervise(program, descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _reap(*_: object) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _supervise(program: bytes | OSError, descriptors: list[int]) -> None:
@@ -42,6 +49,8 @@ def _supervise(program: bytes | OSError, descriptors: list[int]) -> None:
             os.set_inheritable(descriptor, False)
         worker = socket.socket(fileno=descriptors[0])
         if isinstance(program, OSError):
+            # Closing a socket with the command unread would discard the answer.
+            worker.makefile("rb").readline()
             worker.sendall(json.dumps({"error": program.strerror}).encode() + b"\n")
         else:
             supervisor.supervise(program, worker, descriptors[1:])

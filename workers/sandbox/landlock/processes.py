@@ -33,7 +33,9 @@ def read_text(path: str) -> str:
 
 def status_field(pid: int, name: str) -> str:
     # The kernel escapes a line break in a process's name.
-    return read_text(f"/proc/{pid}/status").partition(f"\n{name}:")[2].split(maxsplit=1)[0]
+    if not (rest := read_text(f"/proc/{pid}/status").partition(f"\n{name}:")[2]):
+        raise OSError(errno.ESRCH, "")
+    return rest.split(maxsplit=1)[0]
 
 
 def descendants(pid: int) -> list[int]:

@@ -18,13 +18,15 @@ from pathlib import Path
 from typing import Any
 
 from mission.config.operator_file import Limits
+from mission.domain.outages import HostFault
 from mission.errors import Refused
 from mission.system import landlock
 from workers.sandbox import surroundings
 from workers.sandbox.host_view import HostView
-from workers.sandbox.interface import REMEDY, Command, NoSandbox, Sink, Unsupported
+from workers.sandbox.interface import Command, NoSandbox, NotStarted, Sink, Unsupported
 from workers.sandbox.landlock.launch import Launch
 from workers.sandbox.landlock.processes import descendants
+from workers.sandbox.starting import run_or_blame
 from workers.sandbox.watching import enforce, read_until_closed
 from workers.scratch import Folder, make_room
 
@@ -101,26 +103,31 @@ class Landlock:
         return real
 
     def run(self, command: Command) -> int:
+        return run_or_blame(self._run, command)
+
+    def _run(self, command: Command) -> int:
         if (abi := landlock.abi()) < landlock.ABI:
             has = f"version {abi} of Landlock" if abi else "no Landlock, or it is turned off"
-            raise NoSandbox(f"this kernel has {has}, and the sandbox needs version {landlock.ABI}, from Linux 6.7")
+            raise NotStarted(f"this kernel has {has}, and the sandbox needs version {landlock.ABI}, from Linux 6.7")
         if not PLAIN_PATH.fullmatch(root := str(self.path_of(command.folder))):
-            raise NoSandbox(f"a command can't work in {root}; set TMPDIR to a path with no spaces or marks")
+            raise NotStarted(f"a command can't work in {root}; set TMPDIR to a path with no spaces or marks")
         command = replace(command, network=False, proxy=None, private=()) if self.foreign else command
         self.view = self.view.current()
+        self.view.require_whole()
         with ExitStack() as held:
             try:
                 _copy_mounted(command.folder)
                 launch = self._launch(command, held)
                 supervisor, sinks = _start(launch, command, held)
             except OSError as error:
-                raise NoSandbox(f"the sandbox could not start: {error.strerror}") from None
+                raise NotStarted(f"the sandbox could not start: {error.strerror}") from None
             said = bytearray()
             check_limits = partial(self._enforce, said)
             try:
                 read_until_closed({**sinks, supervisor.fileno(): said.extend}, command, check_limits)
             except ConnectionError:
-                raise NoSandbox(f"the sandbox could not start; {REMEDY}") from None
+                # The supervisor has gone without reading what to run.
+                raise NotStarted("the sandbox could not start") from None
         return _exit_code(_parse(said), command.stderr or command.stdout)
 
     def _launch(self, command: Command, held: ExitStack) -> Launch:
@@ -130,6 +137,10 @@ class Landlock:
             listener = held.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
             held.enter_context(command.proxy.serving(listener))
             of_proxy = command.proxy.variables(port := listener.getsockname()[1])
+        if whole := next((path for path in view.shown.values() if path.parts[1:2] in ((), ("proc",))), None):
+            raise Unsupported(
+                f"Landlock can't show {whole} without the host's other processes; take it out of `mounts`"
+            )
         hidden = view.hidden(command.private).values()
         # The Python may itself lie in a hidden folder, as a project's virtualenv does.
         pythons = [os.path.realpath(each) for each in (sys.prefix, sys.base_prefix) if hidden]
@@ -157,7 +168,7 @@ def _copy_mounted(folder: Folder) -> None:
     """Put copies where another sandbox would mount. A link to the cache would not do for `tar` or `find -type f`."""
     for top, mounted in (("work", folder.mounted), ("home", folder.mounted_in_home)):
         while mounted:
-            path, source = mounted.popitem()
+            path, source = next(iter(mounted.items()))
             make_room(folder.root, f"{top}/{path}")
             (target := folder.root / top / path).parent.mkdir(parents=True, exist_ok=True)
             if source.is_dir():
@@ -165,6 +176,7 @@ def _copy_mounted(folder: Folder) -> None:
             else:
                 shutil.copy2(source, target)
                 target.chmod(source.stat().st_mode & 0o555)
+            del mounted[path]
 
 
 def _replaced_files(home: str, has_network: bool) -> dict[str, str]:
@@ -211,10 +223,13 @@ def _parse(said: bytearray) -> dict[str, Any]:
 
 
 def _exit_code(said: dict[str, Any], errors: Sink) -> int:
+    if "error" in said and "pid" not in said:
+        raise NotStarted(f"the sandbox could not start: {said['error']}")
     if "error" in said:
-        raise NoSandbox(f"the sandbox could not start: {said['error']}")
+        raise NoSandbox(f"the sandbox stopped, as {said['error']}")
+    # No command can signal its supervisor.
     if "status" not in said:
-        raise NoSandbox(f"the sandbox could not start, or was killed from outside; {REMEDY}")
+        raise HostFault("the sandbox was killed from outside")
     if (code := os.waitstatus_to_exitcode(said["status"])) < 0:
         # As a shell around it would.
         if -code not in (signal.SIGINT, signal.SIGPIPE):

@@ -4,6 +4,7 @@ The supervisor keeps a copy of each socket for as long as it may have to act on 
 forbids taking one from the command later.
 """
 
+import ctypes
 import errno
 import os
 import select
@@ -24,6 +25,10 @@ from workers.sandbox.landlock.view import AT_FDCWD, View, missing, real_path
 LOOPBACK, ANY = "127.0.0.1", "0.0.0.0"
 LONGEST_ADDRESS = 128
 KIND = 0xF
+PROTOCOLS: dict[int, int] = {socket.SOCK_STREAM: socket.IPPROTO_TCP, socket.SOCK_DGRAM: socket.IPPROTO_UDP}
+SO_ATTACH_FILTER, SO_LOCK_FILTER = 26, 44
+# One instruction of BPF: return 0.
+DROP_EVERY_PACKET = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
 SOL_NETLINK, SO_BINDTOIFINDEX, TCP_MD5SIG_EXT, FOR_A_PREFIX = 270, 62, 32, 1
 # Without the network, a socket gets none of the options that route a packet, delay a connect or replace the key.
 OPTIONS_BY_LEVEL = {
@@ -71,7 +76,9 @@ class Sockets:
             self._release_closed(list(self._held))
             self._most_held = 64 + 2 * len(self._held)
         made = socket.socket(family, flags, protocol, checked(LIBC.socket(family, flags, protocol)))
-        self._held[real_path(made.fileno())] = Held(made)
+        if self._is_confined(held := Held(made)) and made.type == socket.SOCK_DGRAM:
+            _silence(made)
+        self._held[real_path(made.fileno())] = held
         call.succeed_with(made.fileno(), bool(flags & socket.SOCK_CLOEXEC))
 
     def _require_kind(self, family: int, kind: int, protocol: int) -> None:
@@ -84,9 +91,7 @@ class Sockets:
         elif family in (socket.AF_INET, socket.AF_INET6) and self._launch.network:
             is_allowed = True
         elif family == socket.AF_INET:
-            is_allowed = kind == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
-            if kind == socket.SOCK_DGRAM:
-                self._lacked.add("UDP without the network, even on loopback")
+            is_allowed = kind in PROTOCOLS and protocol in (0, PROTOCOLS[kind])
         else:
             raise OSError(errno.EAFNOSUPPORT, "")
         if not is_allowed:
@@ -129,6 +134,7 @@ class Sockets:
             raise OSError(errno.EINVAL, "")
         self._release_closed([name for name, each in list(self._held.items()) if each.is_bound])
         if self._is_confined(held):
+            self._require_tcp(held)
             self._bind_to_loopback(held, _loopback_port(address, errno.EADDRNOTAVAIL))
         else:
             if held.socket.family == socket.AF_UNIX:
@@ -141,6 +147,11 @@ class Sockets:
         held.is_bound = True
         call.succeed()
 
+    def _require_tcp(self, held: Held) -> None:
+        if held.socket.type != socket.SOCK_STREAM:
+            self._lacked.add("UDP without the network, even on loopback")
+            raise OSError(errno.EACCES, "")
+
     def _bind_to_loopback(self, held: Held, port: int) -> None:
         # Programs expect to be told 127.0.0.1, and with such a port no two commands collide.
         is_free = port == 0 or port in self._ports_from_the_kernel
@@ -151,6 +162,7 @@ class Sockets:
     def _listen(self, call: Call) -> None:
         name, held = self._find(call)
         if held and self._is_confined(held):
+            self._require_tcp(held)
             self._sign(held)
             if not held.is_bound:
                 self._bind_to_loopback(held, 0)
@@ -174,7 +186,11 @@ class Sockets:
         if held is None:
             raise OSError(errno.EISCONN, "")
         target = None
-        if self._is_confined(held):
+        if self._is_confined(held) and held.socket.type == socket.SOCK_DGRAM:
+            # This sends nothing. AF_UNSPEC undoes an earlier connect.
+            if any(address[:2]):
+                address = _inet_address(LOOPBACK, _loopback_port(address, errno.ENETUNREACH))
+        elif self._is_confined(held):
             address = self._route(held, _loopback_port(address, errno.ENETUNREACH))
         elif held.socket.family == socket.AF_UNIX:
             target = self._open_own_socket(call, self._path_in(address))
@@ -223,6 +239,15 @@ class Sockets:
             self._lacked.add("Unix sockets with abstract names")
             raise OSError(errno.EACCES, "")
         return path.decode(errors="surrogateescape")
+
+
+def _silence(udp: socket.socket) -> None:
+    """Keep a UDP socket from ever sending or receiving. Programs need one to sort addresses or list interfaces."""
+    udp.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(DROP_EVERY_PACKET)))
+    udp.setsockopt(socket.SOL_SOCKET, SO_LOCK_FILTER, 1)
+    # Nothing undoes this for UDP, not even a connect to AF_UNSPEC.
+    udp.connect((LOOPBACK, 0))
+    udp.shutdown(socket.SHUT_WR)
 
 
 def _address(call: Call) -> bytes:

@@ -1,7 +1,7 @@
 """What a command finds at each path. Landlock would refuse an unshown file, where programs expect there to be none.
 
-This also gives the command its own /tmp, /dev/shm and /proc. It grants nothing that `may_open` doesn't, and it hides
-only from a command that isn't trying: one that changes a path in mid-call can still `stat` any file.
+This also gives the command its own /tmp, /dev/shm and /proc. Landlock and `may_open` guard what is in a file. That a
+file exists is hidden only from a command that isn't trying: one that changes a path in mid-call can `stat` any.
 """
 
 import errno
@@ -27,6 +27,7 @@ OF_THE_MACHINE = re.compile(
     r"/proc/(cpuinfo|meminfo|stat|vmstat|uptime|loadavg|version|filesystems|swaps|sys(/(kernel|vm|fs|net)(/.*)?)?)"
 )
 TERMINAL = re.compile(r"/dev/pts/(\d+)")
+STAND_IN = "stand-in"
 SPECIAL = ("/proc", "/dev/", *REDIRECTED)
 
 
@@ -41,7 +42,8 @@ def missing() -> OSError:
 class View:
     def __init__(self, launch: Launch, access: Access, processes: Processes) -> None:
         self._launch, self._access, self._processes = launch, access, processes
-        # What stands in for a file is kept here. A command that changes it misleads only itself.
+        self._texts: dict[str, int] = {}
+        # What stands in for a folder is kept here. A command that changes it misleads only itself.
         self._stand_ins = f"{launch.root}/stand-ins"
 
     def absolute(self, call: Call, folder: int, path: str) -> str:
@@ -74,7 +76,7 @@ class View:
             plain = self.in_proc(pid, os.path.normpath(path))
             if plain == "/proc" or plain.startswith("/proc/"):
                 is_link = not follows and path in ("/proc/self", "/proc/thread-self", "/dev/fd", "/proc/mounts")
-                return None if is_link else self._of_proc(pid, plain)
+                return None if is_link else self._of_proc(plain)
             if TERMINAL.fullmatch(plain):
                 return plain
         try:
@@ -85,8 +87,8 @@ class View:
             real = real_path(descriptor)
         finally:
             os.close(descriptor)
-        if real in self._launch.replaced:
-            return self._stand_in(os.path.basename(real), self._launch.replaced[real])
+        if follows and real in self._launch.replaced:
+            return self._stand_in(self._launch.replaced[real])
         if real in self._access.divided:
             return real
         if self._is_seen(real) or not real.startswith("/"):
@@ -112,7 +114,7 @@ class View:
             return own + path[named.end(1) :]
         return path
 
-    def _of_proc(self, pid: int, path: str) -> str | None:
+    def _of_proc(self, path: str) -> str | None:
         if path == "/proc":
             return self._list_processes()
         if OF_THE_MACHINE.fullmatch(path):
@@ -121,9 +123,12 @@ class View:
             raise missing()
         rest = named[3] or ""
         if rest.startswith("/net/"):
+            if rest == "/net/dev":
+                return self._stand_in("".join(read_text(path).splitlines(True)[:2]) + "    lo:" + " 0" * 16 + "\n")
             # A table of the host's routes or connections, with its heading alone.
-            is_table = re.fullmatch(r"/net/(route|arp|unix|tcp6?|udp6?)", rest)
-            return self._stand_in("table", read_text(path).partition("\n")[0] + "\n") if is_table else "/proc/none"
+            if not re.fullmatch(r"/net/(route|arp|unix|tcp6?|udp6?)", rest):
+                raise missing()
+            return self._stand_in(read_text(path).partition("\n")[0] + "\n")
         return None if LINK_OF_A_PROCESS.match(rest) else path
 
     def may_open(self, descriptor: int) -> bool:
@@ -136,7 +141,7 @@ class View:
         if named := TERMINAL.fullmatch(real):
             # While this descriptor is open, no other terminal can get its number.
             return self._owns_terminal(named[1])
-        return bool(self._access.shows(real))
+        return self._access.shows(real) or real == f"/memfd:{STAND_IN} (deleted)"
 
     def _owns_terminal(self, number: str) -> bool:
         for path, target in self._processes.descriptors():
@@ -150,17 +155,14 @@ class View:
         os.makedirs(path := f"{self._stand_ins}/{name}", exist_ok=True)
         return path
 
-    def _stand_in(self, name: str, text: str) -> str:
-        path = f"{self._folder('files')}/{name}"
-        data = text.encode(errors="surrogateescape")
-        with suppress(OSError), open(path, "rb") as file:
-            if file.read(len(data) + 1) == data:
-                return path
-        with open(f"{path}.new", "wb") as file:
-            file.write(data)
-            os.fchmod(file.fileno(), 0o444)
-        os.rename(f"{path}.new", path)
-        return path
+    def _stand_in(self, text: str) -> str:
+        """Return the path of a read-only file in memory. One on disk could be swapped for a link."""
+        if text not in self._texts:
+            self._texts[text] = descriptor = os.memfd_create(STAND_IN)
+            with open(descriptor, "wb", closefd=False) as file:
+                file.write(text.encode(errors="surrogateescape"))
+            os.fchmod(descriptor, 0o444)
+        return f"/proc/self/fd/{self._texts[text]}"
 
     def _list_processes(self) -> str:
         folder = self._folder("proc")
