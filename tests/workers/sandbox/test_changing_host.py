@@ -17,7 +17,7 @@ from tests.support.waiting import eventually
 from workers.sandbox import host_view
 
 
-@pytest.fixture(params=KINDS[:1])
+@pytest.fixture(params=KINDS)
 def either(request, memory):
     require(request.param)
     memory.roles.sandbox = request.param

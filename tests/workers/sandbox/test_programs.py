@@ -1,18 +1,25 @@
 """Real programs do a small piece of their usual work in a task's sandbox, with no setting made for them."""
 
+import ctypes
 import io
+import json
+import os
+import shutil
 import subprocess
 import tarfile
+import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from mission.local import programs
+from mission.system.linux import die_with_parent
 from tests.support.missions import simple
 from tests.support.operator_settings import configure
 from tests.support.packages import wheel
-from tests.support.sandboxes import require
+from tests.support.sandboxes import KINDS, require
 from tests.support.system import optional_program
 
 
@@ -21,6 +28,7 @@ class Row(NamedTuple):
     needs: str | None
     script: str
     files: dict[str, str | bytes] = {}
+    refuses_root: bool = False
 
 
 def another_users_archive():
@@ -119,9 +127,26 @@ TABLE = {
         "chromium --headless --dump-dom page.html | grep '<p>42'",
         {"page.html": "<script>document.write('<p>' + 6 * 7)</script>"},
     ),
-    "a suite that starts Postgres": Row("postgres", "python -m unittest", {"test_database.py": POSTGRES_SUITE}),
+    "a suite that starts Postgres": Row(
+        "postgres", "python -m unittest", {"test_database.py": POSTGRES_SUITE}, refuses_root=True
+    ),
     "lscpu": Row("lscpu", "lscpu | grep 'Core(s) per'"),
 }
+# The guarantees list these differences.
+UNDER_LANDLOCK = {
+    "headless Chromium": TABLE["headless Chromium"]._replace(
+        script="chromium --headless --no-sandbox --dump-dom page.html | grep '<p>42'"
+    )
+}
+CLONE_NEWUSER = 0x10000000
+
+
+def become_ordinary_user():
+    """Have root's process take itself for another user, who owns what root does."""
+    assert ctypes.CDLL(None).unshare(CLONE_NEWUSER) == 0
+    for name, text in {"uid_map": "1000 0 1", "setgroups": "deny", "gid_map": "1000 0 1"}.items():
+        Path("/proc/self", name).write_text(text)
+    die_with_parent()
 
 
 def mounts_for(program):
@@ -135,11 +160,29 @@ def mounts_for(program):
     return [] if real.is_relative_to("/usr") else [prefix]
 
 
-@pytest.mark.parametrize("row", TABLE.values(), ids=TABLE)
-def test_a_real_program_works(memory, row):
-    require("bubblewrap")
-    memory.roles.sandbox = "bubblewrap"
-    configure(memory, mounts=mounts_for(row.needs) if row.needs else [])
+def run(project, row):
     inputs = {"inputs": list(row.files)} if row.files else {}
-    status = memory.run(simple(f"{row.script}; echo ok > out.txt", top=inputs), row.files)
+    status = project.run(simple(f"{row.script}; echo ok > out.txt", top=inputs), row.files)
     assert status.outcome == "verified", "\n".join(item.output for item in status.tasks["work"].evidence)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", TABLE)
+def test_a_real_program_works(request, name, kind):
+    require(kind)
+    row = UNDER_LANDLOCK.get(name, TABLE[name]) if kind == "landlock" else TABLE[name]
+    mounts = mounts_for(row.needs) if row.needs else []
+    if kind == "landlock" and row.refuses_root and not os.getuid():
+        # Under Landlock a root worker's commands are root, so this takes a worker that isn't.
+        # A socket's path has to be short.
+        request.addfinalizer(partial(shutil.rmtree, folder := tempfile.mkdtemp(dir="/var/tmp")))
+        project = request.getfixturevalue("fleet")
+        project.write({"mission.toml": f"mounts = {json.dumps(mounts, default=str)}"})
+        own = {"MISSION_SANDBOX": kind, "MISSION_CONFIG": project.folder / "mission.toml", "TMPDIR": folder}
+        worker = project.launch("worker", preexec_fn=become_ordinary_user, **own)
+        project.wait_until_registered(project.launch("scheduler"), project.launch("verifier"), worker)
+    else:
+        project = request.getfixturevalue("memory")
+        project.roles.sandbox = kind
+        configure(project, mounts=mounts)
+    run(project, row)

@@ -197,7 +197,10 @@ class Files:
                 raise OSError(errno.EROFS, "")
             path = f"/proc/self/fd/{descriptor}".encode()
             start = [path] if by_path == "utime" else [AT_FDCWD, path]
-            call.succeed(system_call(seccomp.number(by_path), *start, *values, 0))
+            # Root has no capabilities here, and tar, for one, fails unless root can give a file away. It stays root's.
+            with suppress(*([PermissionError] if by_path == "fchownat" and not os.getuid() else [])):
+                system_call(seccomp.number(by_path), *start, *values, 0)
+            call.succeed()
         finally:
             os.close(descriptor)
 

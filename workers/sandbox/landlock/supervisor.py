@@ -19,6 +19,7 @@ from workers.sandbox.landlock.access import Access
 from workers.sandbox.landlock.files import Files
 from workers.sandbox.landlock.launch import Launch
 from workers.sandbox.landlock.processes import Handlers, Processes
+from workers.sandbox.landlock.shared_memory import SharedMemory
 from workers.sandbox.landlock.sockets import Sockets
 from workers.sandbox.landlock.view import View
 from workers.sandbox.landlock.watches import Watches
@@ -32,7 +33,7 @@ REFUSED = {
 }
 # What a program that makes one of these unknown calls can seldom do without.
 LACKED = {
-    **dict.fromkeys(("shmget", "semget", "msgget"), "System V IPC"),
+    **dict.fromkeys(("semget", "msgget"), "System V semaphores or messages"),
     "mq_open": "POSIX message queues",
 }
 COULD_NOT_START = 127
@@ -51,7 +52,7 @@ def supervise(program: bytes, worker: socket.socket, streams: Sequence[int]) -> 
     say(pid=os.getpid())
     view = View(launch, access, processes)
     handlers = processes.handlers() | Files(view, access, lacked).handlers() | Watches(view, access).handlers()
-    handlers |= Sockets(launch, view, access, processes, lacked).handlers()
+    handlers |= Sockets(launch, view, access, processes, lacked).handlers() | SharedMemory(lacked).handlers()
     handlers |= {name: partial(Call.fail, error=error) for name, error in REFUSED.items()}
     handlers |= {name: partial(_lack, lacked, what) for name, what in LACKED.items()}
     for job in (partial(_serve, listener, handlers), partial(worker.recv, 1)):

@@ -166,7 +166,10 @@ class View:
 
     def _list_processes(self) -> str:
         folder = self._folder("proc")
-        listed, running = set(os.listdir(folder)), {"self", *map(str, self._processes)}
+        # Chromium counts its threads by a path from this folder's descriptor, which the kernel alone follows.
+        with suppress(FileExistsError):
+            os.symlink("/proc/self", f"{folder}/self")
+        listed, running = set(os.listdir(folder)) - {"self"}, set(map(str, self._processes))
         for name in listed - running:
             os.rmdir(f"{folder}/{name}")
         for name in running - listed:
