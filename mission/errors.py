@@ -22,6 +22,23 @@ class Unavailable(MissionError):
     """A server can't be reached or started."""
 
 
+class Locked(Unavailable):
+    """Another process has kept a lock in the ledger for too long."""
+
+
+class NoRoom(Unavailable):
+    """The ledger's disk is full, or would be."""
+
+
+class Unreadable(MissionError):
+    """A row of the ledger holds what no release wrote."""
+
+    def __init__(self, what: str, cause: Exception) -> None:
+        problem = " ".join(str(cause).split())[:200]
+        remedy = "restore it from a backup, or have the database's owner delete its mission"
+        super().__init__(f"the ledger has {what} that can't be read ({problem}); {remedy}")
+
+
 class WaitTimeout(MissionError, TimeoutError):
     """The mission was still running when the wait ended. It goes on."""
 

@@ -1,7 +1,6 @@
-"""Runs recovery and dispatch. A coordinator keeps no state of its own, so any number may run and any may die."""
+"""Runs recovery and dispatch. A coordinator keeps nothing that it can't lose, so any number may run and any may die."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,33 +10,34 @@ from mission.errors import MissionError, Unavailable
 from mission.ledger import membership
 from mission.ledger.connection import Ledger
 from mission.ledger.unit_of_work import UnitOfWork, committed
-from scheduler.dispatch import claim_round
+from scheduler.dispatch import carry_out, plan_round
+from scheduler.lease_clock import LeaseClock
 from scheduler.recovery import recover
+from scheduler.set_aside import LOCK_WAIT_SECONDS, SetAside, is_one_missions
 
-TICK_SECONDS = 0.5
 LONGEST_GRACE_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
 
 class Coordinator:
-    def __init__(self, ledger: Ledger, broker: Broker, lease_seconds: float) -> None:
+    def __init__(self, ledger: Ledger, broker: Broker, lease_seconds: float, name: str = "") -> None:
+        """`name` is the id of this process's heartbeats."""
         self._ledger, self._broker = ledger, broker
         self._grace_seconds = min(lease_seconds, LONGEST_GRACE_SECONDS)
-        self._reachable_since: float | None = None
+        self._clock, self._aside = LeaseClock(lease_seconds, name), SetAside()
 
-    def tick(self) -> None:
-        """Recover what is overdue, and dispatch. Ticks alone are enough to finish any mission."""
+    def tick(self) -> bool:
+        """Recover what is overdue, dispatch, and return whether that worked. Ticks alone finish any mission."""
         try:
-            self._reachable_since = self._reachable_since or time.monotonic()
-            # While the ledger was down no one could renew a lease or send a heartbeat, so give them time to.
-            settled = time.monotonic() - self._reachable_since > self._grace_seconds
-            if recover(self._ledger, self._broker, self._grace_seconds, trust_leases=settled):
+            if recover(self._ledger, self._broker, self._grace_seconds, self._clock, self._aside):
                 self._dispatch(all_missions=True)
         except MissionError as error:
             if isinstance(error, Unavailable):
-                self._reachable_since = None
+                self._clock.note_outage()
             log.warning("tick given up: %s", error)
+            return False
+        return True
 
     def try_dispatch(self) -> None:
         """Claim what can run now. A submission and a verdict call this, so that no step waits for a tick."""
@@ -55,19 +55,34 @@ class Coordinator:
             # Until it is written, a mission that was consulting a model shows no candidates. The lock is only tried,
             # since whoever has it may be waiting for a mission's.
             possible = changed and not _recorded(unit, Consulted) and session.try_lock("dispatch")
-            dispatched = claim_round(unit) if possible else not changed
+            dispatched = carry_out(unit, plan_round(unit, self._aside)) if possible else not changed
             unit.flush()
             membership.add_scores(session, [mission.id for mission in changed if mission.outcome == "verified"])
         self._broker.deliver(*unit.states.values())
         if _recorded(unit, TaskBlocked) or not dispatched:
             self.try_dispatch()
 
-    def _dispatch(self, all_missions: bool) -> None:
+    def _dispatch(self, all_missions: bool, only: str | None = None) -> None:
         while True:
-            with committed(self._ledger, then=self._broker.deliver) as unit:
-                # One round at a time over the whole fleet, or two schedulers would fill the same slots.
-                unit.session.lock("dispatch")
-                claim_round(unit, all_missions)
+            involved: set[str] = set()
+            try:
+                with committed(self._ledger, then=self._broker.deliver) as unit:
+                    # One round at a time over the whole fleet, or two schedulers would fill the same slots.
+                    unit.session.lock("dispatch")
+                    planned = plan_round(unit, self._aside, all_missions, only)
+                    if involved := planned.missions:
+                        unit.session.limit_lock_waits(LOCK_WAIT_SECONDS)
+                        carry_out(unit, planned)
+            except Exception as error:
+                if not (involved and is_one_missions(error)):
+                    raise
+                if only:
+                    self._aside.add(only, error)
+                    return
+                # One at a time shows which of them it was.
+                for mission_id in sorted(involved):
+                    self._dispatch(all_missions=True, only=mission_id)
+                return
             # A task that turns out to need approval leaves its slot free for another round.
             if not _recorded(unit, TaskBlocked):
                 return

@@ -20,6 +20,7 @@ from mission.rules import batching
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from scheduler.routing import Capacity, Route, Scores, routes
+from scheduler.set_aside import SetAside
 
 SPARE_MISSIONS = 8
 LIKENESS = attrgetter("demand", "priority", "batchable")
@@ -47,33 +48,53 @@ class Assignment:
         return len(taken)
 
 
-def claim_round(unit: UnitOfWork, all_missions: bool = False) -> bool:
-    """Run a round under the `dispatch` lock, and return False if it left something for another round.
+@dataclass(frozen=True)
+class Round:
+    """What a round has decided: who gets each slot, and the demands of each mission that no pool can meet."""
 
-    A unit of work that has missions open already changes no others, since locking more could deadlock.
-    """
+    rules: Policy
+    slots: list[Assignment]
+    blocked: dict[tuple[str, Demand], Blocker]
+
+    @property
+    def missions(self) -> set[str]:
+        return {each.mission_id for slot in self.slots for each in slot.tasks} | {owner for owner, _ in self.blocked}
+
+
+def plan_round(unit: UnitOfWork, aside: SetAside, all_missions: bool = False, only: str | None = None) -> Round:
+    """Decide a round. The caller holds the `dispatch` lock. With `only`, no other mission is looked at."""
     session = unit.session
     members = membership.members(session)
     if (rules := policy(members)) is None:
-        return True
-    capacity = Capacity(members, scheduling.slots_in_use(session))
+        return Round(Policy(), [], {})
+    capacity = Capacity(members, scheduling.slots_in_use(session, aside.failed))
     room = max(sum(max(capacity.free(pool, margin=True), 0) for pool in capacity.pools), 1)
     # With one pool, the missions that are next in line fill it, unless they are held up. Then a tick sees the others.
     next_few = room + SPARE_MISSIONS if len(capacity.pools) == 1 and not all_missions else None
-    candidates = list(_with_unflushed(scheduling.candidates(session, room, next_few), unit))
+    stored, passed_over = scheduling.candidates(session, room, next_few), aside.missions
+    stored = [each for each in stored if each.mission_id not in passed_over and only in (None, each.mission_id)]
+    candidates = list(_with_unflushed(stored, unit))
     found = {demand: routes(demand, capacity, rules) for demand in {each.demand for each in candidates}}
     options = {demand: each for demand, each in found.items() if isinstance(each, list)}
     scores = membership.scores(session) if any(each[1:] for each in options.values()) else {}
     slots = assign_slots([each for each in candidates if each.demand in options], options, scores, capacity)
     blocked = {(c.mission_id, c.demand): why for c in candidates if isinstance(why := found[c.demand], Blocker)}
+    return Round(rules, slots, blocked)
 
-    wanted = {each.mission_id for slot in slots for each in slot.tasks} | {owner for owner, _ in blocked}
+
+def carry_out(unit: UnitOfWork, planned: Round) -> bool:
+    """Record a round's decisions, and return False if that left something for another round.
+
+    A unit of work that has missions open already changes no others, since locking more could deadlock.
+    """
+    wanted = planned.missions
     if not unit.states:
         unit.open(wanted, lock=True)
-    _claim(unit, [slot for slot in slots if all(each.mission_id in unit.states for each in slot.tasks)], rules)
-    for (mission_id, demand), blocker in blocked.items():
+    slots = [slot for slot in planned.slots if all(each.mission_id in unit.states for each in slot.tasks)]
+    _claim(unit, slots, planned.rules)
+    for (mission_id, demand), blocker in planned.blocked.items():
         if state := unit.states.get(mission_id):
-            ready = [*scheduling.ready_tasks(session, mission_id, demand), *state.task_rows]
+            ready = [*scheduling.ready_tasks(unit.session, mission_id, demand), *state.task_rows]
             scheduler_commands.wait_for_fleet(state, dict.fromkeys(ready), demand, blocker)
     for mission_id in wanted & unit.states.keys():
         settle(unit.states[mission_id])

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterator
+from datetime import datetime, timedelta
 from functools import partial
 
 from mission.broker import Broker, Message
-from mission.domain.fleet import Policy, policy
+from mission.domain.fleet import Member, Policy, policy
 from mission.domain.records import Blocker
 from mission.domain.values import grouped
 from mission.errors import Unavailable
@@ -17,39 +18,60 @@ from mission.rules import batching
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from mission.rules.state import State
+from scheduler.lease_clock import LONGEST_CHANCE_SECONDS, LeaseClock
 from scheduler.routing import Capacity, routes
+from scheduler.set_aside import LOCK_WAIT_SECONDS, SetAside, is_one_missions
 
 log = logging.getLogger(__name__)
 
 
-def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: bool) -> bool:
+def recover(ledger: Ledger, broker: Broker, grace_seconds: float, clock: LeaseClock, aside: SetAside) -> bool:
     """Make one pass over all live work, and return whether there may be anything to dispatch."""
     with ledger.transaction(snapshot=True) as session:
         session.tune()
         members, running = membership.members(session), scheduling.any_running(session)
         in_flight = scheduling.in_flight_attempts(session)
-        capacity = Capacity(members, scheduling.slots_in_use(session) if in_flight else [])
+        capacity = Capacity(members, scheduling.slots_in_use(session, aside.failed) if in_flight else [])
         blocked = scheduling.blocked_demands(session)
         overdue = scheduling.overdue_missions(session)
         unplanned = scheduling.missions_awaiting_model(session) if capacity.has_model else []
-        to_fire = schedules.any_due(session)
+        to_fire, now = schedules.any_due(session), schedules.now(session)
+    fair_until = clock.advance(now, members)
+    _undo_step_back(ledger, clock, members, now, is_settled=fair_until == now)
     if to_fire:
         broker.request_firing()
     if (rules := policy(members)) is None:
         return False
 
-    def change(mission_id: str, command: Callable[[State], None], tokens: Collection[str] = ()) -> None:
-        """Run a command on one mission, with these of its attempts locked."""
-        with committed(ledger, then=broker.deliver) as unit:
-            for state, _ in unit.lock_attempts({mission_id: tokens}, with_work=True):
-                command(state)
+    def change(mission_id: str, command: Callable[[State], object], tokens: Collection[str] = ()) -> None:
+        """Run a command on one mission, with these of its attempts locked. If that fails, set the mission aside."""
+        if mission_id in aside.missions:
+            return
+        try:
+            with committed(ledger, then=broker.deliver) as unit:
+                unit.session.limit_lock_waits(LOCK_WAIT_SECONDS)
+                for state, _ in unit.lock_attempts({mission_id: tokens}, with_work=True):
+                    command(state)
+        except Exception as error:
+            if not is_one_missions(error):
+                raise
+            aside.add(mission_id, error)
+
+    def is_readable(attempt: InFlightAttempt) -> bool:
+        """A message may be missing because its worker couldn't read the attempt, and gave up its whole batch."""
+        if attempt.mission_id not in read:
+            read.add(attempt.mission_id)
+            own = [each.token for each in in_flight if each.mission_id == attempt.mission_id and not each.leased]
+            change(attempt.mission_id, lambda state: state.request, own)
+        return attempt.mission_id not in aside.missions
+
+    read: set[str] = set()
 
     for mission_id in overdue:
         change(mission_id, settle)
     for mission_id in unplanned:
         change(mission_id, scheduler_commands.model_arrived)
-    if not trust_leases:
-        in_flight = [each for each in in_flight if not each.lease_until]
+    in_flight = [each for each in in_flight if not (each.lease_until and fair_until < each.lease_until)]
     lost = [each for each in in_flight if each.status == "running" and not each.leased]
     released = set(_misrouted(in_flight, capacity, rules, grace_seconds))
     released |= {each for each in in_flight if each.status == "claimed" and each.lapsed}
@@ -63,9 +85,19 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, trust_leases: 
                 waiting = scheduling.blocked_tasks(session, demand)
             for owner, names in waiting:
                 change(owner, partial(scheduler_commands.wait_for_fleet, names=names, demand=demand, blocker=blocker))
-    _resend(ledger, broker, [each for each in in_flight if each not in released], grace_seconds)
+    _resend(ledger, broker, [each for each in in_flight if each not in released], grace_seconds, is_readable)
     _wake_verifiers(ledger, broker, in_flight, capacity)
     return running
+
+
+def _undo_step_back(ledger: Ledger, clock: LeaseClock, members: list[Member], now: datetime, is_settled: bool) -> None:
+    """If the ledger's clock was put back, see that no lease, message or dead member waits for it to catch up."""
+    soon = now + timedelta(seconds=LONGEST_CHANCE_SECONDS)
+    if clock.went_back or any(member.seen_at and member.seen_at > soon for member in members):
+        with ledger.transaction() as session:
+            scheduling.rewind(session, clock.longest_lease_seconds)
+            if is_settled:
+                membership.forget_heard_after(session, soon)
 
 
 def _misrouted(
@@ -100,7 +132,13 @@ def _wake_verifiers(ledger: Ledger, broker: Broker, in_flight: list[InFlightAtte
         broker.wake_verifier(capabilities)
 
 
-def _resend(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], grace_seconds: float) -> None:
+def _resend(
+    ledger: Ledger,
+    broker: Broker,
+    in_flight: list[InFlightAttempt],
+    grace_seconds: float,
+    is_readable: Callable[[InFlightAttempt], bool],
+) -> None:
     """Send again only as many messages as a queue is short of, so that a deep backlog is never taken for loss."""
     waiting = grouped((Message.of(each), each) for each in in_flight if each.status == "claimed" and not each.leased)
     for queue, messages in grouped((message.queue, together) for message, together in waiting.items()).items():
@@ -110,7 +148,7 @@ def _resend(ledger: Ledger, broker: Broker, in_flight: list[InFlightAttempt], gr
         except Unavailable as error:
             log.warning("%s", error)
             return
-        if lost := [attempt for together in missing for attempt in together]:
+        if lost := [attempt for together in missing for attempt in together if is_readable(attempt)]:
             with ledger.transaction() as session:
                 ours = scheduling.mark_sent(session, [attempt.token for attempt in lost], grace_seconds)
             broker.send((attempt.mission_id, attempt) for attempt in lost if attempt.token in ours)

@@ -17,6 +17,7 @@ from mission.errors import MissionError
 from mission.ledger import leases
 from mission.ledger.unit_of_work import Tokens
 from mission.rules import batching
+from mission.system.threads import start_vital
 from tasks.runtime import Runtime, retry_while_unavailable
 from workers.interrupt import Stopped, StopSignal
 from workers.output_log import Log
@@ -65,7 +66,7 @@ class BatchRunner(Generic[R]):
     def run(self, batched: bool) -> None:
         """Do the work and commit its results. Unless `batched`, there is one item, which has a full lease."""
         alone = None if batched else self._waiting[0]
-        threading.Thread(target=self._hold_leases, args=[alone], name="lease", daemon=True).start()
+        start_vital("lease", partial(self._hold_leases, alone))
         try:
             while item := self._next():
                 result = item.work(self._stop)
@@ -84,8 +85,10 @@ class BatchRunner(Generic[R]):
         try:
             if item := alone or self._cut_short_when_slow():
                 self._renew_until_ended(item)
-        except MissionError as error:
-            log.warning("a batch is left to the scheduler: %s", error)
+        except Stopped:
+            self._stop.set()
+        except Exception as error:
+            log.warning("a batch is left to the scheduler: %s", error, exc_info=not isinstance(error, MissionError))
             self._stop.set()
 
     def _cut_short_when_slow(self) -> BatchItem[R] | None:
@@ -103,9 +106,9 @@ class BatchRunner(Generic[R]):
     def _renew_until_ended(self, item: BatchItem[R]) -> None:
         """Renew an item's lease and store its live log. If the attempt is no longer ours, stop its work."""
         renewal_seconds = min(self._runtime.lease_seconds / 4, LONGEST_RENEWAL_SECONDS)
-        renewed, sent = time.monotonic(), 0
+        renewed, sent, with_log = time.monotonic(), 0, True
         while not self._ended.wait(min(LIVE_LOG_SECONDS, renewal_seconds)):
-            printed = item.output.since(sent) if item.output else b""
+            printed = item.output.since(sent) if item.output and with_log else b""
             if not printed and time.monotonic() - renewed < renewal_seconds:
                 continue
             try:
@@ -115,10 +118,12 @@ class BatchRunner(Generic[R]):
                         return
                     if printed:
                         leases.append_log(session, item.token, sent, printed)
-                renewed, sent = time.monotonic(), sent + len(printed)
-            except MissionError as error:
+                renewed, sent, with_log = time.monotonic(), sent + len(printed), True
+            except Exception as error:
                 # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
-                log.warning("can't renew a lease: %s", error)
+                log.warning("can't renew a lease: %s", error, exc_info=not isinstance(error, MissionError))
+                # It may be the log that the ledger has no room for, and the lease must not depend on that.
+                with_log = not printed
 
 
 @contextmanager

@@ -2,15 +2,20 @@
 
 import logging
 import signal
-import threading
+import time
+from functools import partial
 from typing import Any
 
 from celery import beat
 
 from mission.domain.fleet import Member
+from mission.errors import Unavailable
+from mission.system.threads import start_vital
 from scheduler import webhook
-from scheduler.coordinator import TICK_SECONDS
+from scheduler.lease_clock import TICK_SECONDS
 from tasks.runtime import Heartbeat, Runtime
+
+SHORTEST_STALL_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +25,13 @@ def run_scheduler(runtime: Runtime) -> None:
     if hook := runtime.config.webhook:
         sender = webhook.Sender(runtime.ledger, hook.url, runtime.config.read([hook.secret])[hook.secret])
     # It has a thread of its own, so that a slow receiver holds up no tick.
-    threading.Thread(target=webhook.send_forever, args=(runtime.ledger, sender), name="webhook", daemon=True).start()
+    start_vital("webhook", partial(webhook.send_forever, runtime.ledger, sender))
+
+    ticked_at = time.monotonic()
+
+    def require_ticks() -> None:
+        if time.monotonic() > ticked_at + max(runtime.lease_seconds, SHORTEST_STALL_SECONDS):
+            raise Unavailable("its ticks fail or hang; see its log")
 
     class InProcessScheduler(beat.Scheduler):
         """Keeps no schedule file, and runs each tick itself: ticks can't pile up in a queue, nor wait on a broker."""
@@ -32,8 +43,10 @@ def run_scheduler(runtime: Runtime) -> None:
             return n
 
         def apply_entry(self, entry: Any, producer: Any = None) -> None:
+            nonlocal ticked_at
             try:
-                runtime.coordinator.tick()
+                if runtime.coordinator.tick():
+                    ticked_at = time.monotonic()
             except Exception:
                 # Every other mission depends on the next tick.
                 log.exception("tick failed")
@@ -43,5 +56,6 @@ def run_scheduler(runtime: Runtime) -> None:
     service = beat.Service(app, max_interval=1, scheduler_cls=InProcessScheduler)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: service.stop())
-    with Heartbeat(runtime, Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)).running():
+    member = Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)
+    with Heartbeat(runtime, member, require_ticks).running():
         service.start()

@@ -8,6 +8,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from celery import signals
@@ -31,7 +32,7 @@ from mission.domain.task_kinds import (
 from mission.domain.values import rank
 from mission.errors import Refused
 from mission.llm.gateway import Gateway
-from tasks.context_builder import build_context, find_sandbox_fault, load_agent
+from tasks.context_builder import build_context, lasting_sandbox_fault, load_agent, restore_sandbox
 from tasks.execute import Worker
 from tasks.json_logging import JsonLines
 from tasks.runtime import Heartbeat, Runtime
@@ -61,7 +62,7 @@ def run_worker(runtime: Runtime, name: str, flags: Pool) -> None:
     table = config.pools.get(name, Pool())
     context = _context(runtime, [*table.plugins, *flags.plugins], table, config.read(table.secrets))
     available = {None, *(["model"] if context.gateway else [])}
-    if fault := find_sandbox_fault(context):
+    if fault := lasting_sandbox_fault(context):
         log.warning("this worker takes no `run` tasks, as its sandbox can't start (%s); see `mission doctor`", fault)
     else:
         available.add("sandbox")
@@ -88,7 +89,7 @@ def run_agent_worker(runtime: Runtime, pool: str, name: str) -> None:
     table, declared = config.pools.get(pool, Pool()), installed_agents.declaring(config, os.environ, name)
     # The operator has given the pool's secrets to no agent that was only found.
     context = _context(runtime, [], table, config.read(table.secrets) if name in config.agents else {})
-    if fault := find_sandbox_fault(context):
+    if fault := lasting_sandbox_fault(context):
         raise Refused(f"the agent `{name}` can't be run, as the sandbox can't start ({fault}); see `mission doctor`")
     _serve(runtime, replace(context, agents={name: load_agent(context, declared, name)}), pool, Pool(), {}, [])
 
@@ -136,7 +137,7 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
         fire_due(runtime.ledger, runtime.broker, runtime.lease_seconds)
 
     context = _context(runtime, flags.plugins, Pool(), dict(_readable_secrets(runtime)))
-    if fault := find_sandbox_fault(context):
+    if fault := lasting_sandbox_fault(context):
         log.warning("checks that run commands will wait, as the sandbox can't start (%s)", fault)
     table = runtime.config.verifier
     count = flags.concurrency or table.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
@@ -171,7 +172,8 @@ def _consume(
     app = runtime.broker.app
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(handler)
-    heartbeat = Heartbeat(runtime, member.model_copy(update={"model": context.gateway and context.gateway.model}))
+    member = member.model_copy(update={"model": context.gateway and context.gateway.model})
+    heartbeat = Heartbeat(runtime, member, context.scratch.require_ready, partial(restore_sandbox, context))
 
     def in_each_slot(**_: object) -> None:
         # Celery would raise SystemExit inside the work, which would then look like the work's own failure.

@@ -125,6 +125,24 @@ def find_sandbox_fault(context: WorkerContext) -> str | None:
         return readable(output.finish()) or str(error) or "it hangs"
 
 
+def lasting_sandbox_fault(context: WorkerContext) -> str | None:
+    """As `find_sandbox_fault`, but raise HostFault for a full disk: a role keeps this answer for its whole life."""
+    if not find_sandbox_fault(context):
+        return None
+    context.scratch.require_ready()
+    return find_sandbox_fault(context)
+
+
+def restore_sandbox(context: WorkerContext) -> None:
+    """Fetch bubblewrap again if it has gone, as when the user's cache is cleaned. Raise HostFault if that fails."""
+    sandbox = context.sandbox
+    if isinstance(sandbox, Bubblewrap) and sandbox.program and not sandbox.program.exists():
+        try:
+            sandbox.program = programs.ensure("bwrap")
+        except MissionError as error:
+            raise HostFault(f"{sandbox.program} is gone, and Mission {error}") from None
+
+
 def _self_test(context: WorkerContext, script: str, output: Log, agent: InstalledAgent | None = None) -> int:
     """Run a command that belongs to no mission, and return its exit code."""
     with context.scratch.folder({}, sandboxed=True) as folder:

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
+from mission.domain.outages import HostFault
 from mission.domain.records import Blob, Report
-from mission.errors import Refused
+from mission.errors import NoRoom, Refused
 from mission.ledger import leases, reuse_index
 from mission.ledger.unit_of_work import Tokens, committed
 from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
+from mission.system.disk import Room
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
 from tasks.runtime import Runtime, retry_while_unavailable
 from tasks.spending import metered
@@ -20,6 +22,9 @@ from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
 from workers.output_log import Log, readable
+
+# If the ledger has no room for smaller outputs, that is not their task's doing.
+LARGE_BYTES = 16 * 2**20
 
 # For each attempt's token, where its report's blobs are.
 Paths = dict[str, dict[Blob, Path]]
@@ -69,17 +74,30 @@ class Worker:
     def _report(self, tokens: Tokens, paths: Paths, result: BatchResult[Report]) -> None:
         try:
             self._commit(tokens, paths, result)
-        except Refused:
-            # Some output can't be stored, and that is the fault of its own attempt alone.
+        except (Refused, NoRoom):
+            # Some output can't be stored, and that is a matter for its own attempt alone.
             for token, report in result.finished.items():
                 with suppress(Stopped):
                     try:
                         self._commit(tokens, paths, BatchResult({token: report}))
-                    except Refused as error:
-                        failure = Report(error=readable(str(error), self.context.masked))
-                        self._commit(tokens, {}, BatchResult({token: failure}))
+                    except (Refused, NoRoom) as error:
+                        self._commit(
+                            tokens, {}, BatchResult({token: self._unstored(report, paths.get(token, {}), error)})
+                        )
             if result.running:
                 self._commit(tokens, paths, result._replace(finished={}))
+
+    def _unstored(self, report: Report, files: dict[Blob, Path], error: Refused | NoRoom) -> Report:
+        """Return what to report in place of outputs that couldn't be stored, or raise to wait and try again."""
+        problem = readable(str(error), self.context.masked)
+        if isinstance(error, NoRoom):
+            size, room = sum(blob.size for blob in files), Room.at(self.context.scratch.root)
+            if size < LARGE_BYTES or (self.runtime.local and room.free + size < room.least):
+                raise error
+            problem = f"the ledger has no room for its outputs: {problem}"
+        elif self.context.scratch.lacks(files.values()):
+            return Report(outage=HostFault(f"its folder was cleaned: {problem}").outage, usage=report.usage)
+        return Report(error=problem, usage=report.usage)
 
     def _commit(self, tokens: Tokens, paths: Paths, result: BatchResult[Report]) -> None:
         """Store the reports and their bytes in one transaction, or raise Stopped if none of them is wanted any more."""

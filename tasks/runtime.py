@@ -20,13 +20,16 @@ from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import aggregates, membership, schema_version
 from mission.ledger.connection import Ledger
+from mission.system.threads import start_vital
 from scheduler.coordinator import Coordinator
+from scheduler.lease_clock import heartbeat_seconds
+from tasks.self_check import SelfCheck, Test
 
 T = TypeVar("T")
 
 RETRY_SECONDS = 0.5
 SHORTEST_STALL_SECONDS = 5
-LONGEST_HEARTBEAT_SECONDS = 5
+LAST_HEARTBEAT_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +43,10 @@ class Runtime:
         self.config = Config.load(settings.config)
         self.name = f"{role}-{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
         self.lease_seconds = settings.lease_seconds
-        self.ledger = Ledger(database_url, stall_seconds=max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS))
+        stall_seconds = max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS)
+        self.ledger = Ledger(database_url, stall_seconds, disk=settings.home if local else None)
         self.broker = Broker(broker_url)
-        self.coordinator = Coordinator(self.ledger, self.broker, self.lease_seconds)
+        self.coordinator = Coordinator(self.ledger, self.broker, self.lease_seconds, self.name)
         with self.ledger.transaction() as session:
             schema_version.require_current(session)
 
@@ -69,8 +73,9 @@ def retry_while_unavailable(step: Callable[[], T]) -> T:
 
 
 class Heartbeat:
-    def __init__(self, runtime: Runtime, member: Member) -> None:
+    def __init__(self, runtime: Runtime, member: Member, *tests: Test) -> None:
         self._runtime, self._member = runtime, member
+        self._check = SelfCheck([*tests, runtime.broker.check])
         self._wake = threading.Event()
         self._ended = False
         self._refusal: Refused | None = None
@@ -79,14 +84,14 @@ class Heartbeat:
     def running(self) -> Iterator[None]:
         """Send heartbeats during the block. They have a thread, as Celery's timer stops while the broker is away."""
         self._announce()
-        thread = threading.Thread(target=self._repeat, name="heartbeat", daemon=True)
-        thread.start()
+        thread = start_vital("heartbeat", self._repeat)
+        start_vital("self-check", lambda: self._check.repeat(heartbeat_seconds(self._runtime.lease_seconds)))
         try:
             yield
         finally:
             self._ended = True
             self.drain()
-            thread.join(LONGEST_HEARTBEAT_SECONDS)
+            thread.join(LAST_HEARTBEAT_SECONDS)
         if self._refusal:
             raise self._refusal
 
@@ -96,7 +101,7 @@ class Heartbeat:
         self._wake.set()
 
     def _repeat(self) -> None:
-        usual = wait = min(self._runtime.lease_seconds / 3, LONGEST_HEARTBEAT_SECONDS)
+        usual = wait = heartbeat_seconds(self._runtime.lease_seconds)
         last = False
         while not last:
             self._wake.wait(wait)
@@ -110,12 +115,14 @@ class Heartbeat:
                     self._refusal = refusal
                     os.kill(os.getpid(), signal.SIGTERM)
                 return
-            except MissionError as error:
-                log.warning("can't be heard: %s", error)
+            except Exception as error:
+                log.warning("can't be heard: %s", error, exc_info=not isinstance(error, MissionError))
                 wait = min(usual, RETRY_SECONDS)
 
     def _announce(self) -> None:
         gone = self._ended and self._member.role != "worker"
-        with self._runtime.ledger.transaction() as session:
+        state = {"fault": self._check.fault, "slots": 0 if self._check.is_unfit else self._member.slots}
+        member = self._member.model_copy(update=state)
+        with self._runtime.ledger.transaction(durable=False) as session:
             schema_version.require_current(session)
-            membership.heartbeat(session, self._member, 0 if gone else 2 * self._runtime.lease_seconds)
+            membership.heartbeat(session, member, 0 if gone else 2 * self._runtime.lease_seconds)

@@ -22,6 +22,7 @@ from mission.domain.fleet import Offer
 from mission.errors import Refused
 from mission.plugins import LABELS, Subject, Work, invoke
 from mission.system.linux import adopt_orphans
+from mission.system.threads import start_vital
 from workers.interrupt import Interrupted, StopSignal
 from workers.output_log import Log
 
@@ -101,7 +102,7 @@ class _OutputPipe:
         self.originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
         self._log: Log | None = None
         self._lock = threading.Lock()
-        threading.Thread(target=self._follow, name="plugin output", daemon=True).start()
+        start_vital("plugin output", self._follow)
 
     def redirect_to(self, log: Log | None) -> None:
         with self._lock:

@@ -16,8 +16,11 @@ from functools import cached_property
 from pathlib import Path
 
 from mission import artifacts
+from mission.domain.outages import HostFault
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.records import Blob, Files
+from mission.system.disk import shortage
+from workers.disk_watch import DiskFilled, DiskWatch
 from workers.interrupt import Stopped, StopSignal
 
 LARGE_BYTES = 8 * 2**20
@@ -25,9 +28,18 @@ LARGE_BYTES = 8 * 2**20
 MOST_MOUNTED = 200
 CACHE_BYTES = 10 * 2**30
 IN_USE_SECONDS = 600
+# On a disk that is nearly full, the cache keeps only what was used this recently.
+JUST_USED_SECONDS = 5
 POLL_SECONDS = 0.05
 
+# The oldest file of a role's root, and so the first that a cleaner takes.
+INTACT = "intact"
+
 Build = Callable[[Path], None]
+
+
+class ScratchCleaned(HostFault):
+    """Something has deleted files of the work in hand, so not even its success means anything."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class Folder:
     mounted: dict[str, Path] = field(default_factory=dict)
     # Folders that it mounts likewise, by their paths in `home`.
     mounted_in_home: dict[str, Path] = field(default_factory=dict)
+    # Raises DiskFilled if the work has filled the disk.
+    check_room: Callable[[], None] = lambda: None
 
     @cached_property
     def work(self) -> Path:
@@ -56,13 +70,73 @@ class Scratch:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(parent, fcntl.LOCK_EX):
             # Its lock dies with a role, so what a killed one left behind can be told from a live one's.
-            for other in parent.iterdir():
+            for other in parent.glob("*/"):
                 with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove(other)
             self.root = Path(tempfile.mkdtemp(dir=parent))
-            fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_SH)
-        self._cache = self.root / "cache"
-        self._cache.mkdir()
+            self._cache, self._disk = self.root / "cache", DiskWatch(parent / "last-full")
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        """Make the root, unless another slot has, and lock it. The caller holds the parent's lock."""
+        if self._identity() is None:
+            # What a cleaner has left may be half of something that looks whole.
+            remove(self.root)
+            self.root.mkdir(0o700)
+            self._cache.mkdir()
+            (self._cache / INTACT).touch()
+        if not self._disk.mark.exists():
+            self._disk.mark.touch()
+        fcntl.flock(os.open(self.root, os.O_RDONLY), fcntl.LOCK_SH)
+        self._laid_out = self._identity()
+
+    def _identity(self) -> tuple[int, int] | None:
+        """Return a value that changes if the root is deleted or emptied."""
+        with suppress(OSError):
+            status = (self._cache / INTACT).stat()
+            return status.st_ino, status.st_mtime_ns
+        return None
+
+    def require_ready(self) -> None:
+        """Make the root again if it was cleaned, and raise HostFault unless work can start in it."""
+        parent = self.root.parent
+        try:
+            if self._identity() != self._laid_out:
+                parent.mkdir(mode=0o700, exist_ok=True)
+                if (status := parent.lstat()).st_uid != os.getuid() or status.st_mode & stat.S_IWOTH:
+                    raise HostFault(f"{parent} is no longer a private folder; remove it", before_work=True)
+                with _locked(parent, fcntl.LOCK_EX):
+                    self._lay_out()
+            if self._disk.room().is_low:
+                self._evict(0, JUST_USED_SECONDS)
+                if (room := self._disk.room()).is_low:
+                    raise HostFault(shortage(parent, room), before_work=True)
+        except OSError as error:
+            raise HostFault(f"can't write in {parent}: {error.strerror}", before_work=True) from None
+
+    def watch(self) -> Callable[[], DiskFilled | HostFault | None]:
+        """Begin a piece of work, or raise HostFault. The result, called at its end, says what befell the disk."""
+        self.require_ready()
+        identity, last_full, self._disk.filled = self._laid_out, self._disk.last_full(), None
+
+        def mishap() -> DiskFilled | HostFault | None:
+            with suppress(DiskFilled):
+                self._disk.check()
+            if self._disk.filled:
+                return self._disk.filled
+            if self._identity() != identity:
+                return ScratchCleaned(f"{self.root.parent} was cleaned while it was in use")
+            with suppress(OSError):
+                if not self._disk.room().is_full and self._disk.last_full() == last_full:
+                    return None
+            return HostFault(f"something else filled the disk that holds {self.root.parent}")
+
+        return mishap
+
+    def lacks(self, files: Iterable[Path]) -> bool:
+        """Whether the whole folder of any of these files is gone. Only a cleaner does that to one that is in use."""
+        own = (file.relative_to(self.root) for file in files if file.is_relative_to(self.root))
+        return any(not (self.root / file.parts[0]).exists() for file in own)
 
     def fetch(self, blob: Blob) -> Path:
         """Return a cached file with these bytes, checked against their hash. It is shared, so it must only be read."""
@@ -102,18 +176,22 @@ class Scratch:
         if self._added_bytes < CACHE_BYTES // 20:
             return
         self._added_bytes = 0
+        self._evict(CACHE_BYTES - size, IN_USE_SECONDS)
+
+    def _evict(self, kept_bytes: int, in_use_seconds: float) -> None:
         # Another slot may be clearing the same files, and then this one can leave the job to it.
         with suppress(FileNotFoundError):
             for status, path in sorted(((p.stat(), p) for p in self._cache.iterdir()), key=lambda f: -f[0].st_ctime):
-                size += status.st_size
-                if size > CACHE_BYTES and status.st_ctime < time.time() - IN_USE_SECONDS:
+                kept_bytes -= status.st_size
+                if kept_bytes < 0 and status.st_ctime < time.time() - in_use_seconds and path.name != INTACT:
                     path.unlink()
 
     @contextmanager
     def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
         """Make a fresh folder that holds these files, and remove it afterwards."""
-        folder = Folder(self.root / secrets.token_hex(8))
+        folder = Folder(self.root / secrets.token_hex(8), check_room=self._disk.check)
         spares = self._spares.setdefault(os.getpid(), [])
+        self._disk.folders[folder.root] = self._disk.room().free
         try:
             if sandboxed or not _reuse(spares, folder):
                 folder.root.mkdir(0o700)
@@ -122,6 +200,9 @@ class Scratch:
             self.add_files(folder, files, sandboxed)
             yield folder
         finally:
+            with suppress(DiskFilled):
+                self._disk.check()
+            del self._disk.folders[folder.root]
             # Making and removing folders costs more than a short plugin does. No command has been in a spare one.
             if not sandboxed and _is_empty(folder.work):
                 spares.append(folder.root)

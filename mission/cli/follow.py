@@ -37,11 +37,13 @@ def follow(
     goes_on: bool = True,
 ) -> int:
     """Show a mission's progress and its result, and return the exit code. A `new` one is shown from its first event."""
+    read = service.read
     try:
         if new:
             say(f"mission {mission_id}")
         status = _wait(service, mission_id, timeout, new)
-        for name in service.read.view(mission_id, lambda state: state.request.redo) if status.outcome else ():
+        redo = read.patiently(lambda: read.view(mission_id, lambda state: state.request.redo) if status.outcome else ())
+        for name in redo:
             if name not in status.tasks:
                 warn(
                     f"`--redo {name}` named no member; {suggestion(name, status.tasks, 'see `mission status --json`')}"
@@ -68,7 +70,7 @@ def follow(
             show(f"  once it is cleared: mission wait {mission_id}", to=to)
         return 1 if status.outcome else 3
     if out is not None:
-        summary.print_written(service.read.save_result(mission_id, out), to)
+        summary.print_written(read.patiently(lambda: read.save_result(mission_id, out)), to)
     elif (status.repository and not status.repository.existing_change) or any(
         each.file for each in status.deliverables.values()
     ):
@@ -79,7 +81,8 @@ def follow(
 def _suggest_reuse(service: Service, status: Status) -> None:
     if sum(task.seconds or 0 for task in status.tasks.values()) < LEAST_SAVING_SECONDS:
         return
-    if sum(repeated := service.read.repeated_seconds(status.id)) >= LEAST_SAVING_SECONDS:
+    repeated = service.read.patiently(lambda: service.read.repeated_seconds(status.id))
+    if sum(repeated) >= LEAST_SAVING_SECONDS:
         tasks = "1 task" if len(repeated) == 1 else f"{len(repeated):,} tasks"
         say(f"  {tasks} repeated earlier work; `--reuse` or `reuse: true` would have saved {elapsed(sum(repeated))}")
 
@@ -88,9 +91,10 @@ def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -
     deadline = None if timeout is None else time.monotonic() + timeout
     # A prompt would outlast any timeout.
     interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and timeout is None
-    last_seq = 0 if new else service.read.view(mission_id, lambda state: state.mission.seq)
+    read, latest = service.read, deadline or float("inf")
+    last_seq = 0 if new else read.patiently(lambda: read.view(mission_id, lambda state: state.mission.seq), latest)
     progress = Progress(last_seq, stop_for_questions=interactive)
-    status = service.read.status(mission_id)
+    status = read.patiently(lambda: read.status(mission_id), latest)
     postponed: list[BlockerView] = []
     while True:
         for waiting in status.blockers if interactive else []:

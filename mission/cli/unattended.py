@@ -28,7 +28,7 @@ def unattended(service: Service, mission_id: str, cancel_on_exit: bool, report: 
 
 
 def _write_report(service: Service, mission_id: str, path: Path) -> None:
-    document = junit.report(service.read.status(mission_id))
+    document = junit.report(service.read.patiently(lambda: service.read.status(mission_id)))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(document)

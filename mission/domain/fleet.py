@@ -124,10 +124,22 @@ class Member(Frozen):
     capabilities: tuple[str, ...] | None = None
     seen_at: datetime | None = None
     present: bool = True
+    # Why it can't work, as its own tests found.
+    fault: str | None = None
 
     @property
     def standing(self) -> str:
-        return "absent" if not self.present else "present" if self.slots or not self.contract else "stopping"
+        if not self.present or self.fault:
+            return "faulty" if self.present else "absent"
+        return "present" if self.slots or not self.contract else "stopping"
+
+
+def troubles(members: list[Member]) -> list[str]:
+    """Say which members can't work and why, and which roles have none present."""
+    present = [member for member in members if member.present]
+    absent = [role for role in ("scheduler", "verifier", "worker") if all(each.role != role for each in present)]
+    faults = [f"{member.id} can't work: {member.fault}" for member in present if member.fault]
+    return [*faults, *(f"no {role} is heard; see its log, or start `mission {role}`" for role in absent)]
 
 
 def policy(members: list[Member]) -> Policy | None:

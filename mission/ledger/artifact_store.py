@@ -1,25 +1,30 @@
-"""The store that keeps artifacts in Postgres: named by their hash, cut into chunks, streamed, and at last pruned."""
+"""The store that keeps artifacts in Postgres: named by their hash, cut into chunks, and streamed."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from datetime import timedelta
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
-from sqlmodel import BigInteger, Text, any_, bindparam, col, delete, exists, func, literal, select, true
+from sqlmodel import BigInteger, Integer, Text, any_, bindparam, col, func, literal, select, true
 
 from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
-from mission.errors import Refused
+from mission.errors import NoRoom, Refused
 from mission.ledger import hot_path
-from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions, ScheduleHoldings
+from mission.ledger.sql_session import LOCK_SPACE, LedgerSession, select_many
+from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions
+from mission.system.disk import Room, shortage
 
 CHUNK_BYTES = 2**20
 CHUNKS_AT_ONCE = 4
+LARGEST_LOG_BYTES = 2**30
+# Whoever stores the same bytes has to wait for an upload, so one that sends nothing for this long is ended.
+UPLOAD_STALL_SECONDS = 15
+# Artifacts are locked in shards, by the first digit of their hash. These are the numbers of the advisory locks.
+SHARD_LOCKS = {digit: 16 + int(digit, 16) for digit in "0123456789abcdef"}
 
 Retry = Callable[[Callable[[], Sequence[bytes]]], Sequence[bytes]]
 
@@ -28,6 +33,10 @@ _hashes = func.unnest(bindparam("hashes", type_=ARRAY(Text)))
 _sized = select(_hashes, func.unnest(bindparam("sizes", type_=ARRAY(BigInteger))))
 _new = insert(Artifacts.__table__).from_select(["sha256", "size"], _sized).on_conflict_do_nothing()
 ADD_ARTIFACTS = _new.returning(Artifacts.__table__)
+DROP_DAMAGED = select(func.mission.drop_damaged(bindparam("hashes", type_=ARRAY(Text))))
+LOCK_SHARDS = select(
+    func.pg_advisory_xact_lock_shared(LOCK_SPACE, func.unnest(bindparam("locks", type_=ARRAY(Integer))))
+)
 _held = select(func.unnest(bindparam("owners", type_=ARRAY(Text))).label("owner"), _hashes).subquery()
 # A mission may have been pruned while its attempt ran.
 _kept = select_many(_held).where(select(true()).where(Missions.id == _held.c.owner).scalar_subquery())
@@ -37,8 +46,8 @@ ADD_HOLDINGS = insert(Holdings.__table__).from_select(["mission_id", "sha256"], 
 class PostgresStore:
     """The `Store` that `Ledger.artifacts` gives."""
 
-    def __init__(self, transaction: Callable[[], AbstractContextManager[LedgerSession]]) -> None:
-        self._transaction = transaction
+    def __init__(self, transaction: Callable[[], AbstractContextManager[LedgerSession]], disk: Path | None) -> None:
+        self._transaction, self._disk = transaction, disk
 
     def put(self, session: LedgerSession, files: Mapping[str, Mapping[Blob, Path]]) -> None:
         """Store each mission's files, and have it hold them."""
@@ -48,25 +57,34 @@ class PostgresStore:
             session.exec(ADD_HOLDINGS, params={"owners": owners, "hashes": hashes})
 
     def add(self, session: LedgerSession, files: Mapping[Blob, Path]) -> None:
-        """Store files for the caller to hold. A new one is hashed again on the way, so one that changed is refused."""
+        """Store files for the caller to hold. Replace any stored copy that is damaged.
+
+        What is sent is hashed again on the way, so a file that has changed is refused.
+        """
         sources = {blob.sha256: (blob.size, path) for blob, path in files.items()}
         if not sources:
             return
         session.tune()
-        session.lock("artifacts", shared=True)
+        keep_from_pruning(session, sources)
         # Sorted, so that two writers of the same new artifacts queue and don't deadlock.
         hashes = sorted(sources)
         added = session.exec(ADD_ARTIFACTS, params={"hashes": hashes, "sizes": [sources[name][0] for name in hashes]})
-        chunks, pending_bytes = [], 0
-        for sha256, size in added.all():
-            for position, data in enumerate(_read_file(sha256, size, sources[sha256][1])):
-                chunks.append({"sha256": sha256, "position": position, "data": data})
-                pending_bytes += len(data)
-                if pending_bytes >= CHUNKS_AT_ONCE * CHUNK_BYTES:
-                    session.exec(insert(Chunks.__table__), params=chunks)
-                    chunks, pending_bytes = [], 0
-        if chunks:
-            session.exec(insert(Chunks.__table__), params=chunks)
+        wanted = {sha256 for sha256, _ in added}
+        if known := [sha256 for sha256 in hashes if sha256 not in wanted]:
+            wanted.update(session.scalars(DROP_DAMAGED, {"hashes": known}))
+        if is_long := (size := sum(sources[sha256][0] for sha256 in wanted)) > CHUNK_BYTES:
+            self._require_room(size)
+        usual_limit = session.limit_stalls(UPLOAD_STALL_SECONDS) if is_long else None
+        _upload(session, ((sha256, *sources[sha256]) for sha256 in sorted(wanted)))
+        if usual_limit:
+            session.set_stall_limit(usual_limit)
+
+    def _require_room(self, size: int) -> None:
+        """Refuse what would fill Postgres's disk. If its log is what runs out of room, the whole server stops."""
+        if self._disk:
+            room, needed = Room.at(self._disk), size + min(size, LARGEST_LOG_BYTES)
+            if room.free - needed < room.least / 2:
+                raise NoRoom(f"storing {size // 2**20:,} MB takes up to twice that, and {shortage(self._disk, room)}")
 
     def read(self, blob: Blob, retry: Retry = operator.call) -> Iterator[bytes]:
         """Stream a blob's bytes. Each query goes through `retry`, which may run it again."""
@@ -87,9 +105,34 @@ class PostgresStore:
             return [data for (data,) in found]
 
 
+def _upload(session: LedgerSession, files: Iterable[tuple[str, int, Path]]) -> None:
+    """Send about a chunk in each statement. In a pipeline of statements, Postgres wouldn't notice a stall."""
+    pending: list[tuple[str, int, bytes]] = []
+
+    def send() -> None:
+        session.exec_tuned(hot_path.ADD_CHUNKS, list(map(list, zip(*pending, strict=True))), cache_cursor=False)
+        pending.clear()
+
+    pending_bytes = 0
+    for sha256, size, path in files:
+        for position, data in enumerate(_read_file(sha256, size, path)):
+            pending.append((sha256, position, data))
+            if (pending_bytes := pending_bytes + len(data)) >= CHUNK_BYTES:
+                send()
+                pending_bytes = 0
+    if pending:
+        send()
+
+
+def keep_from_pruning(session: LedgerSession, hashes: Iterable[str]) -> None:
+    """Keep these artifacts until the transaction ends. Pruning passes over them, and never queues for this lock."""
+    session.exec(LOCK_SHARDS, params={"locks": sorted({SHARD_LOCKS.get(sha256[:1], 0) for sha256 in hashes})}).all()
+
+
 def share(session: LedgerSession, owner: str, other: str, blobs: Iterable[Blob]) -> None:
     """Have a mission hold those of these artifacts that their owner holds."""
-    wanted = bindparam("hashes", sorted({blob.sha256 for blob in blobs}), type_=ARRAY(Text))
+    keep_from_pruning(session, hashes := sorted({blob.sha256 for blob in blobs}))
+    wanted = bindparam("hashes", hashes, type_=ARRAY(Text))
     held = select(literal(other), col(Holdings.sha256)).filter_by(mission_id=owner, sha256=any_(wanted))
     session.exec(insert(Holdings.__table__).from_select(["mission_id", "sha256"], held).on_conflict_do_nothing())
 
@@ -106,15 +149,3 @@ def _read_file(sha256: str, size: int, path: Path) -> Iterator[bytes]:
             yield from checked(sha256, size, iter(partial(file.read, CHUNK_BYTES), b""))
     except (CorruptArtifact, OSError):
         raise Refused(f"{path} changed while it was being stored; try again once it is written") from None
-
-
-def prune(session: LedgerSession, age: timedelta, dry_run: bool = False) -> tuple[int, int, int]:
-    """Delete missions that ended `age` ago, and artifacts that nothing holds. Count both, and the bytes."""
-    session.lock("artifacts")
-    with session.begin_nested() as savepoint:
-        missions = session.exec(delete(Missions).where(col(Missions.ended_at) <= func.now() - age)).rowcount
-        unheld = [~exists().where(col(each) == Artifacts.sha256) for each in (Holdings.sha256, ScheduleHoldings.sha256)]
-        sizes = session.scalars(delete(Artifacts).where(*unheld).returning(col(Artifacts.size))).all()
-        if dry_run:
-            savepoint.rollback()
-    return missions, len(sizes), sum(sizes)

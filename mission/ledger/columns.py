@@ -1,5 +1,6 @@
 """The base class of the tables, which turns each field's annotation into a column."""
 
+from contextlib import suppress
 from datetime import datetime
 from functools import cache, lru_cache
 from types import NoneType, UnionType
@@ -7,14 +8,27 @@ from typing import Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
-from sqlalchemy import JSON, BigInteger, Boolean, DateTime, Dialect, Float, Integer, LargeBinary, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    DateTime,
+    Dialect,
+    Float,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    type_coerce,
+)
 from sqlalchemy.orm import registry
-from sqlalchemy.types import TypeDecorator, TypeEngine
+from sqlalchemy.types import NullType, TypeDecorator, TypeEngine
 from sqlmodel import Column, Field, MetaData, SQLModel
 
 from mission.domain.records import Demand
 from mission.domain.rows import INT64
 from mission.domain.values import canonical, jsonable
+from mission.errors import Unreadable
 
 # A schema of its own keeps these tables apart from a user's in the same database.
 SCHEMA = "mission"
@@ -22,7 +36,14 @@ SCHEMA = "mission"
 _adapter = cache(TypeAdapter[Any])
 # Most of a plan's tasks have the same demand.
 format_demand = lru_cache(1024)(canonical)
-parse_demand = lru_cache(1024)(Demand.model_validate_json)
+
+
+@lru_cache(1024)
+def parse_demand(text: str) -> Demand:
+    try:
+        return Demand.model_validate_json(text)
+    except ValueError as error:
+        raise Unreadable("a task", error) from None
 
 
 class DemandText(TypeDecorator[Demand]):
@@ -56,7 +77,31 @@ class Document(TypeDecorator[Any]):
         return jsonable(value)
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
-        return None if value is None and self.nullable else _adapter(self.annotation).validate_python(value)
+        try:
+            return None if value is None and self.nullable else _adapter(self.annotation).validate_python(value)
+        except ValueError as error:
+            raise Unreadable("a row", error) from None
+
+
+class _OrNone(TypeDecorator[Any]):
+    """Reads as `wrapped` does, but gives None for what that can't read."""
+
+    impl = NullType
+    cache_ok = True
+
+    def __init__(self, wrapped: TypeDecorator[Any]) -> None:
+        super().__init__()
+        self.wrapped = wrapped
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        with suppress(Unreadable):
+            return self.wrapped.process_result_value(value, dialect)
+        return None
+
+
+def or_none(document: Any) -> Any:
+    """Select a document or a demand in a query across missions, which one unreadable value must not fail."""
+    return type_coerce(document, _OrNone(document.type))
 
 
 # A field of any other type is stored as a `Document`.

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -11,9 +12,10 @@ from sqlalchemy import Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from mission.errors import MissionError, Refused, Unavailable
+from mission.errors import Locked, MissionError, NoRoom, Refused, Unavailable
 from mission.ledger.artifact_store import PostgresStore
 from mission.ledger.sql_session import Driver, LedgerSession
+from mission.ledger.watched_connection import WatchedConnection
 
 __all__ = ["Ledger", "LedgerSession"]
 
@@ -31,6 +33,7 @@ SETTINGS = {
     "jit": "off",
     # Python adds to a zoned time by the wall clock, which jumps twice a year.
     "TimeZone": "UTC",
+    "lock_timeout": "2min",
 }
 SQLSTATE_LIMIT_EXCEEDED = "54"
 MOST_IDLE_CONNECTIONS = 5
@@ -39,12 +42,18 @@ MOST_IDLE_CONNECTIONS = 5
 class Ledger:
     """A ledger's database. Threads may share one, and so may the processes that are forked from its owner."""
 
-    def __init__(self, url: str, stall_seconds: float = 600) -> None:
-        """Postgres ends a transaction that stalls for `stall_seconds`, so a frozen process can't keep its locks."""
+    def __init__(self, url: str, stall_seconds: float = 600, disk: Path | None = None) -> None:
+        """Postgres ends a transaction that stalls for `stall_seconds`, so a frozen process can't keep its locks.
+
+        `disk` is a folder on the server's own disk, if that is on this machine.
+        """
         try:
             self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
         except psycopg.ProgrammingError:
             raise Refused("MISSION_DATABASE_URL has to look like postgresql://user:password@host/database") from None
+        if any("," in str(self._options.get(name)) for name in ("host", "hostaddr")):
+            # After a failover, the first host that answers may be a replica.
+            self._options.setdefault("target_session_attrs", os.environ.get("PGTARGETSESSIONATTRS", "read-write"))
         settings = SETTINGS | {"idle_in_transaction_session_timeout": f"{stall_seconds * 1000:.0f}"}
         self._local_settings = "; ".join(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())
         self._pid = os.getpid()
@@ -60,7 +69,7 @@ class Ledger:
             use_native_hstore=False,
             hide_parameters=True,
         )
-        self.artifacts = PostgresStore(self.transaction)
+        self.artifacts = PostgresStore(self.transaction, disk)
 
     def close(self) -> None:
         self._own_engine().dispose()
@@ -82,7 +91,11 @@ class Ledger:
                 yield session
                 session.commit()
             except BaseException as error:
-                if commit_on_error and isinstance(error, Exception) and not connection.invalidated:
+                if isinstance(getattr(error, "orig", error), psycopg.errors.ReadOnlySqlTransaction):
+                    # The other pooled connections lead to the same server, and a new one may find its successor.
+                    connection.invalidate()
+                    self._engine.pool.dispose()
+                elif commit_on_error and isinstance(error, Exception) and not connection.invalidated:
                     session.commit()
                 elif isinstance(error, MissionError):
                     with suppress(psycopg.Error, DBAPIError):
@@ -91,6 +104,17 @@ class Ledger:
                     # Closing the socket rolls back too, and is safe even in the middle of a query.
                     connection.invalidate()
                 raise
+
+    def require_writable(self) -> None:
+        with self.transaction() as session:
+            if session.driver.execute("SHOW transaction_read_only").fetchone() != ("off",):
+                raise psycopg.errors.ReadOnlySqlTransaction("it is a replica, or is set so")
+
+    def maintain(self, *statements: str) -> None:
+        """Run statements, such as VACUUM, that can't be in a transaction."""
+        with _translate_errors(), self._own_engine().connect() as connection:
+            for statement in statements:
+                cast(Driver, connection.connection.driver_connection).execute(statement, prepare=False)
 
     def _own_engine(self) -> Engine:
         if self._pid != os.getpid():
@@ -101,7 +125,8 @@ class Ledger:
 
     def _connect(self, entry: ConnectionPoolEntry) -> Driver:
         # In autocommit mode psycopg sends no BEGIN, which leaves that to the session.
-        driver = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
+        driver = WatchedConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
+        driver.options = self._options
         # A pooler gives itself away by its made-up process id. It carries over no setting or prepared statement.
         if is_direct := driver.execute("SELECT pg_backend_pid()").fetchone() == (driver.info.backend_pid,):
             driver.execute(self._local_settings.replace("SET LOCAL", "SET"))
@@ -120,7 +145,12 @@ def _translate_errors() -> Iterator[None]:
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             raise Refused(f"Postgres refuses this to the role in MISSION_DATABASE_URL: {message}") from error
         if isinstance(error, psycopg.errors.DiskFull):
-            raise Unavailable(f"Postgres has no room left ({message}); free some, or run `mission prune`") from error
+            raise NoRoom(f"Postgres has no room left ({message}); free some, or run `mission prune`") from error
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            remedy = "wait for its failover to end, or name the primary in MISSION_DATABASE_URL"
+            raise Unavailable(f"Postgres is read-only ({message}); {remedy}") from error
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            raise Locked("another process keeps a lock in the ledger; let it go on or end it, and try again") from error
         # psycopg files this class among the outages, but no wait would cure it.
         if (getattr(error, "sqlstate", None) or "").startswith(SQLSTATE_LIMIT_EXCEEDED):
             raise Refused(f"this is past one of Postgres's limits: {message}") from error

@@ -42,6 +42,10 @@ READ_TASKS = f"SELECT {_TASK} FROM {_NAMED}"
 READ_STEPS = f"SELECT {_STEP} FROM {_NAMED}"
 # Read in binary, where SQLAlchemy asks for hexadecimal. Plain: 2.8x.
 READ_CHUNKS = "SELECT data FROM mission.chunks WHERE sha256 = %s AND position >= %s ORDER BY position LIMIT %s"
+# Sent in binary, where SQLAlchemy would have an array of bytes written out as text.
+ADD_CHUNKS = """
+    INSERT INTO mission.chunks SELECT * FROM unnest(%s::text[], %s::int[], %b::bytea[]) ON CONFLICT DO NOTHING
+"""
 
 # Writing a unit of work: one statement, with one JSON parameter for each table. Plain: 2.6x for one task, 2.9x for 64.
 
@@ -132,7 +136,7 @@ TRY_LOCK = "SELECT pg_try_advisory_xact_lock(%s, %s)"
 # The documents come as text, so that their parsing can be cached. Plain: 4x.
 MEMBERS = """
     SELECT id, role, slots, "limit", contract::text, policy::text, model::text, capabilities::text,
-           seen_at, present_until > now()
+           seen_at, present_until > now(), fault
     FROM mission.members ORDER BY id
 """
 # Plain: 2.4x.

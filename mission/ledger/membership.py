@@ -1,13 +1,14 @@
 """The fleet's workers, verifiers and schedulers, and the scores of their pools."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlmodel import Text, and_, any_, bindparam, case, col, delete, distinct, func, select, true, update
 
 from mission.domain.fleet import Member
+from mission.errors import Unreadable
 from mission.ledger import hot_path, scheduling
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Attempts, Members, Missions, Scores, Tasks
@@ -41,17 +42,30 @@ def heartbeat(session: LedgerSession, member: Member, present_seconds: float) ->
     """Have a member count as present for `present_seconds`. A scheduler also forgets those that are long gone."""
     fixed = {name: value for name, value in member if name in Members.model_fields}
     present_until = func.now() + timedelta(seconds=present_seconds)
-    renewed = {"slots": member.slots, "seen_at": func.now(), "present_until": present_until}
-    session.exec(insert(Members).values(fixed | renewed).on_conflict_do_update(index_elements=["id"], set_=renewed))
+    renewed = {"slots": member.slots, "fault": member.fault, "seen_at": func.now(), "present_until": present_until}
+    row = fixed | renewed
+    session.exec(insert(Members).values(row).on_conflict_do_update(index_elements=["id"], set_=row))
     if member.role == "scheduler":
         session.exec(delete(Members).where(col(Members.present_until) < func.now() - STALE_AFTER))
 
 
 def members(session: LedgerSession) -> list[Member]:
-    return [
-        _parse_member(*declared).model_copy(update={"seen_at": seen_at, "present": present})
-        for *declared, seen_at, present in session.exec_tuned(hot_path.MEMBERS).fetchall()
-    ]
+    found = []
+    for *declared, seen_at, present, fault in session.exec_tuned(hot_path.MEMBERS).fetchall():
+        try:
+            member = _parse_member(*declared)
+        except ValueError as error:
+            # Any other can be done without. A scheduler's policy may be the strictest.
+            if declared[1] == "scheduler" and present:
+                raise Unreadable("a scheduler's policy", error) from None
+            continue
+        found.append(member.model_copy(update={"seen_at": seen_at, "present": present, "fault": fault}))
+    return found
+
+
+def forget_heard_after(session: LedgerSession, time: datetime) -> None:
+    """Forget members that would stay present until a clock that was put back has caught up. Live ones return."""
+    session.exec(delete(Members).where(col(Members.seen_at) > time))
 
 
 @lru_cache(4096)

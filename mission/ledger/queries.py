@@ -1,7 +1,9 @@
 """The queries behind the commands and the dashboard. No task or attempt is read that a page has no room for."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Subquery
@@ -11,11 +13,13 @@ from mission.domain.events import Evaluated, PlanCommitted, StoredEvent, TaskCla
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.domain.values import NAME
-from mission.errors import Refused, Unknown
+from mission.errors import Refused, Unknown, Unreadable
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Artifacts, Attempts, Events, Holdings, Missions, Tasks
 
 EVENTS_AT_ONCE = 2000
+log = logging.getLogger(__name__)
+
 ID_BYTES = 8
 MOST_IDS_SHOWN = 5
 LARGEST_EVENT_READ_BYTES = 2**21
@@ -84,7 +88,15 @@ def missions(
         query = query.where(Missions.status == status)
     if created_at := before and session.exec(select(Missions.created_at).where(Missions.id == before)).first():
         query = query.where(tuple_(Missions.created_at, Missions.id) < (created_at, before))
-    return session.exec(query).all()
+    with suppress(Unreadable):
+        return session.exec(query).all()
+    readable: list[MissionRow] = []
+    for mission_id in session.scalars(query.with_only_columns(col(Missions.id))).all():
+        try:
+            readable += session.exec(select(Missions).where(Missions.id == mission_id)).all()
+        except Unreadable as error:
+            log.warning("mission %s is left out: %s", mission_id, error)
+    return readable
 
 
 def waiting_missions(session: LedgerSession, most: int) -> Sequence[str]:

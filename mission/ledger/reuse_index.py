@@ -8,7 +8,7 @@ from sqlmodel import Text, any_, bindparam, col, desc, exists, func, select
 
 from mission.domain.jobs import Job
 from mission.domain.records import Report
-from mission.ledger.artifact_store import ADD_HOLDINGS
+from mission.ledger.artifact_store import ADD_HOLDINGS, keep_from_pruning
 from mission.ledger.sql_session import LedgerSession
 from mission.ledger.tables import Attempts, Holdings, Tasks
 from mission.rules import reuse
@@ -28,11 +28,10 @@ COUNT_HELD = _held.where(col(Holdings.sha256) == any_(bindparam("hashes", type_=
 
 def take(session: LedgerSession, job: Job, key: str, pool: str) -> Report | None:
     """Return the report of an attempt that had this key, and make the job's mission hold its bytes."""
-    # Pruning waits for this lock, so what is found here still has its bytes when they are held.
-    session.lock("artifacts", shared=True)
     for source, named in _candidates(session, job, key, pool):
         report = reuse.taken(source.mission_id, source, named)
         hashes = sorted({blob.sha256 for blob in (*report.outputs.values(), report.log) if blob})
+        keep_from_pruning(session, hashes)
         if session.exec(COUNT_HELD, params={"mission_id": source.mission_id, "hashes": hashes}).one() == len(hashes):
             session.exec(ADD_HOLDINGS, params={"owners": [job.mission.id] * len(hashes), "hashes": hashes})
             return report

@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Executable, FromClause, Select
-from sqlmodel import ARRAY, Text, any_, bindparam, col, func, literal_column, select
+from sqlmodel import ARRAY, Text, any_, bindparam, col, literal_column, select
 
 from mission.domain.plans import Request, Step
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
 from mission.domain.values import share_empty_values
+from mission.errors import Unreadable
 from mission.ledger import artifact_store, hot_path
 from mission.ledger.columns import parse_demand
 from mission.ledger.sql_session import LedgerSession, select_many
@@ -79,7 +80,7 @@ class SqlRowLoader:
         return artifact_store.read_whole(self._session, blob)
 
     def expect_long_work(self) -> None:
-        self._session.exec(select(func.set_config("idle_in_transaction_session_timeout", LONG_WORK, True))).one()
+        self._session.set_stall_limit(LONG_WORK)
 
     def attempts(self, tokens: Collection[str] | None) -> list[AttemptRow]:
         found = self._select(ATTEMPTS) if tokens is None else self._select(NAMED_ATTEMPTS, tokens=list(tokens))
@@ -106,7 +107,10 @@ class SqlRowLoader:
         return self._track(kind, values)
 
     def _track(self, kind: type[R], values: Mapping[str, Any]) -> R:
-        row = share_empty_values(kind.model_validate(values))
+        try:
+            row = share_empty_values(kind.model_validate(values))
+        except ValueError as error:
+            raise Unreadable("a row", error) from None
         self._as_read[kind].setdefault(values[KEYS[kind]], tuple(row.__dict__.values()))
         return row
 
@@ -128,4 +132,7 @@ def parse_step(text: str) -> Step:
 
 @lru_cache(4096)
 def _cached_step(text: str) -> Step:
-    return Step.model_validate(json.loads(text))
+    try:
+        return Step.model_validate(json.loads(text))
+    except ValueError as error:
+        raise Unreadable("a step", error) from None

@@ -1,15 +1,17 @@
 """The scheduler's queries across missions. Each is answered from an index of live work alone."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
-from sqlmodel import and_, col, exists, func, literal_column, select, update
+from sqlmodel import and_, case, col, exists, func, literal_column, or_, select, update
 
 from mission.domain.records import Blocker, Demand
+from mission.errors import Unreadable
 from mission.ledger import hot_path
-from mission.ledger.columns import parse_demand
+from mission.ledger.columns import or_none, parse_demand
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Attempts, Missions, Tasks
 
@@ -68,11 +70,11 @@ IS_IN_FLIGHT = _has_status(Attempts, *IN_FLIGHT)
 # Every tick runs these, so they are built once.
 ANY_RUNNING = select(exists().where(_has_status(Missions, "running")))
 OVERDUE = select(Missions.id).where(col(Missions.outcome).is_(None), col(Missions.deadline) <= func.now())
-UNPLANNED = select(Missions.id, col(Missions.blocker)).where(_has_status(Missions, "created"))
+UNPLANNED = select(Missions.id, or_none(Missions.blocker)).where(_has_status(Missions, "created"))
 IN_FLIGHT_ATTEMPTS = (
     select_many(
         *(Attempts.mission_id, Attempts.token, Attempts.status, Attempts.queue),
-        select(col(Tasks.demand))
+        select(or_none(Tasks.demand))
         .where(Attempts.status == "claimed", Tasks.mission_id == Attempts.mission_id, Tasks.id == Attempts.task)
         .scalar_subquery(),
         func.date_part("epoch", func.now() - Attempts.sent_at),
@@ -88,7 +90,7 @@ _found = _least_demand.cte(recursive=True)
 _next_demand = _least_demand.where(Tasks.demand > _found.c.demand).scalar_subquery()
 _demand = _found.union_all(select(_next_demand).where(_found.c.demand.is_not(None))).c.demand
 _blocker = select(col(Tasks.blocker)).where(Tasks.on_fleet, Tasks.demand == _demand).order_by(Tasks.mission_id).limit(1)
-BLOCKED_DEMANDS = select(_demand, _blocker.scalar_subquery()).where(_demand.is_not(None))
+BLOCKED_DEMANDS = select(or_none(_demand), or_none(_blocker.scalar_subquery())).where(_demand.is_not(None))
 
 
 def candidates(session: LedgerSession, most: int, missions: int | None) -> list[Candidate]:
@@ -97,18 +99,27 @@ def candidates(session: LedgerSession, most: int, missions: int | None) -> list[
     Of the missions that set no priority, only the number in `missions` whose turn is next are looked at, and as many
     more as it takes to fill `most` batches.
     """
-    found = session.exec_tuned(hot_path.CANDIDATES, {"most": most, "missions": missions}).fetchall()
-    return [
-        Candidate(owner, name, parse_demand(demand), batchable, priority, position, key)
-        for owner, demand, tasks, *fairness in found
-        for key in [FairnessKey(*fairness)]
-        for name, batchable, priority, position in tasks
-    ]
+    rows, found = session.exec_tuned(hot_path.CANDIDATES, {"most": most, "missions": missions}).fetchall(), []
+    for owner, text, tasks, *fairness in rows:
+        with suppress(Unreadable):
+            demand, key = parse_demand(text), FairnessKey(*fairness)
+            found += [Candidate(owner, name, demand, alike, rank, place, key) for name, alike, rank, place in tasks]
+    return found
 
 
-def slots_in_use(session: LedgerSession) -> list[tuple[str, str, int]]:
-    """Count the slots that claimed and running attempts take up, by pool and queue. A batch takes one."""
-    return session.exec_tuned(hot_path.SLOTS_IN_USE).fetchall()
+def slots_in_use(session: LedgerSession, stuck: Sequence[str] = ()) -> list[tuple[str, str, int]]:
+    """Count the slots that claimed and running attempts take up, by pool and queue. A batch takes one.
+
+    Of the `stuck` missions, only the attempts that a worker holds are counted.
+    """
+    if not stuck:
+        return session.exec_tuned(hot_path.SLOTS_IN_USE).fetchall()
+    counts = or_(col(Attempts.mission_id).not_in(stuck), col(Attempts.lease_until) > func.now())
+    slots = func.count(func.coalesce(Attempts.batch, Attempts.token).distinct())
+    in_use = select_many(Attempts.pool, Attempts.queue, slots).where(
+        _has_status(Attempts, "claimed", "running"), counts
+    )
+    return list(session.exec(in_use.group_by(col(Attempts.pool), col(Attempts.queue))))
 
 
 def any_running(session: LedgerSession) -> bool:
@@ -126,7 +137,7 @@ def in_flight_attempts(session: LedgerSession) -> list[InFlightAttempt]:
 
 def blocked_demands(session: LedgerSession) -> dict[Demand, Blocker]:
     """Return each demand that waits for the fleet, with what it was last seen to lack."""
-    return {demand: blocker for demand, blocker in session.exec(BLOCKED_DEMANDS) if blocker}
+    return {demand: blocker for demand, blocker in session.exec(BLOCKED_DEMANDS) if demand and blocker}
 
 
 def blocked_tasks(session: LedgerSession, demand: Demand) -> Sequence[tuple[str, Sequence[str]]]:
@@ -153,6 +164,17 @@ def end_verifier_leases(session: LedgerSession, tokens: list[str]) -> None:
     lapsed = select(Attempts.token).where(col(Attempts.token).in_(tokens), col(Attempts.lease_until) <= func.now())
     free = lapsed.filter_by(status="reported").with_for_update(key_share=True, skip_locked=True)
     session.exec(update(Attempts).where(col(Attempts.token).in_(free)).values(lease_until=None))
+
+
+def rewind(session: LedgerSession, lease_seconds: float) -> None:
+    """After the clock was put back, bring the leases, deliveries and waits of live attempts back from the future."""
+    latest = func.now() + timedelta(seconds=lease_seconds)
+    is_ahead = or_(col(Attempts.sent_at) > func.now(), col(Attempts.lease_until) > latest)
+    ahead = select(Attempts.token).where(IS_IN_FLIGHT, is_ahead).with_for_update(key_share=True, skip_locked=True)
+    ends = {name: getattr(Attempts, name) for name in ("lease_until", "not_before")}
+    values = {name: case((end > latest, latest), else_=end) for name, end in ends.items()}
+    sent_at = func.least(Attempts.sent_at, func.now())
+    session.exec(update(Attempts).where(col(Attempts.token).in_(ahead)).values(sent_at=sent_at, **values))
 
 
 def mark_sent(session: LedgerSession, tokens: list[str], late_seconds: float) -> set[str]:

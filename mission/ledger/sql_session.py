@@ -4,7 +4,7 @@ from typing import Any, Literal, cast
 
 import psycopg
 from sqlalchemy import Connection
-from sqlmodel import Session, func, select
+from sqlmodel import Session, column, func, select, table
 from sqlmodel.sql.expression import Select
 
 from mission.ledger import hot_path
@@ -12,10 +12,14 @@ from mission.ledger import hot_path
 MOST_CACHED_CURSORS = 100
 MOST_ROWS_OF_A_CACHED_CURSOR = 100
 
-Lock = Literal["artifacts", "dispatch", "migration"]
+Lock = Literal["dispatch", "migration"]
 # The first number of each key spells "MISN", to keep clear of other programs' locks in the same database.
 LOCK_SPACE = 0x4D49534E
-LOCK_NUMBERS: dict[Lock, int] = {"artifacts": 1, "dispatch": 2, "migration": 3}
+LOCK_NUMBERS: dict[Lock, int] = {"dispatch": 2, "migration": 3}
+STALL_SETTING = "idle_in_transaction_session_timeout"
+_settings = table("pg_settings", column("name"), column("setting")).c
+# In milliseconds.
+STALL_LIMIT = select(_settings.setting).where(_settings.name == STALL_SETTING)
 
 Driver = psycopg.Connection[tuple[Any, ...]]
 
@@ -81,10 +85,23 @@ class LedgerSession(Session):
     def count_by(self, key: Any, *conditions: Any) -> dict[Any, int]:
         return dict(self.exec(select(key, func.count()).where(*conditions).group_by(key)).all())
 
-    def lock(self, name: Lock, shared: bool = False) -> None:
+    def lock(self, name: Lock) -> None:
         """Wait for an advisory lock. It ends with the transaction, so it is never left on a pooled connection."""
-        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        self.exec(select(take(LOCK_SPACE, LOCK_NUMBERS[name])))
+        self.exec(select(func.pg_advisory_xact_lock(LOCK_SPACE, LOCK_NUMBERS[name])))
+
+    def limit_lock_waits(self, seconds: float) -> None:
+        """Have the rest of this transaction raise Locked where it would wait longer for a lock."""
+        self.driver.execute(f"SET LOCAL lock_timeout = {seconds * 1000:.0f}", prepare=False)
+
+    def limit_stalls(self, seconds: float) -> str:
+        """Have Postgres end this transaction if its process stalls, unless it would sooner. Return the limit before."""
+        before: str = self.exec(STALL_LIMIT).one()
+        if not 0 < int(before) < seconds * 1000:
+            self.set_stall_limit(f"{seconds * 1000:.0f}")
+        return before
+
+    def set_stall_limit(self, limit: str) -> None:
+        self.exec(select(func.set_config(STALL_SETTING, limit, True))).one()
 
     def try_lock(self, name: Lock) -> bool:
         return self.exec_tuned(hot_path.TRY_LOCK, [LOCK_SPACE, LOCK_NUMBERS[name]]).fetchone() == (True,)

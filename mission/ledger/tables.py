@@ -214,6 +214,7 @@ class Members(Base, table=True):
     capabilities: tuple[str, ...] | None
     seen_at: datetime
     present_until: datetime
+    fault: str | None
 
 
 class Scores(Base, table=True):

@@ -20,9 +20,12 @@ from mission.config.settings import Settings, provider_settings
 from mission.errors import Refused, Unavailable
 from mission.local import programs
 from mission.local.home import Home
+from mission.system.threads import announcing
 
 ALREADY_RUNNING = 3
 START_SECONDS = 180
+STOP_SECONDS = 90
+INSPECT_SECONDS = 15
 # After one command's settings are applied, another's can't restart the roles for this long: it may be about to submit.
 SUBMIT_SECONDS = 1
 LONGEST_REPLY_BYTES = 2**16
@@ -67,18 +70,20 @@ class StackHandle:
     __del__ = close
 
 
-def _request(home: Home, request: dict[str, Any]) -> StackHandle | None:
-    """Send the supervisor one request. Return None if no supervisor answers."""
+def _request(home: Home, request: dict[str, Any], seconds: float) -> StackHandle | None:
+    """Send the supervisor one request. Return None if there is none, and raise if one doesn't answer in time."""
     connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(START_SECONDS)
+    connection.settimeout(seconds)
     try:
         home.require_private()
         connection.connect(str(home.control))
         connection.sendall(json.dumps(request).encode() + b"\n")
         # No further than the line's end: word of a stop may follow at once, and has to stay in the socket.
         reply = json.loads(connection.recv(connection.recv(LONGEST_REPLY_BYTES, socket.MSG_PEEK).index(b"\n") + 1))
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
         connection.close()
+        if isinstance(error, TimeoutError):
+            raise _unanswered(home) from None
         return None
     if "error" in reply:
         connection.close()
@@ -89,9 +94,17 @@ def _request(home: Home, request: dict[str, Any]) -> StackHandle | None:
     return StackHandle(connection, reply)
 
 
+def _unanswered(home: Home) -> Unavailable:
+    pid = ""
+    with suppress(OSError, ValueError):
+        pid = f" (process {int(home.lock.read_text())})"
+    remedy = f"see {home.log('supervisor')}, or kill it, which loses no finished work"
+    return Unavailable(f"the local stack's supervisor{pid} does not answer; {remedy}")
+
+
 def inspect(home: Home) -> StackHandle | None:
     """Connect to the stack if it is running, and start nothing."""
-    return _request(home, {"do": "look"})
+    return _request(home, {"do": "look"}, INSPECT_SECONDS)
 
 
 def start(
@@ -110,13 +123,15 @@ def start(
     request["idle_seconds"] = settings.idle_seconds
     supervisor = None
     deadline = time.monotonic() + START_SECONDS
-    while (started := _request(home, request)) is None:
-        if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
-            home.require_room()
-            raise Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
-        if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
-            supervisor = _spawn(home, settings)
-        time.sleep(0.02)
+    with announcing(f"the local stack to start; see {home.log('supervisor')}"):
+        while (started := _request(home, request, START_SECONDS)) is None:
+            if time.monotonic() > deadline or (supervisor and supervisor.poll() not in (None, 0, ALREADY_RUNNING)):
+                home.require_room()
+                failure = Unavailable(f"the local stack did not start; see {home.log('supervisor')}")
+                raise _unanswered(home) if _is_locked(home) else failure
+            if supervisor is None or (supervisor.poll() is not None and not _is_locked(home)):
+                supervisor = _spawn(home, settings)
+            time.sleep(0.02)
     started.applied_fingerprint = fingerprint if apply_settings else None
     return started
 
@@ -134,7 +149,9 @@ def start_agents(settings: Settings, names: Sequence[str]) -> str | None:
         parts = [shared, table, keys, [os.path.realpath(word) for word in table.command[:1] if "/" in word]]
         fingerprint = hashlib.sha256(repr(parts).encode()).hexdigest()
         launches[name] = Launch(sys.executable, environment, fingerprint)._asdict()
-    if (stack := _request(home := Home(settings.home), {"do": "agents", "launches": launches})) is None:
+    with announcing("the local stack to start the agents"):
+        stack = _request(home := Home(settings.home), {"do": "agents", "launches": launches}, START_SECONDS)
+    if stack is None:
         raise Unavailable(f"the local stack does not answer; see {home.log('supervisor')}")
     return stack.warning
 
@@ -152,11 +169,15 @@ def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
 
 def stop(home: Home) -> bool:
     """Stop the stack and wait until it is gone. Return whether one was running."""
-    while (started := _request(home, {"do": "stop"})) is None and _is_locked(home):
-        time.sleep(0.05)
-    while _is_locked(home):
-        time.sleep(0.05)
-    return started is not None
+    deadline, asked = time.monotonic() + STOP_SECONDS, None
+    with announcing(f"the local stack to stop; see {home.log('supervisor')}"):
+        while True:
+            asked = asked or _request(home, {"do": "stop"}, STOP_SECONDS)
+            if not _is_locked(home):
+                return asked is not None
+            if time.monotonic() > deadline:
+                raise _unanswered(home)
+            time.sleep(0.05)
 
 
 def _spawn(home: Home, settings: Settings) -> subprocess.Popen[bytes]:
@@ -186,7 +207,7 @@ def _is_locked(home: Home) -> bool:
     import fcntl
 
     try:
-        with (home.root / "stack.lock").open() as lock:
+        with home.lock.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)

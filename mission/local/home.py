@@ -4,24 +4,22 @@ import hashlib
 import json
 import os
 import re
-import shutil
 import stat
 from collections.abc import Mapping
 from pathlib import Path
 
 from mission.errors import Refused, Unavailable
+from mission.system.disk import LEAST_ROOM_BYTES, Room, shortage
 from mission.system.platforms import require_linux
 
 # A socket's whole path has 107 characters at most.
 LONGEST_SOCKET_FOLDER = 85
-# A new database takes 40 MB, and Postgres writes its log in files of 16.
-LEAST_ROOM_BYTES = 64 * 2**20
 
 
 class Home:
     def __init__(self, root: Path) -> None:
         require_linux("the local stack", "set MISSION_DATABASE_URL and MISSION_BROKER_URL to use a fleet")
-        self.root, self.data = root, root / "postgres"
+        self.root, self.data, self.lock = root, root / "postgres", root / "stack.lock"
         # The sockets are in the home only if that path is short and plain enough for a socket and a URL.
         self.sockets = root / "run"
         if not re.fullmatch(rf"[\w./-]{{1,{LONGEST_SOCKET_FOLDER}}}", str(self.sockets), re.ASCII):
@@ -67,8 +65,8 @@ class Home:
 
     def require_room(self) -> None:
         """Raise if the disk is nearly full. This explains a failure that the logs had no room to record."""
-        if self.root.exists() and (free := shutil.disk_usage(self.root).free) < LEAST_ROOM_BYTES:
-            raise Unavailable(f"the disk that holds {self.root} has {free // 2**20} MB left; free some room")
+        if self.root.exists() and (room := Room.at(self.root)).free < LEAST_ROOM_BYTES:
+            raise Unavailable(shortage(self.root, room))
 
     def require_private(self) -> None:
         """Raise unless the sockets' folder is private. Its mode is all that protects the servers."""

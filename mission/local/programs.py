@@ -16,12 +16,14 @@ from typing import Literal
 import platformdirs
 
 from mission.errors import Unavailable
+from mission.system.threads import announcing
 
 Program = Literal["postgres", "redis-server", "bwrap"]
 
 PACKAGES: dict[Program, str] = {"postgres": "postgresql", "redis-server": "redis-server", "bwrap": "bubblewrap"}
 OLDEST_POSTGRES = 14
 INSTALLED_POSTGRES = 17
+INSTALL_SECONDS = 1800
 
 
 def _cache() -> Path:
@@ -65,14 +67,17 @@ def ensure(program: Program, major: int | None = None) -> Path:
     prefix, problem = _cache() / name, "it is not in the package"
     try:
         _cache().mkdir(parents=True, exist_ok=True)
-        with (_cache() / "lock").open("w") as lock:
+        with (_cache() / "lock").open("w") as lock, announcing(f"{package} to be installed from conda-forge"):
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not find(program, major):
                 print(f"installing {package} from conda-forge into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
                 # In a process of its own, as the caller may already be running an event loop.
                 command = [sys.executable, "-P", "-m", "mission.local.programs", wanted, str(prefix)]
-                problem = subprocess.run(command, capture_output=True, text=True).stderr.strip() or problem
+                done = subprocess.run(command, capture_output=True, text=True, timeout=INSTALL_SECONDS)
+                problem = done.stderr.strip() or problem
+    except subprocess.TimeoutExpired:
+        problem = f"it took over {INSTALL_SECONDS // 60} minutes"
     except OSError as error:
         problem = str(error)
     if found := find(program, major):

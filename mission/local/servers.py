@@ -21,10 +21,11 @@ from mission.domain.fleet import Contract
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import membership, privileges, queries, schedules, scheduling, schema_version
 from mission.ledger.connection import Ledger
-from mission.local import programs
+from mission.local import programs, reserve
 from mission.local.control import Launch
 from mission.local.home import Home
 from mission.local.not_root import NOBODY
+from mission.local.ownership import Ownership
 from mission.system.linux import die_with_parent
 from mission.system.namespaces import bubblewrap_fault
 from mission.system.role_processes import command as role_command
@@ -54,6 +55,8 @@ class Child:
         self.start()
 
     def start(self) -> None:
+        with suppress(FileExistsError):
+            self._log.parent.mkdir(0o700)
         with self._log.open("ab") as log:
             self._log_start = log.tell()
             self.process = self._popen(stdin=subprocess.DEVNULL, stdout=log, stderr=log, preexec_fn=die_with_parent)
@@ -79,7 +82,8 @@ class Child:
     def rotate_log(self) -> None:
         """Rotate a large log, keeping one older file. The process appends, so it goes on in the emptied one."""
         if self._log.exists() and self._log.stat().st_size > LARGEST_LOG_BYTES:
-            shutil.copyfile(self._log, self._log.with_suffix(".old"))
+            with suppress(OSError):
+                shutil.copyfile(self._log, self._log.with_suffix(".old"))
             os.truncate(self._log, 0)
             self._log_start = 0
 
@@ -104,9 +108,20 @@ def as_user(command: Command) -> Command:
     return [bwrap, *user, "--dev-bind", "/", "/", "--die-with-parent", *command]
 
 
-class Postgres(Child):
+class Server(Child):
+    # It can't work once either is gone, as after a cleaning of /tmp or of the user's cache.
+    program: Path
+    address: Path
+
+    @property
+    def is_usable(self) -> bool:
+        return self.alive and self.address.exists() and self.program.exists()
+
+
+class Postgres(Server):
     def __init__(self, home: Home) -> None:
-        program = programs.ensure("postgres", home.postgres_major())
+        self.program = program = programs.ensure("postgres", home.postgres_major())
+        self.address = home.sockets / ".s.PGSQL.5432"
         self._pid_file = home.data / "postmaster.pid"
         # Every process of the server inherits this lock. Once it is free, none is left, and a pid file is stale.
         with (home.root / "postgres.lock").open("w") as lock:
@@ -117,9 +132,12 @@ class Postgres(Child):
                 stale.unlink(missing_ok=True)
             connections = 100 + 6 * (os.cpu_count() or 1)
             options = ["-k", str(home.sockets), "-p", "5432", "-c", "listen_addresses=", "-N", str(connections)]
+            options += ["-c", f"max_wal_size={reserve.wal_megabytes(home)}MB", "-c", "min_wal_size=32MB"]
             command = as_user([program, "-D", home.data, *options])
             super().__init__("Postgres", command, home.log("postgres"), ENVIRONMENT, [lock.fileno()])
         self.wait_until(lambda: "ready" in (line.strip() for line in self._pid_lines()[7:]))
+        # Read now, as the file may later be another server's.
+        self._server_pid = int(self._pid_lines()[0])
 
     def _pid_lines(self) -> list[str]:
         with suppress(FileNotFoundError):
@@ -128,9 +146,9 @@ class Postgres(Child):
 
     def ask_to_stop(self) -> None:
         # To the server itself, as its wrapper passes no signal on. SIGINT doesn't wait for clients to leave.
-        for pid in self._pid_lines()[:1] if self.alive else []:
-            with suppress(ProcessLookupError):
-                os.kill(int(pid), signal.SIGINT)
+        with suppress(ProcessLookupError):
+            if self.alive:
+                os.kill(self._server_pid, signal.SIGINT)
 
 
 def _acquire(lock: int, home: Home) -> None:
@@ -154,13 +172,14 @@ def _initialise(program: Path, home: Home, lock: int) -> None:
     draft.rename(home.data)
 
 
-class Redis(Child):
+class Redis(Server):
     def __init__(self, home: Home) -> None:
-        address = home.sockets / "redis.sock"
+        self.program = programs.ensure("redis-server")
+        self.address = address = home.sockets / "redis.sock"
         address.unlink(missing_ok=True)
         # Nothing is saved: the ledger can send every message again.
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets), "--hz", "2"]
-        super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), ENVIRONMENT)
+        super().__init__("Redis", [self.program, *options], home.log("redis"), ENVIRONMENT)
         self.wait_until(lambda: accepts_connections(str(address)))
 
 
@@ -170,8 +189,8 @@ def accepts_connections(address: str | tuple[str, int]) -> bool:
 
 
 class Stack:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, owned: Ownership) -> None:
+        self._home, self._owned = home, owned
         self._ledger = Ledger(home.database_url("postgres"))
         self._servers: dict[str, Child] = {}
         self._roles: dict[str, Child] = {}
@@ -185,10 +204,21 @@ class Stack:
     def pids(self) -> dict[str, int]:
         return {name: child.process.pid for name, child in (self._servers | self._roles).items() if child.alive}
 
+    @property
+    def is_displaced(self) -> bool:
+        """Whether the home's path no longer leads to this stack's files. It must then touch nothing there."""
+        return self._owned.has_lost(self._home.lock, self._home.data)
+
     def start_servers(self) -> None:
         for name, server in (("postgres", Postgres), ("redis", Redis)):
-            if name not in self._servers or not self._servers[name].alive:
+            if self.is_displaced:
+                raise Unavailable(f"{self._home.root} was deleted, moved or replaced; try again")
+            reserve.tend(self._home)
+            if not (isinstance(running := self._servers.get(name), Server) and running.is_usable):
+                if running:
+                    running.stop(0)
                 self._servers[name] = server(self._home)
+                self._owned.claim(self._home.data)
         if not self.migrated:
             schema_version.migrate(self._ledger)
             # The socket's folder controls access, and no password is asked for. Having one is what lets a role log in.
@@ -309,9 +339,14 @@ class Stack:
         _stop(self._roles, DRAIN_SECONDS)
 
     def stop(self) -> None:
-        self.stop_roles()
+        if not self.is_displaced:
+            self.stop_roles()
         self._ledger.close()
-        _stop(self._servers, SERVER_STOP_SECONDS)
+        if not self.is_displaced:
+            _stop(self._servers, SERVER_STOP_SECONDS)
+        # Asked to stop, a server would delete the socket at its path, which may be a new stack's.
+        for child in (self._roles | self._servers).values():
+            child.stop(0)
 
 
 def _agent_role(name: str) -> str:

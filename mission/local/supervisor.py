@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -19,6 +20,7 @@ from typing import Any
 from mission.errors import MissionError, exit_code
 from mission.local.control import ALREADY_RUNNING, SUBMIT_SECONDS, Launch
 from mission.local.home import Home
+from mission.local.ownership import Ownership
 
 CHECK_SECONDS = 1
 SETTINGS_DIFFER = (
@@ -30,42 +32,68 @@ AGENT_DIFFERS = "{} is at work with another key, address or settings, and keeps 
 
 class Supervisor:
     def __init__(self, home: Home) -> None:
+        self._home, self._owned = home, Ownership()
+        self._owned.claim(home.lock)
+        self._listener = self._listen()
         # Slow to import, so not before the lock is won and commands have a socket to wait on.
         from mission.local.servers import Stack
 
-        self._home, self._stack = home, Stack(home)
+        self._stack = Stack(home, self._owned)
         self._clients: set[socket.socket] = set()
         self._pinned = self._stopping = False
         self._idle_seconds = 10.0
         self._used_at, self._applied_at = time.monotonic(), 0.0
 
-    def run(self, listener: socket.socket) -> None:
+    def _listen(self) -> socket.socket:
+        home, listener = self._home, socket.socket(socket.AF_UNIX)
+        home.make()
+        # systemd's cleaning of /tmp passes over a locked folder.
+        fcntl.flock(os.open(home.sockets, os.O_RDONLY), fcntl.LOCK_SH)
+        home.control.unlink(missing_ok=True)
+        listener.bind(str(home.control))
+        listener.listen(socket.SOMAXCONN)
+        self._owned.claim(home.control)
+        return listener
+
+    def run(self) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: setattr(self, "_stopping", True))
         while not self._stopping:
-            ready = wait([listener, *self._clients], CHECK_SECONDS)
+            ready = wait([self._listener, *self._clients], CHECK_SECONDS)
+            if self._stack.is_displaced:
+                break
             # A client has sent its one line, so it is ready only when it has hung up.
             for client in self._clients.intersection(ready):
                 self._clients.remove(client)
                 client.close()
-            if listener in ready:
-                self._answer(listener.accept()[0])
+            if self._listener in ready:
+                self._answer(self._listener.accept()[0])
             self._maintain()
-        listener.close()
+        self._listener.close()
         for client in self._clients:
             with suppress(OSError):
                 client.sendall(b'{"stopped": true}\n')
         self._stack.stop()
+        if self._stack.is_displaced:
+            _log(f"{self._home.root} was deleted, moved or replaced, so its stack has ended")
+            return
+        self._home.control.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._home.sockets.rmdir()
 
     def _maintain(self) -> None:
         try:
+            if self._owned.has_lost(self._home.control) and not self._stack.is_displaced:
+                self._listener = self._listen()
             if self._stack.migrated and not self._stopping:
                 self._stack.restart_dead()
             stack = self._stack
             if self._clients or self._pinned or (stack.launch and (stack.busy() or stack.scheduled())):
                 self._used_at = time.monotonic()
-        except (MissionError, OSError) as error:
-            print(error, file=sys.stderr, flush=True)
+        except Exception as error:
+            _log(str(error) if isinstance(error, MissionError | OSError) else traceback.format_exc())
+            # Whether there is work is not known, and no one may be there to start the stack again.
+            self._used_at = time.monotonic() if self._stack.launch else self._used_at
         self._stopping |= time.monotonic() > self._used_at + self._idle_seconds
 
     def _answer(self, client: socket.socket) -> None:
@@ -77,10 +105,12 @@ class Supervisor:
                 reply = self._handle(request)
             except MissionError as error:
                 reply = {"error": str(error), "code": exit_code(error)}
+            except OSError as error:
+                reply = {"error": f"the local stack can't start: {error}", "code": 4}
             client.sendall(json.dumps(reply).encode() + b"\n")
             self._clients.add(client)
         except (OSError, ValueError) as error:
-            print(f"a command went unanswered: {error}", file=sys.stderr, flush=True)
+            _log(f"a command went unanswered: {error}")
             client.close()
         self._used_at = time.monotonic()
 
@@ -127,22 +157,22 @@ class Supervisor:
         return warning
 
 
+def _log(text: str) -> None:
+    # Unbuffered, and never an error: the disk may be full.
+    with suppress(OSError):
+        os.write(2, f"{text}\n".encode(errors="replace"))
+
+
 def main(home: Home) -> int:
-    with (home.root / "stack.lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
+    with home.lock.open("ab", buffering=0) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return ALREADY_RUNNING
-        home.make()
-        # systemd's cleaning of /tmp passes over a locked folder.
-        fcntl.flock(os.open(home.sockets, os.O_RDONLY), fcntl.LOCK_SH)
-        home.control.unlink(missing_ok=True)
-        listener.bind(str(home.control))
-        listener.listen(socket.SOMAXCONN)
-        Supervisor(home).run(listener)
-        home.control.unlink(missing_ok=True)
         with suppress(OSError):
-            home.sockets.rmdir()
+            lock.truncate(0)
+            lock.write(b"%d\n" % os.getpid())
+        Supervisor(home).run()
     return 0
 
 

@@ -1,9 +1,8 @@
 """Audits a mission that is in a ledger, and compares its tables with the replayed events."""
 
-from pydantic import ValidationError
-
 from mission.domain.events import StoredEvent
 from mission.domain.values import canonical
+from mission.errors import Unreadable
 from mission.ledger import queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.proof.audit import AuditResult, audit
@@ -19,8 +18,8 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
             mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]
             tasks, attempts = rows.tasks(None), rows.attempts(None)
             steps, request = rows.steps(None), rows.request()
-        except ValidationError as error:
-            raise AuditFailure(f"a row of its tables can't be read: {error}") from None
+        except Unreadable as error:
+            raise AuditFailure(f"a row of its tables can't be read: {error.__context__}") from None
     audited = audit(mission_id, entries, ledger.artifacts, head)
     replayed = audited.state
     compare("missions", {mission_id: replayed.mission}, {mission_id: mission})

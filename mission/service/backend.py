@@ -4,18 +4,19 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mission.config.settings import Settings
 from mission.domain.fleet import pools
 from mission.errors import MissionError, Refused, Unavailable
-from mission.ledger import membership, queries, schema_version, unit_of_work
+from mission.ledger import membership, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.local import control
 from mission.local.home import Home
 from mission.rules.state import State
+from mission.system.disk import LEAST_ROOM_BYTES, Room
 
 if TYPE_CHECKING:
     from mission.broker import Broker
@@ -32,7 +33,8 @@ class Backend:
             raise Refused("MISSION_BROKER_URL is set and MISSION_DATABASE_URL is not; set both, or neither")
         self.settings, self._inherit_settings = settings, inherit_settings
         self._home = None if settings.database_url else Home(settings.home)
-        self._ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
+        url = settings.database_url or Home(settings.home).database_url("mission_operator")
+        self._ledger = Ledger(url, disk=settings.home if self._home else None)
         self._stack: control.StackHandle | None = None
         self._schema_checked = False
         self._last_warning: str | None = None
@@ -93,6 +95,12 @@ class Backend:
             return control.with_last_used(self.settings, only_unset=True).environment
         # It reads the ledger too, and the password for that may be in PGPASSWORD.
         return self.settings.environment | {name: value for name, value in os.environ.items() if name.startswith("PG")}
+
+    def give_room_back(self) -> None:
+        """After a prune on a small disk, shrink the local stack's files. Postgres would keep the room for itself."""
+        if self._home and (room := Room.at(self._home.root)).free < 4 * LEAST_ROOM_BYTES:
+            with closing(Ledger(self._home.database_url("postgres"))) as owner:
+                pruning.shrink(owner, room.free)
 
     def require_not_stopped(self) -> None:
         if self._stack and self._stack.was_stopped():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import VERIFY_QUEUE
+from mission.domain.fleet import VERIFY_QUEUE, Member, troubles
 from mission.errors import MissionError
 from mission.ledger import membership, schema_version
 from mission.ledger.connection import Ledger
@@ -69,12 +69,23 @@ def _way_to_bubblewrap(settings: Settings) -> str:
 
 
 def _ledger(settings: Settings) -> str:
-    with Ledger(settings.database_url or "").transaction() as session:
-        schema_version.require_current(session)
-        present = {member.role for member in membership.members(session) if member.present}
+    members = _able_members(Ledger(settings.database_url or ""))
+    present = {member.role for member in members if member.present}
     absent = [f"`mission {role}`" for role in ("scheduler", "verifier", "worker") if role not in present]
     warning = f"; no work will finish until you start {', '.join(absent)}" if absent else ""
     return f"schema {schema_version.REVISION}{warning}"
+
+
+def _able_members(ledger: Ledger) -> list[Member]:
+    """List the members. Raise if the ledger can't be written to, a member can't work, or a role has fallen silent."""
+    with ledger.transaction() as session:
+        schema_version.require_current(session)
+        members = membership.members(session)
+    ledger.require_writable()
+    silent = {member.role for member in members} - {member.role for member in members if member.present}
+    if silent or any(member.standing == "faulty" for member in members):
+        raise MissionError("\n".join(troubles(members)))
+    return members
 
 
 def _broker(settings: Settings) -> str:
@@ -85,5 +96,7 @@ def _broker(settings: Settings) -> str:
 def _stack(home: Home) -> str:
     home.require_room()
     stack = control.inspect(home)
+    if stack:
+        _able_members(Ledger(home.database_url("mission_operator")))
     running = ", ".join(f"{name} {pid}" for name, pid in stack.pids.items()) if stack else "not running"
     return f"{home.root}; {running}"

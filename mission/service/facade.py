@@ -25,7 +25,7 @@ from mission.intake.parsing import changed_budget
 from mission.intake.project_settings import ProjectSettings
 from mission.intake.requested_change import RequestedChanges
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
-from mission.ledger import artifact_store, membership, privileges, queries, schema_version, unit_of_work
+from mission.ledger import membership, privileges, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
@@ -232,8 +232,11 @@ class Service:
 
     def prune(self, age: timedelta, dry_run: bool) -> tuple[int, int, int]:
         """Delete old missions and unused artifacts. Return how many of each, and the artifacts' bytes."""
-        with self._backend.ledger().transaction() as session:
-            return artifact_store.prune(session, age, dry_run)
+        if dry_run:
+            return pruning.preview(self._backend.ledger(), age)
+        pruned = pruning.prune(self._backend.ledger(), age)
+        self._backend.give_room_back()
+        return pruned
 
     def _require_operator(self) -> None:
         if self._trust.author:

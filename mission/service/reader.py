@@ -1,6 +1,7 @@
 """The service's operations that change nothing. Those that wait poll the ledger, and depend on no notification."""
 
 import json
+import logging
 import os
 import sys
 import time
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from mission import artifacts
 from mission.domain.challenge import Challenge
 from mission.domain.events import StoredEvent
-from mission.domain.fleet import Member
+from mission.domain.fleet import Member, troubles
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
@@ -40,6 +41,10 @@ SLOWEST_POLL_SECONDS = 0.25
 # A worker that was started a moment ago gets this long to turn up before its absence is reported.
 FLEET_GRACE_SECONDS = 3
 OUTAGE_SECONDS = 60
+# A wait that has seen no change, or no ledger, for this long says why.
+EXPLAIN_SECONDS = 10.0
+
+log = logging.getLogger(__name__)
 
 
 class Fleet(NamedTuple):
@@ -79,9 +84,10 @@ class Reader:
         began = time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
         blocked_since: float | None = None
+        seq, quiet_since, told = 0, began, set[str]()
 
         def poll() -> Status | None:
-            nonlocal after, blocked_since
+            nonlocal after, blocked_since, seq, quiet_since
             ledger, now = self._backend.ledger(), time.monotonic()
             with ledger.transaction(snapshot=True) as session:
                 state = unit_of_work.read_state(session, whole_id)
@@ -89,6 +95,13 @@ class Reader:
                 if observer and mission.seq > after:
                     finished = observer(mission, list(queries.entries(session, whole_id, after)))
                     after = mission.seq
+                if mission.seq != seq:
+                    seq, quiet_since = mission.seq, now
+                elif now > quiet_since + EXPLAIN_SECONDS:
+                    quiet_since = now
+                    for trouble in sorted({*troubles(membership.members(session))} - told):
+                        told.add(trouble)
+                        log.warning("still waiting: %s", trouble)
                 stuck = mission.status == "blocked" or (mission.status == "created" and not mission.consulting)
                 blocked_since = (blocked_since or now) if stuck else None
                 if blocked_since and not finished:
@@ -97,7 +110,7 @@ class Reader:
                     finished = not (within_grace and (lacks_a_model or queries.waits_for_fleet(session, whole_id)))
                 return build_status(state) if finished or mission.outcome else None
 
-        while (status := self._retry_while_unavailable(poll, deadline)) is None:
+        while (status := self.patiently(poll, deadline)) is None:
             now = time.monotonic()
             if now >= deadline:
                 raise WaitTimeout(f"mission {whole_id} is still running; wait again with `mission wait {whole_id}`")
@@ -127,7 +140,7 @@ class Reader:
                 return live, active and state.mission.status == "running"
 
         while True:
-            live, active = self._retry_while_unavailable(poll, float("inf"))
+            live, active = self.patiently(poll)
             for attempt, printed in live:
                 if attempt.report and attempt.report.log:
                     printed = b"".join(self.store.read(attempt.report.log))[sent.get(attempt.token, 0) :]
@@ -222,8 +235,10 @@ class Reader:
         with self._backend.snapshot(mission_id) as (session, state):
             return list(provenance.trace(session, state, deliverable))
 
-    def check_ledger(self) -> str:
+    def check_ledger(self, writable: bool = False) -> str:
         """Return the schema's revision. Raises unless the ledger answers and has this release's schema."""
+        if writable:
+            self._backend.ledger().require_writable()
         with self._backend.ledger().transaction() as session:
             schema_version.require_current(session)
         return schema_version.REVISION
@@ -234,13 +249,17 @@ class Reader:
 
         return metrics.render(self._backend.ledger())
 
-    def _retry_while_unavailable(self, read: Callable[[], T], deadline: float) -> T:
-        deadline = min(deadline, time.monotonic() + OUTAGE_SECONDS)
+    def patiently(self, read: Callable[[], T], deadline: float = float("inf")) -> T:
+        """Repeat a read through an outage, for a minute at most. `deadline` is by the monotonic clock."""
+        deadline, explain_at = min(deadline, time.monotonic() + OUTAGE_SECONDS), time.monotonic() + EXPLAIN_SECONDS
         while True:
             self._backend.require_not_stopped()
             try:
                 return read()
-            except Unavailable:
+            except Unavailable as error:
                 if time.monotonic() > deadline:
                     raise
+                if time.monotonic() > explain_at:
+                    log.warning("still waiting: %s", error)
+                    explain_at = deadline
                 time.sleep(SLOWEST_POLL_SECONDS)

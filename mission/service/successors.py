@@ -48,8 +48,6 @@ class Successors:
             specification, tasks = request.specification, [each.task for each in plan.values()]
             blobs = {*request.blobs, *(blob for each in plan.values() for blob in each.files.values())}
             with ledger.transaction() as session:
-                # Pruning waits for this lock, so a mission that is found below still had its bytes to share.
-                session.lock("artifacts", shared=True)
                 unit_of_work.reserve_mission(session, new, None)
                 require_prices(session, specification, tasks, specification.budget)
                 ledger.artifacts.put(session, {new: {blob: path for blob, path in files.items() if blob in blobs}})

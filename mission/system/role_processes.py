@@ -7,6 +7,7 @@ from typing import Any
 
 from mission.errors import Refused
 from mission.system.platforms import require_linux
+from mission.system.threads import announcing
 
 SERVERS = ("scheduler", "verifier", "worker", "flower")
 
@@ -19,9 +20,10 @@ def command(role: str, python: str = sys.executable, **options: object) -> list[
 
 def run_once(role: str, environment: dict[str, str], stdin: str = "", timeout: float | None = None) -> Any:
     """Run a role that exits by itself, and parse its last line as JSON."""
-    done = subprocess.run(
-        command(role), input=stdin, env=environment, capture_output=True, errors="replace", timeout=timeout
-    )
+    with announcing("the commands that it runs in the sandbox, each of which has a timeout"):
+        done = subprocess.run(
+            command(role), input=stdin, env=environment, capture_output=True, errors="replace", timeout=timeout
+        )
     if done.returncode:
         raise Refused(done.stderr.strip().rpartition("mission: ")[2])
     return json.loads(done.stdout.splitlines()[-1])

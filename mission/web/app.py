@@ -92,9 +92,9 @@ def application(service: Service, flower: str | None) -> FastAPI:
 
     @app.get("/healthz", responses={503: {"model": api.Problem}})
     def health() -> dict[str, str]:
-        """Whether the ledger answers. It needs no token."""
+        """Whether the ledger answers and can be written to. It needs no token."""
         try:
-            service.read.check_ledger()
+            service.read.check_ledger(writable=True)
         except MissionError:
             raise Unavailable("the ledger can't be used; `mission doctor` says why") from None
         return {"status": "ok"}

@@ -39,7 +39,7 @@ SIGNS = {"good": "✓", "bad": "✕", "busy": "▸", "wait": "!", "idle": "○",
 TONES = {
     **dict.fromkeys(["verified", "completed", "done", "passed", "present"], "good"),
     **dict.fromkeys(["failed", "error", "missing", "lost", "absent", "objective_failed", "task_failed"], "bad"),
-    **dict.fromkeys(["budget_exhausted", "timed_out"], "bad"),
+    **dict.fromkeys(["budget_exhausted", "timed_out", "faulty"], "bad"),
     **dict.fromkeys(["running", "claimed", "reported"], "busy"),
     **dict.fromkeys(["blocked", "held", "asked", "deferred", "stopping"], "wait"),
     **dict.fromkeys(["cancelled", "fenced", "released", "skipped"], "off"),

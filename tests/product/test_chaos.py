@@ -1,37 +1,42 @@
-"""Real processes and servers are killed, frozen and wiped under a stream of missions.
+"""Real processes, servers, disks, links and the ledger's clock fail under a stream of missions.
 
-CHAOS_FAULTS sets how long it goes on and CHAOS_SEED which faults are dealt. Timing still differs from run to run.
+CHAOS_FAULTS sets how many faults are dealt, by default one of each kind, and CHAOS_SEED in what order. Timing still
+differs from run to run.
 """
 
 import hashlib
 import json
 import os
 import random
-import signal
+import sys
 import time
 from collections import Counter
 from contextlib import suppress
 
+import psycopg
 import pytest
 
 from mission import Unavailable
+from mission.domain import events as e
 from mission.ledger.connection import Ledger
 from mission.proof.ledger_audit import audit_ledger
+from tests.support.chaos import chaotic_fleet
 from tests.support.missions import graph
+from tests.support.waiting import eventually
 
-FAULTS = int(os.environ.get("CHAOS_FAULTS", "9"))
+FAULTS = int(os.environ.get("CHAOS_FAULTS", "0"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
-LEASE_SECONDS = 2
+STUCK_SECONDS = 180
+SHARE_AFTER_PROGRESS = 2 / 3
 AT_ONCE = 4
 NEEDS = {"a": ["seed"], "b": ["a"], "c": ["a"], "d": ["a"], "e": ["b", "c"], "f": ["d", "e"]}
 # A task lists the items of one group, and another follows it item for item. The item 0 fails, and is tolerated.
 SIZE = 12
 QUICK = ["list", "first", "second", *(f"{group}.{n}" for group in ("first", "second") for n in range(1, SIZE))]
-ROLES = ("scheduler", "verifier", "worker")
-KINDS = [
-    *(f"{verb} {role}" for verb in ("kill", "freeze") for role in ROLES),
-    *("wipe redis", "restart redis", "crash postgres"),
-]
+PROGRESS = """
+    SELECT (SELECT count(*) FROM mission.missions WHERE outcome IS NULL),
+           (SELECT count(*) FROM mission.attempts WHERE status = 'passed')
+"""
 
 
 def mission():
@@ -70,82 +75,76 @@ def expected(seed):
     return made
 
 
-class Chaos:
-    def __init__(self, fleet, postgres):
-        self.fleet, self.postgres = fleet, postgres
-        self.dice = random.Random(SEED)
-        self.roles = {(role, number): self.launch(role) for role in ROLES for number in range(2)}
-        self.frozen, self.missions = {}, []
+@pytest.fixture
+def chaos(tmp_path, empty_cluster):
+    with chaotic_fleet(tmp_path, empty_cluster, random.Random(SEED), 300 + FAULTS) as chaos:
+        yield chaos
 
-    def launch(self, role):
-        slots = () if role == "scheduler" else ("--concurrency", 2)
-        return self.fleet.launch(role, *slots, MISSION_LEASE_SECONDS=LEASE_SECONDS)
 
-    def tend(self, submit=True):
-        """Do what an operator's process manager would, and keep missions coming."""
-        for key, role in self.roles.items():
-            if role.process.poll() is not None:
-                # Only a role that was killed, or that started while Postgres was down, may have ended.
-                assert role.process.returncode in (-signal.SIGKILL, 4), role.log.read_text()
-                self.roles[key] = self.launch(key[0])
-        for role in [role for role, until in self.frozen.items() if time.monotonic() > until]:
-            role.signal_all(signal.SIGCONT)
-            del self.frozen[role]
-        ((unfinished,),) = self.fleet.sql("SELECT count(*) FROM mission.missions WHERE outcome IS NULL")
-        with suppress(Unavailable):
-            for _ in range(AT_ONCE - unfinished if submit else 0):
-                file = self.fleet.file(mission(), {"seed": seed_of(len(self.missions))})
-                self.missions.append(self.fleet.client.submit(file, key=str(len(self.missions))))
-        return unfinished
+class Load:
+    """Keeps missions coming."""
 
-    def strike(self, kind):
-        verb, target = kind.split()
-        number, frozen_seconds = self.dice.randrange(2), self.dice.uniform(0.5, 3 * LEASE_SECONDS)
-        if verb == "kill":
-            self.roles[target, number].kill()
-        elif verb == "freeze":
-            self.roles[target, number].signal_all(signal.SIGSTOP)
-            self.frozen[self.roles[target, number]] = time.monotonic() + frozen_seconds
-        elif verb == "wipe":
-            self.fleet.redis_client.flushall()
-        elif verb == "restart":
-            self.fleet.restart_redis()
-        else:
-            self.postgres.crash_and_restart()
+    def __init__(self, chaos):
+        self._chaos, self.missions, self.unfinished, self.passed = chaos, [], 0, 0
+
+    def tend(self, submit):
+        """Return whether the ledger could be read, and written to if that was needed."""
+        time.sleep(0.05)
+        self._chaos.tend()
+        fleet = self._chaos.fleet
+        with suppress(psycopg.OperationalError, Unavailable):
+            ((self.unfinished, self.passed),) = fleet.sql(PROGRESS)
+            for _ in range(AT_ONCE - self.unfinished if submit else 0):
+                file = fleet.file(mission(), {"seed": seed_of(len(self.missions))})
+                self.missions.append(fleet.client.submit(file, key=str(len(self.missions))))
+            return True
+        return False
+
+    def until(self, condition, submit=True):
+        deadline = time.monotonic() + STUCK_SECONDS
+        while not (self.tend(submit) and condition()):
+            assert time.monotonic() < deadline, "a mission is stuck"
+
+    def until_tasks_pass(self):
+        self.until(lambda: True)
+        before = self.passed
+        self.until(lambda: self.passed > before)
 
 
 @pytest.mark.slow
-def test_every_mission_ends_verified_with_the_right_bytes(fleet, postgres):
-    chaos, began = Chaos(fleet, postgres), time.monotonic()
-    fleet.wait_until_registered(*chaos.roles.values())
-    dealt = (KINDS * FAULTS)[:FAULTS]
+def test_every_mission_ends_verified_with_the_right_bytes(chaos):
+    fleet, load, began = chaos.fleet, Load(chaos), time.monotonic()
+    dealt = (chaos.kinds * (FAULTS or 1))[: FAULTS or len(chaos.kinds)]
     chaos.dice.shuffle(dealt)
-    for kind in dealt:
-        for _ in range(chaos.dice.randrange(4, 12)):
-            chaos.tend()
-            time.sleep(0.2)
+    for number, kind in enumerate(dealt):
+        # The others follow at once, and so strike a fleet that is still recovering.
+        if not number or chaos.dice.random() < SHARE_AFTER_PROGRESS:
+            load.until_tasks_pass()
+        print(f"{time.monotonic() - began:.1f} s: {kind}", file=sys.stderr)
         chaos.strike(kind)
-    deadline = time.monotonic() + 180
-    # On a busy machine, none of the first missions may have ended yet to make room for another.
-    while chaos.tend(submit=(too_few := len(chaos.missions) <= AT_ONCE)) or too_few:
-        assert time.monotonic() < deadline, "a mission is stuck"
-        time.sleep(0.2)
+    load.until(lambda: chaos.is_calm and len(load.missions) > AT_ONCE)
+    load.until(lambda: not load.unfinished, submit=False)
+    seconds = time.monotonic() - began
 
-    ledger, lost, batched, cut, reused = Ledger(fleet.url()), 0, 0, 0, 0
-    for number, mission_id in enumerate(chaos.missions):
+    ledger, counts = Ledger(fleet.url()), Counter()
+    for number, mission_id in enumerate(load.missions):
         status, seed = fleet.client.status(mission_id), seed_of(number)
+        events = [entry.event() for entry in audit_ledger(ledger, mission_id)[1]]
+        verdicts = [event for event in events if isinstance(event, e.TaskVerified)]
+        failed = [each for each in verdicts if not each.passed]
+        assert [each.task for each in failed] == ["first.0"], failed
+        assert sorted(each.task for each in verdicts if each.passed) == sorted([*NEEDS, *QUICK])
         assert (status.outcome, status.tolerated) == ("verified", 1), status
         written = fleet.client.result(mission_id, fleet.folder / "results")
         assert {"seed": seed} | {path.name: path.read_text() for path in written} == expected(seed)
-        verdicts = [(event["task"], event["passed"]) for event in fleet.events(mission_id, "task-verified")]
-        assert sorted(verdicts) == sorted([("first.0", False), *((name, True) for name in (*NEEDS, *QUICK))])
-        audit_ledger(ledger, mission_id)
-        lost += len(fleet.events(mission_id, "task-lost"))
-        batched += sum("batch" in event for event in fleet.events(mission_id, "task-claimed"))
-        cut += sum("cut" in event for event in fleet.events(mission_id, "task-released"))
-        reused += sum(bool(task.reused_from) for task in status.tasks.values())
-    assert len(chaos.missions) > AT_ONCE and batched and reused
-    print(f"\nseed {SEED}: {dict(Counter(dealt))} in {time.monotonic() - began:.0f} s")
-    tasks = len(chaos.missions) * (len(NEEDS) + len(QUICK) + 1)
-    print(f"{len(chaos.missions)} missions verified, {tasks} tasks, {reused} reused, {lost} attempts lost")
-    print(f"{batched} claims were in batches, and {cut} of those were cut off or handed back")
+        counts["verdicts"] += len(verdicts)
+        counts["reused"] += sum(bool(task.reused_from) for task in status.tasks.values())
+        counts["lost"] += sum(isinstance(event, e.TaskLost) for event in events)
+        counts["deferred"] += sum(isinstance(event, e.Deferred) for event in events)
+        counts["batched"] += sum(isinstance(event, e.TaskClaimed) and bool(event.batch) for event in events)
+        counts["cut"] += sum(isinstance(event, e.TaskReleased) and event.cut for event in events)
+    assert counts["batched"] and counts["reused"]
+    # No part has died quietly.
+    eventually(lambda: chaos.tend() or chaos.all_are_able())
+    print(f"\nseed {SEED}: {dict(Counter(dealt))} in {seconds:.0f} s")
+    print(f"{len(load.missions)} missions verified: {dict(counts)}")

@@ -4,8 +4,9 @@ import signal
 import zipfile
 from datetime import timedelta
 
-from mission.ledger import artifact_store
+from mission.ledger import artifact_store, pruning
 from mission.ledger.connection import Ledger
+from mission.ledger.sql_session import LOCK_SPACE
 from mission.proof.ledger_audit import audit_ledger
 from tests.support.missions import simple
 from tests.support.waiting import eventually
@@ -35,13 +36,9 @@ def test_pruning_the_source_breaks_nothing_even_while_its_outputs_are_taken(flee
     first = fleet.run(mission).id
     made = fleet.output(first)
 
-    def prune(session):
-        return artifact_store.prune(session, timedelta())
-
     # It has taken the outputs, and has not ended.
     second = fleet.run(simple(UNIQUE, [{"confirm": "Good?"}]), reuse=True).id
-    with ledger.transaction() as session:
-        assert prune(session)[0] == 1
+    assert pruning.prune(ledger, timedelta())[0] == 1
     fleet.client.approve(second, "work")
     assert fleet.wait_for_outcome(second).tasks["work"].reused_from == first
     third = fleet.run(mission).id
@@ -49,13 +46,16 @@ def test_pruning_the_source_breaks_nothing_even_while_its_outputs_are_taken(flee
     audit_ledger(ledger, third)
 
     # Its worker looks for the outputs while they are being deleted.
-    waits = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted"
+    waits = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND objid >= 16 AND NOT granted"
     worker.signal_all(signal.SIGSTOP)
     last = fleet.submit(mission)
     with ledger.transaction() as session:
-        assert prune(session)[0] == 2
+        for number in artifact_store.SHARD_LOCKS.values():
+            session.driver.execute("SELECT pg_advisory_xact_lock(%s, %s)", [LOCK_SPACE, number])
         worker.signal_all(signal.SIGCONT)
         eventually(lambda: fleet.sql(waits))
+        assert session.driver.execute("DELETE FROM mission.missions WHERE outcome IS NOT NULL").rowcount == 2
+        session.driver.execute("DELETE FROM mission.artifacts")
     status = fleet.wait_for_outcome(last)
     assert (status.outcome, status.tasks["work"].reused_from) == ("verified", None)
     audit_ledger(ledger, last)

@@ -12,7 +12,7 @@ from mission.domain.records import Evidence
 from mission.ledger import leases
 from mission.ledger.connection import Ledger
 from mission.rules.lifecycle import attempt_commands
-from scheduler.recovery import recover
+from scheduler.coordinator import Coordinator
 from tests.support.ledger_mission import change_mission
 from tests.support.missions import first_failure, graph, simple
 from tests.support.system import sleep_processes, unique_sleep_argument
@@ -220,8 +220,12 @@ def test_a_verifiers_lease_is_not_taken_back_just_after_an_outage(fleet):
     )
     fleet.redis_client.delete("verify")
     with closing(Ledger(fleet.url())) as ledger:
+        coordinator = Coordinator(ledger, fleet.client._service._backend.broker, lease_seconds=0.5)
         for trusted in (False, True):
-            recover(ledger, fleet.client._service._backend.broker, 3, trust_leases=trusted)
+            if trusted:
+                eventually(lambda: coordinator.tick() and fleet.redis_client.llen("verify"))
+            else:
+                coordinator.tick()
             assert fleet.redis_client.llen("verify") == trusted
             with ledger.transaction() as session:
                 assert len(leases.take_reports(session, 30).attempts) == trusted

@@ -32,10 +32,14 @@ class SmallDisk(NamedTuple):
     def fill(self, spare_bytes):
         """Take all the room but `spare_bytes` with the file `ballast`."""
         with (self.path / "ballast").open("ab", buffering=0) as ballast:
-            with suppress(OSError):
-                while True:
-                    ballast.write(bytes(2**20))
-            ballast.truncate(ballast.tell() - spare_bytes)
+            for step in (2**25, 2**20, 2**12):
+                with suppress(OSError):
+                    while True:
+                        os.posix_fallocate(ballast.fileno(), ballast.seek(0, os.SEEK_END), step)
+            ballast.truncate(ballast.seek(0, os.SEEK_END) - spare_bytes)
+
+    def free(self):
+        (self.path / "ballast").unlink(missing_ok=True)
 
 
 @contextmanager

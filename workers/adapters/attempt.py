@@ -12,7 +12,7 @@ from mission.domain import change
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
 from mission.domain.network import RequestRefused, Unreachable
-from mission.domain.outages import OutageError
+from mission.domain.outages import HostFault, OutageError
 from mission.domain.plans import Patch
 from mission.domain.records import Blob, Report
 from mission.domain.task_kinds import APPLY_ADAPTER, COMBINE_ADAPTER, ENVIRONMENT_ADAPTER, SYMPTOM_ADAPTER
@@ -24,6 +24,7 @@ from workers import reuse
 from workers.adapters.task_context import AttemptContext
 from workers.coding import applying
 from workers.context import WorkerContext
+from workers.disk_watch import DiskFilled
 from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
@@ -32,9 +33,10 @@ from workers.patched_repo import TreeError
 from workers.plugin_host import PluginError
 from workers.sandbox.interface import NoSandbox, OverLimit
 from workers.sandbox.missing_program import mount_hint
+from workers.scratch import ScratchCleaned
 
 # The errors that fail an attempt with their own message.
-FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, CorruptArtifact, TreeError, GitError)
+FAILURES = (PluginError, BadOutput, NoSandbox, OverLimit, DiskFilled, CorruptArtifact, TreeError, GitError)
 NO_MODULE = re.compile(rb"^ModuleNotFoundError: No module named .*\n\Z", re.MULTILINE)
 
 
@@ -74,10 +76,22 @@ def run_attempt(
     if earlier and key and job.reuse and job.reuse.may_take and (taken := earlier(job, key)):
         yield taken.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
         return
+    try:
+        disk_mishap = worker.scratch.watch()
+    except HostFault as fault:
+        yield Report(outage=fault.outage)
+        return
     with ExitStack() as cleanup:
         context = AttemptContext(job, worker, log, stop, cleanup)
         report = _run(context)
         context.collect_unfinished()
+        if spoilt := _spoilt_report(report, disk_mishap()):
+            # At once, as the ledger may need that room to take the report.
+            cleanup.close()
+            spoilt = context.agent_run.account_for(spoilt) if context.agent_run else spoilt
+            statement = readable(log.finish(), worker.masked, most=2000)
+            yield spoilt.model_copy(update={"seconds": round(time.monotonic() - began, 3), "statement": statement})
+            return
         if report.exit_code:
             log.write(mount_hint(log.finish()).encode())
             if NO_MODULE.search(log.finish()[-1000:]) and not job.mission.request.base:
@@ -103,6 +117,16 @@ def run_attempt(
             # Nothing in its folders is wanted, so the next attempt can reuse them.
             cleanup.close()
         yield report.model_copy(update=measured)
+
+
+def _spoilt_report(report: Report, mishap: DiskFilled | HostFault | None) -> Report | None:
+    """Return what to report in place of `report`, if the disk has filled or was cleaned under the work."""
+    if isinstance(mishap, DiskFilled):
+        return Report(error=str(mishap), exit_code=report.exit_code, usage=report.usage)
+    # Work that got through a full disk is left for its checks to judge.
+    if mishap and (report.exit_code or report.error or isinstance(mishap, ScratchCleaned)):
+        return Report(outage=mishap.outage, usage=report.usage)
+    return None
 
 
 def _run(context: AttemptContext) -> Report:

@@ -14,7 +14,7 @@ from mission.artifacts import CorruptArtifact
 from mission.domain import change
 from mission.domain.check_kinds.check_kind import COULD_NOT_START, LARGEST_TEXT_BYTES, CommandResult, evidence
 from mission.domain.jobs import CheckJob, VerificationJob
-from mission.domain.outages import OutageError
+from mission.domain.outages import HostFault, OutageError
 from mission.domain.paths import escapes
 from mission.domain.records import Evidence, Report
 from mission.domain.values import format_duration
@@ -27,6 +27,7 @@ from workers.checks import base_tests, broken, proof
 from workers.checks.own_code import OwnCode
 from workers.coding import applying, patch_guard, tester, worktree
 from workers.context import BaseJobContext, WorkerContext
+from workers.disk_watch import DiskFilled
 from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
@@ -147,6 +148,26 @@ class VerifierContext(BaseJobContext):
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
     """Run the checks stage by stage. Raises OutageError if a model or the host fails: there is no verdict yet."""
+    if not (job.check_jobs or job.outputs):
+        return []
+    disk_mishap = worker.scratch.watch()
+    try:
+        found = _run_stages(job, worker, stop)
+    except HostFault:
+        # A check that has filled the disk can keep its own next command from starting.
+        if not isinstance(disk_mishap(), DiskFilled):
+            raise
+        found = []
+    # Even a pass says nothing then, as a check may pass because its command failed.
+    if isinstance(mishap := disk_mishap(), HostFault):
+        mishap.usage += [item.usage for item in found if item.usage]
+        raise mishap
+    if mishap and not any(item.result == "error" for item in found):
+        found.append(Evidence(kind="check", label="disk", result="error", output=str(mishap)))
+    return found
+
+
+def _run_stages(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
     contexts, tree = [VerifierContext(job, each, worker, stop) for each in job.check_jobs], None
     try:
         for blob in job.outputs.values():

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import secrets
 import socket
-import threading
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from ipaddress import ip_address
@@ -14,6 +13,7 @@ import h11
 import httpx2 as httpx
 
 from mission.domain import hosts
+from mission.system.threads import start_vital
 from workers.http_client import is_public
 from workers.network import host_settings
 from workers.network.connection import Connection, end_to_end
@@ -79,8 +79,7 @@ class Proxy:
     def serving(self, listener: socket.socket) -> Iterator[None]:
         """Serve in a thread. When the block ends, every connection is closed."""
         ended, ending = socket.socketpair()
-        thread = threading.Thread(target=asyncio.run, args=[self._serve(listener, ended)], name="proxy", daemon=True)
-        thread.start()
+        thread = start_vital("proxy", lambda: asyncio.run(self._serve(listener, ended)))
         try:
             yield
         finally:
@@ -91,7 +90,11 @@ class Proxy:
         with ended:
             ended.setblocking(False)
             accepting = asyncio.create_task(self._accept(listener))
-            await asyncio.get_running_loop().sock_recv(ended, 1)
+            ending = asyncio.create_task(asyncio.get_running_loop().sock_recv(ended, 1))
+            await asyncio.wait([accepting, ending], return_when=asyncio.FIRST_COMPLETED)
+            if not ending.done():
+                # With no one to accept its connections, the command would hang until its timeout.
+                accepting.result()
             accepting.cancel()
             await asyncio.gather(accepting, return_exceptions=True)
             await self._upstream.close()

@@ -15,6 +15,7 @@ from pathlib import Path
 from mission.config.operator_file import Limits
 from mission.domain.outages import HostFault
 from mission.domain.paths import with_parents
+from mission.local import programs
 from workers.sandbox import proxy_listener, surroundings
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import Command, NoSandbox, NotStarted
@@ -67,6 +68,9 @@ class Bubblewrap:
     def _run(self, command: Command) -> int:
         if self.program is None:
             raise NotStarted("bubblewrap is not installed")
+        if not self.program.exists():
+            # The user's cache was cleaned, and the role may have fetched it again since.
+            self.program = programs.find("bwrap") or self.program
         command = replace(command, network=False, proxy=None, private=()) if self.foreign else command
         _require_mount_points(command.folder)
         self.view = self.view.current()

@@ -1,4 +1,4 @@
-"""Reads what a running command prints, and holds it to its limits on time, memory and processes."""
+"""Reads what a running command prints, and holds it to its limits on time, memory, processes and disk."""
 
 import os
 import re
@@ -32,6 +32,7 @@ def read_until_closed(sinks: Mapping[int, Sink], command: Command, check_limits:
                 raise TimedOut
             if time.monotonic() > checked + LIMIT_CHECK_SECONDS:
                 check_limits()
+                command.folder.check_room()
                 checked = time.monotonic()
             for key, _ in selector.select(POLL_SECONDS):
                 if data := os.read(key.fd, 2**16):

@@ -82,6 +82,7 @@ def workers(as_json: Json = False) -> None:
             "role": member.role,
             "pool": member.contract and member.contract.pool,
             "present": member.present,
+            "fault": member.fault,
             "slots": member.slots,
             "running": running.get(member.id, 0),
             "limit": member.limit,
@@ -107,6 +108,9 @@ def workers(as_json: Json = False) -> None:
         heartbeat = local_time(member.seen_at)
         rows.append([pool.pool if pool else "-", member.id, member.standing, slots, heartbeat, *offer])
     table([["POOL", "PROCESS", "STATE", "SLOTS", "HEARTBEAT", "AUTHORITY", "CAPABILITIES", "ADAPTERS"], *rows])
+    for member in members:
+        if member.standing == "faulty":
+            warn(f"{member.id} can't work: {member.fault}")
     if scores:
         show("")
         table([["POOL", "ADAPTER", "SCORE"], *([*kind, f"{score:.2f}"] for kind, score in sorted(scores.items()))])

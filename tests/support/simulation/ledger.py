@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from mission.errors import Refused, Unavailable
+from mission.errors import Locked, Refused, Unavailable
 from tests.support.simulation import queries
 from tests.support.simulation.kernel import Condition
 
@@ -65,7 +65,7 @@ class MemorySession:
     def __init__(self, ledger, snapshot, durable):
         self.ledger, self.process = ledger, ledger.kernel.process
         self.snapshot, self.durable, self.is_open = snapshot, durable, True
-        self.written, self.waits_for = {}, ()
+        self.written, self.waits_for, self._lock_seconds = {}, (), None
         # As Postgres's `now()`, this is when the transaction began.
         self.now = None
 
@@ -84,6 +84,9 @@ class MemorySession:
 
     def try_lock(self, name):
         return self.ask(queries.try_lock, name)
+
+    def limit_lock_waits(self, seconds):
+        self._lock_seconds = seconds
 
     def tune(self):
         pass
@@ -154,8 +157,12 @@ class MemorySession:
         if not all(map(self.is_free, keys)):
             self.waits_for = keys
             assert not self._waits_for(self), f"a deadlock over {keys}"
-            self.ledger.unlocked.wait_for(lambda: all(map(self.is_free, keys)) or not self.is_open)
+            ended = self.ledger.unlocked.wait_for(
+                lambda: all(map(self.is_free, keys)) or not self.is_open, self._lock_seconds
+            )
             self.waits_for = ()
+            if not ended:
+                raise Locked("another process keeps a lock")
         if not self.is_open:
             raise Unavailable("can't reach Postgres")
         self.ledger.locks |= dict.fromkeys(keys, self)

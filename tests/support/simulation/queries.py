@@ -409,6 +409,15 @@ def mark_sent(session, tokens, late_seconds):
     return {session.update("attempts", token, sent_at=session.now).token for token in late if session.is_free(token)}
 
 
+@replaces(scheduling)
+def rewind(session, lease_seconds):
+    latest = session.now + timedelta(seconds=lease_seconds)
+    for each in _attempts(session, *scheduling.IN_FLIGHT):
+        if (each.sent_at > session.now or (each.lease_until or latest) > latest) and session.is_free(each.token):
+            ends = {name: (end := getattr(each, name)) and min(end, latest) for name in ("lease_until", "not_before")}
+            session.update("attempts", each.token, sent_at=min(each.sent_at, session.now), **ends)
+
+
 # The fleet
 
 
@@ -422,8 +431,15 @@ def heartbeat(session, member, present_seconds):
 
 @replaces(membership)
 def members(session):
-    rows = (row for _, row in sorted(session.rows("members").items()))
+    rows = (row for _, row in sorted(session.rows("members").items()) if row)
     return [row.present if row.until > session.now else row.absent for row in rows]
+
+
+@replaces(membership)
+def forget_heard_after(session, time):
+    for name, row in list(session.rows("members").items()):
+        if row and row.present.seen_at > time:
+            session.put("members", name, None)
 
 
 @replaces(membership)
@@ -440,6 +456,11 @@ def add_scores(session, mission_ids):
 @replaces(schema_version)
 def require_current(session):
     pass
+
+
+@replaces(schedules)
+def now(session):
+    return session.now
 
 
 @replaces(schedules)

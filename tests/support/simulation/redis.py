@@ -20,7 +20,7 @@ class MemoryRedis:
         self._arrived, self._network = Condition(kernel), Process("the network")
         self.producer_pool = self.channel = self.client = self
         self.broker = Broker.__new__(Broker)
-        self.broker.app = self
+        self.broker.app, self.broker.check = self, lambda: self.broker.depth("")
 
     def acquire(self, block):
         return nullcontext(self)

@@ -8,7 +8,8 @@ from mission import broker
 from mission.config.operator_file import Config
 from mission.domain.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, LanguageModel, Member, Offer, verifier_queue
 from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADAPTER
-from scheduler.coordinator import TICK_SECONDS, Coordinator
+from scheduler.coordinator import Coordinator
+from scheduler.lease_clock import TICK_SECONDS
 from tasks.execute import Worker
 from tasks.runtime import Heartbeat
 from tasks.verifier_slots import VerifierSlots
@@ -54,7 +55,7 @@ class Role:
 
     def _runtime(self):
         world, name = self._world, self.member.id
-        coordinator = Coordinator(world.ledger, world.redis.broker, world.lease_seconds)
+        coordinator = Coordinator(world.ledger, world.redis.broker, world.lease_seconds, name)
         shared = {"ledger": world.ledger, "broker": world.redis.broker, "lease_seconds": world.lease_seconds}
         return SimpleNamespace(name=name, config=Config(policy=world.policy), coordinator=coordinator, **shared)
 

@@ -26,7 +26,7 @@ from workers import interrupt
 
 FAULTY_SECONDS = 25
 MOST_SECONDS_TO_END = 300
-ROLES_CODE = ("scheduler.", "tasks.", "workers.interrupt")
+ROLES_CODE = ("scheduler.", "tasks.", "workers.interrupt", "mission.system.threads")
 
 
 class World:
