@@ -46,7 +46,7 @@ real-fixes: install
 	$(BIN)/python benchmarks/real_fixes.py $(if $(LIST),"$(LIST)") $(OPTIONS)
 
 chaos: install
-	CHAOS_FAULTS=300 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py
+	CHAOS_FAULTS=510 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py
 
 presets: install
 	npm install --silent --prefix .venv/agents @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai
