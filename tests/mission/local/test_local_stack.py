@@ -129,8 +129,8 @@ def test_a_sandbox_that_cannot_start_runs_nothing_and_doctor_names_the_remedy(fl
     fleet.start_all(**broken)
     status = fleet.run(simple())
     assert [(each.missing, each.name) for each in status.blockers] == [("adapter", "run")]
-    checked = fleet.run(simple(uses="write", checks=[{"run": "true"}], **{"with": {"file": "out.txt"}}))
-    assert checked.deliverables["result"].checks[0].result == "error"
+    checked = fleet.submit(simple(uses="write", checks=[{"run": "true"}], **{"with": {"file": "out.txt"}}))
+    assert "No permissions" in eventually(lambda: fleet.client.status(checked).outage)
 
 
 def test_a_program_with_its_own_tasks_module_can_use_the_client(project):
