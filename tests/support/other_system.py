@@ -44,7 +44,10 @@ NAMES = {
     ctypes: ("CDLL", "cdll"),
 }
 # No other module of the package may need Linux to be imported.
-FOR_LINUX = ("local.servers", "local.supervisor", "system.landlock", "system.linux", "system.seccomp")
+FOR_LINUX = (
+    *("local.not_root", "local.reserve", "local.servers", "local.supervisor"),
+    *("system.landlock", "system.linux", "system.seccomp"),
+)
 NOT_FOR_IMPORT = ("__main__", "ledger.migrations", "starters")
 
 
