@@ -9,9 +9,11 @@ REVIEW, APPLY = "combined-review", "apply"
 class HistoryChecker:
     """Give `observe` each event in turn. `done` is then the set of tasks that the events show to be done."""
 
-    def __init__(self):
+    def __init__(self, policy_asks):
+        """`policy_asks` is whether the operator approves every task that has `modify` authority."""
+        self.policy_asks, self.in_doubt, self.author, self.reuse_from = policy_asks, {}, None, None
         self.plan, self.done, self.closing = {}, set(), []
-        self.passed, self.started, self.approved = set(), set(), set()
+        self.passed, self.started, self.running, self.approved = set(), set(), set(), set()
         # The task of each live token, and the members of each group that has them.
         self.live, self.members = {}, {}
         self.consulting = self.previous = None
@@ -24,6 +26,7 @@ class HistoryChecker:
         self._count_tokens(event)
         match event:
             case e.Created():
+                self.reuse_from = event.request.reuse_from
                 self.earlier_work = event.request.predecessor.work if event.request.predecessor else {}
                 if repository := event.request.specification.repository:
                     self.closing = [REVIEW] if repository.apply == "patch" else [REVIEW, APPLY]
@@ -54,12 +57,14 @@ class HistoryChecker:
                 self.consulting = None
             case e.Approved():
                 self.approved.add(event.task)
+                self.in_doubt.pop(event.task, None)
             case e.TaskClaimed():
                 self._claim(event)
             case e.TaskStarted():
                 self._start(event)
             case e.TaskVerified() | e.TaskLost() | e.TaskReleased() | e.TaskAsked():
                 assert event.token in self.live
+                self._cut_off([event.token] if isinstance(event, e.TaskLost) else [])
                 del self.live[event.token]
                 if isinstance(event, e.TaskVerified) and event.passed:
                     self._pass(event)
@@ -102,9 +107,16 @@ class HistoryChecker:
         gated = {name for name, task in plan.items() if task.approval}
         ungated = [name for name, task in self.planned.items() if task.approval and name not in gated]
         assert event.author == "person" or not ungated or isinstance(self.previous, e.PlanApproved)
+        self._cut_off(self.live)
         self.plan, self.done, self.live, self.approved, self.consulting = plan, set(), {}, set(), None
-        self.members = {}
+        self.members, self.author = {}, event.author
         self.must_run |= {*event.redo}
+
+    def _cut_off(self, tokens):
+        """Note the work that may have had its effect unseen."""
+        for name in (self.live[token] for token in tokens if token in self.running):
+            if (task := self.plan.get(name)) and task.authority == "modify" and not task.idempotent:
+                self.in_doubt[name] = self._work_of(name)
 
     def _expand(self, group, items):
         task, source = self.plan[group], self.plan[group].each.of
@@ -131,8 +143,10 @@ class HistoryChecker:
     def _claim(self, event):
         assert self.needs(event.task) <= self.done and event.task not in self.done and not self.consulting
         assert event.batch is None or event.authority in ("observe", "analyze", "propose")
-        gated = event.authority == "modify" or (event.task in self.plan and self.plan[event.task].approval)
-        assert not gated or event.task in self.approved
+        gated = event.task in self.plan and self.plan[event.task].approval
+        gated = gated or (event.authority == "modify" and self.policy_asks)
+        assert not gated or event.task in self.approved, "it is claimed unapproved"
+        assert self.in_doubt.get(event.task, ()) != self._work_of(event.task), "an effect is repeated unasked"
         assert event.task.partition(".")[0] not in self.done and event.task not in self.members
         self.live[event.token] = event.task
 
@@ -140,6 +154,7 @@ class HistoryChecker:
         assert self.needs(event.task) <= self.done
         assert event.token not in self.started and event.token in self.live
         self.started.add(event.token)
+        self.running.add(event.token)
         if (task := self.plan.get(event.task)) and task.authority == "modify" and not task.idempotent:
             self.approved.discard(event.task)
 
@@ -149,6 +164,7 @@ class HistoryChecker:
 
     def _report(self, event):
         report = event.report
+        self.running.remove(event.token)
         if report.outage:
             del self.live[event.token]
         elif not (report.exit_code or report.question):
@@ -156,6 +172,7 @@ class HistoryChecker:
         if report.reused:
             task = self.plan[event.task]
             assert not (task.approval or task.authority or {event.task, event.task.partition(".")[0]} & self.must_run)
+            assert self.reuse_from or self.author == "person", "an untrusted plan took outputs"
             self.reused.add(event.token)
 
     def _recheck(self, event):

@@ -21,6 +21,8 @@ class MemoryLedger:
         self.kernel, self.random, self.on_commit, self.may_strike = kernel, random, on_commit, may_strike
         self.tables, self.sessions, self.down_until = defaultdict(dict), [], 0
         self.locks, self.unlocked = {}, Condition(kernel)
+        # Where queries are slow, more transactions overlap.
+        self.slowest_seconds = random.choice([0.005, 0.05, 0.15])
         # The rows as they were before the commits that have not reached the disk.
         self.unsynced = []
         # The scripted work names only bytes that are stored already.
@@ -127,7 +129,7 @@ class MemorySession:
 
     def _round_trip(self):
         kernel = self.ledger.kernel
-        kernel.sleep(0.0001 + 0.01 * self.ledger.random.random() ** 6)
+        kernel.sleep(0.0001 + self.ledger.slowest_seconds * self.ledger.random.random() ** 6)
         if not self.is_open or kernel.now < self.ledger.down_until:
             raise Unavailable("can't reach Postgres")
 

@@ -19,8 +19,6 @@ from tests.support.simulation.scripted_work import Context
 
 OFFERS = {key: Offer(authority=BUILT_IN_KINDS[key].authority) for key in ("run", "model", "agent")}
 OFFERS |= {COMBINE_ADAPTER: Offer(authority="propose"), APPLY_ADAPTER: Offer(authority="create")}
-DEFAULT_POOL = Contract(pool="default", adapters=OFFERS, repositories=("/",))
-GPU_POOL = Contract(pool="gpu", adapters=OFFERS, repositories=("/",), capabilities=("gpu",))
 MODEL = LanguageModel(name="scripted", priced=False)
 # The capabilities of the first verifier, and of the second.
 HOSTS = [("gpu",), None]
@@ -28,7 +26,9 @@ HOSTS = [("gpu",), None]
 
 def choose_fleet(random, policy):
     """Declare one or two of each role, and a second pool that has a capability. The first pool may have a limit."""
-    limit, member = random.choice([None, None, 1, 2]), partial(Member, id="")
+    limit, member = random.choice([None, 1, 2]), partial(Member, id="")
+    contract = partial(Contract, adapters=OFFERS, repositories=("/",), approval_from=policy.approval_from)
+    default, gpu = contract(pool="default"), contract(pool="gpu", capabilities=("gpu",))
 
     def one_or_two():
         return random.randint(1, 2)
@@ -36,8 +36,8 @@ def choose_fleet(random, policy):
     return [
         *(member(role="scheduler", policy=policy) for _ in range(one_or_two())),
         *(member(role="verifier", slots=one_or_two(), model=MODEL, capabilities=c) for c in HOSTS[: one_or_two()]),
-        *(member(role="worker", slots=one_or_two(), contract=DEFAULT_POOL, limit=limit) for _ in range(one_or_two())),
-        member(role="worker", slots=1, contract=GPU_POOL),
+        *(member(role="worker", slots=one_or_two(), contract=default, limit=limit) for _ in range(one_or_two())),
+        member(role="worker", slots=1, contract=gpu),
     ]
 
 

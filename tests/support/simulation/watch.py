@@ -27,8 +27,12 @@ class Watch:
     def __init__(self, world, mission_id):
         self._world, self._seen, self._id = world, world.seen, mission_id
         self.state, self.history = State(MissionRow(id=mission_id), None, RULE_SETS), []
-        self._checker, self._runs, self._ran_by = HistoryChecker(), Counter(), defaultdict(set)
-        self._passed_checks, self._reported = set(), defaultdict(list)
+        self._checker, self._runs, self._ran_by = (
+            HistoryChecker(world.policy.asks("modify")),
+            Counter(),
+            defaultdict(set),
+        )
+        self._passed_checks, self._reported, self.may_give = set(), defaultdict(list), set()
 
     # What really ran
 
@@ -37,7 +41,7 @@ class Watch:
         self._runs[job.token] += 1
         self._ran_by[job.token].add(self._world.kernel.process)
         assert attempt.batch or (attempt.started_at and self._runs[job.token] == 1), "it ran twice, or unrecorded"
-        assert job.approved or not (job.task.approval or job.authority == "modify"), "it ran unapproved"
+        assert job.approved or not (job.task.approval or self._world.policy.asks(job.authority)), "it ran unapproved"
         if job.prior and not self.state.request.predecessor:
             assert job.task.resume and job.prior.outputs in self._reported[job.name], "it starts from others' work"
             self._seen.add("resumed")
@@ -81,6 +85,9 @@ class Watch:
         elif isinstance(event, e.TaskReported):
             assert event.report.reused or process in self._ran_by[event.token], f"it never ran: {event.report.error}"
             self._reported[event.task].append(event.report.outputs)
+            self.may_give.update([event.token] if self._checker.author == "person" else [])
+            if (origin := event.report.reused) and not self._checker.reuse_from:
+                assert origin.token in self._world.missions[origin.mission].watch.may_give, "an untrusted plan gave"
         elif isinstance(event, BY_ITS_VERIFIER):
             assert (event.token, before.verifier_epoch, process) in tables["holders"], "a stale verifier was heard"
             said = event.evaluation.evidence if isinstance(event, e.Evaluated) else getattr(event, "evidence", [])

@@ -62,7 +62,7 @@ class Workload:
             work = {"model": "write"} if self.flavor == "models" and self.chance(0.6) else {"agent": "work"}
         chosen = {
             "attempts": self.random.randint(1, 2 if self.flavor == "models" else 3),
-            "authority": "modify" if "model" not in work and self.chance(0.08) else None,
+            "authority": "modify" if "model" not in work and self.chance(0.12) else None,
             "idempotent": self.chance(0.1),
             "approval": self.chance(0.05),
             "resume": self.chance(0.1 if "run" in work else 0.6),

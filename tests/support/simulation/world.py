@@ -35,7 +35,8 @@ class World:
     def __init__(self, seed, new_ledger=MemoryLedger):
         self.seed, self.random, self.flavor = seed, random.Random(seed), FLAVORS[seed % len(FLAVORS)]
         self.kernel, self.missions, self.roles, self.trace, self.seen = Kernel(), {}, [], [], set()
-        self.lease_seconds, self.policy = self.random.choice([2, 2, 4]), Policy(approve_plans=self.chance(0.3))
+        self.lease_seconds = self.random.choice([2, 2, 4])
+        self.policy = Policy(approve_plans=self.chance(0.3), approval_from=self.random.choice(["modify", "never"]))
         self.faults = Faults(self)
         self.ledger = new_ledger(self.kernel, self.random, self._committing, self.faults.may_strike)
         self.redis = MemoryRedis(self.kernel, self.random, self.faults.strikes)
