@@ -14,7 +14,15 @@ KINDS = (*MESSAGE_FAULTS, *PROCESS_FAULTS, *SERVER_FAULTS, "commit's answer lost
 # These give no reason to take a running attempt from its worker.
 HARMLESS = {*MESSAGE_FAULTS, "Redis restarted"}
 # How likely each kind is to strike, at each place where it may.
-CHANCES = {"message": 0.04, "work": 0.01, "commit": 0.002, "committed": 0.002, "idle": 0.001, "timer": 0.04}
+CHANCES = {
+    "message": 0.04,
+    "work": 0.01,
+    "commit": 0.002,
+    "committed": 0.002,
+    "idle": 0.001,
+    "lock": 0.02,
+    "timer": 0.04,
+}
 
 
 class Faults:

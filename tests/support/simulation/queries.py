@@ -101,6 +101,9 @@ def _read_missions(session, ids):
 
 @answers(hot_path.LOCK_MISSIONS)
 def _lock_missions(session, ids):
+    # Whatever led a role to want these locks may be long out of date when it gets them.
+    session.ledger.may_strike("lock" if session.process.role == "scheduler" else "idle")
+    session.ledger.kernel.sleep(0)
     for each in sorted(ids):
         session.take_locks(each)
     return _read_missions(session, ids)

@@ -25,7 +25,8 @@ from tests.support.simulation.workload import FLAVORS
 from workers import interrupt
 
 FAULTY_SECONDS = 25
-MOST_SECONDS_TO_END = 300
+# After a model's outage, a mission may wait for five minutes.
+MOST_SECONDS_TO_END = 500
 ROLES_CODE = ("scheduler.", "tasks.", "workers.interrupt", "mission.system.threads")
 
 
