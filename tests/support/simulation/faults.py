@@ -12,7 +12,7 @@ PROCESS_FAULTS = ("role killed", "slot killed", "role paused", "slot paused")
 SERVER_FAULTS = ("Redis restarted", "Postgres crashed", "clock jumped")
 KINDS = (*MESSAGE_FAULTS, *PROCESS_FAULTS, *SERVER_FAULTS, "commit's answer lost")
 # These give no reason to take a running attempt from its worker.
-HARMLESS = {*MESSAGE_FAULTS, "Redis restarted"}
+HARMLESS = {*MESSAGE_FAULTS, *SERVER_FAULTS}
 # How likely each kind is to strike, at each place where it may.
 CHANCES = {
     "message": 0.04,
@@ -32,7 +32,7 @@ class Faults:
         self._world, self._random, self.count, self.are_on = world, world.random, Counter(), True
         # Each history has its own mix, as some bugs show only where one thing happens often or another never does.
         self._weights = {kind: world.random.choice([0, 0.5, 1, 3]) for kind in KINDS}
-        if world.chance(0.15):
+        if world.chance(0.25):
             self._weights |= dict.fromkeys({*KINDS} - HARMLESS, 0)
         self._weights["message reordered"] *= 4
         self._process = Process("the faults")
@@ -64,7 +64,7 @@ class Faults:
             if world.ledger.can_crash and self.strikes("Postgres crashed", "timer"):
                 world.ledger.crash(self._while())
             if self.strikes("clock jumped", "timer"):
-                world.kernel.jumped += random.choice([-5, -0.5, 0.5, world.lease_seconds, 60, 3600])
+                world.kernel.jumped += random.choice([-60, -5, -0.5, 0.5, world.lease_seconds, 60, 3600])
 
     def _while(self):
         """Choose a time, which may be too short for anyone to notice or so long that a role counts as gone."""
