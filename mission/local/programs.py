@@ -32,7 +32,8 @@ def _cache() -> Path:
 
 def _candidates(program: Program) -> Iterator[Path]:
     if on_path := shutil.which(program):
-        yield Path(on_path).resolve()
+        # Debian's redis-server is a link to redis-check-rdb, which goes by the name that it is called.
+        yield Path(on_path).absolute() if program == "redis-server" else Path(on_path).resolve()
     if program == "postgres":
         # Debian and Red Hat keep the server off the PATH.
         for pattern in ("lib/postgresql/*/bin/postgres", "pgsql-*/bin/postgres"):
