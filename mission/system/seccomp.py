@@ -31,6 +31,8 @@ NOT_EQUAL, MASKED_EQUAL, ON_OTHER_ARCHITECTURE = 1, 7, 2
 STAT_BYTES = {"x86_64": 144, "aarch64": 128}
 LONGEST_PATH = 4096
 
+Buffer = ctypes.Array[ctypes.c_char]
+
 
 class Condition(NamedTuple):
     argument: int
@@ -152,7 +154,7 @@ class Call:
 
     def read(self, address: int, size: int) -> bytes:
         buffer = ctypes.create_string_buffer(size)
-        self._copy(LIBC.process_vm_readv, buffer, address, size)
+        self._copy(buffer, address, size, writes=False)
         return buffer.raw
 
     def read_path(self, address: int) -> str:
@@ -167,15 +169,43 @@ class Call:
         raise OSError(errno.ENAMETOOLONG, "")
 
     def write(self, address: int, data: bytes) -> None:
-        self._copy(LIBC.process_vm_writev, ctypes.create_string_buffer(data), address, len(data))
+        self._copy(ctypes.create_string_buffer(data), address, len(data), writes=True)
 
-    def _copy(self, function: Callable[..., int], own: "ctypes.Array[ctypes.c_char]", address: int, size: int) -> None:
-        here, there = struct.pack("PN", ctypes.addressof(own), size), struct.pack("qN", address, size)
-        if checked(function(self.pid, here, _ONE, there, _ONE, None)) != size:
+    def _copy(self, own: Buffer, address: int, size: int, writes: bool) -> None:
+        copy = _copy_through_proc if needs_proc() else _copy_directly
+        if copy(self.pid, own, address, size, writes) != size:
             raise OSError(errno.EFAULT, "")
 
 
 _ONE = ctypes.c_ulong(1)
+
+
+def _copy_directly(pid: int, own: Buffer, address: int, size: int, writes: bool) -> int:
+    here, there = struct.pack("PN", ctypes.addressof(own), size), struct.pack("qN", address, size)
+    return checked((LIBC.process_vm_writev if writes else LIBC.process_vm_readv)(pid, here, _ONE, there, _ONE, None))
+
+
+def _copy_through_proc(pid: int, own: Buffer, address: int, size: int, writes: bool) -> int:
+    memory = os.open(f"/proc/{pid}/mem", os.O_WRONLY if writes else os.O_RDONLY)
+    try:
+        return int((LIBC.pwrite if writes else LIBC.pread)(memory, own, ctypes.c_size_t(size), ctypes.c_long(address)))
+    finally:
+        os.close(memory)
+
+
+@cache
+def needs_proc() -> bool:
+    """Whether a caller's memory has to be reached through /proc, which the kernel guards by the same rules.
+
+    Before Docker 23, its default profile allowed that and not the two calls that are quicker.
+    """
+    byte = ctypes.create_string_buffer(1)
+    try:
+        for writes in (False, True):
+            _copy_directly(os.getpid(), byte, ctypes.addressof(byte), 1, writes)
+    except OSError:
+        return True
+    return False
 
 
 class Listener:

@@ -18,7 +18,16 @@ from tests.support.sandboxes import Box, require, worker_context
 from tests.support.suites import outcomes, run_tests
 from workers.agents import QUESTION_FILE, InstalledAgent
 from workers.sandbox.interface import Unsupported
-from workers.sandbox.landlock import system_calls
+from workers.sandbox.landlock import sandbox, system_calls
+
+AS_IN_DOCKER_20 = """
+import ctypes, errno, struct, sys; sys.path.append(sys.argv[1])
+from mission.system import linux, seccomp
+rules = [seccomp.Rule(f"process_vm_{name}", seccomp.ERRNO | errno.EPERM) for name in ("readv", "writev")]
+program = ctypes.create_string_buffer(built := seccomp.build_filter(seccomp.ALLOW, rules))
+linux.drop_privileges()
+linux.system_call(seccomp.number("seccomp"), 1, 0, struct.pack("HP", len(built) // 8, ctypes.addressof(program)))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +83,17 @@ def test_every_name_in_the_filter_is_a_system_call():
     # libseccomp gives -1 only for a name that no architecture has. It may be older than these.
     newer = {"mseal", "map_shadow_stack", "futex_wait", "futex_wake", "futex_requeue", "fchmodat2"}
     assert {rule.name for rule in system_calls._rules() if seccomp.number(rule.name) == -1} <= newer
+
+
+def test_it_works_and_writes_nothing_in_proc_where_the_calls_that_copy_memory_are_refused(box, monkeypatch):
+    monkeypatch.setattr(sandbox, "LAUNCHER", sandbox.Launcher())
+    monkeypatch.setattr(sandbox, "START_LAUNCHER", AS_IN_DOCKER_20 + sandbox.START_LAUNCHER)
+    # The supervisor reads the first path from the command's memory, and writes the size there.
+    assert box.output("echo four > /tmp/a; stat -c %s /tmp/a") == "5\n"
+    files = ["/proc/self/mem", "/proc/self/oom_score_adj", "/proc/sys/kernel/hostname"]
+    tries = [f"os.open({path!r}, os.{mode})" for path in files for mode in ("O_WRONLY", "O_RDWR")]
+    tries += ["os.symlink('/proc/self/comm', '/tmp/l'); os.open('/tmp/l', os.O_WRONLY)", "c('mkdir', 8, 0)"]
+    assert box.succeeding(tries) == []
 
 
 def test_a_command_that_fails_is_told_what_it_lacked(box):

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from mission.system import landlock
+from mission.system import landlock, seccomp
 from workers.sandbox.landlock.launch import Launch
 
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
@@ -62,6 +62,9 @@ class Access:
             with suppress(OSError):
                 ruleset.allow(stdin, landlock.READ_FILE)
         _allow("/proc", landlock.READ_FILE | landlock.READ_DIR, [supervisor])
+        if seccomp.needs_proc():
+            # For the command's memory. `View.may_open` gives the command no file there that is open for writing.
+            _allow("/proc", landlock.WRITE_FILE, [supervisor])
         _allow("/dev/pts", USE, [supervisor])
         for path in self.divided:
             _allow(path, landlock.READ_DIR, [supervisor])

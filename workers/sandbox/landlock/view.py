@@ -5,10 +5,12 @@ file exists is hidden only from a command that isn't trying: one that changes a 
 """
 
 import errno
+import fcntl
 import os
 import re
 from contextlib import suppress
 
+from mission.system.linux import memfd_create
 from mission.system.seccomp import Call, integer
 from workers.sandbox.landlock.access import Access
 from workers.sandbox.landlock.launch import Launch
@@ -134,6 +136,8 @@ class View:
     def may_open(self, descriptor: int) -> bool:
         """Whether the command may have a file that the supervisor has opened for it."""
         real = real_path(descriptor)
+        if real.startswith("/proc/") and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+            raise OSError(errno.EACCES, "")
         if named := FILE_OF_A_PROCESS.fullmatch(real):
             return int(named[1]) in self._processes
         if real.startswith("/proc/"):
@@ -158,7 +162,7 @@ class View:
     def _stand_in(self, text: str) -> str:
         """Return the path of a read-only file in memory. One on disk could be swapped for a link."""
         if text not in self._texts:
-            self._texts[text] = descriptor = os.memfd_create(STAND_IN)
+            self._texts[text] = descriptor = memfd_create(STAND_IN)
             with open(descriptor, "wb", closefd=False) as file:
                 file.write(text.encode(errors="surrogateescape"))
             os.fchmod(descriptor, 0o444)
