@@ -1,9 +1,13 @@
-"""The wheel, away from the checkout and as a user who isn't root, through the tutorial."""
+"""Mission as it is installed, away from the checkout and as a user who isn't root, through the tutorial."""
 
+import os
+import pwd
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,6 +16,8 @@ from mission.local.servers import as_user
 from tests.support.paths import ROOT
 from tests.support.waiting import TIMEOUT_SECONDS
 
+# This needs the package registries. It builds the wheel too, and so takes the place of the wheel's own test.
+FROM_GIT = bool(os.environ.get("INSTALL_FROM_GIT"))
 SIGN_IN = """
 import sys, urllib.request as r
 print(r.build_opener(r.HTTPCookieProcessor).open(sys.argv[1]).read(), end=" ")
@@ -37,19 +43,23 @@ def installed(folder):
     return place / "bin"
 
 
-@pytest.mark.slow
-def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(first_use, tmp_path):
+def shell(script, wrap=list, **options):
+    # `timeout` ends the script's children too.
+    command = wrap(["timeout", str(3 * TIMEOUT_SECONDS), "bash", "-e", "-c", script])
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def follow_the_tutorial(folder, run):
+    """Run its commands with `run`, and also the dashboard and the migrations."""
     page = (ROOT / "docs/tutorial.md").read_text()
-    first_use.write({"invoice.yaml": re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1], "sign_in.py": SIGN_IN})
+    (folder / "invoice.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    (folder / "sign_in.py").write_text(SIGN_IN)
     script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
     looks = 'python3 sign_in.py "$(mission up --detach | grep -o "http.*")"; mission migrate'
     script = script.replace("mission down", f"{looks}; mission down") + "python3 -c 'import mission; print(mission)'"
-    env = first_use.env | {"PATH": f"{installed(tmp_path)}:{first_use.env['PATH']}"}
-    command = as_user(["bash", "-e", "-c", script])
-    done = subprocess.run(
-        command, cwd=first_use.folder, env=env, capture_output=True, text=True, timeout=3 * TIMEOUT_SECONDS
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    printed = run(f"trap 'mission down' ERR; {script}", cwd=folder)
     for words in (
         "exit code 1",
         "garden has 5 hours in the timesheet, not 3",
@@ -58,9 +68,54 @@ def test_the_wheel_runs_the_tutorial_the_dashboard_and_the_migrations(first_use,
         "exit code 3",
         "the ledger is at schema",
     ):
-        assert words in done.stdout
-    assert (
-        re.search(r"Bill the hours at 80 each.*</html>.* 200", done.stdout) and "site-packages/mission" in done.stdout
-    )
-    assert (first_use.folder / "out/invoice.txt").read_text() == "1440\n"
-    assert "Bill the hours" in (first_use.folder / "report.html").read_text()
+        assert words in printed
+    assert re.search(r"Bill the hours at 80 each.*</html>.* 200", printed) and "site-packages/mission" in printed
+    assert (folder / "out/invoice.txt").read_text() == "1440\n"
+    assert "Bill the hours" in (folder / "report.html").read_text()
+
+
+@pytest.mark.skipif(FROM_GIT, reason="the install from a git URL covers it")
+@pytest.mark.slow
+def test_the_wheel_runs_the_tutorial(first_use, tmp_path):
+    env = first_use.env | {"PATH": f"{installed(tmp_path)}:{first_use.env['PATH']}"}
+    follow_the_tutorial(first_use.folder, partial(shell, wrap=as_user, env=env))
+
+
+@pytest.fixture
+def new_user():
+    """An empty home, and a function that runs a script there. For root, it runs that as nobody."""
+    with tempfile.TemporaryDirectory() as name:
+        home, root = Path(name), os.getuid() == 0
+        user = pwd.getpwnam("nobody") if root else pwd.getpwuid(os.getuid())
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("MISSION_", "XDG_", "PYTHON"))}
+        # If this Python is in root's home, the search goes on to the system's.
+        programs = f"{sys.base_prefix}/bin:/usr/bin:/bin:/usr/local/bin"
+        env |= {"HOME": name, "USER": user.pw_name, "LOGNAME": user.pw_name, "PATH": f"{home}/venv/bin:{programs}"}
+        ids = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if root else {}
+
+        def run(script, cwd=home):
+            if root:
+                subprocess.run(["chown", "-R", f"{user.pw_uid}:{user.pw_gid}", home], check=True)
+            return shell(script, cwd=cwd, env=env, **ids)
+
+        yield home, run
+
+
+@pytest.mark.skipif(not FROM_GIT, reason="it needs the package registries; .ci/run sets INSTALL_FROM_GIT")
+@pytest.mark.slow
+def test_a_new_user_installs_from_a_git_url_and_runs_the_tutorial(new_user):
+    home, run = new_user
+    # A new repository, as this one may be shallow. With git 2.39, pip's partial clone of such a one forks without end.
+    subprocess.run(["git", "init", "--quiet", "--bare", home / "mission.git"], check=True)
+    git = ["git", "--git-dir", home / "mission.git", "--work-tree", ROOT, "-c", "user.name=A", "-c", "user.email=a@b"]
+    subprocess.run([*git, "add", "--all"], cwd=ROOT, check=True)
+    subprocess.run([*git, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "-m", "All"], cwd=ROOT, check=True)
+    shutil.copy(ROOT / "constraints.txt", home)
+    (home / "tutorial").mkdir()
+    run("""
+        test "$(id -u)" != 0
+        python3 -m venv venv
+        venv/bin/pip install --quiet --no-compile --constraint constraints.txt "git+file://$HOME/mission.git"
+        rm -rf mission.git
+    """)
+    follow_the_tutorial(home / "tutorial", run)
