@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test lint bench real-fixes chaos presets pins
+.PHONY: install demo test lint bench real-fixes chaos containers presets pins
 
 install: .venv/installed
 
@@ -47,6 +47,9 @@ real-fixes: install
 
 chaos: install
 	CHAOS_FAULTS=510 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py
+
+containers: install
+	CONTAINERS=1 $(BIN)/python -m pytest -v -o faulthandler_timeout=0 tests/product/test_containers.py
 
 presets: install
 	npm install --silent --prefix .venv/agents @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai

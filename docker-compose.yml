@@ -2,24 +2,28 @@
 # Only the dashboard and Flower have ports, on loopback. See docs/deployment.md.
 name: mission
 
-x-role: &role
-  build: .
+# Only `migrate` builds the image, so that one build brings every service to the same release.
+x-image: &image
+  image: ${COMPOSE_PROJECT_NAME}-fleet
+  pull_policy: never
   init: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges]
+
+x-health: &health
+  interval: 30s
+  timeout: 30s
+  start_period: 1m
+
+x-role: &role
+  <<: *image
   restart: unless-stopped
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
-  healthcheck:
-    # Healthy while the ledger hears this container's heartbeat.
-    test: [CMD-SHELL, 'mission workers | grep -q "@$$(uname -n) *present"']
-    interval: 30s
-    timeout: 20s
-    start_period: 30s
 
 x-sandboxed: &sandboxed
-  # Docker's defaults forbid the user namespace and the fresh /proc that bubblewrap needs.
-  security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
-  cap_drop: [ALL]
+  <<: *role
   # The time that running work gets to finish after SIGTERM. What is cut off is run again elsewhere.
   stop_grace_period: 10m
 
@@ -31,6 +35,8 @@ services:
     image: postgres:17
     restart: unless-stopped
     command: [postgres, -c, max_connections=500]
+    # Parallel queries share memory through /dev/shm, which Docker limits to 64 MB.
+    shm_size: 256m
     environment:
       POSTGRES_DB: mission
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make .env}
@@ -54,6 +60,7 @@ services:
       retries: 30
 
   migrate:
+    <<: *image
     build: .
     command: [mission, migrate]
     depends_on:
@@ -71,49 +78,59 @@ services:
     environment:
       <<: *broker
       MISSION_DATABASE_URL: postgresql://mission_scheduler:${SCHEDULER_PASSWORD:?run make .env}@postgres:5432/mission
+    healthcheck:
+      <<: *health
+      # The ledger hears this container's heartbeat.
+      test: mission workers | grep "@$$(uname -n) *present"
 
   verifier:
-    <<: [*role, *sandboxed]
+    <<: *sandboxed
     command: [mission, verifier]
     environment:
       <<: *broker
       MISSION_DATABASE_URL: postgresql://mission_verifier:${VERIFIER_PASSWORD:?run make .env}@postgres:5432/mission
+    healthcheck:
+      <<: *health
+      # It is heard, and its sandbox runs a command.
+      test: mission workers | grep "@$$(uname -n) *present" && mission doctor | grep "^ok *sandbox:"
 
   worker:
-    <<: [*role, *sandboxed]
+    <<: *sandboxed
     command: [mission, worker]
     environment:
       <<: *broker
       MISSION_DATABASE_URL: postgresql://mission_worker:${WORKER_PASSWORD:?run make .env}@postgres:5432/mission
+    healthcheck:
+      <<: *health
+      # It is heard, and offers `run`, which it does only if its sandbox has run a command.
+      test: mission workers | grep -E "@$$(uname -n) *present.*[ ,]run(,|$$)"
 
   web:
     <<: *role
-    command: [mission, web, --host, 0.0.0.0, --port, "8700"]
-    ports: ["127.0.0.1:8700:8700"]
+    command: [mission, web, --host, 0.0.0.0, --port, "8700", --flower, "http://127.0.0.1:${FLOWER_PORT:-5555}"]
+    ports: ["127.0.0.1:${WEB_PORT:-8700}:8700"]
     environment:
       <<: *broker
       MISSION_DATABASE_URL: postgresql://mission_operator:${OPERATOR_PASSWORD:?run make .env}@postgres:5432/mission
       MISSION_WEB_TOKEN: ${WEB_PASSWORD:?run make .env}
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8700/healthz')"]
-      interval: 30s
-      start_period: 30s
+      <<: *health
+      test: no_proxy=127.0.0.1 python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:8700/healthz')"
 
   flower:
     <<: *role
     command: [mission, flower, --host, 0.0.0.0, --port, "5555"]
-    ports: ["127.0.0.1:5555:5555"]
+    ports: ["127.0.0.1:${FLOWER_PORT:-5555}:5555"]
     environment:
       <<: *broker
       FLOWER_BASIC_AUTH: operator:${FLOWER_PASSWORD:?run make .env}
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:5555/healthcheck')"]
-      interval: 30s
-      start_period: 30s
+      <<: *health
+      test: no_proxy=127.0.0.1 python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:5555/healthcheck')"
 
   # The operator's commands, on this folder: docker compose run --rm cli run examples/weather/mission.yaml
   cli:
-    build: .
+    <<: *image
     profiles: [cli]
     entrypoint: [mission]
     user: ${OPERATOR_USER:-1000:1000}
@@ -121,6 +138,8 @@ services:
     volumes: [".:/project"]
     environment:
       <<: *broker
+      # The image has a home only for uid 1000.
+      HOME: /tmp
       MISSION_DATABASE_URL: postgresql://mission_operator:${OPERATOR_PASSWORD:?run make .env}@postgres:5432/mission
 
 volumes:

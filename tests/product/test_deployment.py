@@ -92,12 +92,23 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
 
     eventually(lambda: connects(environment("migrate")["MISSION_DATABASE_URL"]))
     fleet.cli(*arguments("migrate"), **environment("migrate"))
-    health = services["worker"]["healthcheck"]["test"][1].replace("$$", "$").replace("mission", MISSION, 1)
-    assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 1
-    for service in ("scheduler", "verifier", "worker", "flower", "web"):
+
+    def healthy(service, **variables):
+        command = services[service]["healthcheck"]["test"][1].replace("$$", "$").replace("mission ", f"{MISSION} ")
+        return subprocess.run(command, shell=True, env=environment(service) | variables).returncode == 0
+
+    assert not healthy("scheduler")
+    fleet.write({"broken/bwrap": "#!/bin/sh\nexit 1\n"})
+    (fleet.folder / "broken/bwrap").chmod(0o755)
+    no_sandbox = {"MISSION_SANDBOX": "bubblewrap", "PATH": f"{fleet.folder / 'broken'}:{fleet.env['PATH']}"}
+    fleet.launch_command("broken", [*arguments("worker"), "--pool", "broken"], environment("worker") | no_sandbox)
+    for service in ("scheduler", "verifier", "flower", "web"):
         fleet.launch_command(service, arguments(service), environment(service))
     eventually(lambda: fleet.cli("workers", **environment("cli")).stdout.count("present") == 3)
-    assert subprocess.run(health, shell=True, env=environment("worker")).returncode == 0
+    assert not healthy("worker") and not healthy("verifier", **no_sandbox)
+    fleet.launch_command("worker", arguments("worker"), environment("worker"))
+    eventually(lambda: fleet.cli("workers", **environment("cli")).stdout.count("present") == 4)
+    assert all(map(healthy, ("scheduler", "verifier", "worker")))
     fleet.cli("run", ROOT / "examples/weather/mission.yaml", **environment("cli"))
 
     web = f"http://127.0.0.1:{ports['web']}"

@@ -56,7 +56,7 @@ def test_the_commands_that_need_linux_say_so_and_name_the_way_there(windows, tmp
         (["down"], "the local stack"),
         (["doctor"], "the local stack"),
         (["worker"], "`mission worker`"),
-        (["ask", "anything"], "the local stack"),
+        (["ask", "anything"], "the sandbox"),
         (["validate", "mission.yaml", "--probe"], "the sandbox"),
         (["audit", "--bundle", BUNDLE, "--recheck"], "the sandbox"),
     ]:
