@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from workers.sandbox.host_view import SYSTEM
+from workers.sandbox.host_view import SYSTEM, SYSTEM_PATH
 
 # A folder with one of these is an environment, whose programs work only with all of it.
 ENVIRONMENT_MARKS = ("conda-meta", "pyvenv.cfg")
@@ -25,7 +25,10 @@ def mount_hint(output: bytes) -> str:
     if (program := _locate(name)) is None:
         remedy = "check its spelling, install it there, or list its package in `environment`"
         return f"\n`{name}` is not on this worker's PATH either; {remedy}\n"
-    if not (mounts := [str(each) for each in _mounts_for(program) if not _is_always_shown(each)]):
+    needed = _mounts_for(program)
+    # A mount also puts a folder on the PATH, even one that is shown anyway.
+    for_path = [] if str(program.parent) in (*SYSTEM_PATH, str(Path(sys.executable).parent)) else needed[:1]
+    if not (mounts := [str(each) for each in needed if each in for_path or not _is_always_shown(each)]):
         return f"\n`{name}` is in the sandbox, at {program}, but was not on the command's PATH\n"
     line = f"mounts = {json.dumps(mounts, ensure_ascii=False)}"
     return f"\n`{name}` is outside the sandbox. To mount it, put this in the MISSION_CONFIG file: {line}\n"

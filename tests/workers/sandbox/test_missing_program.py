@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.missions import simple
 from tests.support.operator_settings import configure
+from workers.sandbox.missing_program import mount_hint
 
 SAYS_OK = "#!/bin/sh\necho ok\n"
 # `@` stands for the home folder. Each has the folder on the PATH, the files, the links, and the mounts to be advised.
@@ -94,3 +95,9 @@ def test_no_mount_is_advised_where_none_would_help(memory, install, monkeypatch)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     for run, words in [("grpe", "check its spelling"), ("stale", "install it"), ("PATH=.; ls", "is in the sandbox")]:
         assert words in (said := advice(memory, run)) and "mounts" not in said
+
+
+def test_a_folder_that_is_shown_and_not_on_the_path_is_mounted_for_that(install, monkeypatch):
+    home = install("python/bin", {"python/bin/tool": SAYS_OK}, {})
+    monkeypatch.setattr(sys, "base_prefix", str(home / "python"))
+    assert f'mounts = ["{home}/python"]' in mount_hint(b"bash: tool: command not found")
