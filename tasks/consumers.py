@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from celery import signals
+from kombu.transport import virtual
 
 from mission import broker
 from mission.config import installed_agents
@@ -170,6 +171,8 @@ def _consume(
 ) -> None:
     JsonLines.secrets = context.masked
     app = runtime.broker.app
+    # When a connection breaks, Kombu would queue the messages in hand again, and leave a dump in /tmp if it couldn't.
+    virtual.QoS.restore_at_shutdown = False
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(handler)
     member = member.model_copy(update={"model": context.gateway and context.gateway.model})

@@ -49,7 +49,8 @@ def test_a_task_too_large_for_the_home_fails_alone_and_a_full_home_still_cancels
             return project.cli("run", "mission.yaml", code=code).stdout
 
         try:
-            run("echo ok > out.txt; head -c 30M /dev/urandom | base64 >> out.txt; echo > $TMPDIR/x", code=None)
+            # Postgres can't compress these, so pruning them frees room.
+            assert "no room" not in run("head -c 40M /dev/urandom > out.txt", code=1)
             project.file(simple(approval=True))
             waiting = project.cli("submit", "mission.yaml").stdout.strip()
             disk.fill(158 * 2**20)

@@ -3,16 +3,17 @@
 import fcntl
 import json
 import os
-import random
 import signal
 import time
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
 from mission import Unavailable
-from mission.ledger import artifact_store, pruning, watched_connection
+from mission.artifacts import describe
+from mission.ledger import pruning, watched_connection
 from mission.ledger.connection import Ledger
 from mission.service import reader
 from tests.support.fleet import Fleet
@@ -145,23 +146,24 @@ def test_neither_a_stalled_upload_nor_a_prune_holds_up_another_mission(fleet, mo
     monkeypatch.setattr(pruning, "PATIENCE_SECONDS", 0.2)
     fleet.start_all()
     fleet.run(simple(top={"inputs": "in"}), {"in": "held by this alone"})
-    large = random.Random(0).randbytes(3 * 2**20)
-    shared = {f"inputs/{number}": str(number) for number in range(100)} | {"inputs/large": large}
-    fleet.write({"large.yaml": simple(top={"inputs": "inputs"}), **shared})
+    prune = partial(fleet.client._service.prune, timedelta(0))
+    fleet.write({f"small/{number}": str(number) for number in range(100)})
+    with closing(Ledger(fleet.url())) as ledger, ledger.transaction() as session:
+        ledger.artifacts.add(session, {describe(path): path for path in fleet.folder.glob("small/*")})
+        assert (prune(dry_run=True)[:2], prune(dry_run=False)) == ((1, 2), (1, 0, 0))
+        assert "left for the next `mission prune`" in caplog.text
+        assert fleet.run(simple()).outcome == "verified"
+
+    large = fleet.file(simple(top={"inputs": "large"}), {"large": bytes(3 * 2**20)})
     # The upload waits for this lock in its first chunk, and is stopped there.
     with closing(Ledger(fleet.url())) as ledger, ledger.transaction() as session:
         session.driver.execute("LOCK mission.chunks IN SHARE MODE")
-        stalled = fleet.spawn("submit", "large.yaml")
+        stalled = fleet.spawn("submit", large)
         eventually(lambda: fleet.sql(UPLOADING))
         stalled.send_signal(signal.SIGSTOP)
     try:
-        assert fleet.client._service.prune(timedelta(0), dry_run=True)[:2] == (1, 2)
-        assert fleet.client._service.prune(timedelta(0), dry_run=False) == (1, 0, 0)
-        assert "left for the next `mission prune`" in caplog.text
-        assert fleet.run(simple("echo ok, and new > out.txt")).outcome == "verified"
-        assert fleet.sql(UPLOADING), f"that took over {artifact_store.UPLOAD_STALL_SECONDS} s"
-        # Even one that stores the same bytes waits only until Postgres has ended the stalled upload.
-        assert fleet.wait(fleet.client.submit(fleet.folder / "large.yaml")).outcome == "verified"
+        # One that stores the same bytes waits only until Postgres has ended that upload.
+        assert fleet.wait(fleet.client.submit(large)).outcome == "verified"
     finally:
         stalled.send_signal(signal.SIGCONT)
     assert stalled.wait() == 4

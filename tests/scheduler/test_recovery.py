@@ -63,6 +63,7 @@ def test_a_worker_goes_on_consuming_after_each_reconnect(fleet, tmp_path):
         assert fleet.run(simple()).outcome == "verified"
     (tmp_path / "gate").touch()
     assert (fleet.wait(long).outcome, calls(tmp_path)) == ("verified", 1)
+    assert not any("UNABLE TO RESTORE" in role.log.read_text() for role in fleet.roles)
 
 
 def test_a_waiting_message_is_left_alone_and_a_lost_one_is_sent_again(fleet):
