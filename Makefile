@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test lint bench real-fixes chaos containers presets pins
+.PHONY: install demo test test-landlock lint bench real-fixes chaos containers presets pins
 
 install: .venv/installed
 
@@ -23,6 +23,11 @@ demo: install
 
 test: install
 	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 4 --dist loadgroup
+
+test-landlock: install
+	PYTHONDONTWRITEBYTECODE= MISSION_SANDBOX=landlock $(BIN)/python -m tests.support.no_namespaces \
+		$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup tests/product/test_false_success.py tests/workers/coding \
+		tests/mission/local/test_local_stack.py::test_the_examples_end_as_their_readmes_say
 
 lint: install
 	$(BIN)/ruff check .

@@ -367,6 +367,10 @@ def test_it_has_no_capability_and_no_descriptor_but_its_streams(box):
     assert printed.split() == ["0" * 16, "0" * 16, "1", "0", "1", "2"]
 
 
+def test_it_is_the_first_that_the_kernel_kills_for_memory(box):
+    assert box.output("cat /proc/self/oom_score_adj") == "1000\n"
+
+
 def test_a_foreign_command_gets_no_network(box, short_folder):
     box.context = replace(box.context, sandbox=replace(box.context.sandbox, foreign=True))
     with servers(short_folder) as found:

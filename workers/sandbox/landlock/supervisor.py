@@ -77,14 +77,11 @@ def _kill_after(job: Callable[[], object], processes: Processes, say: Callable[.
 def _start(
     program: bytes, launch: Launch, streams: Sequence[int], processes: Processes
 ) -> tuple[int, seccomp.Listener, Access]:
-    # The command inherits this, so the kernel kills it first should the host run out of memory between two checks.
-    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
-        score.write(b"1000")
     if not os.path.exists("/proc/thread-self/children"):
         raise OSError(errno.ENOSYS, "the kernel doesn't list a process's children in /proc")
     adopt_orphans()
     drop_privileges()
-    access = Access(launch)
+    access, restore_score = Access(launch), _offer_to_oom_killer()
     own_rules, rules = access.rulesets(streams[0])
     # The command's rules come on top of these. So the supervisor can reach its memory, and no other process's.
     own_rules.enforce()
@@ -92,6 +89,7 @@ def _start(
     if not (first := os.fork()):
         ours.close()
         _become_command(program, launch, streams, rules, theirs)
+    restore_score()
     theirs.close()
     for stream in streams:
         os.close(stream)
@@ -109,6 +107,23 @@ def _start(
         raise OSError(errno.EPERM, f"a process may not read its own child's memory here; {remedy}") from None
     call.proceed()
     return first, listener, access
+
+
+def _offer_to_oom_killer() -> Callable[[], None]:
+    """Have the kernel kill the next child first, should the host run out of memory. Return what spares this process."""
+    try:
+        score = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+        before = os.read(score, 16)
+        os.write(score, b"1000")
+    except OSError:
+        return lambda: None
+
+    def restore() -> None:
+        with suppress(OSError):
+            os.write(score, before)
+        os.close(score)
+
+    return restore
 
 
 def _become_command(
