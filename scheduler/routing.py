@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 from mission.domain.fleet import Contract, Member, Policy, pools
-from mission.domain.records import Blocker, Demand
+from mission.domain.records import AuthorityLimit, Blocker, Demand
 from mission.domain.values import Level, highest, rank
 
 Route = tuple[Contract, Level]
@@ -17,6 +16,8 @@ def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] |
     """List the pools that can meet a demand, each with the authority that it has there, or else say what is missing."""
     offers = {pool.queue: offer for pool in capacity.pools if (offer := pool.offer(demand.adapter, demand.agent))}
     offering = [pool for pool in capacity.pools if pool.queue in offers]
+    if rank(demand.authority) > rank(demand.submitted_limit):
+        return _over_limit(demand.authority, "submitter", demand.submitted_limit)
     if rank(demand.authority) > rank(rules.authority):
         return _over_limit(demand.authority, "policy", rules.authority)
     if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
@@ -42,15 +43,18 @@ def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] |
     least = min((level for _, level in found), key=rank)
     if rank(least) > rank(demand.ceiling):
         return _over_limit(least, "mission", demand.ceiling)
+    if rank(least) > rank(demand.submitted_limit):
+        return _over_limit(least, "submitter", demand.submitted_limit)
     if rank(least) > rank(rules.authority):
         return _over_limit(least, "policy", rules.authority)
-    limit = min(rank(demand.ceiling), rank(rules.authority))
+    limit = min(rank(demand.ceiling), rank(demand.submitted_limit), rank(rules.authority))
     allowed = [(pool, level) for pool, level in found if rank(level) <= min(limit, rank(pool.authority))]
     return allowed or _over_limit(least, "pool", highest(*(pool.authority for pool in capable)))
 
 
-def _over_limit(level: Level, limit: Literal["mission", "policy", "pool"], ceiling: Level) -> Blocker:
-    return Blocker(missing="authority", name=level, detail=f"the {limit} allows `{ceiling}` at most", limit=limit)
+def _over_limit(level: Level, limit: AuthorityLimit, ceiling: Level) -> Blocker:
+    whose = "submitter's policy" if limit == "submitter" else limit
+    return Blocker(missing="authority", name=level, detail=f"the {whose} allows `{ceiling}` at most", limit=limit)
 
 
 class Capacity:

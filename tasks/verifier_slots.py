@@ -15,15 +15,16 @@ from celery.utils.log import current_process_index  # type: ignore[attr-defined]
 from mission.rules import batching
 from mission.system.linux import memfd_create
 
-# When a process began its present report, or 0 if it is free, and that report's mission.
+# When a process began on its present mission, or 0 if it is free, and that mission.
 ENTRY = struct.Struct("d64s")
-POLL_SECONDS = 0.01
+POLL_SECONDS = 0.02
 
 
 class VerifierSlots:
     def __init__(self, slots: int) -> None:
         """Make this before the processes are forked."""
         self.processes = slots + 1
+        self._mission_id: str | None = None
         self._file = memfd_create("slots")
         os.ftruncate(self._file, self.processes * ENTRY.size)
 
@@ -47,11 +48,14 @@ class VerifierSlots:
             self.release()
 
     def begin(self, mission_id: str) -> None:
-        self._write(time.monotonic(), mission_id)
+        if mission_id != self._mission_id:
+            self._write(time.monotonic(), mission_id)
+        self._mission_id = mission_id
 
     def release(self) -> None:
         """Mark this process free. A new one does this too, as it has the place of one that may have been killed."""
         self._write(0, "")
+        self._mission_id = None
 
     def _write(self, began: float, mission_id: str) -> None:
         os.pwrite(self._file, ENTRY.pack(began, mission_id.encode()), _own_place() * ENTRY.size)

@@ -15,7 +15,7 @@ from mission.domain.jobs import CitableSource, MissionContext, Patches, Recorder
 from mission.domain.model_options import DEFAULT_OPTIONS, ModelOptions
 from mission.domain.network import Response
 from mission.domain.paths import globs, without_folders
-from mission.domain.plans import Step
+from mission.domain.plans import Request, Step
 from mission.domain.records import Files, Lock, Usage
 from mission.llm.gateway import LARGEST_PROMPT_BYTES, NO_MODEL, Gateway, Reply
 from mission.llm.metering import Meter
@@ -60,8 +60,10 @@ class WorkerContext:
     # Where a verifier keeps what it has made of a base, from one `mission check` to the next.
     kept: Path | None = None
 
-    def installs_online(self, by_person: bool) -> bool:
+    def installs_online(self, request: Request, by_person: bool) -> bool:
         """Whether `setup` and an environment's build have the network."""
+        if request.policy and request.policy.setup_network is False:
+            return False
         return self.local and by_person if self.setup_network is None else self.setup_network
 
     @property
@@ -152,7 +154,7 @@ class BaseJobContext:
         return building.built(self.builder(lock.by_person), lock) if lock else nullcontext()
 
     def builder(self, by_person: bool) -> Host:
-        worker, online = self.worker, self.worker.installs_online(by_person)
+        worker, online = self.worker, self.worker.installs_online(self.mission.request, by_person)
         return Host(worker.scratch, worker.sandbox, worker.environments, online, self.stop, self.mission.private)
 
     def failures_path(self, folder: Folder, failures: str) -> str:

@@ -22,6 +22,7 @@ from mission.domain.records import Blob, Files
 from mission.system.disk import shortage
 from workers.disk_watch import DiskFilled, DiskWatch
 from workers.interrupt import Stopped, StopSignal
+from workers.small_files import SmallFiles
 
 LARGE_BYTES = 8 * 2**20
 # Each mount slows the sandbox's launch, so past this many the smaller files are copied.
@@ -76,6 +77,7 @@ class Scratch:
             self.root = Path(tempfile.mkdtemp(dir=parent))
             self._cache, self._disk = self.root / "cache", DiskWatch(parent / "last-full")
             self._lay_out()
+        self._small_files = SmallFiles(self._cache)
 
     def _lay_out(self) -> None:
         """Make the root, unless another slot has, and lock it. The caller holds the parent's lock."""
@@ -144,8 +146,9 @@ class Scratch:
             raise artifacts.CorruptArtifact(f"{blob.sha256!r} is not a hash")
         path = self._cached_path(blob)
         try:
-            os.utime(path, ns=(self._cached_at_ns, self._cached_at_ns))
+            self._small_files.use(path, self._cached_at_ns)
         except FileNotFoundError:
+            self._small_files.sweep_if_due()
             self._evict_files(blob.size)
             artifacts.save(self._store, blob, path, self._cached_at_ns)
         return path
@@ -153,7 +156,7 @@ class Scratch:
     @contextmanager
     def temporary(self, pieces: Iterable[bytes], executable: bool) -> Iterator[Blob]:
         """Let `fetch` find bytes that are in no store. They get a name of their own, so that no one else has them."""
-        name, draft = secrets.token_hex(32), self.root / secrets.token_hex(8)
+        name, draft = f"temporary{secrets.token_hex(16)}", self.root / secrets.token_hex(8)
         try:
             draft.touch(0o777 if executable else 0o666)
             with draft.open("wb") as file:

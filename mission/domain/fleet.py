@@ -147,7 +147,12 @@ def policy(members: list[Member]) -> Policy | None:
     schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
     live = [member for member in schedulers if member.present]
     chosen = live or sorted(schedulers, key=lambda member: member.seen_at or 0)[-1:]
-    if not (policies := [member.policy for member in chosen if member.policy]):
+    return strictest(member.policy for member in chosen)
+
+
+def strictest(given: Iterable[Policy | None]) -> Policy | None:
+    """Join policies into one that allows only what they all do."""
+    if not (policies := [each for each in given if each]):
         return None
     asking = [each.approval_from for each in policies if each.approval_from != "never"]
     agreed = all(each.auto_apply == policies[0].auto_apply for each in policies)
@@ -156,7 +161,16 @@ def policy(members: list[Member]) -> Policy | None:
         approval_from=min(asking, key=rank) if asking else "never",
         approve_plans=any(each.approve_plans for each in policies),
         auto_apply=policies[0].auto_apply if agreed else None,
+        setup_network=False if any(each.setup_network is False for each in policies) else None,
     )
+
+
+def stricter_keys(own: Policy, others: Iterable[Policy | None]) -> list[str]:
+    """Name the settings in which `own` forbids something that the others, taken together, allow."""
+    if (held := strictest(others)) is None:
+        return list(Policy.model_fields)
+    joined = strictest([own, held])
+    return [key for key in Policy.model_fields if getattr(joined, key) != getattr(held, key)]
 
 
 def pools(members: list[Member]) -> list[Contract]:

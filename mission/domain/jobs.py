@@ -1,6 +1,6 @@
 """What workers and verifiers are given. A job names stored bytes, and nothing of the ledger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -121,7 +121,7 @@ class CheckJob:
     """One required check, with all that it may see."""
 
     required: RequiredCheck
-    files: Files
+    files: Mapping[str, Blob]
     # Those of its files that are applied to the repository.
     patches: Patches = field(default_factory=dict)
     sealed_file: Blob | None = None

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator
 
+from mission.domain.fleet import Policy
 from mission.domain.groups import Member
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
@@ -96,6 +97,8 @@ class Request(Frozen):
     agents: list[str] = []
     # From `mission revise` or `mission rebase`.
     predecessor: Predecessor | None = None
+    # The policy of whoever submitted it. It holds beside the fleet's, and so can only forbid more.
+    policy: Policy | None = None
 
     def scheduled(self, name: str, at: str) -> "Request":
         return self.model_copy(update={"schedule": Scheduled(name=name, at=at)})

@@ -37,6 +37,9 @@ Files = dict[str, Blob]
 Changed = dict[str, int | None]
 
 
+AuthorityLimit = Literal["mission", "policy", "pool", "submitter"]
+
+
 class Demand(Frozen):
     """What a task needs of a pool. It is all that routing may know of the task."""
 
@@ -53,6 +56,8 @@ class Demand(Frozen):
     # The capabilities that its own verdict needs of a verifier, and those that the mission's last verdicts need.
     verifier: tuple[str, ...] = ()
     last_verifier: tuple[str, ...] = ()
+    # The most authority that the policy of its mission's submitter allows.
+    submitted_limit: Level = "destroy"
 
 
 class Blocker(Frozen):
@@ -64,7 +69,7 @@ class Blocker(Frozen):
     # For an approval: the hash of exactly what is being approved.
     digest: str | None = None
     # For authority: whose ceiling is too low.
-    limit: Literal["mission", "policy", "pool"] | None = None
+    limit: AuthorityLimit | None = None
     # Whether it is the plan that is missing, or waits for approval.
     plan: bool = False
     # Whether the change's branch has moved, which no answer mends.

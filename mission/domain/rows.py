@@ -52,7 +52,7 @@ class Row(Value):
 
 
 class MissionRow(Row):
-    unaudited = {"served_at", "judged_at", "batch_size"}
+    unaudited = {"served_at", "judged_at", "first_ended_at", "batch_size"}
 
     id: str
     key: str | None = None
@@ -68,6 +68,8 @@ class MissionRow(Row):
     head: str = ""
     created_at: datetime | None = None
     ended_at: datetime | None = None
+    # A new revision doesn't take this back, so a metric that counts endings never falls.
+    first_ended_at: datetime | None = None
 
     # Counts of tasks, kept so that no rule has to read the whole graph.
     ready: int = 0

@@ -1,26 +1,34 @@
 """The counts behind the metrics and `inspect` tasks. They come from the ledger, so every process gives the same."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, func, select, true
 
 from mission.domain.fleet import pools
 from mission.ledger import membership, queries, scheduling
 from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import Attempts, Missions, Notices
+from mission.ledger.tables import Attempts, Missions, Notices, Totals
 
 BOUNDS_SECONDS = [0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0, 86400.0]
+BUCKETS = [*map(str, BOUNDS_SECONDS), "+Inf"]
 MOST_MISSIONS = 100
 SHOWN = ("id", "status", "outcome", "revision", "created_at", "ended_at", "ready", "active", "waiting", "failed")
 
 _is_work = col(Attempts.task).is_not(None)
-# The start and the end of each span of time, and which rows count.
-SPANS: dict[str, tuple[Any, Any, Any]] = {
-    "queue": (Attempts.claimed_at, Attempts.started_at, _is_work),
-    "attempt": (Attempts.claimed_at, Attempts.ended_at, _is_work & col(Attempts.status).in_(["passed", "failed"])),
-    "duration": (Missions.created_at, Missions.ended_at, true()),
+# For each span of time: its mission, its start and its end, and which rows count.
+SPANS: dict[str, tuple[Any, Any, Any, Any]] = {
+    "queue": (Attempts.mission_id, Attempts.claimed_at, Attempts.started_at, _is_work),
+    "attempt": (
+        Attempts.mission_id,
+        Attempts.claimed_at,
+        Attempts.ended_at,
+        _is_work & col(Attempts.status).in_(["passed", "failed"]),
+    ),
+    "duration": (Missions.id, Missions.created_at, Missions.first_ended_at, true()),
 }
 
 
@@ -33,7 +41,8 @@ def task_counts(session: LedgerSession) -> dict[str, int]:
 
 
 def attempt_counts(session: LedgerSession) -> dict[str, int]:
-    return session.count_by(Attempts.status, _is_work)
+    """Count the attempts at tasks that are in flight."""
+    return session.count_by(Attempts.status, _is_work, scheduling.IS_IN_FLIGHT)
 
 
 def mission_counts(session: LedgerSession) -> dict[str, int]:
@@ -45,13 +54,36 @@ def unsent_notices(session: LedgerSession) -> int:
     return session.exec(select(func.count()).where(Notices.tries > 0)).one()
 
 
-def histogram(session: LedgerSession, span: str) -> tuple[list[int], float]:
-    """Count the spans that took no longer than each of `BOUNDS_SECONDS`, and then all. Add up their seconds too."""
-    start, end, counted = SPANS[span]
-    seconds = select(func.date_part("epoch", end - start).label("seconds")).where(counted).subquery().c.seconds
-    within = [func.count().filter(seconds <= bound) for bound in BOUNDS_SECONDS]
-    *buckets, total = session.exec(select_many(*within, func.count(seconds), func.sum(seconds))).one()
-    return buckets, total or 0
+def counters(session: LedgerSession) -> dict[str, float]:
+    """Return every counter, over all the missions that there have ever been. The session has to be a snapshot."""
+    pruned = dict(session.exec(select(Totals.name, Totals.value)).all())
+    return {name: value + pruned.get(name, 0) for name, value in _count(session, None).items()}
+
+
+def keep_counters(session: LedgerSession, mission_ids: Sequence[str]) -> None:
+    """Add up missions that are about to be deleted. Prometheus takes a counter that falls for one that restarted."""
+    if rows := [{"name": name, "value": value} for name, value in _count(session, mission_ids).items() if value]:
+        added = insert(Totals).values(rows)
+        session.exec(
+            added.on_conflict_do_update(index_elements=["name"], set_={"value": Totals.value + added.excluded.value})
+        )
+
+
+def _count(session: LedgerSession, mission_ids: Sequence[str] | None) -> dict[str, float]:
+    """Count the attempts that ended in each way. For each span, count those within each bound, and add them up."""
+
+    def chosen(owner: Any) -> Any:
+        return true() if mission_ids is None else col(owner).in_(mission_ids)
+
+    ended = session.count_by(Attempts.status, _is_work, chosen(Attempts.mission_id))
+    found: dict[str, float] = {status: ended.get(status, 0) for status in ("passed", "failed", "lost")}
+    for span, (owner, start, end, counted) in SPANS.items():
+        spans = select(func.date_part("epoch", end - start).label("seconds")).where(counted, chosen(owner))
+        seconds = spans.subquery().c.seconds
+        within = [func.count().filter(seconds <= bound) for bound in BOUNDS_SECONDS]
+        values = session.exec(select_many(*within, func.count(seconds), func.sum(seconds))).one()
+        found |= {f"{span} {key}": value or 0 for key, value in zip([*BUCKETS, "sum"], values, strict=True)}
+    return found
 
 
 def snapshot(session: LedgerSession) -> tuple[datetime, dict[str, object]]:

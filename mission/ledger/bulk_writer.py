@@ -20,6 +20,8 @@ T = TypeVar("T")
 _Statement = tuple[Callable[[str, Sequence[str], set[str]], str], str, tuple[str, ...]]
 
 ROWS_AT_ONCE = 2000
+# A cursor that is kept for the next time holds on to its parameters.
+LARGEST_CACHED_BYTES = 2**17
 # Nearly every change to a task moves some of these. Writing them all makes for few kinds of statement to prepare.
 COUNTERS = {"status", "ready", "active", "waiting", "failed", "unfinished", "attempts", "served_at", "batch_size"}
 COUNTERS |= {"judged_at"}
@@ -59,7 +61,8 @@ class BulkWriter:
         """Write what has been collected, in no set order."""
         if self._statements:
             sql = _combine(tuple(self._statements))
-            self._session.exec_tuned(sql, self._parameters, cache_cursor=self._row_count < ROWS_AT_ONCE)
+            size = sum(len(each) for each in self._parameters if isinstance(each, str))
+            self._session.exec_tuned(sql, self._parameters, cache_cursor=size < LARGEST_CACHED_BYTES)
         self._statements, self._parameters, self._row_count = [], [], 0
 
     def _add(self, statement: _Statement, row_count: int, *parameters: object) -> None:

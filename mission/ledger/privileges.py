@@ -52,6 +52,7 @@ GRANTS = {
         *_LIFECYCLE_GRANTS,
         "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",
         "DELETE ON missions, artifacts",
+        "INSERT, UPDATE ON totals",
         "INSERT, UPDATE, DELETE ON schedules",
         "INSERT, DELETE ON schedule_holdings",
     ],

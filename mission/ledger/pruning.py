@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement
 from sqlmodel import and_, col, delete, exists, func, select
 
+from mission.ledger import aggregates
 from mission.ledger.artifact_store import SHARD_LOCKS
 from mission.ledger.connection import Ledger
 from mission.ledger.sql_session import LOCK_SPACE
@@ -77,6 +78,7 @@ def _delete_missions(ledger: Ledger, cutoff: datetime) -> int:
     with ledger.transaction() as session:
         session.limit_stalls(STALL_SECONDS)
         ids = session.exec(old.with_for_update(skip_locked=True)).all()
+        aggregates.keep_counters(session, ids)
         return session.exec(delete(Missions).where(col(Missions.id).in_(ids))).rowcount
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Executable, FromClause, Select
-from sqlmodel import ARRAY, Text, any_, bindparam, col, literal_column, select
+from sqlmodel import ARRAY, Text, any_, bindparam, cast, col, func, literal_column, select
 
 from mission.domain.plans import Request, Step
 from mission.domain.records import Blob
@@ -15,13 +15,16 @@ from mission.domain.values import share_empty_values
 from mission.errors import Unreadable
 from mission.ledger import artifact_store, hot_path
 from mission.ledger.columns import parse_demand
+from mission.ledger.sized_cache import SizedCache
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Attempts, Requests, Steps, Tasks
 
 R = TypeVar("R", bound=Row)
 
 KEYS: dict[type[Row], str] = {MissionRow: "id", TaskRow: "id", AttemptRow: "token"}
-MOST_CACHED_REQUESTS = 1024
+# For each connection. A request's size in memory is estimated from the length of its JSON.
+CACHED_REQUEST_BYTES = 8 * 2**20
+EMPTY_REQUEST_BYTES, BYTES_PER_CHARACTER = 16_000, 7
 LONGEST_CACHED_STEP = 4000
 # Rows are fetched a few at a time, so that a large plan is not in memory twice.
 ROWS_AT_ONCE = 1000
@@ -32,7 +35,8 @@ def _of_mission(rows: FromClause) -> Select[*tuple[Any, ...]]:
     return select_many(rows).where(rows.c.mission_id == bindparam("mission_id"))
 
 
-REQUEST = select(col(Requests.request)).filter_by(mission_id=bindparam("mission_id"))
+_length = func.length(cast(Requests.request, Text))
+REQUEST = select(col(Requests.request), _length).where(Requests.mission_id == bindparam("mission_id"))
 STEPS = select(col(Steps.step)).filter_by(mission_id=bindparam("mission_id"), revision=bindparam("revision"))
 TASKS, ATTEMPTS = _of_mission(Tasks.__table__), _of_mission(Attempts.__table__)
 MEMBERS = TASKS.filter_by(member_of=bindparam("group"))
@@ -56,12 +60,11 @@ class SqlRowLoader:
 
     def request(self) -> Request:
         # A request never changes once it is committed.
-        cached: dict[str, Request] = self._session.cache("requests")
-        if self.mission.id not in cached:
-            if len(cached) >= MOST_CACHED_REQUESTS:
-                cached.clear()
-            cached[self.mission.id] = self._session.exec(REQUEST, params={"mission_id": self.mission.id}).one()
-        return cached[self.mission.id]
+        cached = self._session.cache("requests", lambda: SizedCache[Request](CACHED_REQUEST_BYTES))
+        if (request := cached.get(self.mission.id)) is None:
+            request, length = self._session.exec(REQUEST, params={"mission_id": self.mission.id}).one()
+            cached.add(self.mission.id, request, EMPTY_REQUEST_BYTES + BYTES_PER_CHARACTER * length)
+        return request
 
     def steps(self, names: Collection[str] | None) -> list[Step]:
         if names is None:
@@ -130,7 +133,7 @@ def parse_step(text: str) -> Step:
     return (_cached_step if len(text) < LONGEST_CACHED_STEP else _cached_step.__wrapped__)(text)
 
 
-@lru_cache(4096)
+@lru_cache(1024)
 def _cached_step(text: str) -> Step:
     try:
         return Step.model_validate(json.loads(text))

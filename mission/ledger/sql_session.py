@@ -1,6 +1,7 @@
 """The SQLModel session of one transaction, which can also run the hot path's SQL and take advisory locks."""
 
-from typing import Any, Literal, cast
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, cast
 
 import psycopg
 from sqlalchemy import Connection
@@ -8,6 +9,8 @@ from sqlmodel import Session, column, func, select, table
 from sqlmodel.sql.expression import Select
 
 from mission.ledger import hot_path
+
+T = TypeVar("T")
 
 MOST_CACHED_CURSORS = 100
 MOST_ROWS_OF_A_CACHED_CURSOR = 100
@@ -41,9 +44,11 @@ class LedgerSession(Session):
         """The psycopg connection, inside this transaction."""
         return self._driver or self._begin()
 
-    def cache(self, name: str) -> dict[str, Any]:
-        """Return a dictionary that lasts as long as the pooled connection does."""
-        return cast(dict[str, Any], self._connection.info.setdefault(name, {}))
+    def cache(self, name: str, make: Callable[[], T]) -> T:
+        """Return an object that lasts as long as the pooled connection does."""
+        if name not in (kept := self._connection.info):
+            kept[name] = make()
+        return cast(T, kept[name])
 
     def get_bind(self, *_: Any, **__: Any) -> Connection:
         if self._driver is None:
@@ -75,7 +80,8 @@ class LedgerSession(Session):
         # Pages and metrics read a mission from a snapshot too, and may then need to scan a table.
         if not self._is_snapshot:
             self.tune()
-        driver, cursors = self.driver, self.cache("cursors")
+        driver = self.driver
+        cursors: dict[str, psycopg.Cursor[Any]] = self.cache("cursors", dict)
         cursor: psycopg.Cursor[Any] = (cursors.pop(statement, None) or driver.cursor()).execute(statement, parameters)
         # A cursor holds on to its parameters and rows.
         if cache_cursor and cursor.rowcount < MOST_ROWS_OF_A_CACHED_CURSOR and len(cursors) < MOST_CACHED_CURSORS:

@@ -225,3 +225,11 @@ class Scores(Base, table=True):
     adapter: str
     score: float
     at: datetime
+
+
+class Totals(Base, table=True):
+    """What the missions that were pruned had added to each of the metrics' counters."""
+
+    __table_args__ = (PrimaryKeyConstraint("name"),)
+    name: str
+    value: float

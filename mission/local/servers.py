@@ -133,6 +133,8 @@ class Postgres(Server):
             connections = 100 + 6 * (os.cpu_count() or 1)
             options = ["-k", str(home.sockets), "-p", "5432", "-c", "listen_addresses=", "-N", str(connections)]
             options += ["-c", f"max_wal_size={reserve.wal_megabytes(home)}MB", "-c", "min_wal_size=32MB"]
+            # The log holds about twice this much time's writes. The default is 5 minutes.
+            options += ["-c", "checkpoint_timeout=1min"]
             command = as_user([program, "-D", home.data, *options])
             super().__init__("Postgres", command, home.log("postgres"), ENVIRONMENT, [lock.fileno()])
         self.wait_until(lambda: "ready" in (line.strip() for line in self._pid_lines()[7:]))

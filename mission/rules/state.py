@@ -6,7 +6,7 @@ from typing import Protocol
 
 from mission.domain.events import GroupExpanded, StoredEvent
 from mission.domain.plans import PlannedTask, Request, Step
-from mission.domain.records import Blob
+from mission.domain.records import Blob, Files
 from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
 from mission.errors import Refused
 from mission.rules.rule_set import RuleSet
@@ -52,6 +52,8 @@ class State:
         self.due_groups: list[str] = []
         # The members that the last such event gives, which take long to make.
         self.expansion: tuple[GroupExpanded, dict[str, Step]] | None = None
+        # Selections of files that many checks of one verdict share.
+        self.shared_files: dict[object, Files] = {}
         self._has_all_tasks = False
         self._loaded_groups: set[str] = set()
 
@@ -78,7 +80,7 @@ class State:
         return self.stored_request
 
     def steps(self, names: Collection[str]) -> list[Step]:
-        if self.loader and (absent := [name for name in names if name not in self.step_rows]):
+        if self.loader and (absent := _absent(names, self.step_rows)):
             self.step_rows.update((step.id, step) for step in self.loader.steps(absent))
         return [self.step_rows[name] for name in names]
 
@@ -87,7 +89,7 @@ class State:
 
     def tasks(self, names: Collection[str]) -> list[TaskRow]:
         """Return those of the named tasks that are in the current plan."""
-        if self.loader and not self._has_all_tasks and (absent := [n for n in names if n not in self.task_rows]):
+        if self.loader and not self._has_all_tasks and (absent := _absent(names, self.task_rows)):
             self.task_rows.update((task.id, task) for task in self.loader.tasks(absent))
         found = (self.task_rows.get(name) for name in names)
         return [task for task in found if task and task.revision == self.mission.revision]
@@ -123,7 +125,7 @@ class State:
 
     def attempts(self, tokens: Collection[str]) -> list[AttemptRow]:
         """Return those of the tokens' attempts that exist."""
-        if self.loader and (absent := [token for token in tokens if token not in self.attempt_rows]):
+        if self.loader and (absent := _absent(tokens, self.attempt_rows)):
             self.attempt_rows.update((each.token, each) for each in self.loader.attempts(absent))
         return [self.attempt_rows[token] for token in tokens if token in self.attempt_rows]
 
@@ -134,3 +136,8 @@ class State:
         if self.loader:
             self.attempt_rows = {row.token: row for row in self.loader.live_attempts()} | self.attempt_rows
         return [attempt for attempt in self.attempt_rows.values() if attempt.status in LIVE]
+
+
+def _absent(keys: Iterable[str], loaded: Mapping[str, object]) -> list[str]:
+    """List each key once. One task may be named for each of its thousand deliverables, and its row is then large."""
+    return [key for key in dict.fromkeys(keys) if key not in loaded]

@@ -8,8 +8,9 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import pools
+from mission.domain.fleet import Policy, pools
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import membership, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
@@ -57,6 +58,14 @@ class Backend:
                     schema_version.require_current(session)
                 self._schema_checked = True
         return self._ledger
+
+    @property
+    def own_policy(self) -> Policy | None:
+        """The policy that this process's settings ask for. A fleet's client has none unless its file states one."""
+        inherits = self._home and self._inherit_settings
+        settings = control.with_last_used(self.settings, only_unset=True) if inherits else self.settings
+        own = Config.load(settings.config).policy
+        return own if own.model_fields_set or self._home else None
 
     def start_agents(self, names: Sequence[str]) -> None:
         """Have the local stack offer these agents. A fleet has only those that its operator starts."""

@@ -29,6 +29,7 @@ from mission.ledger import membership, privileges, pruning, queries, schema_vers
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.rules.lifecycle import operator_commands
 from mission.rules.state import State
+from mission.service import policies
 from mission.service.backend import Backend
 from mission.service.dashboard import Dashboard
 from mission.service.prices import require_prices
@@ -149,6 +150,7 @@ class Service:
             tasks = [] if request.author == "mcp" else given.tasks
             require_prices(session, request.specification, tasks, request.specification.budget)
             ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
+            request = policies.carrying(session, request, self._backend.own_policy)
             with unit_of_work.lock_state(session, mission_id) as state:
                 operator_commands.create(state, request, given.plan, key, self._by, usage)
         self._backend.notify_fleet(state)
@@ -182,6 +184,9 @@ class Service:
         ):
             policy_asks = plans_wait(membership.members(session), Config.load(self.settings.config).policy)
             require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
+            # Its `approve_plans` has just been heeded.
+            own = self._backend.own_policy
+            policies.require_held(session, seen.request, own and own.model_copy(update={"approve_plans": False}))
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self._by, policy_asks)
 
@@ -290,6 +295,7 @@ class Service:
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
             require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
+            policies.require_held(session, state.request, self._backend.own_policy)
             return operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
 
 

@@ -15,7 +15,7 @@ from mission.ledger.connection import Ledger
 HISTOGRAMS = {
     "queue": "From a task's claim to its start.",
     "attempt": "From a task's claim to its verdict.",
-    "duration": "From a mission's submission to its end.",
+    "duration": "From a mission's submission to its first end.",
 }
 
 
@@ -29,7 +29,7 @@ def _collect(ledger: Ledger) -> Iterator[Metric]:
         attempts = Counter(aggregates.attempt_counts(session))
         missions = Counter(aggregates.mission_counts(session))
         backlog, unsent = aggregates.task_counts(session), aggregates.unsent_notices(session)
-        histograms = {span: aggregates.histogram(session, span) for span in HISTOGRAMS}
+        counters = aggregates.counters(session)
         present = [member for member in membership.members(session) if member.present]
     backlog |= {status: attempts[status] for status in ("claimed", "running", "reported")}
     yield _gauge("backlog_tasks", "Tasks of open missions that are yet to be judged.", "state", backlog)
@@ -44,13 +44,12 @@ def _collect(ledger: Ledger) -> Iterator[Metric]:
     yield GaugeMetricFamily("mission_webhooks_unsent", "Notices that were tried and not yet received.", unsent)
     verdicts = CounterMetricFamily("mission_verdicts", "Verdicts on tasks.", labels=["result"])
     for result in ("passed", "failed"):
-        verdicts.add_metric([result], attempts[result])
+        verdicts.add_metric([result], counters[result])
     yield verdicts
-    yield CounterMetricFamily("mission_lease_losses", "Attempts whose worker fell silent.", attempts["lost"])
-    bounds = [*map(str, aggregates.BOUNDS_SECONDS), "+Inf"]
-    for span, (within, seconds) in histograms.items():
-        buckets = list(zip(bounds, within, strict=True))
-        yield HistogramMetricFamily(f"mission_{span}_seconds", HISTOGRAMS[span], buckets, seconds)
+    yield CounterMetricFamily("mission_lease_losses", "Attempts whose worker fell silent.", counters["lost"])
+    for span, meaning in HISTOGRAMS.items():
+        buckets = [(bound, counters[f"{span} {bound}"]) for bound in aggregates.BUCKETS]
+        yield HistogramMetricFamily(f"mission_{span}_seconds", meaning, buckets, counters[f"{span} sum"])
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:

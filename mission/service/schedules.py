@@ -14,6 +14,7 @@ from mission.intake.parameters import Params
 from mission.intake.submission import Intake, Submission
 from mission.ledger import schedules
 from mission.ledger.schedules import Schedule
+from mission.service import policies
 from mission.service.backend import Backend
 from mission.service.prices import require_prices
 from mission.views.schedules import RunView, ScheduleView
@@ -58,6 +59,7 @@ class Schedules:
                     next_at=old.next_at if old and keeps_time else cron.next_after(now),
                     tries=0,
                 )
+                request = policies.carrying(session, request, self._backend.own_policy)
                 if not schedules.save(session, schedule, request, given.plan, replacing):
                     raise Refused(f"there is already a schedule `{name}`; add `--replace`, or use another name")
                 schedules.hold(session, name, {blob.sha256 for blob in files})

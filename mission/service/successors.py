@@ -12,6 +12,7 @@ from mission.intake import moved_change, requested_change
 from mission.ledger import artifact_store, queries, unit_of_work
 from mission.rules import successor
 from mission.rules.lifecycle import operator_commands
+from mission.service import policies
 from mission.service.backend import Backend
 from mission.service.prices import require_prices
 
@@ -54,6 +55,7 @@ class Successors:
                 artifact_store.share(session, first, new, blobs)
                 unit = unit_of_work.UnitOfWork(session).open([first, new], lock=True)
                 operator_commands.give_way(unit.state(first), new, seen.seq, self._by)
+                request = policies.carrying(session, request, backend.own_policy)
                 operator_commands.create(unit.state(new), request, plan, None, self._by, planned_by=planned_by)
                 unit.flush()
         backend.notify_fleet(unit.state(new))

@@ -389,6 +389,8 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
         return f"MISSION_PLUGINS=FILE.py mission wait {mission_id}  # in a fleet: mission worker --plugin FILE.py"
     if blocker.limit == "mission":
         return f"mission run FILE  # a new mission, with `authority: {blocker.name}` at its top"
+    if blocker.limit == "submitter":
+        return f'mission run FILE  # a new mission, from a shell with [policy] authority = "{blocker.name}"'
     if blocker.limit == "policy":
         return f'MISSION_CONFIG=FILE.toml mission wait {mission_id}  # with [policy] authority = "{blocker.name}"'
     return f"mission worker --pool NAME --authority {blocker.name}"

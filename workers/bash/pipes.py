@@ -48,11 +48,16 @@ STOP_IF_CUT_OFF = (
     'set -T; trap \'[[ " ${PIPESTATUS[*]} " != *" 141 "* ]] || '
     '{ echo "a command was stopped by a closed pipe; have it write to a file" >&2; exit 126; }\' DEBUG EXIT; '
 )
+LONGEST_CACHED_SCRIPT = 8000
+
+
+def mended(source: str, is_check: bool) -> str:
+    """Return the script that is run in place of `source`. A check's is also kept from passing over a failure."""
+    return (_mended if len(source) < LONGEST_CACHED_SCRIPT else _mended.__wrapped__)(source, is_check)
 
 
 @lru_cache(256)
-def mended(source: str, is_check: bool) -> str:
-    """Return the script that is run in place of `source`. A check's is also kept from passing over a failure."""
+def _mended(source: str, is_check: bool) -> str:
     if not (is_check or "|" in source):
         return source
     script = Script(source)

@@ -12,7 +12,13 @@ from typing import IO, Any
 
 from mission.artifacts import CorruptArtifact
 from mission.domain import change
-from mission.domain.check_kinds.check_kind import COULD_NOT_START, LARGEST_TEXT_BYTES, CommandResult, evidence
+from mission.domain.check_kinds.check_kind import (
+    COULD_NOT_START,
+    LARGEST_TEXT_BYTES,
+    CommandResult,
+    evidence,
+    read_at_most,
+)
 from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.outages import HostFault, OutageError
 from mission.domain.paths import escapes
@@ -52,7 +58,7 @@ class VerifierContext(BaseJobContext):
         super().__init__(worker, Log(worker.masked), stop, ExitStack())
         self.job, self.check_job, self.step, self.required = job, check_job, job.step, check_job.required
         self.mission, self.sources, self.outputs = job.mission, job.sources, job.outputs
-        self.files, self.patches, self.file = check_job.files, check_job.patches, self.required.file
+        self.files, self.patches, self.file = dict(check_job.files), check_job.patches, self.required.file
         self.seconds, self.approved_setups = self.required.check.seconds, job.approved_setups
         self.environment = check_job.environment
         # What the verdict's other checks have found so far.
@@ -143,7 +149,7 @@ class VerifierContext(BaseJobContext):
         if (file := self.open_file(name, as_given=True)) is None:
             return None
         with file:
-            return self.visible_text(file.read(LARGEST_TEXT_BYTES), page_text.type_of(name))
+            return self.visible_text(bytes(read_at_most(file, LARGEST_TEXT_BYTES)), page_text.type_of(name))
 
 
 def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
@@ -168,22 +174,24 @@ def run_checks(job: VerificationJob, worker: WorkerContext, stop: StopSignal) ->
 
 
 def _run_stages(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -> list[Evidence]:
-    contexts, tree = [VerifierContext(job, each, worker, stop) for each in job.check_jobs], None
+    tree = None
     try:
         for blob in job.outputs.values():
             # The whole is read from the store again, so a mission never ends verified on bytes that are gone.
             worker.scratch.fetch(blob) if job.step else worker.scratch.check_stored(blob)
-        if contexts and job.mission.request.base:
-            with contexts[0].repo() as repo:
+        if job.check_jobs and job.mission.request.base:
+            with VerifierContext(job, job.check_jobs[0], worker, stop).repo() as repo:
                 tree = repo.tree
     except (CorruptArtifact, OSError, GitError, TreeError) as error:
         return [Evidence(kind="check", label="stored bytes", result="error", output=readable(str(error)))]
     found: list[Evidence] = []
-    gates = {each.required.key for each in contexts if each.required.gate}
+    gates = {each.required.key for each in job.check_jobs if each.required.gate}
     try:
-        for stage in sorted({each.required.order for each in contexts}):
+        for stage in sorted({each.required.order for each in job.check_jobs}):
             if not any(item.against or (item.key in gates and not item.result) for item in found):
-                for context in (each for each in contexts if each.required.order == stage):
+                for check_job in (each for each in job.check_jobs if each.required.order == stage):
+                    # One at a time, as each holds its own files and up to 8 MB of output.
+                    context = VerifierContext(job, check_job, worker, stop)
                     context.earlier = found
                     found.append(run_check(context, run_required))
     except OutageError as error:
@@ -240,7 +248,7 @@ def _unless_broken(context: VerifierContext, found: Evidence) -> Evidence:
 def _run_on(context: VerifierContext, check_job: CheckJob, overlay: Overlay | None) -> Evidence:
     """Run a check as it is, on the patched tree under an overlay, or with None on the base."""
     if overlay is None:
-        check_job = replace(check_job, files=change.without_patches(check_job.files), patches={})
+        check_job = replace(check_job, files=change.without_patches(dict(check_job.files)), patches={})
     other = VerifierContext(context.job, check_job, context.worker, context.stop)
     other.overlay = overlay or {}
     return run_check(other, lambda each: each.required.check.kind.run(each))

@@ -17,7 +17,7 @@ def host_key(context: BaseJobContext) -> str | None:
         return None
     stamp = worker.host_stamps.for_mission(mission.id, worker.sandbox.view, mission.private)
     seen = [base.commit, base.private, base.subfolder, base.tags, base.linked_tree, request.variables]
-    online, lock = worker.installs_online(request.author == "person"), mission.environment
+    online, lock = worker.installs_online(request, request.author == "person"), mission.environment
     sandbox = [worker.sandbox.name, str(worker.scratch.root.parent)]
     return stamp and digest([*seen, stamp, online, lock and lock.key, sandbox])
 

@@ -93,7 +93,7 @@ def _copy(*arguments: str | Path) -> None:
 def _build(context: BaseJobContext, command: str, setup: Path) -> None:
     """Run `setup`, and move what it made into the cache."""
     worker, by_person = context.worker, context.mission.request.author == "person"
-    online = worker.installs_online(by_person)
+    online = worker.installs_online(context.mission.request, by_person)
     credentials = registries.known_credentials(command, online)
     with worker.scratch.folder({}, sandboxed=True) as folder, context.repo(context.setup_patches, folder.work) as repo:
         check_out(repo, folder.work)

@@ -167,7 +167,7 @@ class TextCheck(CheckKind[V]):
         if (source := context.open_file(file)) is None:
             return evidence("failed", f"there is no file `{file}`")
         with source:
-            data = source.read(LARGEST_TEXT_BYTES + 1)
+            data = read_at_most(source, LARGEST_TEXT_BYTES + 1)
         if len(data) > LARGEST_TEXT_BYTES:
             return evidence("error", f"`{file}` is over {LARGEST_TEXT_BYTES // 2**20} MB; use a `run` check")
         try:
@@ -177,6 +177,14 @@ class TextCheck(CheckKind[V]):
         with context.time_limit():
             problem = self.problem(text, context)
         return evidence("passed") if problem is None else evidence("failed", problem)
+
+
+def read_at_most(source: IO[bytes], most: int) -> bytearray:
+    """Read in pieces, as `read(most)` reserves that much memory however small the file is."""
+    data = bytearray()
+    while piece := source.read(min(most - len(data), 2**16)):
+        data += piece
+    return data
 
 
 def how_it_starts(text: str) -> str:

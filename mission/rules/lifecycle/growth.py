@@ -65,6 +65,7 @@ def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> Non
             agent=step.task.kind.named_agent,
             verifier=required_checks.capabilities_of_step(state, step),
             last_verifier=last_verifier,
+            submitted_limit=state.request.policy.authority if state.request.policy else "destroy",
         )
         before = state.task_rows.get(step.id)
         task = state.task_rows[step.id] = TaskRow(

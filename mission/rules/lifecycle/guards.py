@@ -202,12 +202,12 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
     require(task.not_before is None or task.not_before <= state.now, f"`{task.id}` is backing off")
     require(event.attempt == task.attempts + 1 and event.token not in state.attempt_rows, "the attempt is not new")
     require(not mission.attempts_spent, "the attempts are spent")
-    ceiling = state.request.specification.ceiling
+    ceiling = min(task.demand.ceiling, task.demand.submitted_limit, key=rank)
     require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
     same = event.consumed == visibility.consumed(state, step)
     require(same, f"`{task.id}` would consume other bytes than its needs made")
     require(event.batch is None or batching.may_repeat(event.authority), "it has an effect, and so has to go alone")
-    if approval.is_required(state, task, event.policy_asks):
+    if approval.is_required(state, task, event.authority, event.policy_asks):
         require(task.approved == approval.task_digest(state, task, event.authority), f"`{task.id}` is not approved")
 
 

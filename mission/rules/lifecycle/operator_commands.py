@@ -88,7 +88,8 @@ def propose(state: State, plan: Plan, revision: int, author: Author, by: str, po
     """Commit an adopted plan, or leave it for the operator."""
     require_next_revision(state, revision)
     # Any plan may wait, so an older mission gets the latest protection and still passes its own audit.
-    latest = state.rule_sets[max(state.rule_sets)]
+    latest, carried = state.rule_sets[max(state.rule_sets)], state.request.policy
+    policy_asks = policy_asks or bool(carried and carried.approve_plans)
     reasons = [*weakening_reasons(state, plan, latest), *([POLICY_ASKS] if policy_asks else [])]
     if not reasons:
         replan(state, plan, revision, by, author=author)
@@ -167,7 +168,7 @@ def is_same_submission(created: e.Event, second: e.Event, request: Request, plan
     """Whether a submission is the one that a mission began with, from whichever folder and at whichever commit."""
     assert isinstance(created, e.Created)
     # `--from last` names another mission each time.
-    beside = ("origin", "base", "reuse", "reuse_from", "redo")
+    beside = ("origin", "base", "reuse", "reuse_from", "redo", "policy")
     first = created.request.model_copy(update={name: getattr(request, name) for name in beside})
     holder = second.proposal if isinstance(second, e.PlanProposed) else second
     planned = dict(holder.tasks) if isinstance(holder, e.PlanCommitted | Proposal) else None

@@ -101,6 +101,7 @@ def end_mission(state: State, evaluation: Evaluation, remark: str = "") -> None:
     if remark:
         evaluation = evaluation.model_copy(update={"reason": f"{evaluation.reason}; {remark}"})
     mission.evaluation, mission.outcome, mission.ended_at = evaluation, evaluation.outcome, state.now
+    mission.first_ended_at = mission.first_ended_at or state.now
     mission.status = FINAL_STATUSES.get(evaluation.outcome, "failed")
     mission.blocker = mission.outage = mission.outage_since = None
     update(state, pending_failure=None, proposal=None, approved=False, shortfall=None)

@@ -31,7 +31,8 @@ def claim(
         return
     merging = approval.change_to_approve(state, step)
     policy_asks = policy.asks(authority, merging) or pool.asks(authority, merging)
-    if approval.is_required(state, task, policy_asks) and task.approved != approval.task_digest(state, task, authority):
+    is_required = approval.is_required(state, task, authority, policy_asks)
+    if is_required and task.approved != approval.task_digest(state, task, authority):
         record(state, e.TaskBlocked(task=name, blocker=approval.for_task(state, task, authority)))
         return
     event = e.TaskClaimed(

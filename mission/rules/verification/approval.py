@@ -13,8 +13,11 @@ from mission.rules.verification import required_checks, verdict, visibility
 MOST_FILES_SHOWN = 20
 
 
-def is_required(state: State, task: TaskRow, policy_asks: bool) -> bool:
-    step = state.step(task.id)
+def is_required(state: State, task: TaskRow, authority: Level, policy_asks: bool) -> bool:
+    """`policy_asks` is the fleet's word. The policy that came with the mission is in its history."""
+    step, carried = state.step(task.id), state.request.policy
+    if carried and carried.asks(authority, change_to_approve(state, step)):
+        return True
     return policy_asks or task.in_doubt or step.task.approval or environments.is_untrusted(state, step)
 
 

@@ -1,6 +1,7 @@
 """Which stored files each attempt and each check may see."""
 
-from collections.abc import Collection, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterator
 
 from mission.domain.jobs import CheckJob, Patches
 from mission.domain.mission_file import BESIDE_THE_WORK
@@ -120,12 +121,21 @@ def subject(state: State, attempt: AttemptRow, required: RequiredCheck) -> Files
 
 
 def check_job(state: State, attempt: AttemptRow, required: RequiredCheck) -> CheckJob:
+    """Build a check's job. Checks that see the same files share them, as there may be thousands of both."""
+
+    def shared(key: object, make: Callable[[], Files]) -> Files:
+        if (found := state.shared_files.get(key := (attempt.token, key))) is None:
+            found = state.shared_files[key] = make()
+        return found
+
+    request, scope = state.request, required.scope
     # A plan's sealed files are hidden from its own checks alone. It can't take a fixture from the specification's.
-    sealed = state.mission.sealed if required.scope == "task" else []
-    files = subject(state, attempt, required)
+    sealed = state.mission.sealed if scope == "task" else []
+    owner = state.step(attempt.task) if attempt.task and scope == "task" else None
+    files = shared((scope, required.deliverable), lambda: subject(state, attempt, required))
+    given = shared((scope == "task", required.blind), lambda: _given(request, required, sealed, owner))
     patches = {patch: files[patch.path] for patch in _patches(state, attempt)[1]}
-    owner = state.step(attempt.task) if attempt.task and required.scope == "task" else None
-    return check_job_on(state.request, required, files, patches, sealed, owner, environments.lock(state, owner))
+    return _job(request, required, files, given, patches, owner, environments.lock(state, owner))
 
 
 def check_job_on(
@@ -138,10 +148,25 @@ def check_job_on(
     environment: Lock | None = None,
 ) -> CheckJob:
     """Add the inputs and fixtures that a check may see to the files that it is about. A task's own has an `owner`."""
-    given = {} if required.blind else request.fixtures
-    unseen = {*sealed, *(check.kind.sealed_file for check in request.specification.all_checks)} if given else ()
-    fixtures = {path: blob for path, blob in given.items() if path not in unseen}
-    sealed_file = given.get(required.check.kind.sealed_file or "")
-    # The specification's files go last, so that nothing that a plan chose can stand in for them.
-    seen = files | inputs(request, owner) | fixtures
+    return _job(request, required, files, _given(request, required, sealed, owner), patches, owner, environment)
+
+
+def _given(request: Request, required: RequiredCheck, sealed: Collection[str], owner: Step | None) -> Files:
+    fixtures = {} if required.blind else request.fixtures
+    unseen = {*sealed, *(check.kind.sealed_file for check in request.specification.all_checks)} if fixtures else ()
+    return inputs(request, owner) | {path: blob for path, blob in fixtures.items() if path not in unseen}
+
+
+def _job(
+    request: Request,
+    required: RequiredCheck,
+    files: Files,
+    given: Files,
+    patches: Patches,
+    owner: Step | None,
+    environment: Lock | None,
+) -> CheckJob:
+    sealed_file = None if required.blind else request.fixtures.get(required.check.kind.sealed_file or "")
+    # The specification's files are on top, so that nothing that a plan chose can stand in for them.
+    seen = ChainMap(given, files) if given else files
     return CheckJob(required, seen, patches, sealed_file, variables(request, owner), environment)
