@@ -162,6 +162,26 @@ def test_a_process_pool_a_terminal_and_a_watch_work(box):
     assert sorted(box.python(source).split()) == ["True", "[1]", "typed"]
 
 
+def test_a_descriptor_that_neither_reads_nor_writes_reaches_nothing_outside(box):
+    (secret := box.folder / "secret").write_text("x")
+    with ExitStack() as cleanup:
+        for end in (ends := os.openpty()):
+            cleanup.callback(os.close, end)
+        # Access mode 3, and then TIOCSWINSZ, which also signals whatever runs in that terminal.
+        terminal = f"os.open('/proc/self/root{os.ttyname(ends[1])}', 3)"
+        tries = [f"fcntl.ioctl({terminal}, 0x5414, struct.pack('4H', 7, 7, 0, 0))"]
+        assert box.succeeding([*tries, f"os.open('/proc/self/root{secret}', 3)"]) == []
+        assert os.get_terminal_size(ends[1]) == (0, 0)
+
+
+def test_a_long_chain_of_links_is_an_error_of_the_call_alone(box):
+    source = """
+        for n in range(1200): os.symlink(f"{n + 1}", f"{n}")
+        print(os.access("0", os.W_OK))
+    """
+    assert box.python(source) == "False\n"
+
+
 def test_the_hosts_terminals_shared_memory_and_keys_are_out_of_reach(box):
     libc, key = ctypes.CDLL(None), secrets.randbelow(2**30) + 1
     with ExitStack() as cleanup:

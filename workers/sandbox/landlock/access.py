@@ -21,9 +21,9 @@ def parents(path: str) -> Iterator[str]:
 class Access:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._devices = [os.path.realpath(path) for path in DEVICES if os.path.exists(path)]
+        self.devices = [os.path.realpath(path) for path in DEVICES if os.path.exists(path)]
         # The nearest of these at or above a path says whether it is shown.
-        self._is_shown = dict.fromkeys([*launch.readable, *self._devices], True)
+        self._is_shown = dict.fromkeys([*launch.readable, *self.devices], True)
         self._is_shown |= dict.fromkeys(launch.hidden, False) | dict.fromkeys(launch.writable, True)
         self._writable = tuple(f"{path}/" for path in launch.writable)
         self.hidden = frozenset(launch.hidden)
@@ -46,7 +46,7 @@ class Access:
         return path.startswith(self._writable)
 
     def is_read_only(self, path: str) -> bool:
-        return bool(self.shows(path)) and not self.may_change(f"{path}/") and path not in self._devices
+        return bool(self.shows(path)) and not self.may_change(f"{path}/") and path not in self.devices
 
     def rulesets(self, stdin: int) -> tuple[landlock.Ruleset, landlock.Ruleset]:
         """Return the supervisor's and the command's. The supervisor has one so that a mistake in it can do little."""
@@ -55,7 +55,7 @@ class Access:
             self._allow_reading(path, both)
         for path in self._launch.writable:
             _allow(path, landlock.WRITE, both)
-        for path in self._devices:
+        for path in self.devices:
             _allow(path, USE, both)
         # /dev/stdin opens it again.
         for ruleset in both if stat.S_ISREG(os.fstat(stdin).st_mode) else ():

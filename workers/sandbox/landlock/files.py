@@ -15,9 +15,10 @@ from mission.system.linux import system_call
 from mission.system.seccomp import Call, integer
 from workers.sandbox.landlock.access import Access
 from workers.sandbox.landlock.processes import Handlers, status_field
-from workers.sandbox.landlock.view import AT_FDCWD, REDIRECTED, View, missing, real_path
+from workers.sandbox.landlock.view import AT_FDCWD, REDIRECTED, View, missing, real_path, resolved
 
 AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = 0x100, 0x1000
+NEITHER_READ_NOR_WRITE = 3
 STAT_BYTES, STATX_BYTES = seccomp.STAT_BYTES.get(os.uname().machine, 0), 256
 
 
@@ -116,6 +117,9 @@ class Files:
             return None
 
     def _open(self, call: Call, name: Name, flags: int, mode: int) -> None:
+        # Linux's access mode 3 neither reads nor writes, so Landlock allows it on any file. It still gives ioctls.
+        if flags & NEITHER_READ_NOR_WRITE == NEITHER_READ_NOR_WRITE:
+            raise OSError(errno.EACCES, "")
         path = self._path(call, name)
         if not (path and (other := self._view.locate(call.pid, path, not flags & os.O_NOFOLLOW))):
             return call.proceed()
@@ -146,11 +150,7 @@ class Files:
         other = self._view.locate(call.pid, path, name.follows_in(call))
         # pip, for one, asks before it chooses where to install.
         asks_to_write = answer is None and call.arguments[(name.path or 0) + 1] & os.W_OK
-        if (
-            asks_to_write
-            and self._access.is_read_only(real := os.path.realpath(other or path))
-            and os.path.exists(real)
-        ):
+        if asks_to_write and (real := resolved(other or path)) and self._access.is_read_only(real):
             raise OSError(errno.EROFS, "")
         if not other:
             return call.proceed()
@@ -193,14 +193,17 @@ class Files:
         values = [call.arguments[each] if isinstance(each, int) else _pointed_to(call, *each) for each in rest]
         descriptor = self._open_target(call, name)
         try:
-            if not self._access.may_change(real_path(descriptor)):
+            if not self._access.may_change(real := real_path(descriptor)):
+                # Scripts `touch` a log that may be /dev/null. Its times are the host's, and stay as they are.
+                if values == [None] and real in self._access.devices:
+                    return call.succeed()
                 raise OSError(errno.EROFS, "")
             path = f"/proc/self/fd/{descriptor}".encode()
             start = [path] if by_path == "utime" else [AT_FDCWD, path]
             # Root has no capabilities here, and tar, for one, fails unless root can give a file away. It stays root's.
             with suppress(*([PermissionError] if by_path == "fchownat" and not os.getuid() else [])):
                 system_call(seccomp.number(by_path), *start, *values, 0)
-            call.succeed()
+            return call.succeed()
         finally:
             os.close(descriptor)
 

@@ -37,6 +37,18 @@ def real_path(descriptor: int) -> str:
     return os.readlink(f"/proc/self/fd/{descriptor}")
 
 
+def resolved(path: str, follows: bool = True) -> str | None:
+    """Return a file's real path, or None if it has none. `os.path.realpath` overflows on a long chain of links."""
+    try:
+        descriptor = os.open(path, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
+    except OSError:
+        return None
+    try:
+        return real_path(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def missing() -> OSError:
     return OSError(errno.ENOENT, "")
 
@@ -81,14 +93,8 @@ class View:
                 return None if is_link else self._of_proc(plain)
             if TERMINAL.fullmatch(plain):
                 return plain
-        try:
-            descriptor = os.open(path, os.O_PATH if follows else os.O_PATH | os.O_NOFOLLOW)
-        except OSError:
+        if not (real := resolved(path, follows)):
             return None
-        try:
-            real = real_path(descriptor)
-        finally:
-            os.close(descriptor)
         if follows and real in self._launch.replaced:
             return self._stand_in(self._launch.replaced[real])
         if real in self._access.divided:
@@ -97,7 +103,7 @@ class View:
             return None
         if real in self._access.hidden:
             return self._folder("empty") if os.path.isdir(real) else "/dev/null"
-        if not follows and os.path.islink(real) and self._is_seen(os.path.realpath(real)):
+        if not follows and (target := resolved(real)) and self._is_seen(target):
             return None
         raise missing()
 
