@@ -10,6 +10,7 @@ import typer
 from mission.cli.options import Budget, Out, budget_changes, connect
 from mission.cli.terminal import Word, indented, say, show, warn
 from mission.errors import MissionError, Refused
+from mission.system.platforms import require_linux
 
 if TYPE_CHECKING:
     from mission.config.settings import Settings
@@ -36,6 +37,8 @@ def ask(
     from mission.intake.parsing import changed_budget
     from mission.llm import drafting, writers
 
+    # The draft's checks are tried on this machine.
+    require_linux("the sandbox")
     service = connect()
     model = service.settings.model if agent is None else None
     agents = [] if model else _agents(service.settings, agent)

@@ -64,11 +64,13 @@ def test_a_mount_that_is_gone_for_a_while_is_waited_for(either, tmp_path, monkey
 def test_a_verifier_whose_sandbox_fails_gives_no_verdict(bubblewrap, tmp_path, monkeypatch, check):
     roles, program = bubblewrap.roles, tmp_path / "bwrap"
     real = roles.verifier_context.sandbox
+    program.write_text("#!/bin/sh\necho no namespace is left; exit 1")
+    program.chmod(0o755)
     roles.verifier_context = replace(roles.verifier_context, sandbox=replace(real, program=program))
-    outages = mend_when_deferred(monkeypatch, lambda: program.symlink_to(real.program))
+    outages = mend_when_deferred(monkeypatch, lambda: program.write_text(f'#!/bin/sh\nexec {real.program} "$@"'))
     status = bubblewrap.run(simple(checks=[{"contains": "ok"}, check], attempts=1))
     assert passed_at_once(status) and len(bubblewrap.events(status.id, "task-started")) == 1
-    assert len(outages) == 2 and "the sandbox could not start: No such file" in outages[0]
+    assert len(outages) == 2 and "the sandbox could not start (no namespace is left)" in outages[0]
 
 
 def test_a_sandbox_that_is_killed_from_outside_runs_again(bubblewrap, tmp_path):
