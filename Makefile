@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test test-landlock lint bench real-fixes chaos containers presets pins
+.PHONY: install demo test test-landlock lint bench real-fixes simulate chaos containers presets pins
 
 install: .venv/installed
 
@@ -49,6 +49,10 @@ bench: install .venv/peers/installed
 # LIST names local clones and their fixes, and OPTIONS may narrow the run. `OPTIONS=--help` describes both.
 real-fixes: install
 	$(BIN)/python benchmarks/real_fixes.py $(if $(LIST),"$(LIST)") $(OPTIONS)
+
+# SEED shows one history. FAULTS and FIRST, a seed, search further.
+simulate: install
+	$(BIN)/python -m tests.support.simulation $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(FIRST),--first $(FIRST))
 
 chaos: install
 	CHAOS_FAULTS=510 $(BIN)/python -m pytest -s -o faulthandler_timeout=0 tests/product/test_chaos.py

@@ -33,7 +33,7 @@ def search(first_seed, wanted_faults):
 
 
 parser = argparse.ArgumentParser(prog="python -m tests.support.simulation", description=__doc__)
-parser.add_argument("--faults", type=int, default=10_000, help="how many faults are enough")
+parser.add_argument("--faults", type=int, default=12_000, help="how many faults are enough")
 parser.add_argument("--first", type=int, default=0, help="the seed to start from")
 parser.add_argument("--seed", type=int, help="show only this seed's history")
 given = parser.parse_args()
