@@ -109,19 +109,19 @@ def as_user(command: Command) -> Command:
 
 
 class Server(Child):
-    # It can't work once either is gone, as after a cleaning of /tmp or of the user's cache.
-    program: Path
-    address: Path
+    # It can't work once any of these is gone, as after a cleaning of /tmp or of the user's cache.
+    needs: Sequence[Path]
 
     @property
     def is_usable(self) -> bool:
-        return self.alive and self.address.exists() and self.program.exists()
+        return self.alive and all(path.exists() for path in self.needs)
 
 
 class Postgres(Server):
     def __init__(self, home: Home) -> None:
-        self.program = program = programs.ensure("postgres", home.postgres_major())
-        self.address = home.sockets / ".s.PGSQL.5432"
+        program = programs.ensure("postgres", home.postgres_major())
+        # It loads parts of its installation as it goes.
+        self.needs = [program, home.sockets / ".s.PGSQL.5432"]
         self._pid_file = home.data / "postmaster.pid"
         # Every process of the server inherits this lock. Once it is free, none is left, and a pid file is stale.
         with (home.root / "postgres.lock").open("w") as lock:
@@ -176,12 +176,12 @@ def _initialise(program: Path, home: Home, lock: int) -> None:
 
 class Redis(Server):
     def __init__(self, home: Home) -> None:
-        self.program = programs.ensure("redis-server")
-        self.address = address = home.sockets / "redis.sock"
+        address = home.sockets / "redis.sock"
+        self.needs = [address]
         address.unlink(missing_ok=True)
         # Nothing is saved: the ledger can send every message again.
         options = ["--port", "0", "--unixsocket", str(address), "--save", "", "--dir", str(home.sockets), "--hz", "2"]
-        super().__init__("Redis", [self.program, *options], home.log("redis"), ENVIRONMENT)
+        super().__init__("Redis", [programs.ensure("redis-server"), *options], home.log("redis"), ENVIRONMENT)
         self.wait_until(lambda: accepts_connections(str(address)))
 
 
