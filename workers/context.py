@@ -91,6 +91,7 @@ class BaseJobContext:
     approved_setups: Sequence[Patches] = ()
     # Put over the patched tree, to pair one side's tests with the other side's source.
     overlay: Overlay = MappingProxyType({})
+    has_run_commands = False
 
     def __init__(self, worker: WorkerContext, output: Log, stop: StopSignal, cleanup: ExitStack) -> None:
         self.worker, self.output, self.stop, self.cleanup = worker, output, stop, cleanup
@@ -135,7 +136,7 @@ class BaseJobContext:
         self, command: str, folder: Folder, sandbox: Sandbox | None = None, is_check: bool = False, **options: Any
     ) -> int:
         """Call `Sandbox.run`. Unless `options` say otherwise, it has the job's timeout and prints to the job's log."""
-        command = pipes.mended(command, is_check)
+        command, self.has_run_commands = pipes.mended(command, is_check), True
         options = {
             "stop": self.stop,
             "seconds": self.seconds,

@@ -55,4 +55,4 @@ def key(job: Job, worker: WorkerContext, ran_seconds: float | None = None) -> st
         host = stamps.after(view, private, ran_seconds)
     else:
         host = stamps.now(view, private) if job.reuse.may_take else stamps.recent(view, private)
-    return host and digest(seen | {"host": host})
+    return host and digest(seen | {"host": host, "sandbox": worker.sandbox.name})

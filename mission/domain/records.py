@@ -17,6 +17,7 @@ Result = Literal["passed", "failed", "error"]
 # The budgets that calls to models spend.
 CostKey = Literal["tokens", "usd"]
 Author = Literal["person", "model", "mcp"]
+SandboxName = Literal["bubblewrap", "landlock"]
 EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
 # A worker reports one, and a column of text has to be able to hold it.
 MissionId = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,200}$")]
@@ -195,6 +196,8 @@ class Report(Frozen):
 
     outputs: Files = {}
     exit_code: int | None = None
+    # Where its commands ran, if it had any.
+    sandbox: SandboxName | None = None
     seconds: float = 0
     error: str | None = None
     question: str | None = None
@@ -260,6 +263,8 @@ class Evidence(Frozen):
     hidden: bool = False
     # With a repository: the git tree that was checked, which is the base commit with the patches applied.
     tree: str | None = None
+    # Where the commands behind it ran, if there were any.
+    sandbox: SandboxName | None = None
     changed: Changed | None = None
     # What it passed in spite of, each of which the operator has to accept before the change is verified.
     exceptions: list[str] = []

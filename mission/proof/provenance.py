@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mission.domain.records import Files, Lock
+from mission.domain.records import Evidence, Files, Lock
 from mission.domain.rows import AttemptRow
 from mission.domain.templates import as_text
 from mission.domain.text import one_line, suggestion
@@ -24,8 +24,10 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
     deliverable = status.deliverables[name]
     yield f"{name}: {deliverable.status}, in mission {mission_id} ({outcome(state.mission)})"
     yield f"checks, written by {status.checks_written_by}:"
-    yield from (f"  {check.result or 'not run'}: {check.label}" for check in deliverable.checks)
-    yield from (f"  {check.result or 'not run'}: {check.label} (on the whole)" for check in status.checks)
+    yield from (f"  {check.result or 'not run'}: {check.label}{_where(check)}" for check in deliverable.checks)
+    yield from (
+        f"  {check.result or 'not run'}: {check.label} (on the whole){_where(check)}" for check in status.checks
+    )
     if score := status.challenge and status.challenge.deliverables.get(name):
         yield f"challenge: {score.figure}"
         yield from (f"  {detail}" for detail in score.details())
@@ -39,7 +41,9 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
         yield from map(_attempt, queries.started_attempts(session, mission_id, task))
         if judged and judged.report:
             own = (item for item in judged.evidence if item.key and not item.deliverable)
-            yield from (f"  {item.result}: {item.label}" for item in own)
+            yield from (f"  {item.result}: {item.label}{_where(item)}" for item in own)
+            if judged.report.sandbox:
+                yield f"  ran in the {judged.report.sandbox} sandbox"
             if judged.report.observation:
                 yield f"  observed {judged.report.observation}"
             if judged.report.usage:
@@ -71,6 +75,10 @@ def _members(session: LedgerSession, state: State, status: Status, group: str) -
         yield from (f"    {item.result}: {item.label}" for item in (judged.evidence if judged else ()) if item.result)
     if others[MOST_MEMBERS:]:
         yield f"  and {len(others) - MOST_MEMBERS:,} more members, which `mission status --json` lists"
+
+
+def _where(item: Evidence) -> str:
+    return f", in the {item.sandbox} sandbox" if item.sandbox else ""
 
 
 def _lock(title: str, lock: Lock) -> Iterator[str]:

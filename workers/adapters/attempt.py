@@ -31,7 +31,7 @@ from workers.output_log import Log, readable
 from workers.outputs import BadOutput
 from workers.patched_repo import TreeError
 from workers.plugin_host import PluginError
-from workers.sandbox.interface import NoSandbox, OverLimit
+from workers.sandbox.interface import NoSandbox, OverLimit, Unsupported
 from workers.sandbox.missing_program import mount_hint
 from workers.scratch import ScratchCleaned
 
@@ -109,6 +109,7 @@ def run_attempt(
             "question": readable(report.question or context.question(), worker.masked) or None,
             "statement": readable(report.statement or printed, worker.masked, most=2000),
             "log": log_blob,
+            "sandbox": worker.sandbox.name if context.has_run_commands else None,
             "key": key or (reuse.key(job, worker, time.monotonic() - began) if earlier else None),
             "refused_hosts": [readable(each, worker.masked) for each in context.refused_hosts],
         }
@@ -142,6 +143,8 @@ def _run(context: AttemptContext) -> Report:
     except BuildFailed as failure:
         # A question counts against no task, and no group tolerates it.
         return Report(question=f"Its worker lacks its environment; mend that, and run `mission retry`. Here {failure}")
+    except Unsupported as lack:
+        return Report(question=f"Its worker's sandbox can't run it; mend that, and run `mission retry`. Here {lack}")
     except OutageError as down:
         context.log(str(down).encode())
         return Report(outage=down.outage, usage=down.usage[0] if down.usage else None)

@@ -38,6 +38,7 @@ from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import Overlay, TreeError
+from workers.sandbox.interface import Unsupported
 from workers.sandbox.missing_program import mount_hint
 from workers.scratch import Folder
 
@@ -45,6 +46,7 @@ FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2
 MOST_OUTPUT_BYTES = 16_000
 MOST_SEARCHED_BYTES = 2**17
+RUN_COMMANDS_IN_OTHER_CONTEXTS = ("tests", "shown", "challenge", "environment")
 # What a check's own code may add to its evidence.
 FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken", "lock", "shortfall")
 
@@ -131,6 +133,7 @@ class VerifierContext(BaseJobContext):
         with run_attempt(job, replace(self.worker, secrets={}), Log(), self.stop, {}) as report:
             if report.outage:
                 raise OutageError(report.outage)
+            self.has_run_commands = bool(report.sandbox)
             return report
 
     def source_names(self) -> list[str]:
@@ -212,6 +215,8 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
         raise
     except BuildFailed as error:
         found = evidence("error", f"its environment is missing, as {error}", broken=True)
+    except Unsupported as error:
+        found = evidence("error", f"the verifier's sandbox can't run it, as {error}", broken=True)
     except ModelCallFailed as error:
         found = evidence("error", str(error), usage=error.usage, shortfall=error.shortfall)
     except Exception as error:
@@ -223,6 +228,8 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     why = readable(found.output, context.worker.masked, MOST_OUTPUT_BYTES if required.built_in else 4000)
     labelled = required.evidence(result, f"{printed}\n{why}".strip())
     facts = {name: value for name in FACTS if (value := getattr(found, name))}
+    if context.has_run_commands or required.built_in in RUN_COMMANDS_IN_OTHER_CONTEXTS:
+        facts["sandbox"] = context.worker.sandbox.name
     if found.exceptions:
         facts["exceptions"] = [readable(each, context.worker.masked) for each in found.exceptions]
     return labelled.model_copy(update=facts) if facts else labelled

@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Final
 
 from mission.config.operator_file import Limits
 from mission.domain.outages import HostFault
@@ -51,7 +52,7 @@ class Bubblewrap:
     limits: Limits
     # Whether its commands come from another machine's mission, which may neither have the network nor hide a path here.
     foreign: bool = False
-    name = "bubblewrap"
+    name: Final = "bubblewrap"
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Bubblewrap":
         return replace(self, view=self.view.with_mounts(tools, data))

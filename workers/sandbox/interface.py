@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Protocol
 
+from mission.domain.records import SandboxName
 from workers.interrupt import StopSignal
 from workers.sandbox.host_view import HostView
 from workers.scratch import Folder
@@ -73,7 +74,7 @@ class Sandbox(Protocol):
     view: HostView
 
     @property
-    def name(self) -> str:
+    def name(self) -> SandboxName:
         """Its value of MISSION_SANDBOX."""
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Sandbox":

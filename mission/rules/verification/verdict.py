@@ -1,6 +1,7 @@
 """From an attempt's evidence to its verdict. Whatever is not shown to pass, fails."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from mission.domain.paths import under, with_parents, without_folders, without_slash
 from mission.domain.plans import RequiredCheck, Step
@@ -68,13 +69,13 @@ def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
         statement.append(Evidence(kind="receipt", label="the outputs", output=f"reused from {origin}"))
     if seen := attempt.report.observation:
         statement.append(Evidence(kind="observation", label="the worker saw", output=str(seen), observation=seen))
+    work = partial(Evidence, kind="receipt", label="the work", sandbox=attempt.report.sandbox)
     if problems := report_problems(state, attempt):
-        why, short = "\n".join(problems), attempt.report.shortfall
-        return [*statement, Evidence(kind="receipt", label="the work", result="failed", output=why, shortfall=short)]
+        return [*statement, work(result="failed", output="\n".join(problems), shortfall=attempt.report.shortfall)]
     if tally := state.mission.groups.get(attempt.task or ""):
         return [Evidence(kind="receipt", label="the members", output=str(tally))]
     ending = attempt.report.receipt or ("returned" if attempt.report.exit_code is None else "exited with code 0")
-    return [*statement, Evidence(kind="receipt", label="the work", output=ending)]
+    return [*statement, work(output=ending)]
 
 
 def shortfall(evidence: list[Evidence]) -> Shortfall | None:

@@ -141,6 +141,25 @@ def test_a_test_that_is_named_after_a_path_has_the_same_name_in_each_folder(monk
     assert outcomes(run) == {"test_a.py::test_it[/run/mission/work/test_a.py]": "passed"}
 
 
+def test_a_virtualenv_that_is_found_by_a_hash_of_the_path_blocks_its_task(memory):
+    init_repository(memory)
+    setup = "python3 -m venv --without-pip ~/.cache/pypoetry/virtualenvs/calc-Ab3dE-py3"
+    status = memory.run(change(repository={"setup": setup}))
+    (blocker,) = status.blockers
+    assert status.outcome is None and "calc-Ab3dE-py3" in blocker.name and "bubblewrap" in blocker.name
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "landlock"])
+def test_evidence_says_which_sandbox_ran(memory, kind):
+    require(kind)
+    memory.roles.sandbox = kind
+    status = memory.run(simple(checks=[{"contains": "ok"}, {"run": "grep ok out.txt"}]))
+    assert [each.sandbox for each in status.deliverables["result"].checks] == [None, kind]
+    assert memory.events(status.id, "task-reported")[0]["report"]["sandbox"] == kind
+    failed = memory.run(simple("false", attempts=1))
+    assert [each.sandbox for each in failed.tasks["work"].evidence] == [kind]
+
+
 def test_there_is_no_value_for_no_sandbox(project):
     said = project.cli("list", code=2, MISSION_SANDBOX="none").stderr
     assert "MISSION_SANDBOX" in said and "'bubblewrap' or 'landlock'" in said
@@ -155,7 +174,7 @@ def test_root_runs_a_mission_where_user_namespaces_are_forbidden(first_use):
     environment = first_use.env | {"MISSION_SANDBOX": ""}
     command = [programs.ensure("bwrap"), *forbidden, "sh", "-c", script, MISSION]
     done = subprocess.run(command, cwd=first_use.folder, env=environment, capture_output=True, text=True)
-    for words in ("Landlock runs commands", "To allow them", "result: verified"):
+    for words in ("Landlock runs commands", "To allow them", "result: verified", "in the landlock sandbox"):
         assert words in done.stdout, done.stderr
 
 

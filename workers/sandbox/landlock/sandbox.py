@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from mission.config.operator_file import Limits
 from mission.domain.outages import HostFault
@@ -89,7 +89,7 @@ class Landlock:
     limits: Limits
     # Whether its commands come from another machine's mission, which may neither have the network nor hide a path here.
     foreign: bool = False
-    name = "landlock"
+    name: Final = "landlock"
 
     def with_mounts(self, tools: Iterable[Path] = (), data: Iterable[Path] = ()) -> "Landlock":
         return replace(self, view=self.view.with_mounts(tools, data))
