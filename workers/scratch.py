@@ -75,7 +75,9 @@ class Scratch:
                 with suppress(OSError), _locked(other, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove(other)
             self.root = Path(tempfile.mkdtemp(dir=parent))
-            self._cache, self._disk = self.root / "cache", DiskWatch(parent / "last-full")
+            # Under Landlock a command can ask whether any path exists, and so could test guesses at a fixture's hash.
+            self._cache = self.root / f"cache-{secrets.token_hex(16)}"
+            self._disk = DiskWatch(parent / "last-full")
             self._lay_out()
         self._small_files = SmallFiles(self._cache)
 
