@@ -1,4 +1,4 @@
-"""What Landlock itself doesn't guard, and a mount would: a file's times, and whether a file exists."""
+"""What Landlock itself doesn't guard, and a mount would: a file's times, whether a file exists, and /proc."""
 
 import hashlib
 from pathlib import Path
@@ -30,3 +30,9 @@ def test_a_fixture_cannot_be_guessed_by_asking_whether_the_cache_has_its_hash(me
     guess = f"""python3 -Sc "{exists}" $HOME/../../cache/{name} 2>/dev/null && exit 1; grep ok out.txt"""
     status = memory.run(simple(checks=[{"run": guess}], top={"fixtures": "answer"}), {"answer": "42"})
     assert status.outcome == "verified", first_failure(status)
+
+
+def test_a_setting_of_the_kernel_that_only_root_may_read_is_not_shown(box):
+    """Some of those are keys. This one is harmless, and has the same mode."""
+    tries = [f"open('/proc/sys/vm/{name}')" for name in ("overcommit_memory", "mmap_rnd_bits")]
+    assert box.succeeding(tries) == tries[:1]

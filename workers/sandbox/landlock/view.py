@@ -8,6 +8,7 @@ import errno
 import fcntl
 import os
 import re
+import stat
 from contextlib import suppress
 
 from mission.system.linux import memfd_create
@@ -147,7 +148,8 @@ class View:
         if named := FILE_OF_A_PROCESS.fullmatch(real):
             return int(named[1]) in self._processes
         if real.startswith("/proc/"):
-            return bool(OF_THE_MACHINE.fullmatch(real))
+            # A root worker's command is root too, and some of the settings that only root may read are keys.
+            return bool(OF_THE_MACHINE.fullmatch(real) and os.fstat(descriptor).st_mode & stat.S_IROTH)
         if named := TERMINAL.fullmatch(real):
             # While this descriptor is open, no other terminal can get its number.
             return self._owns_terminal(named[1])
