@@ -15,6 +15,7 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from mission.cli.options import connect
+from mission.cli.summary import is_at_fault
 from mission.cli.terminal import indented
 from mission.config.settings import Settings
 from mission.domain.text import one_line, safe
@@ -102,7 +103,7 @@ def _reply(event: Event, base: str | None, flags: Flags) -> dict[str, str] | Non
     session.checked, session.returns = change.digest, session.returns if event.stop_hook_active else 0
     asks = any(each.missing == "approval" for each in status.blockers)
     # A question is for the user, once the agent has had its chance to make it needless.
-    is_mendable = (asks and not is_repeat) or (_is_at_fault(status) and not (is_repeat and session.returns))
+    is_mendable = (asks and not is_repeat) or (is_at_fault(status) and not (is_repeat and session.returns))
     goes_back = is_mendable and session.returns < MOST_RETURNS
     session.returns += goes_back
     _save(file, session)
@@ -127,16 +128,10 @@ def _judge(change: ExistingChange, flags: Flags, session: Session, file: Path) -
         return service.read.wait(service.read.resolve(session.mission, for_work=True), None)
 
 
-def _is_at_fault(status: Status) -> bool:
-    """Whether a check failed. An error, as of a suite that can't start at the base either, is not the change's."""
-    evidence = (item for task in status.tasks.values() for item in task.evidence)
-    return status.status == "failed" and any(item.result == "failed" for item in evidence)
-
-
 def _why_not(status: Status) -> str:
     if status.blockers:
         return "it waits for you"
-    if _is_at_fault(status):
+    if is_at_fault(status):
         return "the change fails its checks"
     return one_line(next((output for _, output in markdown.objections(status)), status.reason or status.status), 300)
 

@@ -148,7 +148,10 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
         case e.TaskVerified():
             fault = next((item for item in event.evidence if item.against), None)
             why = "" if fault is None else fault.output.replace("\n", "; ") if fault.kind == "receipt" else fault.label
-            return "failed", f"{event.task}: {one_line(why)}"
+            if fault and fault.result == "error" and not fault.hidden:
+                first_line = fault.output.partition("\n")[0]
+                why = f"{one_line(why, 20)} could not be checked: {first_line}"
+            return "failed", f"{event.task}: {one_line(why, 200)}"
         case e.TaskKept():
             return "kept", event.task
         case e.TaskReported(report=Report(reused=Origin() as origin)):

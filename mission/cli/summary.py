@@ -177,10 +177,16 @@ def _note(task: TaskView, group: GroupView | None) -> str:
     return f"attempt {task.attempts} in pool {task.pool}{took}" if task.attempts and task.pool else ""
 
 
+def is_at_fault(status: Status) -> bool:
+    """Whether a check failed. An error, as of a suite that can't start at the base either, is not the change's."""
+    evidence = (item for task in status.tasks.values() for item in task.evidence)
+    return status.status == "failed" and any(item.result == "failed" for item in evidence)
+
+
 def _next_steps(status: Status) -> list[list[str]]:
     if status.repository and status.repository.existing_change:
         return [
-            ["mend the change, then:", "mission check"],
+            *([["mend the change, then:", "mission check"]] if is_at_fault(status) else []),
             ["if the commands are wrong:", "mission check --test CMD --setup CMD"],
             ["or run it all afresh:", f"mission retry {status.id}"],
         ]

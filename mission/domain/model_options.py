@@ -13,7 +13,7 @@ def _valid_name(name: str) -> str:
     provider, colon, model = name.strip().partition(":")
     if not provider or (colon and not model) or len(name) > LONGEST_NAME or len(name.split()) != 1:
         raise ValueError("this can't be a model's name; write one such as `anthropic:claude-sonnet-5-5`")
-    return name.strip()
+    return f"{provider.lower()}:{model}" if colon else provider
 
 
 class ModelOptions(FileModel):

@@ -214,6 +214,8 @@ class Report(Frozen):
     shortfall: Shortfall | None = None
     # Each `host:port` that the proxy did not let it reach.
     refused_hosts: list[str] = []
+    # A doubt about its cost.
+    warning: str | None = None
     # The hash of all that the work could see, if a later attempt may take its outputs.
     key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")] | None = None
     # Where its outputs are from, if it did no work.

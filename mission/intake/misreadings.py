@@ -55,6 +55,8 @@ def of_scalar(text: str, node: ScalarNode, place: Place, value: object) -> Itera
 def of_key(place: Place) -> Iterator[Misreading]:
     """Judge a key in a JSON Schema, where one that is unknown is passed over in silence."""
     keys = _keys(place)
+    if place[0] == "tasks" and keys[:2] == ["with", "schema"] and keys[2:]:
+        yield from ((problem, remedy, 0) for problem, remedy in schema_keywords.doubts(place[4:]))
     if "json_schema" not in keys[:-1] or "checks" not in keys[: keys.index("json_schema")]:
         return
     start = next(at for at, part in enumerate(place) if at > 1 and str(part).lower() == "json_schema")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
 
-from mission.domain.mission_file import Budget, Mission
+from mission.domain.mission_file import Budget, Mission, Task
 from mission.domain.text import suggestion
 from mission.domain.values import jsonable
 from mission.errors import Fault, Place, Refused
@@ -98,6 +98,8 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
         known = [field.alias or name for name, field in owner.model_fields.items()]
         if key.lower() in known:
             return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
+        if owner is Task and key.lower() in ("temperature", "max_tokens", "schema"):
+            return Fault(place, f"unknown key `{key}`", f"for a model, write `with: {{{key.lower()}: ...}}`"), None
         remedy = suggestion(SYNONYMS.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")
         meant = remedy.split("`")[1] if "`" in remedy else None
         return Fault(place, f"unknown key `{key}`", remedy), meant

@@ -90,6 +90,8 @@ class Gateway:
             return Gateway(name, "`with.model`")
         except Refused as error:
             remedy = "Give this worker that provider's key, or use `requires` to send the task to a pool that has it"
+            if "Unknown" in str(error):
+                remedy = f"If its own name has a `:`, put its provider first: `{self.model.name.split(':')[0]}:{name}`"
             raise ModelCallFailed(f"{error}\n{remedy}") from None
 
     def estimate(self, text: str, max_tokens: int | None = None) -> Estimate:

@@ -46,7 +46,7 @@ class TaskView(Frozen):
     evidence: list[Evidence]
     # What a `fetch` or an `inspect` that is done saw.
     observation: Observation | None
-    # From its last judged attempt: each `host:port` that it was not let reach, and why its cost is unknown.
+    # From its last judged attempt: each `host:port` that it was not let reach, and any doubt about its cost.
     refused_hosts: list[str]
     warning: str | None
     # The group that it is a member of, and whether it has failed without failing that.
@@ -332,7 +332,7 @@ def _task_view(state: State, task: TaskRow) -> TaskView:
     return TaskView(
         observation=report.observation if report and task.status == "done" else None,
         refused_hosts=report.refused_hosts if report else [],
-        warning=report.shortfall.reason if report and report.shortfall and report.shortfall.unpriced else None,
+        warning=report.warning if report else None,
         status=_shown_status(state, task),
         group=task.member_of,
         tolerated=bool(task.member_of and task.status == "failed" and state.mission.groups[task.member_of].tolerated),

@@ -64,11 +64,15 @@ class AgentRun:
     def account_for(self, report: Report) -> Report:
         """Add the agent's usage and its last message. The gateway's count comes before the agent's own."""
         usage, said = read_transcript(self.agent, self._output.finish())
-        shortfall = report.shortfall
-        if self.gateway and self.gateway.account.calls:
-            counted = self.gateway.account.usage
-            usage = counted if counted.usd is not None else counted.model_copy(update={"usd": usage.usd})
+        shortfall, warning = report.shortfall, self.gateway.unpriced_refusal if self.gateway else None
+        if self.gateway and (account := self.gateway.account).calls:
+            counted = account.usage
+            if unpriced := next(iter(account.unpriced), None):
+                warning = f"`{unpriced}` has no known price, so the dollars may be too low"
+                counted = counted.model_copy(update={"usd": max(counted.usd or 0, usage.usd or 0) or None})
+            usage = counted
         elif self._job.mission.priced and usage.tokens and usage.usd is None:
-            reason = f"`{self.agent.name}` reports {usage.tokens:,} tokens and no price, so `budget.usd` can't be kept"
-            shortfall = Shortfall(key="usd", reason=f"{reason}; use `budget.tokens`", unpriced=self.agent.name)
-        return report.model_copy(update={"usage": usage, "statement": said or "", "shortfall": shortfall})
+            warning = f"`{self.agent.name}` reports {usage.tokens:,} tokens and no price, so `budget.usd` can't be kept"
+            shortfall = Shortfall(key="usd", reason=f"{warning}; use `budget.tokens`", unpriced=self.agent.name)
+        facts = {"usage": usage, "statement": said or "", "shortfall": shortfall, "warning": warning}
+        return report.model_copy(update=facts)

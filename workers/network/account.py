@@ -21,7 +21,8 @@ MOST_MODELS_NAMED = 5
 class Account:
     def __init__(self, known: Usage, hold: Hold | None, record: Recorder, needs_prices: bool) -> None:
         self._known, self._hold, self._record, self._needs_prices = known, hold, record, needs_prices
-        self.calls, self._stored, self._used, self._is_priced = 0, 0, Cost(), True
+        self.calls, self._stored, self._used = 0, 0, Cost()
+        self.unpriced: dict[str, None] = {}
         self._providers: dict[str, None] = {}
         # For each model, from its last call: its tokens for a byte of a request, and its dollars for a token.
         self._rates: dict[str, tuple[float, float | None]] = {}
@@ -33,7 +34,7 @@ class Account:
         names = {"provider": ", ".join(self._providers), "model": ", ".join([*self._rates][:MOST_MODELS_NAMED])}
         totals = {
             "tokens": min(self._used.tokens, 10**12),
-            "usd": min(self._used.usd, 10**9) if self._is_priced else None,
+            "usd": min(self._used.usd, 10**9),
         }
         return self._known.model_copy(update=names | totals)
 
@@ -75,7 +76,7 @@ class Account:
     def charge(self, call: Call) -> None:
         self.calls += 1
         self._used = Cost.total([self._used, Cost(tokens=call.tokens, usd=call.usd or 0)])
-        self._is_priced &= call.usd is not None
+        self.unpriced |= {call.model: None} if call.usd is None else {}
         self._providers[call.provider] = None
         self._rates[call.model] = (call.tokens_per_byte, call.usd and call.usd / call.tokens)
 

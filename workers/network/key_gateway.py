@@ -72,6 +72,8 @@ class KeyGateway:
         self.shortfall: Shortfall | None = None
         self.outage: Outage | None = None
         self.error: str | None = None
+        # An agent may go on with another model than the one that it was refused.
+        self.unpriced_refusal: str | None = None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -128,6 +130,7 @@ class KeyGateway:
         """Make one call to a model if the budget has room for it, and repeat it while its provider is briefly down."""
         if self.account.lacks_price(model):
             problem = UNPRICED.format(model)
+            self.unpriced_refusal = f"a call was refused: {problem}"
             self._fail(problem)
             return Answer.refusal(400, problem)
         async with self.account.holding(model, size := text_size(request.content)) as shortfall:
@@ -174,6 +177,10 @@ class KeyGateway:
             self._wait(f"{answer.status} {self._one_line(said)}", provider_faults.retry_seconds(response))
         else:
             self._fail(f"the provider refused the request: {answer.status} {self._one_line(said)}")
+            # Claude Code would try a bad key for minutes. After an answer, the request may be a command's own.
+            if answer.status in provider_faults.BAD_KEY_STATUSES and not self.account.calls:
+                self.error = f"{self.error}; check the agent's key"
+                self._stop_soon()
         return answer
 
     async def _pass_reply(self, client: Connection, response: httpx.Response, counter: ReplyCounter) -> None:

@@ -10,6 +10,7 @@ from mission.system.retry_after import retry_after_seconds
 
 # A plain 500 is not among them, as it may be one request's own. 529 is Anthropic's for being overloaded.
 OUTAGE_STATUSES = (408, 429, 502, 503, 504, 529)
+BAD_KEY_STATUSES = (401, 402, 403)
 # OpenAI gives a 429 for these too.
 LASTING = ("insufficient_quota", OVER_THE_RATE_LIMIT)
 # In the error with which a stream ends.

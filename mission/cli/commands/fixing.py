@@ -1,5 +1,6 @@
 """The command that has agents make a change with no mission file: `fix`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,6 +49,8 @@ def _requests(request: str | None, file: Path | None) -> list[str]:
     from mission.intake.requested_change import read_requests, tidy
 
     if file is None and request is not None:
+        if len(request.split()) == 1 and os.path.isfile(request):  # noqa: PTH113 (Path's raises on a long name)
+            raise Refused(f"`{request}` is a file, and no request; for a request on each line, use --from {request}")
         return [tidy(request)]
     if file is None or request is not None:
         raise Refused("give either a request, as in `mission fix 'Accept 29 February'`, or --from FILE")

@@ -35,7 +35,10 @@ def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
         lines += [step.summary, _summarize(_evidence_of_needs(state, step), checks)]
     else:
         item = [f"item: {canonical(step.member.item)}"] if step.member else []
-        lines += [step.task.kind.label, *item, f"authority: {authority}", *file_lines(visibility.consumed(state, step))]
+        network = step.task.network
+        hosts = network and f"network: {'all that its host can reach' if network is True else ', '.join(network)}"
+        lines += [step.task.kind.label, *item, f"authority: {authority}", hosts or ""]
+        lines += file_lines(visibility.consumed(state, step))
     shown = task_digest(state, task, authority)
     return Blocker(missing="approval", name=task.id, detail="\n".join(filter(None, lines)), digest=shown)
 

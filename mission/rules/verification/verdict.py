@@ -61,8 +61,8 @@ def report_evidence(state: State, attempt: AttemptRow) -> list[Evidence]:
     statement = [Evidence(kind="statement", label="the worker said", output=said)] if said else []
     if usage := attempt.report.usage:
         statement.append(Evidence(kind="receipt", label="the agent" if usage.agent else "the model", output=str(usage)))
-    if (shortfall := attempt.report.shortfall) and shortfall.unpriced:
-        statement.append(Evidence(kind="receipt", label="the budget", output=shortfall.reason, always_shown=True))
+    if warning := attempt.report.warning:
+        statement.append(Evidence(kind="receipt", label="the cost", output=warning, always_shown=True))
     if refused := ", ".join(attempt.report.refused_hosts):
         statement.append(Evidence(kind="receipt", label="refused hosts", output=refused, always_shown=True))
     if origin := attempt.report.reused:

@@ -83,3 +83,6 @@ def test_the_agent_is_not_sent_back_for_a_setup_that_fails_at_the_base(project):
     project.write(FIXED)
     reply = hook(project)
     assert "decision" not in reply and "`setup` exited with code 7 on the base" in reply["systemMessage"]
+    done = project.cli("check", code=1)
+    assert "could not be checked: it could not be run: `setup` exited with code 7" in done.stdout + done.stderr
+    assert "mend the change" not in done.stdout and "--setup CMD" in done.stdout

@@ -119,3 +119,8 @@ deliverables:
 def test_a_part_of_a_check_that_decides_nothing_gets_a_warning(tmp_path, check, problem):
     found = [each for _, each in warnings(tmp_path, f"checks:\n- {check}\n")]
     assert [problem in each for each in found] == [True] if problem else found == []
+
+
+def test_a_misspelt_keyword_in_a_models_schema_gets_a_warning(tmp_path):
+    task = "tasks:\n  ask: {model: Go, outputs: [a], with: {schema: {requried: [a], properties: {b: {}}}}}\n"
+    assert ["`requried` is no keyword" in each for _, each in warnings(tmp_path, task)] == [True]

@@ -216,3 +216,19 @@ def test_with_resume_neither_a_rate_limit_nor_a_spent_budget_loses_the_work(memo
     assert status.outcome == "budget_exhausted"
     memory.client.retry(status.id, budget={"tokens": 10_000})
     assert memory.wait(status.id).outcome == "verified" and memory.output(status.id) == "again\n" * 3 + "ok\n"
+
+
+def test_an_agent_whose_key_is_turned_down_is_not_left_to_try_it_for_minutes(memory, service, monkeypatch):
+    monkeypatch.setattr(key_gateway, "GRACE_SECONDS", 0.2)
+    equip(memory, service.url)
+    answers(service, api_error(401, "authentication_error"))
+    assert "check the agent's key" in first_failure(memory.run(task(f"{CALL}; sleep 600", attempts=1)))[2]
+
+
+def test_a_model_with_no_price_is_named_in_the_status(memory, service):
+    equip(memory, service.url)
+    answers(service, {"usage": {"input_tokens": 5, "output_tokens": 5}})
+    turned = memory.run(task(f"{CALL} home-made || {CALL}; {DONE}", {"usd": 1}))
+    assert turned.outcome == "verified" and "a call was refused" in turned.tasks["work"].warning
+    unpriced = memory.run(task(f"{CALL} home-made; {CALL}; {DONE}"))
+    assert unpriced.usd > 0 and "`home-made` has no known price" in unpriced.tasks["work"].warning

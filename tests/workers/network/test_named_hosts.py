@@ -167,4 +167,6 @@ def test_an_untrusted_plan_that_adds_a_host_waits(memory):
     assert not (waits(["*.org"], ["a.org"]) or waits(True, ["a.org"]) or waits(False, ["a.org"], "agent"))
     status = memory.run(simple(network=["a.org"], top={"authority": "communicate", "author": "model"}))
     assert "`work` adds the hosts a.org" in status.blockers[0].detail
+    memory.client.approve(status.id, plan=True)
+    assert "network: a.org" in memory.wait(status.id).blockers[0].detail
     memory.client.cancel(status.id)
