@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test test-landlock lint bench real-fixes simulate chaos containers presets pins
+.PHONY: install demo test test-landlock lint bench real-fixes simulate chaos containers soak presets pins
 
 install: .venv/installed
 
@@ -59,6 +59,10 @@ chaos: install
 
 containers: install
 	CONTAINERS=1 $(BIN)/python -m pytest -v -o faulthandler_timeout=0 tests/product/test_containers.py
+
+# OPTIONS may shorten the run. `OPTIONS=--help` says how.
+soak: install
+	$(BIN)/python benchmarks/soak.py $(OPTIONS)
 
 presets: install
 	npm install --silent --prefix .venv/agents @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai
