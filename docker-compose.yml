@@ -12,7 +12,8 @@ x-image: &image
 
 x-health: &health
   interval: 30s
-  timeout: 30s
+  # A check starts Python, which is slow on a host that is busy with tasks.
+  timeout: 2m
   start_period: 1m
 
 x-role: &role
