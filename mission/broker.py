@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 from celery import Celery
 from kombu.exceptions import KombuError
 from redis import ReadOnlyError, RedisError
-from redis.exceptions import ClusterCrossSlotError
+from redis.exceptions import ClusterCrossSlotError, NoPermissionError, OutOfMemoryError
 
 from mission import broker_url
 from mission.domain.events import StoredEvent
@@ -20,8 +20,10 @@ from mission.ledger.scheduling import InFlightAttempt
 from mission.rules.state import State
 
 EXECUTE, VERIFY, ADVANCE, FIRE = "mission.execute", "mission.verify", "mission.advance", "mission.fire"
-# Two queues that stay empty, and that a cluster would keep in different slots.
+# Two queues that hold no work, and that a cluster would keep in different slots.
 PROBE_QUEUES = ["mission.probe.a", "mission.probe.b"]
+# Every worker and verifier subscribes to this, and takes no work if it may not.
+CONTROL_CHANNEL = "celery.pidbox"
 FAULTS = (KombuError, RedisError, OSError)
 
 log = logging.getLogger(__name__)
@@ -140,10 +142,16 @@ class Broker:
             raise Unavailable(f"can't reach the broker: {error}; check MISSION_BROKER_URL") from error
 
     def check(self) -> None:
-        """Wait on two queues for a moment, as a role does. Raise Refused for a server on which that can never work."""
+        """Wait, send and subscribe, as a role does. Raise Refused for a server on which that can never work."""
         try:
             with self.app.connection_for_write() as connection:
-                cast(Any, connection.channel()).client.brpop(PROBE_QUEUES, 0.01)
+                channel = cast(Any, connection.channel())
+                channel.client.brpop(PROBE_QUEUES, 0.01)
+                # A server that is out of memory refuses only the commands that add to it.
+                channel.client.lpush(PROBE_QUEUES[0], "")
+                channel.client.delete(PROBE_QUEUES[0])
+                channel.subclient.psubscribe(channel.keyprefix_fanout + CONTROL_CHANNEL)
+                channel.subclient.parse_response(block=False, timeout=channel.socket_timeout)
         except FAULTS as error:
             raise _explained(error) from error
 
@@ -162,6 +170,11 @@ def _explained(error: Exception) -> MissionError:
         return Refused(f"the broker's certificate is not trusted ({said}); in MISSION_BROKER_URL, {remedy}")
     if isinstance(error, ReadOnlyError):
         return Unavailable("the broker is a read-only replica; name its master, or its sentinels")
+    if isinstance(error, OutOfMemoryError):
+        return Unavailable("the broker is out of memory, and takes no messages; raise its `maxmemory`, or free some")
+    if isinstance(error, NoPermissionError):
+        remedy = "give it keys and channels, as with `ACL SETUSER NAME ~* &* +@all -@admin`"
+        return Unavailable(f"the broker refuses the user in MISSION_BROKER_URL ({said}); {remedy}")
     return Unavailable(f"can't reach the broker: {said}; check MISSION_BROKER_URL")
 
 

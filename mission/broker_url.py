@@ -1,5 +1,6 @@
 """Reads MISSION_BROKER_URL into the settings that Kombu needs, and refuses what it would misread."""
 
+import re
 import ssl
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +16,10 @@ NO_CLUSTER = (
 )
 TLS_FILES = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile")
 TLS_KEYS = (*TLS_FILES, "ssl_cert_reqs", "ssl_check_hostname", "ssl_ca_data", "ssl_password", "ssl_ciphers")
-# Kombu passes any other key on to a function that doesn't take it.
-CONNECTION_KEYS = ("connect_timeout", "credential_provider", "heartbeat", "password", "userid", "virtual_host")
+# Kombu passes any other key on to a function that doesn't take it, or that has it already.
+CONNECTION_KEYS = ("connect_timeout", "credential_provider", "heartbeat")
+SOCKET_KEYS = ("db", "virtual_host", "credential_provider", "client_name")
+NUMBER_FORMS = {"db": "[0-9]+", "virtual_host": "/?[0-9]+", "heartbeat": r"[0-9]*\.?[0-9]+"}
 SENTINEL_KEYS = ("master_name", "sentinel_username", "sentinel_password")
 TIMEOUTS = {"socket_timeout": 10, "socket_connect_timeout": 5, "socket_keepalive": True}
 # A sentinel that is silent is passed over for the next.
@@ -33,7 +36,7 @@ class BrokerAddress(NamedTuple):
 def parse(url: str) -> BrokerAddress:
     url = url.strip()
     if url.startswith(("unix://", "redis+socket://")):
-        return BrokerAddress(f"redis+socket://{url.partition('://')[2]}", None, TIMEOUTS)
+        return _socket(url.partition("://")[2])
     servers = [_split(each.strip()) for each in url.split(";") if each.strip()]
     schemes = {server.scheme for server in servers}
     if any("cluster" in scheme for scheme in schemes):
@@ -42,9 +45,7 @@ def parse(url: str) -> BrokerAddress:
         raise Refused(f"MISSION_BROKER_URL has to look like {USUAL_FORM}, or {SENTINEL_FORM}")
     query = {key: value for server in servers for key, value in parse_qsl(server.query)}
     is_sentinel = servers[0].scheme.startswith("sentinel")
-    known = (*TLS_KEYS, *(SENTINEL_KEYS if is_sentinel else CONNECTION_KEYS))
-    for key in sorted(query.keys() - {*known}):
-        raise _refusal(f"it has no setting `{key}`; {suggestion(key, known, 'take it out')}")
+    _require_known(query, (*TLS_KEYS, *(SENTINEL_KEYS if is_sentinel else CONNECTION_KEYS)))
     uses_tls = schemes <= {"rediss", "sentinels"} or any(key in TLS_KEYS for key in query)
     tls = _tls(query) if uses_tls else None
     if is_sentinel:
@@ -52,6 +53,26 @@ def parse(url: str) -> BrokerAddress:
     # A URL's own TLS settings would take the place of all the others.
     rest = urlencode({key: value for key, value in query.items() if key not in TLS_KEYS})
     return BrokerAddress(";".join(each._replace(query=rest).geturl() for each in servers), tls, TIMEOUTS)
+
+
+def _socket(address: str) -> BrokerAddress:
+    path, _, settings = address.partition("?")
+    query = dict(parse_qsl(settings))
+    _require_known(query, SOCKET_KEYS)
+    if "db" in query:
+        # This is Redis's own name for it, which Kombu would pass over for database 0.
+        query["virtual_host"] = query.pop("db")
+    return BrokerAddress(f"redis+socket://{path}?{urlencode(query)}".removesuffix("?"), None, TIMEOUTS)
+
+
+def _require_known(query: dict[str, str], known: tuple[str, ...]) -> None:
+    for key, value in sorted(query.items()):
+        if key == "password":
+            raise _refusal("its password goes before the address, as `:password@`")
+        if key not in known:
+            raise _refusal(f"it has no setting `{key}`; {suggestion(key, known, 'take it out')}")
+        if key in NUMBER_FORMS and not re.fullmatch(NUMBER_FORMS[key], value):
+            raise _refusal(f"`{key}` has to be a number")
 
 
 def _split(url: str) -> SplitResult:

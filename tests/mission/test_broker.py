@@ -111,6 +111,11 @@ def test_a_replica_and_a_sentinel_are_not_taken_for_a_master(servers):
         ("redis://127.0.0.1/first", "numbers"),
         ("rediss://127.0.0.1?ssl_ca_cert=ca.pem", "ssl_ca_certs"),
         ("rediss://127.0.0.1?ssl_ca_certs=/no/ca.pem", "not there"),
+        ("redis://127.0.0.1?password=secret", "before the address"),
+        ("redis://127.0.0.1?virtual_host=1", "no setting"),
+        ("redis://127.0.0.1?heartbeat=on", "number"),
+        ("unix:///no/redis.sock?database=1", "no setting"),
+        ("unix:///no/redis.sock?db=first", "number"),
         ("rediss://127.0.0.1?ssl_cert_reqs=yes", "`required` or `none`"),
     ],
 )
@@ -118,3 +123,51 @@ def test_a_url_that_would_be_misread_is_refused(url, reason):
     with pytest.raises(Refused, match=reason) as refusal:
         Broker(url)
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.slow
+def test_a_fleet_follows_one_address_to_the_new_master(fleet, servers, tmp_path):
+    """A managed Redis moves its name, and the old master stays up as a replica with its clients still connected."""
+    old, new = (servers.start(f"unixsocket {tmp_path}/{name}") for name in "ab")
+    (address := tmp_path / "r").symlink_to("a")
+    fleet.env["MISSION_BROKER_URL"] = f"unix://{address}"
+    roles = fleet.start_all()
+    assert fleet.run(simple()).outcome == "verified"
+    address.unlink()
+    address.symlink_to("b")
+    redis.Redis(port=old).replicaof("127.0.0.1", new)
+    assert fleet.run(simple("echo ok again > out.txt")).outcome == "verified"
+    assert all(role.process.poll() is None for role in roles)
+
+
+def test_a_sender_leaves_a_master_that_became_a_replica(servers, tmp_path):
+    old, new = (servers.start(f"unixsocket {tmp_path}/{name}") for name in "ab")
+    (address := tmp_path / "r").symlink_to("a")
+    with closing(Broker(f"unix://{address}")) as broker:
+        broker.request_dispatch()
+        address.unlink()
+        address.symlink_to("b")
+        redis.Redis(port=old).replicaof("127.0.0.1", new)
+        for _ in range(2):
+            broker.wake_verifier()
+        assert redis.Redis(port=new).llen("verify") == 1
+
+
+def test_a_server_that_answers_but_cannot_carry_the_work_is_a_fault(servers):
+    users = ["user keys on >p ~* +@all", "user both on >p ~* &* +@all -@admin"]
+    port = servers.start("acl-pubsub-default resetchannels", *users)
+    with pytest.raises(Unavailable, match="keys and channels"):
+        check(f"redis://keys:p@127.0.0.1:{port}")
+    assert check(f"redis://both:p@127.0.0.1:{port}") == 0
+    assert redis.Redis(port=port).keys() == []
+    redis.Redis(port=port).config_set("maxmemory", 1)
+    with pytest.raises(Unavailable, match="out of memory"):
+        check(f"redis://127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize("key", ["db", "virtual_host"])
+def test_a_sockets_url_names_its_database(servers, tmp_path, key):
+    port = servers.start(f"unixsocket {tmp_path}/r")
+    with closing(Broker(f"unix://{tmp_path}/r?{key}=3")) as broker:
+        broker.wake_verifier()
+    assert redis.Redis(port=port).info("keyspace").keys() == {"db3"}
