@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from mission.errors import Locked, MissionError, NoRoom, Refused, Unavailable
+from mission.ledger import database_url
 from mission.ledger.artifact_store import PostgresStore
 from mission.ledger.sql_session import Driver, LedgerSession
 from mission.ledger.watched_connection import WatchedConnection
@@ -33,9 +34,14 @@ SETTINGS = {
     "jit": "off",
     # Python adds to a zoned time by the wall clock, which jumps twice a year.
     "TimeZone": "UTC",
+    # psycopg reads times in no other style.
+    "DateStyle": "ISO",
+    "IntervalStyle": "postgres",
     "lock_timeout": "2min",
 }
 SQLSTATE_LIMIT_EXCEEDED = "54"
+# psycopg counts neither among the outages, but the server has ended the session and a new one may do.
+SESSION_TIMEOUTS = (psycopg.errors.IdleInTransactionSessionTimeout, psycopg.errors.TransactionTimeout)
 MOST_IDLE_CONNECTIONS = 5
 
 
@@ -51,7 +57,8 @@ class Ledger:
             self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
         except psycopg.ProgrammingError:
             raise Refused("MISSION_DATABASE_URL has to look like postgresql://user:password@host/database") from None
-        if any("," in str(self._options.get(name)) for name in ("host", "hostaddr")):
+        hosts = (self._options.get(name, os.environ.get(f"PG{name.upper()}", "")) for name in ("host", "hostaddr"))
+        if any("," in str(each) for each in hosts):
             # After a failover, the first host that answers may be a replica.
             self._options.setdefault("target_session_attrs", os.environ.get("PGTARGETSESSIONATTRS", "read-write"))
         settings = SETTINGS | {"idle_in_transaction_session_timeout": f"{stall_seconds * 1000:.0f}"}
@@ -126,6 +133,9 @@ class Ledger:
     def _connect(self, entry: ConnectionPoolEntry) -> Driver:
         # In autocommit mode psycopg sends no BEGIN, which leaves that to the session.
         driver = WatchedConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
+        if self._options.get("target_session_attrs") in ("read-write", "primary"):
+            # Each host has the whole `connect_timeout`, so a lost one would delay every later connection.
+            self._options = database_url.with_first(self._options, driver.info)
         driver.options = self._options
         # A pooler gives itself away by its made-up process id. It carries over no setting or prepared statement.
         if is_direct := driver.execute("SELECT pg_backend_pid()").fetchone() == (driver.info.backend_pid,):
@@ -141,7 +151,9 @@ def _translate_errors() -> Iterator[None]:
         yield
     except (psycopg.Error, DBAPIError) as raised:
         error = raised.orig if isinstance(raised, DBAPIError) else raised
-        message = (str(error).strip() or type(error).__name__).splitlines()[0]
+        first, *rest = (str(error).strip() or type(error).__name__).splitlines()
+        # Of several hosts, the first line tells only of the last. psycopg then lists each with its own reason.
+        message = "; ".join(line.removeprefix("- ") for line in rest if line.startswith("- host: ")) or first
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             raise Refused(f"Postgres refuses this to the role in MISSION_DATABASE_URL: {message}") from error
         if isinstance(error, psycopg.errors.DiskFull):
@@ -154,6 +166,6 @@ def _translate_errors() -> Iterator[None]:
         # psycopg files this class among the outages, but no wait would cure it.
         if (getattr(error, "sqlstate", None) or "").startswith(SQLSTATE_LIMIT_EXCEEDED):
             raise Refused(f"this is past one of Postgres's limits: {message}") from error
-        if isinstance(error, psycopg.OperationalError | psycopg.errors.IdleInTransactionSessionTimeout):
+        if isinstance(error, (psycopg.OperationalError, *SESSION_TIMEOUTS)):
             raise Unavailable(f"can't reach Postgres: {message}; `mission doctor` checks the settings") from error
         raise

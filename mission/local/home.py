@@ -14,6 +14,8 @@ from mission.system.platforms import require_linux
 
 # A socket's whole path has 107 characters at most.
 LONGEST_SOCKET_FOLDER = 85
+# libpq takes what a URL leaves out from PGHOSTADDR, PGOPTIONS and the like, which are meant for another server.
+PLAIN_CONNECTION = "hostaddr=&options=&channel_binding=disable&gssencmode=disable&target_session_attrs=any"
 
 
 class Home:
@@ -28,7 +30,7 @@ class Home:
         self.broker_url = f"redis+socket://{self.sockets}/redis.sock"
 
     def database_url(self, user: str) -> str:
-        return f"postgresql://{user}@/postgres?host={self.sockets}&port=5432"
+        return f"postgresql://{user}@/postgres?host={self.sockets}&port=5432&{PLAIN_CONNECTION}"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"

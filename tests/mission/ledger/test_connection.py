@@ -3,7 +3,9 @@
 import os
 from contextlib import closing
 
+import psycopg
 import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlmodel import func, select
 
 from mission import Refused, Unavailable
@@ -100,3 +102,41 @@ def test_a_forked_child_neither_uses_nor_closes_its_parents_connection(ledger):
         finally:
             os._exit(code)
     assert (os.waitpid(child, 0)[1], backend_pid(ledger)) == (0, parents)
+
+
+def test_variables_that_are_meant_for_another_server_do_not_reach_a_local_one(fleet, monkeypatch):
+    others = {"PGHOSTADDR": "no-address", "PGOPTIONS": "-c default_transaction_read_only=on", "PGDATESTYLE": "German"}
+    others |= {"PGCHANNELBINDING": "require", "PGGSSENCMODE": "require", "PGTARGETSESSIONATTRS": "standby"}
+    with monkeypatch.context() as patch, closing(Ledger(fleet.url())) as ledger:
+        for name, value in others.items():
+            patch.setenv(name, value)
+        ledger.require_writable()
+        with ledger.transaction() as session:
+            assert session.scalar(select(func.now())).tzinfo
+
+
+def test_a_transaction_that_the_server_timed_out_is_an_outage(ledger):
+    # Raised by its code, as `transaction_timeout` came with Postgres 17.
+    with pytest.raises(Unavailable), ledger.transaction() as session:
+        session.driver.execute("DO $$ BEGIN RAISE SQLSTATE '25P04'; END $$")
+
+
+def test_the_host_that_answered_is_tried_first_from_then_on(fleet, monkeypatch):
+    folder, tried = conninfo_to_dict(fleet.url())["host"], []
+    connect = psycopg.Connection.connect.__func__
+
+    def record(cls, **options):
+        tried.append(options["host"])
+        return connect(cls, **options)
+
+    url = make_conninfo(fleet.url(), host=f"/lost,{folder}", port="1,5432", target_session_attrs="read-write")
+    with monkeypatch.context() as patch, closing(Ledger(url)) as ledger:
+        patch.setattr(psycopg.Connection, "connect", classmethod(record))
+        with ledger.transaction(), ledger.transaction():
+            assert tried == [f"/lost,{folder}", f"{folder},/lost"]
+
+
+def test_each_of_several_hosts_gives_its_own_reason(fleet):
+    folder = conninfo_to_dict(fleet.url())["host"]
+    with pytest.raises(Unavailable, match=r'"stranger" does not exist.*/lost'):
+        Ledger(make_conninfo(fleet.url(), host=f"{folder},/lost", user="stranger")).require_writable()
