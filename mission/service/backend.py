@@ -113,6 +113,9 @@ class Backend:
 
     def require_not_stopped(self) -> None:
         if self._stack and self._stack.was_stopped():
+            if self._home and not self._home.data.exists():
+                remedy = "if it was moved, set MISSION_HOME to its new path, and the mission goes on"
+                raise Unavailable(f"{self._home.root} was deleted or moved, so the local stack has ended; {remedy}")
             raise Unavailable("the local stack was stopped; the mission goes on when any command starts it again")
 
     @cached_property

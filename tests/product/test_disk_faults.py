@@ -154,9 +154,13 @@ def test_a_stack_mends_its_sockets_and_ends_without_touching_a_home_that_is_no_l
     try:
         listed = isolated.cli("list", "--json", MISSION_HOME=str(moved.root)).stdout
         assert [each["outcome"] for each in json.loads(listed)] == ["verified"]
+        isolated.file(simple("sleep 600"))
+        running = isolated.spawn("run", "mission.yaml", env=isolated.env | {"MISSION_HOME": str(moved.root)})
+        eventually(lambda: "running" in isolated.cli("list", MISSION_HOME=str(moved.root)).stdout)
         last = stack_processes(moved)
     finally:
         shutil.rmtree(moved.root, ignore_errors=True)
+    assert "was deleted or moved" in running.communicate(timeout=60)[1]
     eventually(lambda: have_ended(last))
     shutil.rmtree(moved.sockets, ignore_errors=True)
 
