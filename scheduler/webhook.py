@@ -14,7 +14,7 @@ from mission.ledger import outbox, queries, unit_of_work
 from mission.ledger.connection import Ledger
 from mission.ledger.outbox import Notice
 from mission.system.retry_after import retry_after_seconds
-from mission.views.status import list_blockers
+from mission.views.blockers import list_blockers
 
 TIMEOUT_SECONDS = 10
 POLL_SECONDS = 1

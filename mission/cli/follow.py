@@ -15,7 +15,8 @@ from mission.domain.rows import MissionRow
 from mission.domain.text import elapsed, one_line, suggestion
 from mission.errors import Refused, WaitTimeout
 from mission.service import Service
-from mission.views.status import BlockerView, Status
+from mission.views.blockers import BlockerView
+from mission.views.status import Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

@@ -13,7 +13,8 @@ from mission.domain.text import elapsed, one_line
 
 if TYPE_CHECKING:
     from mission.domain.records import Evidence
-    from mission.views.status import BlockerView, GroupView, Status, TaskView
+    from mission.views.blockers import BlockerView
+    from mission.views.status import GroupView, Status, TaskView
 
 MOST_LISTED = 40
 MOST_EXPLAINED = 10

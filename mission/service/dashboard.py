@@ -14,7 +14,8 @@ from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import verdict, visibility
 from mission.service.backend import Backend
-from mission.views.status import BlockerView, Status, build_status, list_blockers
+from mission.views.blockers import BlockerView, list_blockers
+from mission.views.status import Status, build_status
 
 MOST_DRAWN = 1500
 MOST_GROUPS = 30

@@ -303,8 +303,8 @@ def _actor(channel: Channel) -> str:
     """Name the user, as the events that they cause record it in `by`."""
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
-        user = str(os.getuid())
+    except (KeyError, OSError, ImportError):  # A container's user may have no name, and Windows has no `pwd`.
+        user = str(os.getuid()) if hasattr(os, "getuid") else "unknown"
     return storable(f"{user}@{socket.gethostname()}{' (web)' if channel == 'web' else ''}")
 
 
