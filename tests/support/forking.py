@@ -9,6 +9,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import posix
 import runpy
 import signal
 import subprocess
@@ -122,9 +123,10 @@ def _enter(argv, cwd, env, streams, preexec_fn):
     _run_module(argv, env)
 
 
-def _execv(_program, args):
+def _execv(program, args):
     """Become a role as `mission worker` and its like do, without starting the interpreter again."""
-    assert args[: len(PYTHON_MODULE)] == PYTHON_MODULE, args
+    if args[: len(PYTHON_MODULE)] != PYTHON_MODULE:
+        posix.execv(program, args)
     _forget_parent(())
     _run_module(args[len(PYTHON_MODULE) :], dict(os.environ))
 
