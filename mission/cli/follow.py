@@ -150,8 +150,9 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
             fault = next((item for item in event.evidence if item.against), None)
             why = "" if fault is None else fault.output.replace("\n", "; ") if fault.kind == "receipt" else fault.label
             if fault and fault.result == "error" and not fault.hidden:
-                first_line = fault.output.partition("\n")[0]
-                why = f"{one_line(why, 20)} could not be checked: {first_line}"
+                # A plugin's traceback has its cause below the frames.
+                lines = (line for line in fault.output.splitlines() if not line.startswith(("Traceback", " ")))
+                why = f"{one_line(why, 20)} could not be checked: {next(lines, '')}"
             return "failed", f"{event.task}: {one_line(why, 200)}"
         case e.TaskKept():
             return "kept", event.task
