@@ -16,7 +16,8 @@ from workers.scratch import remove
 
 def challenge(settings: Settings, mission_id: str) -> Challenge:
     die_with_parent()
-    ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
+    url = settings.database_url or Home(settings.home).database_url("mission_operator")
+    ledger = Ledger(url, store=settings.artifacts)
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)
         job = challenge_job.build(state, challenge_job.whole_attempt(state), job_builder.verification_job)

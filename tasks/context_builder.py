@@ -1,6 +1,7 @@
 """Builds a worker's or a verifier's context from the operator's settings."""
 
 import logging
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,11 @@ from workers.sandbox.landlock.sandbox import Landlock, folders_parent, make_fold
 from workers.scratch import Scratch
 
 SELF_TEST_SECONDS = 30
+S3_FILES = ("~/.aws", "~/.aws/credentials", "~/.aws/config", "~/.boto", "/etc/boto.cfg")
+S3_FILE_VARIABLES = (
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_CREDENTIAL_FILE", "BOTO_CONFIG"),
+    *("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+)
 
 log = logging.getLogger(__name__)
 
@@ -161,4 +167,12 @@ def _private_paths(settings: Settings, config: Config) -> list[Path]:
     sockets = [*hosts, *([] if broker.hostname else [broker.path]), "/run/postgresql"]
     files = [settings.config, *settings.plugins, *(secret.file for secret in config.secrets.values())]
     folders = [settings.home, folders_parent(), *(Path(path) for path in sockets if path.startswith("/"))]
-    return [*folders, *filter(None, files)]
+    return [*folders, *filter(None, files), *_store_paths(settings.artifacts or "")]
+
+
+def _store_paths(address: str) -> list[Path]:
+    """List the artifact store's folder, or the files in which the S3 client looks for credentials."""
+    if not address.startswith("s3://"):
+        return [Path(address.removeprefix("file://"))] if address else []
+    named = filter(None, map(os.environ.get, S3_FILE_VARIABLES))
+    return [Path(os.path.expanduser(os.path.expandvars(path))) for path in (*S3_FILES, *named)]  # noqa: PTH111

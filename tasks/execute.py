@@ -1,5 +1,6 @@
 """A worker's one Celery task: start some attempts, do them, and report."""
 
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from mission.domain.fleet import Contract
 from mission.domain.jobs import Job
-from mission.domain.outages import HostFault
+from mission.domain.outages import HostFault, StoreFault
 from mission.domain.records import Blob, Report
 from mission.errors import NoRoom, Refused
 from mission.ledger import leases, reuse_index
@@ -16,7 +17,7 @@ from mission.rules import job_builder
 from mission.rules.lifecycle import attempt_commands
 from mission.system.disk import Room
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up
-from tasks.runtime import Runtime, retry_while_unavailable
+from tasks.runtime import RETRY_SECONDS, Runtime, retry_while_unavailable
 from tasks.spending import metered
 from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
@@ -74,22 +75,35 @@ class Worker:
     def _report(self, tokens: Tokens, paths: Paths, result: BatchResult[Report]) -> None:
         try:
             self._commit(tokens, paths, result)
-        except (Refused, NoRoom):
+        except (Refused, NoRoom, StoreFault):
             # Some output can't be stored, and that is a matter for its own attempt alone.
             for token, report in result.finished.items():
                 with suppress(Stopped):
                     try:
-                        self._commit(tokens, paths, BatchResult({token: report}))
-                    except (Refused, NoRoom) as error:
+                        self._commit_patiently(tokens, paths, token, report)
+                    except (Refused, NoRoom, StoreFault) as error:
                         self._commit(
                             tokens, {}, BatchResult({token: self._unstored(report, paths.get(token, {}), error)})
                         )
             if result.running:
                 self._commit(tokens, paths, result._replace(finished={}))
 
-    def _unstored(self, report: Report, files: dict[Blob, Path], error: Refused | NoRoom) -> Report:
+    def _commit_patiently(self, tokens: Tokens, paths: Paths, token: str, report: Report) -> None:
+        """Wait for the artifact store for as long as it would take to do the work again."""
+        deadline = time.monotonic() + (report.seconds or 0)
+        while True:
+            try:
+                return self._commit(tokens, paths, BatchResult({token: report}))
+            except StoreFault:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(RETRY_SECONDS)
+
+    def _unstored(self, report: Report, files: dict[Blob, Path], error: Refused | NoRoom | StoreFault) -> Report:
         """Return what to report in place of outputs that couldn't be stored, or raise to wait and try again."""
         problem = readable(str(error), self.context.masked)
+        if isinstance(error, StoreFault):
+            return Report(outage=StoreFault(problem).outage, usage=report.usage)
         if isinstance(error, NoRoom):
             size, room = sum(blob.size for blob in files), Room.at(self.context.scratch.root)
             if size < LARGE_BYTES or (self.runtime.local and room.free + size < room.least):

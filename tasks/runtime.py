@@ -44,14 +44,16 @@ class Runtime:
         self.name = f"{role}-{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
         self.lease_seconds = settings.lease_seconds
         stall_seconds = max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS)
-        self.ledger = Ledger(database_url, stall_seconds, disk=settings.home if local else None)
+        self.ledger = Ledger(
+            database_url, stall_seconds, disk=settings.home if local else None, store=settings.artifacts
+        )
         self.broker = Broker(broker_url)
         self.coordinator = Coordinator(self.ledger, self.broker, self.lease_seconds, self.name)
         with self.ledger.transaction() as session:
             schema_version.require_current(session)
 
     def read(self, blob: Blob) -> Iterator[bytes]:
-        """Read stored bytes, waiting out an outage at any point on the way."""
+        """Read stored bytes, waiting out an outage of Postgres at any point on the way."""
         return self.ledger.artifacts.read(blob, retry=retry_while_unavailable)
 
     def snapshot(self) -> tuple[datetime, dict[str, object]]:

@@ -19,7 +19,8 @@ from workers.scratch import remove
 
 
 def open_shell(settings: Settings, mission_id: str, task: str, check: int | None, script: str) -> int:
-    ledger = Ledger(settings.database_url or Home(settings.home).database_url("mission_operator"))
+    url = settings.database_url or Home(settings.home).database_url("mission_operator")
+    ledger = Ledger(url, store=settings.artifacts)
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)
         job = shell_job.of_check(state, task, check) if check else shell_job.of_task(state, task)

@@ -19,6 +19,7 @@ from typing import Any
 import psutil
 
 from mission.domain.fleet import Offer
+from mission.domain.outages import StoreFault
 from mission.errors import Refused
 from mission.plugins import LABELS, Subject, Work, invoke
 from mission.system.linux import adopt_orphans
@@ -87,7 +88,7 @@ def call(function: Function, argument: Work | Subject, log: Log, stop: StopSigna
     try:
         with _capture_output(log), redirect_stdout(stream), redirect_stderr(stream), stop.time_limit(seconds):
             return invoke(function, argument)
-    except Interrupted:
+    except (Interrupted, StoreFault):
         raise
     except BaseException as error:
         raise PluginError(log.write_traceback(error)) from None

@@ -1,6 +1,7 @@
 """The `MISSION_*` variables."""
 
 import os
+import posixpath
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,6 +34,16 @@ def _valid_token(text: str) -> str:
     return text
 
 
+def _store_address(text: str) -> str:
+    """Return one spelling of the address, since the ledger compares it with the one that an object was stored at."""
+    scheme, _, place = text.strip().partition("://")
+    if scheme.lower() == "s3" and re.fullmatch(r"[\w.-]{3,255}(/[^?#\s]*)?", place, re.ASCII):
+        return f"s3://{place.rstrip('/')}"
+    if scheme.lower() == "file" and place.startswith("/") and place.strip("/"):
+        return f"file:///{posixpath.normpath(place).lstrip('/')}"
+    raise ValueError("write `s3://bucket/prefix` or `file:///folder`; S3's server and keys go in the AWS_* variables")
+
+
 def _default_config() -> Path | None:
     path = platformdirs.user_config_path("mission") / "config.toml"
     # A broken link has to be refused, or the policy behind it would be skipped.
@@ -48,6 +59,7 @@ class Settings(BaseSettings):
 
     database_url: str | None = None
     broker_url: str | None = None
+    artifacts: Annotated[str, AfterValidator(_store_address)] | None = None
     home: ResolvedPath = Field(default_factory=lambda: platformdirs.user_data_path("mission"), validate_default=True)
     plugins: Annotated[list[ResolvedPath], NoDecode, BeforeValidator(_split_paths)] = []
     config: ResolvedPath | None = Field(default_factory=_default_config, validate_default=True)
@@ -69,6 +81,7 @@ class Settings(BaseSettings):
             "MISSION_CONFIG": str(self.config or ""),
             "MISSION_ALLOW_HOSTS": ",".join(self.allow_hosts),
             "MISSION_SANDBOX": self.sandbox or "",
+            "MISSION_ARTIFACTS": self.artifacts or "",
             "MISSION_LEASE_SECONDS": str(self.lease_seconds),
         }
 

@@ -23,3 +23,7 @@ class HostFault(OutageError):
 
     def __init__(self, reason: str, before_work: bool = False) -> None:
         super().__init__(Outage(reason=reason, of_host=True, cut_off=not before_work))
+
+
+class StoreFault(HostFault):
+    """The store for large artifacts can't be used from this host."""

@@ -1,4 +1,4 @@
-"""The store that keeps artifacts in Postgres: named by their hash, cut into chunks, and streamed."""
+"""Stores and streams artifacts, by their hash: as chunks in Postgres, or the large ones in an object store."""
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlmodel import BigInteger, Integer, Text, any_, bindparam, col, func, literal, select, true
@@ -13,9 +14,10 @@ from sqlmodel import BigInteger, Integer, Text, any_, bindparam, col, func, lite
 from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
 from mission.errors import NoRoom, Refused
-from mission.ledger import hot_path
+from mission.ledger import hot_path, large_artifacts
+from mission.ledger.object_stores.interface import ObjectStore
 from mission.ledger.sql_session import LOCK_SPACE, LedgerSession, select_many
-from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions
+from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions, Objects
 from mission.system.disk import Room, shortage
 
 CHUNK_BYTES = 2**20
@@ -26,12 +28,13 @@ UPLOAD_STALL_SECONDS = 15
 # Artifacts are locked in shards, by the first digit of their hash. These are the numbers of the advisory locks.
 SHARD_LOCKS = {digit: 16 + int(digit, 16) for digit in "0123456789abcdef"}
 
-Retry = Callable[[Callable[[], Sequence[bytes]]], Sequence[bytes]]
+Retry = Callable[[Callable[[], Any]], Any]
 
-# Every task that has an output runs these, so they are built once. Each takes its rows as two arrays.
+# Every task that has an output runs these, so they are built once. Each takes its rows as arrays.
 _hashes = func.unnest(bindparam("hashes", type_=ARRAY(Text)))
-_sized = select(_hashes, func.unnest(bindparam("sizes", type_=ARRAY(BigInteger))))
-_new = insert(Artifacts.__table__).from_select(["sha256", "size"], _sized).on_conflict_do_nothing()
+_objects = func.unnest(bindparam("objects", type_=ARRAY(Text)))
+_sized = select(_hashes, func.unnest(bindparam("sizes", type_=ARRAY(BigInteger))), _objects)
+_new = insert(Artifacts.__table__).from_select(["sha256", "size", "object"], _sized).on_conflict_do_nothing()
 ADD_ARTIFACTS = _new.returning(Artifacts.__table__)
 DROP_DAMAGED = select(func.mission.drop_damaged(bindparam("hashes", type_=ARRAY(Text))))
 LOCK_SHARDS = select(
@@ -43,11 +46,16 @@ _kept = select_many(_held).where(select(true()).where(Missions.id == _held.c.own
 ADD_HOLDINGS = insert(Holdings.__table__).from_select(["mission_id", "sha256"], _kept).on_conflict_do_nothing()
 
 
-class PostgresStore:
+class ArtifactStore:
     """The `Store` that `Ledger.artifacts` gives."""
 
-    def __init__(self, transaction: Callable[[], AbstractContextManager[LedgerSession]], disk: Path | None) -> None:
-        self._transaction, self._disk = transaction, disk
+    def __init__(
+        self,
+        transaction: Callable[[], AbstractContextManager[LedgerSession]],
+        disk: Path | None,
+        objects: ObjectStore | None,
+    ) -> None:
+        self._transaction, self._disk, self._objects = transaction, disk, objects
 
     def put(self, session: LedgerSession, files: Mapping[str, Mapping[Blob, Path]]) -> None:
         """Store each mission's files, and have it hold them."""
@@ -68,9 +76,26 @@ class PostgresStore:
         keep_from_pruning(session, sources)
         # Sorted, so that two writers of the same new artifacts queue and don't deadlock.
         hashes = sorted(sources)
-        added = session.exec(ADD_ARTIFACTS, params={"hashes": hashes, "sizes": [sources[name][0] for name in hashes]})
-        wanted = {sha256 for sha256, _ in added}
-        if known := [sha256 for sha256 in hashes if sha256 not in wanted]:
+        sizes = [sources[sha256][0] for sha256 in hashes]
+        names = [
+            large_artifacts.new_name(sha256) if self._objects and size > large_artifacts.LARGEST_SMALL_BYTES else None
+            for sha256, size in zip(hashes, sizes, strict=True)
+        ]
+        rows = session.exec(ADD_ARTIFACTS, params={"hashes": hashes, "sizes": sizes, "objects": names})
+        added = {sha256: name for sha256, _, name in rows}
+        wanted = {sha256 for sha256, name in added.items() if name is None}
+        known = []
+        for sha256 in hashes:
+            size, path = sources[sha256]
+            if name := added.get(sha256):
+                self._add_object(session, name, sha256, size, path)
+            elif sha256 in added:
+                continue
+            elif found := large_artifacts.find(session, sha256, size):
+                self._repair_object(session, found, sha256, size, path)
+            else:
+                known.append(sha256)
+        if known:
             wanted.update(session.scalars(DROP_DAMAGED, {"hashes": known}))
         if is_long := (size := sum(sources[sha256][0] for sha256 in wanted)) > CHUNK_BYTES:
             self._require_room(size)
@@ -78,6 +103,18 @@ class PostgresStore:
         _upload(session, ((sha256, *sources[sha256]) for sha256 in sorted(wanted)))
         if usual_limit:
             session.set_stall_limit(usual_limit)
+
+    def _add_object(self, session: LedgerSession, name: str, sha256: str, size: int, path: Path) -> None:
+        assert self._objects
+        # Committed apart, so that pruning finds the object even if `session` is rolled back.
+        with self._transaction() as own:
+            own.exec(insert(Objects.__table__).values(name=name, store=self._objects.address))
+        self._objects.write(name, size, large_artifacts.keeping_alive(session, _read_file(sha256, size, path)))
+
+    def _repair_object(self, session: LedgerSession, found: Objects, sha256: str, size: int, path: Path) -> None:
+        store = self._objects
+        if store and store.address == found.store and not large_artifacts.is_sound(session, store, found, sha256, size):
+            store.write(found.name, size, large_artifacts.keeping_alive(session, _read_file(sha256, size, path)))
 
     def _require_room(self, size: int) -> None:
         """Refuse what would fill Postgres's disk. If its log is what runs out of room, the whole server stops."""
@@ -88,7 +125,13 @@ class PostgresStore:
 
     def read(self, blob: Blob, retry: Retry = operator.call) -> Iterator[bytes]:
         """Stream a blob's bytes. Each query goes through `retry`, which may run it again."""
+        if blob.size > large_artifacts.LARGEST_SMALL_BYTES and (found := retry(partial(self._find_object, blob))):
+            return large_artifacts.read(self._objects, found, blob.sha256, blob.size)
         return checked(blob.sha256, blob.size, self._stream(blob.sha256, retry))
+
+    def _find_object(self, blob: Blob) -> Objects | None:
+        with self._transaction() as session:
+            return large_artifacts.find(session, blob.sha256, blob.size)
 
     def _stream(self, sha256: str, retry: Retry) -> Iterator[bytes]:
         for first in count(0, CHUNKS_AT_ONCE):
@@ -139,6 +182,9 @@ def share(session: LedgerSession, owner: str, other: str, blobs: Iterable[Blob])
 
 def read_whole(session: LedgerSession, blob: Blob) -> bytes:
     """Read a small artifact inside a transaction, which may itself have stored it."""
+    if found := large_artifacts.find(session, blob.sha256, blob.size):
+        pieces = large_artifacts.read(session.object_store, found, blob.sha256, blob.size)
+        return b"".join(large_artifacts.keeping_alive(session, pieces))
     chunks = session.exec(select(Chunks.data).where(Chunks.sha256 == blob.sha256).order_by(col(Chunks.position)))
     return b"".join(checked(blob.sha256, blob.size, chunks))
 

@@ -13,8 +13,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from mission.errors import Locked, MissionError, NoRoom, Refused, Unavailable
-from mission.ledger import database_url
-from mission.ledger.artifact_store import PostgresStore
+from mission.ledger import database_url, object_stores
+from mission.ledger.artifact_store import ArtifactStore
 from mission.ledger.sql_session import Driver, LedgerSession
 from mission.ledger.watched_connection import WatchedConnection
 
@@ -48,10 +48,12 @@ MOST_IDLE_CONNECTIONS = 5
 class Ledger:
     """A ledger's database. Threads may share one, and so may the processes that are forked from its owner."""
 
-    def __init__(self, url: str, stall_seconds: float = 600, disk: Path | None = None) -> None:
+    def __init__(
+        self, url: str, stall_seconds: float = 600, disk: Path | None = None, store: str | None = None
+    ) -> None:
         """Postgres ends a transaction that stalls for `stall_seconds`, so a frozen process can't keep its locks.
 
-        `disk` is a folder on the server's own disk, if that is on this machine.
+        `disk` is a folder on the server's own disk, if that is on this machine. `store` is `MISSION_ARTIFACTS`.
         """
         try:
             self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
@@ -76,7 +78,8 @@ class Ledger:
             use_native_hstore=False,
             hide_parameters=True,
         )
-        self.artifacts = PostgresStore(self.transaction, disk)
+        self.object_store = object_stores.at(store) if store else None
+        self.artifacts = ArtifactStore(self.transaction, disk, self.object_store)
 
     def close(self) -> None:
         self._own_engine().dispose()
@@ -94,6 +97,7 @@ class Ledger:
         begin += "" if durable else "; SET LOCAL synchronous_commit = off"
         with _translate_errors(), self._own_engine().connect() as connection:
             session = LedgerSession(connection, begin, snapshot)
+            session.object_store = self.object_store
             try:
                 yield session
                 session.commit()

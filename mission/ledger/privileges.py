@@ -36,7 +36,7 @@ GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",
         "UPDATE (status, worker, started_at, report, lease_until, sent_at, spending, usage) ON attempts",
-        "INSERT ON artifacts, chunks, holdings",
+        "INSERT ON artifacts, chunks, objects, holdings",
         "INSERT, UPDATE, DELETE ON logs",
         "INSERT, UPDATE ON members",
     ],
@@ -50,8 +50,8 @@ GRANTS = {
     ],
     "operator": [
         *_LIFECYCLE_GRANTS,
-        "INSERT ON missions, requests, steps, tasks, artifacts, chunks, holdings",
-        "DELETE ON missions, artifacts",
+        "INSERT ON missions, requests, steps, tasks, artifacts, chunks, objects, holdings",
+        "DELETE ON missions, artifacts, objects",
         "INSERT, UPDATE ON totals",
         "INSERT, UPDATE, DELETE ON schedules",
         "INSERT, DELETE ON schedule_holdings",

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement
 from sqlmodel import and_, col, delete, exists, func, select
 
-from mission.ledger import aggregates
+from mission.ledger import aggregates, large_artifacts
 from mission.ledger.artifact_store import SHARD_LOCKS
 from mission.ledger.connection import Ledger
 from mission.ledger.sql_session import LOCK_SPACE
-from mission.ledger.tables import Artifacts, Holdings, Missions, ScheduleHoldings
+from mission.ledger.tables import Artifacts, Holdings, Missions, Objects, ScheduleHoldings
 
 MOST_MISSIONS_AT_ONCE = 50
 MOST_ARTIFACTS_AT_ONCE = 1000
@@ -28,6 +28,7 @@ Pruned = tuple[int, int, int]
 _UNSCHEDULED = ~exists().where(col(ScheduleHoldings.sha256) == Artifacts.sha256)
 _HOLDING = exists().where(col(Holdings.sha256) == Artifacts.sha256)
 UNHELD = and_(_UNSCHEDULED, ~_HOLDING)
+_UNUSED = ~exists().where(col(Artifacts.sha256) == func.left(Objects.name, 64), col(Artifacts.object) == Objects.name)
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +57,12 @@ def prune(ledger: Ledger, age: timedelta) -> Pruned:
             while sizes := _delete_artifacts(ledger, shard):
                 artifacts, size = artifacts + len(sizes), size + sum(sizes)
                 deadline = time.monotonic() + PATIENCE_SECONDS
-            if sizes is not None:
+            if sizes is not None and _delete_objects(ledger, shard):
                 shards.remove(shard)
         time.sleep(RETRY_SECONDS if shards else 0)
     if shards:
         log.warning("an upload is under way, so some artifacts are left for the next `mission prune`")
+    _warn_of_other_stores(ledger)
     return missions, artifacts, size
 
 
@@ -101,3 +103,29 @@ def _delete_artifacts(ledger: Ledger, shard: str) -> list[int] | None:
         # Asked again, as something may have come to hold one before the lock was won.
         gone = delete(Artifacts).where(col(Artifacts.sha256).in_(chosen), UNHELD).returning(col(Artifacts.size))
         return list(session.scalars(gone))
+
+
+def _delete_objects(ledger: Ledger, shard: str) -> bool:
+    """Delete a shard's objects that no artifact uses. Return False if the shard is in use."""
+    if not (store := ledger.object_store):
+        return True
+    unused = select(Objects.name).where(func.starts_with(Objects.name, shard), Objects.store == store.address, _UNUSED)
+    while True:
+        with ledger.transaction() as session:
+            if session.exec(unused.limit(1)).first() is None:
+                return True
+            session.limit_stalls(STALL_SECONDS)
+            if not session.exec(select(func.pg_try_advisory_xact_lock(LOCK_SPACE, SHARD_LOCKS[shard]))).one():
+                return False
+            # No upload is under way, and a later one takes a new name. So these stay unused once the lock is gone.
+            names = session.exec(unused.limit(MOST_ARTIFACTS_AT_ONCE)).all()
+        store.delete([name for name in names if large_artifacts.NAME.fullmatch(name)])
+        with ledger.transaction() as session:
+            session.exec(delete(Objects).where(col(Objects.name).in_(names)))
+
+
+def _warn_of_other_stores(ledger: Ledger) -> None:
+    own = ledger.object_store.address if ledger.object_store else ""
+    with ledger.transaction() as session:
+        for store in session.exec(select(Objects.store).where(Objects.store != own, _UNUSED).distinct()):
+            log.warning("unused objects are left in %r; run `mission prune` with that as MISSION_ARTIFACTS", store)

@@ -9,6 +9,7 @@ from sqlmodel import Session, column, func, select, table
 from sqlmodel.sql.expression import Select
 
 from mission.ledger import hot_path
+from mission.ledger.object_stores.interface import ObjectStore
 
 T = TypeVar("T")
 
@@ -37,6 +38,8 @@ class LedgerSession(Session):
         super().__init__(expire_on_commit=False, execution_options={"synchronize_session": False})
         self._connection, self._begin_sql, self._is_snapshot = connection, begin_sql, snapshot
         self._is_tuned = False
+        # Where the ledger's large artifacts are, for a rule that reads one.
+        self.object_store: ObjectStore | None = None
         self._driver: Driver | None = None
 
     @property

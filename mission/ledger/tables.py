@@ -113,6 +113,16 @@ class Artifacts(Base, table=True):
     __table_args__ = (PrimaryKeyConstraint("sha256"),)
     sha256: str
     size: rows.Int64
+    # The name in `Objects` of what has its bytes. With None, they are in `Chunks`.
+    object: str | None = None
+
+
+class Objects(Base, table=True):
+    """Every object that has been begun in a store outside Postgres, until pruning has deleted it there."""
+
+    __table_args__ = (PrimaryKeyConstraint("name"),)
+    name: str
+    store: str
 
 
 class Chunks(Base, table=True):

@@ -163,6 +163,7 @@ def with_last_used(settings: Settings, only_unset: bool = False) -> Settings:
     config = Path(last["MISSION_CONFIG"]) if last.get("MISSION_CONFIG") else None
     hosts = list(filter(None, last.get("MISSION_ALLOW_HOSTS", "").split(",")))
     used = {"plugins": plugins, "config": config, "allow_hosts": hosts, "sandbox": last.get("MISSION_SANDBOX")}
+    used["artifacts"] = last.get("MISSION_ARTIFACTS")
     kept = {name for name in settings.model_fields_set if only_unset and getattr(settings, name)}
     return settings.model_copy(update={name: value for name, value in used.items() if value and name not in kept})
 
@@ -225,6 +226,8 @@ def _fingerprint(settings: Settings, apply_settings: bool) -> str:
         return ""
     pool = config.pools.get("default")
     parts: list[object] = [sys.prefix, settings.lease_seconds, config, settings.allow_hosts, settings.sandbox]
+    if settings.artifacts:
+        parts += [settings.artifacts, sorted(each for each in settings.environment.items() if each[0][:4] == "AWS_")]
     if settings.model:
         parts += [settings.model, provider_settings(settings.environment)]
     for path in [*settings.plugins, *(pool.plugins if pool else [])]:

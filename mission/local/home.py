@@ -46,8 +46,8 @@ class Home:
 
     def remember(self, environment: Mapping[str, str]) -> None:
         kept = {name: environment[name] for name in ("MISSION_PLUGINS", "MISSION_CONFIG", "MISSION_ALLOW_HOSTS")}
-        # A command of an earlier release doesn't send this.
-        kept["MISSION_SANDBOX"] = environment.get("MISSION_SANDBOX", "")
+        # A command of an earlier release doesn't send these.
+        kept |= {name: environment.get(name, "") for name in ("MISSION_SANDBOX", "MISSION_ARTIFACTS")}
         if kept != self.last_used():
             with (self.root / "settings.new").open("w") as draft:
                 json.dump(kept, draft)

@@ -35,7 +35,7 @@ class Backend:
         self.settings, self._inherit_settings = settings, inherit_settings
         self._home = None if settings.database_url else Home(settings.home)
         url = settings.database_url or Home(settings.home).database_url("mission_operator")
-        self._ledger = Ledger(url, disk=settings.home if self._home else None)
+        self._ledger = Ledger(url, disk=settings.home if self._home else None, store=settings.artifacts)
         self._stack: control.StackHandle | None = None
         self._schema_checked = False
         self._last_warning: str | None = None

@@ -273,7 +273,7 @@ def test_nothing_turns_verification_off(project):
     # A new setting has to be looked at with this promise in mind.
     assert {*Settings.model_fields, *Config.model_fields, *Policy.model_fields} == {
         *("database_url", "broker_url", "home", "plugins", "config", "lease_seconds", "idle_seconds", "sandbox"),
-        *("policy", "mounts", "pools", "secrets", "agents", "authority", "approval_from"),
+        *("policy", "mounts", "pools", "secrets", "agents", "authority", "approval_from", "artifacts"),
         *(
             "setup_network",
             "auto_apply",

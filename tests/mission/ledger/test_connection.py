@@ -51,11 +51,11 @@ def test_an_error_rolls_back_unless_the_transaction_commits_on_error(ledger, fle
             raise error("no")
         # The next transaction on that connection must not commit it either.
         backend_pid(ledger)
-        assert fleet.sql("SELECT * FROM mission.artifacts") == []
+        assert fleet.sql("SELECT sha256, size FROM mission.artifacts") == []
     with pytest.raises(ValueError), ledger.transaction(commit_on_error=True) as session:
         add(session)
         raise ValueError
-    assert fleet.sql("SELECT * FROM mission.artifacts") == [("a", 2**40)]
+    assert fleet.sql("SELECT sha256, size FROM mission.artifacts") == [("a", 2**40)]
 
 
 def test_only_a_transaction_on_the_hot_path_avoids_table_scans(ledger):

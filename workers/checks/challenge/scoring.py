@@ -11,6 +11,7 @@ from itertools import takewhile
 from mission.domain.challenge import Challenge, Miss, Score
 from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.jobs import ChallengeJob, ChallengeTarget
+from mission.domain.outages import StoreFault
 from mission.domain.records import Blob, Evidence
 from mission.domain.text import safe
 from mission.rules.verification import challenge
@@ -85,13 +86,15 @@ def check(context: VerifierContext) -> Evidence:
 
 
 def run(job: ChallengeJob, worker: WorkerContext, stop: StopSignal) -> Challenge:
-    """Whatever goes wrong costs a deliverable its figure, and never fails the work."""
+    """Anything but the store's outage costs a deliverable its figure, and never fails the work."""
     scores, end = dict[str, Score](), time.monotonic() + job.seconds
     for index, target in enumerate(job.targets):
         now = time.monotonic()
         deadline = min(end, now + max((end - now) / (len(job.targets) - index), LEAST_SECONDS))
         try:
             score = _score(target, worker, stop, deadline)
+        except StoreFault:
+            raise
         except (Exception, TimedOut) as error:
             problem = str(error) if isinstance(error, NoFigure) else f"it could not be damaged: {error!r}"
             score = Score(problem=_clean(worker, problem), left_out=target.left_out)

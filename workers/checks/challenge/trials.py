@@ -8,6 +8,7 @@ from functools import partial
 
 from mission.domain.check_kinds.check_kind import COULD_NOT_START, evidence
 from mission.domain.jobs import VerificationJob
+from mission.domain.outages import StoreFault
 from mission.domain.records import Blob, Evidence
 from mission.domain.text import one_line
 from workers.checks.verification import VerifierContext, run_check
@@ -113,6 +114,8 @@ class Trial:
             with _changed_files(self.worker.scratch, copy.damage) as changes:
                 context = self.context(changes, copy.overlay, seconds)
                 return _run_tests(context) if self.is_suite else self._run_check(context)
+        except StoreFault:
+            raise
         except Exception as error:
             return Finding(error=f"it could not be run: {error or type(error).__name__}")
 
