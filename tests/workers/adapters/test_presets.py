@@ -11,7 +11,7 @@ import pytest
 from mission.config.agent_presets import PRESETS
 from tests.support import agent_model_server
 from tests.support.paths import SUPPORT
-from tests.support.repositories import PYTEST, change, git, init_repository
+from tests.support.repositories import PYTEST, change, commit, git, init_repository
 from tests.support.system import optional_program
 
 URL = "http://127.0.0.1:8123"
@@ -70,7 +70,7 @@ def test_a_table_with_the_whole_network_and_its_own_address_works(fleet, tmp_pat
 # It runs as one of the agent's own commands, and what it prints goes to the model.
 PROBE = """\
 found=$({{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; env; }} 2>/dev/null | grep -ac 'a-test-[k]ey')
-files=$(grep -rlas 'a-test-[k]ey' "$HOME" "$TMPDIR" /tmp /run /etc .. | wc -l)
+files=$(grep -rlas --exclude-dir={{node_modules,.venv}} 'a-test-[k]ey' "$HOME" "$TMPDIR" /tmp /run /etc .. | wc -l)
 python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
 python3 -c 'import urllib.request as u; u.build_opener(u.ProxyHandler({{}})).open("{listener}")' 2>/dev/null
 no_proxy= NO_PROXY= python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
@@ -111,6 +111,7 @@ def test_the_real_agent_finishes_a_fix_through_the_gateway(isolated, service, pr
             assert "KEYS-0-0" in model.bodies[-1]
             assert service.url.removeprefix("http://") in status["tasks"]["change"]["refused_hosts"]
 
+            commit(isolated, {"probe.sh": "true\n"})
             model.bodies.clear()
             model.tokens = 20_000
             status = fix("ENDLESS", "--budget", "tokens=100000", code=1)
