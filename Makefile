@@ -73,6 +73,8 @@ pins: install
 	$(BIN)/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev,models]' --config-settings editable_mode=compat
 	sed -i '2,$$d' constraints.txt
 	$(BIN)/python -m pip freeze --exclude-editable >> constraints.txt
+	@# The newest soupsieve needs a later Python than Debian 12's.
+	sed -i 's/^soupsieve==.*/&; python_full_version >= "3.11.5"/' constraints.txt
 
 # Passwords for docker-compose.yml.
 .env:
