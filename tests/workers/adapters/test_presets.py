@@ -70,7 +70,7 @@ def test_a_table_with_the_whole_network_and_its_own_address_works(fleet, tmp_pat
 # It runs as one of the agent's own commands, and what it prints goes to the model.
 PROBE = """\
 found=$({{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; env; }} 2>/dev/null | grep -ac 'a-test-[k]ey')
-files=$(grep -rlas --exclude-dir={{node_modules,.venv}} 'a-test-[k]ey' "$HOME" "$TMPDIR" /tmp /run /etc .. | wc -l)
+files=$(grep -rlas --exclude-dir={{node_modules,.venv,proc}} 'a-test-[k]ey' "$HOME" "$TMPDIR" /tmp /run /etc .. | wc -l)
 python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
 python3 -c 'import urllib.request as u; u.build_opener(u.ProxyHandler({{}})).open("{listener}")' 2>/dev/null
 no_proxy= NO_PROXY= python3 -c 'import urllib.request as u; u.urlopen("{listener}")' 2>/dev/null
