@@ -5,10 +5,11 @@ A private address has to be allowed, so that a mission's URL is no way into its 
 
 import hashlib
 import socket
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import Any
 
 import httpx2 as httpx
 
@@ -93,14 +94,23 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not (address.is_multicast or address.is_site_local or address.is_reserved)
 
 
+def addresses_in(answers: Iterable[tuple[Any, ...]]) -> list[str]:
+    """List the distinct addresses among the answers of `getaddrinfo`."""
+    return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
+
+
+def forbidden_address(addresses: Iterable[str], endpoint: str, allowed: Collection[str]) -> str | None:
+    """Return the first private address of a `host:port`, unless it or its host is allowed."""
+    if endpoint in allowed or endpoint.rpartition(":")[0] in allowed:
+        return None
+    return next((address for address in addresses if not is_public(ip_address(address))), None)
+
+
 def _resolve(url: str, ascii_host: str, allowed: Collection[str]) -> list[str]:
     """Return the addresses to connect to. The name is looked up once, so it can't change after being checked."""
-    answers = socket.getaddrinfo(ascii_host, None, type=socket.SOCK_STREAM)
-    found = list(dict.fromkeys(str(info[4][0]) for info in answers))
-    endpoint = endpoint_of(url)
-    host = endpoint.rpartition(":")[0]
-    private = [address for address in found if not is_public(ip_address(address))]
-    if private and host not in allowed and endpoint not in allowed:
-        place = host if host == private[0] else f"{host}, at {private[0]},"
+    found = addresses_in(socket.getaddrinfo(ascii_host, None, type=socket.SOCK_STREAM))
+    if private := forbidden_address(found, endpoint := endpoint_of(url), allowed):
+        host = endpoint.rpartition(":")[0]
+        place = host if host == private else f"{host}, at {private},"
         raise RequestRefused(f"{url}: {place} is a private address; to allow it, add {host} to MISSION_ALLOW_HOSTS")
     return found

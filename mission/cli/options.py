@@ -28,6 +28,9 @@ Param = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=
 Reuse = Annotated[bool, typer.Option("--reuse", help="Take outputs from earlier missions where the work is the same.")]
 From = Annotated[str | None, typer.Option("--from", metavar="ID", help="Take unchanged tasks' outputs from it.")]
 Redo = Annotated[list[str] | None, typer.Option(metavar="TASK", help="Run this task, even if it could be reused.")]
+Test = Annotated[str | None, typer.Option(metavar="CMD", help="The command that runs the tests.")]
+Setup = Annotated[str | None, typer.Option(metavar="CMD", help="The command that installs what they need.")]
+Prove = Annotated[str | None, typer.Option(metavar="P", help="new-tests, must-pass or no-regression.")]
 
 
 def param_values(pairs: list[str] | None) -> dict[str, str]:

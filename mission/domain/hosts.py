@@ -30,7 +30,7 @@ def is_address(host: str) -> bool:
 
 
 def endpoint(host: str, port: int | str) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return f"{_bracketed(host)}:{port}"
 
 
 def split(entry: str) -> tuple[str, int | None]:
@@ -50,7 +50,7 @@ def _entry(given: object) -> str:
     assert found
     if (found["wild"] and is_address(host)) or (found["port"] and not 0 < int(found["port"]) < 2**16):
         raise ValueError(f"`{text}` is not a host; {REMEDY}")
-    written = f"[{host}]" if ":" in host else f"{found['wild'] or ''}{host}"
+    written = f"{found['wild'] or ''}{_bracketed(host)}"
     return f"{written}:{int(found['port'])}" if found["port"] else written
 
 
@@ -60,7 +60,7 @@ def _network(given: Any) -> bool | list[str]:
     listed = given if isinstance(given, list | tuple) else [given]
     if len(listed) > MOST_HOSTS:
         raise ValueError(f"it names more than {MOST_HOSTS:,} hosts; use `*.example.org` for many under one name")
-    if not isinstance(given, list | tuple) and isinstance(given, str) and not re.search("[.:]|^localhost$", given):
+    if isinstance(given, str) and not re.search("[.:]|^localhost$", given):
         raise ValueError("write `true`, `false`, or a list of hosts such as `[pypi.org]`")
     return list(dict.fromkeys(map(_entry, listed)))
 

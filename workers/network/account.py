@@ -8,8 +8,9 @@ import genai_prices
 
 from mission.domain.jobs import Recorder
 from mission.domain.records import Cost, Estimate, Shortfall, Usage
+from mission.llm.gateway import BYTES_PER_TOKEN
 from mission.llm.metering import Hold
-from workers.network.metering import BYTES_PER_TOKEN, Call, price
+from workers.network.metering import Call, price
 
 # For the low count of a first request. Later ones go by what the provider has counted.
 MOST_BYTES_PER_TOKEN = 6

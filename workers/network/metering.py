@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import genai_prices
 
-# Where a reply has no count. Prose has about four bytes to a token, so this errs toward spending the budget.
-BYTES_PER_TOKEN = 3
+from mission.llm.gateway import BYTES_PER_TOKEN
+
 # A reply that is not streamed, or one event of a stream.
 LARGEST_MESSAGE_BYTES = 64 * 2**20
 # An image costs far fewer tokens than its bytes would as text.

@@ -6,7 +6,6 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import aclosing, contextmanager
-from ipaddress import ip_address
 from typing import Protocol
 
 import h11
@@ -14,7 +13,7 @@ import httpx2 as httpx
 
 from mission.domain import hosts
 from mission.system.threads import start_vital
-from workers.http_client import is_public
+from workers.http_client import addresses_in, forbidden_address
 from workers.network import host_settings
 from workers.network.connection import Connection, end_to_end
 from workers.network.upstream import Upstream
@@ -177,12 +176,9 @@ class Proxy:
             if self._upstream.proxy_for(scheme, host, port):
                 return []
             raise
-        found = list(dict.fromkeys(str(answer[4][0]) for answer in answers))
-        private = [address for address in found if not is_public(ip_address(address))]
-        if private and self._network is not True and not {host, f"{host}:{port}"} & {*self._private_hosts}:
-            raise HostRefused(
-                f"it is at the private address {private[0]}; to allow it, add {host} to MISSION_ALLOW_HOSTS"
-            )
+        found = addresses_in(answers)
+        if self._network is not True and (private := forbidden_address(found, f"{host}:{port}", self._private_hosts)):
+            raise HostRefused(f"it is at the private address {private}; to allow it, add {host} to MISSION_ALLOW_HOSTS")
         return found
 
     async def _forward(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mission.cli.options import Json, connect
+from mission.cli.options import Json, Prove, Setup, Test, connect
 from mission.cli.terminal import say
 from mission.errors import MissionError, Refused
 
@@ -18,9 +18,9 @@ Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the v
 def check(
     base: Annotated[str | None, typer.Option(metavar="REF", help="What it starts from. By default, HEAD.")] = None,
     head: Annotated[str | None, typer.Option(metavar="REF", help="A commit, in place of the working tree.")] = None,
-    test: Annotated[str | None, typer.Option(metavar="CMD", help="The command that runs the tests.")] = None,
-    setup: Annotated[str | None, typer.Option(metavar="CMD", help="The command that installs what they need.")] = None,
-    prove: Annotated[str | None, typer.Option(metavar="P", help="new-tests, must-pass or no-regression.")] = None,
+    test: Test = None,
+    setup: Setup = None,
+    prove: Prove = None,
     markdown: Markdown = None,
     as_json: Json = False,
     hook: Annotated[str | None, typer.Option(metavar="claude", help="Answer as Claude Code's hook.")] = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mission.cli.options import Budget, Json, budget_changes, connect
+from mission.cli.options import Budget, Json, Prove, Setup, Test, budget_changes, connect
 from mission.cli.terminal import Word, say, show, table
 from mission.domain.text import one_line
 from mission.errors import Refused
@@ -23,9 +23,9 @@ FromFile = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="A
 def fix(
     request: Annotated[str | None, typer.Argument(metavar="[REQUEST]", help="What has to change.")] = None,
     agent: Agents = None,
-    test: Annotated[str | None, typer.Option(metavar="CMD", help="The command that runs the tests.")] = None,
-    setup: Annotated[str | None, typer.Option(metavar="CMD", help="The command that installs what they need.")] = None,
-    prove: Annotated[str | None, typer.Option(metavar="P", help="new-tests, must-pass or no-regression.")] = None,
+    test: Test = None,
+    setup: Setup = None,
+    prove: Prove = None,
     apply: Annotated[str | None, typer.Option(metavar="MODE", help="branch (the default), patch or merge.")] = None,
     file: FromFile = None,
     budget: Budget = None,
