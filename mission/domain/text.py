@@ -1,7 +1,7 @@
 """Prepares text for people to read, on a terminal or a page."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 
@@ -23,6 +23,16 @@ def storable(text: str) -> str:
 def one_line(text: str, most: int = 100) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """Return the first items, and then one that counts the rest."""
+    return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else [*items]
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """Join the first names with commas, and count the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def elapsed(seconds: float) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from mission import artifacts
 from mission.domain.paths import with_parents, without_slash
 from mission.domain.records import Files
+from mission.domain.text import listed
 from mission.errors import Refused
 from mission.system.platforms import require_writable_name
 
@@ -34,9 +35,8 @@ def write(store: artifacts.Store, files: Files, declared: list[str], out: Path, 
             raise Refused(f"can't write {out / path}: {error.strerror}{partly}; try `{again}`") from None
     written = {parent for path in files for parent in with_parents(path)}
     if others := sorted({other for path in declared for other in _others(out, without_slash(path), written)}):
-        named = ", ".join(str(out / path) for path in others[:MOST_NAMED])
-        more = f" and {len(others) - MOST_NAMED:,} more" if len(others) > MOST_NAMED else ""
-        log.warning("already there, and not from this mission: %s%s; remove that, or use a new folder", named, more)
+        named = listed([str(out / path) for path in others], MOST_NAMED)
+        log.warning("already there, and not from this mission: %s; remove that, or use a new folder", named)
     return [out / path for path in files]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from mission.domain.text import listed
 from mission.system.git import Entry, Git, nul_terminated
 
 PRESENT, EARLIER = "Mission: the present tree", "Mission: the earlier work"
@@ -94,8 +95,7 @@ def _stage_conflicts(git: Git) -> list[str]:
 
 
 def named(paths: list[str]) -> str:
-    more = f" and {len(paths) - MOST_NAMED:,} more" if len(paths) > MOST_NAMED else ""
-    return ", ".join(os.fsencode(path).decode(errors="replace") for path in paths[:MOST_NAMED]) + more
+    return listed([os.fsencode(path).decode(errors="replace") for path in paths], MOST_NAMED)
 
 
 def describe_conflicts(paths: list[str]) -> str:

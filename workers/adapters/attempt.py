@@ -29,7 +29,7 @@ from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
-from workers.patched_repo import TreeError
+from workers.patched_repo import PatchedRepo, TreeError
 from workers.plugin_host import PluginError
 from workers.sandbox.interface import NoSandbox, OverLimit, Unsupported
 from workers.sandbox.missing_program import mount_hint
@@ -166,9 +166,7 @@ def _run(context: AttemptContext) -> Report:
 
 def _combine(context: AttemptContext) -> Report:
     with context.repo() as repo:
-        repo.write_patch(repo.base_tree, file := context.spare_path())
-    context.outputs[context.job.patch or ""] = context.stage(file)
-    return Report()
+        return _output_patch(context, repo, repo.base_tree)
 
 
 def _take(context: AttemptContext) -> Report:
@@ -176,7 +174,11 @@ def _take(context: AttemptContext) -> Report:
     with context.repo() as repo:
         before = repo.tree
         repo.apply(context.worker.scratch, {Patch(context.job.name, change.EXISTING): context.files[change.EXISTING]})
-        repo.write_patch(before, file := context.spare_path())
+        return _output_patch(context, repo, before)
+
+
+def _output_patch(context: AttemptContext, repo: PatchedRepo, since: str) -> Report:
+    repo.write_patch(since, file := context.spare_path())
     context.outputs[context.job.patch or ""] = context.stage(file)
     return Report()
 

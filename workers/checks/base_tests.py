@@ -7,6 +7,7 @@ from mission.domain.jobs import VerificationJob
 from mission.domain.paths import globs, with_parents
 from mission.domain.plans import RequiredCheck
 from mission.domain.records import Evidence
+from mission.domain.text import listed
 from workers.coding import command_paths, exceptions
 from workers.coding.split import Split, own_files, tool_settings
 from workers.context import BaseJobContext
@@ -40,7 +41,7 @@ def judge(context: BaseJobContext, split: CheckSplit, label: str, run_on: RunOn)
     overlay = _without(split.whole.base_tests, split.supplied)
     if not overlay or (found := run_on(overlay)).result == "passed":
         return evidence("passed")
-    files = ", ".join(f"`{path}`" for path in sorted(overlay)[:MOST_NAMED]) + ", ..." * (len(overlay) > MOST_NAMED)
+    files = listed([f"`{path}`" for path in sorted(overlay)], MOST_NAMED)
     problem = f"{label} passes only with the change's own {files}"
     narrower = _without(split.sure.base_tests, split.supplied)
     may_be_honest = (

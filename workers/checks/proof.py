@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.records import Evidence, Result
+from mission.domain.text import first_few
 from workers.checks.base_tests import CheckSplit
 from workers.coding import must_pass, tester
 from workers.coding.results import COMMAND, TestId
@@ -45,7 +46,7 @@ def _shown(result: Result | None, output: str) -> Evidence:
 
 
 def _listed(names: list[str]) -> str:
-    return "; ".join(names[:MOST_NAMED]) + f"; and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
+    return "; ".join(first_few(names, MOST_NAMED))
 
 
 def _required_tests(suite: Suite, entries: list[str]) -> list[str]:

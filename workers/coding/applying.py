@@ -9,6 +9,7 @@ from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.jobs import MissionContext
 from mission.domain.paths import with_parents
 from mission.domain.records import Evidence
+from mission.domain.text import listed
 from mission.system.git import ABSENT, Git, GitError
 from workers.context import BaseJobContext
 from workers.patched_repo import PatchedRepo
@@ -103,8 +104,8 @@ def _require_no_clash(checkout: Git, repo: PatchedRepo, commit: str) -> None:
         if (checkout.folder / edit.path).is_dir():
             clashes.update(checkout.fields("ls-files", "--others", "-z", "--", edit.path))
     if clashes:
-        listed = ", ".join(sorted(clashes)[:20])
-        raise NeedsOperator(f"The change would overwrite uncommitted work in {listed}. Stash or move that")
+        named = listed(sorted(clashes), 20)
+        raise NeedsOperator(f"The change would overwrite uncommitted work in {named}. Stash or move that")
     try:
         _fast_forward(checkout, repo.base.commit, commit, "--dry-run")
     except GitError as error:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.records import Evidence
+from mission.domain.text import first_few
 from workers.context import BaseJobContext
 
 MOST_NAMED = 20
@@ -23,6 +24,5 @@ def conclude(
         if len(asked := [*dict.fromkeys([*altered, *others])]) <= MOST_ASKED:
             return evidence("passed", exceptions=asked)
         lines = [f"there are over {MOST_ASKED} exceptions; split the change, or name its files in `allow`", *asked]
-    more = [f"and {len(lines) - MOST_NAMED} more"] if len(lines) > MOST_NAMED else []
     remedy = ["With `exceptions: ask`, the operator could accept this."] if refused and not faults else []
-    return evidence("failed", "\n".join([*lines[:MOST_NAMED], *more, *remedy]))
+    return evidence("failed", "\n".join([*first_few(lines, MOST_NAMED), *remedy]))

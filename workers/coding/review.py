@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from mission.domain.text import one_line
+from mission.domain.text import first_few, one_line
 from workers.coding.comparison import Comparison
 from workers.coding.results import COMMAND, Results, TestId
 from workers.coding.split import Split
@@ -32,9 +32,8 @@ def describe(comparison: Comparison, split: Split, untested: list[str]) -> str:
     }
     lines = [_counts(comparison)]
     for title, items in sections.items():
-        named = [f"  {one_line(str(item), 200)}" for item in list(items)[:MOST_NAMED]]
-        more = [f"  and {len(items) - MOST_NAMED:,} more"] if len(items) > MOST_NAMED else []
-        lines += [f"{title} ({len(items):,}):", *named, *more] if items else []
+        named = first_few([one_line(str(item), 200) for item in items], MOST_NAMED)
+        lines += [f"{title} ({len(items):,}):", *(f"  {each}" for each in named)] if items else []
     return "\n".join(lines)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mission.domain.records import Files
 from workers import registries
-from workers.environments import host_settings
+from workers.environments import index_settings
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.sandbox.interface import Command, OverLimit, Sandbox
@@ -46,7 +46,7 @@ class Installer:
 
     def __init__(self, host: Host, folder: Folder, prefix: Path | None) -> None:
         self.host, self.folder, self.prefix = host, folder, prefix
-        self.settings = host_settings.read(host.sandbox.view, host.online)
+        self.settings = index_settings.read(host.sandbox.view, host.online)
         self.root = host.sandbox.path_of(folder)
 
     @property

@@ -10,7 +10,7 @@ from mission.domain.jobs import Recorder
 from mission.domain.records import Cost, Estimate, Shortfall, Usage
 from mission.llm.gateway import BYTES_PER_TOKEN
 from mission.llm.metering import Hold
-from workers.network.metering import Call, price
+from workers.network.reply_usage import CallUsage, price
 
 # For the low count of a first request. Later ones go by what the provider has counted.
 MOST_BYTES_PER_TOKEN = 6
@@ -74,7 +74,7 @@ class Account:
             estimate = Estimate(least=least, likely=Cost.total(each.likely for each in self._under_way))
             return await asyncio.to_thread(self._hold, self._used, estimate)
 
-    def charge(self, call: Call) -> None:
+    def charge(self, call: CallUsage) -> None:
         self.calls += 1
         self._used = Cost.total([self._used, Cost(tokens=call.tokens, usd=call.usd or 0)])
         self.unpriced |= {call.model: None} if call.usd is None else {}

@@ -20,7 +20,7 @@ from mission.llm.gateway import UNPRICED
 from workers.network import provider_faults
 from workers.network.account import Account
 from workers.network.connection import Connection, Headers, end_to_end
-from workers.network.metering import APIS, Api, ReplyCounter, text_size
+from workers.network.reply_usage import APIS, Api, ReplyCounter, text_size
 from workers.network.routes import GATEWAY, GATEWAY_VARIABLE, Route, Routing
 from workers.network.upstream import Upstream
 from workers.output_log import mask_secrets, readable
@@ -42,7 +42,7 @@ FREE = re.compile(
 KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key")
 
 
-class Answer(NamedTuple):
+class WholeResponse(NamedTuple):
     """Any answer but a model's reply, which is passed on as it comes."""
 
     status: int
@@ -50,7 +50,7 @@ class Answer(NamedTuple):
     body: bytes
 
     @classmethod
-    def refusal(cls, status: int, problem: str) -> "Answer":
+    def refusal(cls, status: int, problem: str) -> "WholeResponse":
         """Make an error that the clients of all three providers can read."""
         error = {"type": "invalid_request_error", "message": f"Mission's gateway: {problem}"}
         body = json.dumps({"type": "error", "error": error}).encode()
@@ -90,12 +90,14 @@ class KeyGateway:
             if answer := await self._pass_on(connection, request, path, upstream):
                 await connection.respond(*answer)
 
-    async def _pass_on(self, client: Connection, request: h11.Request, path: str, upstream: Upstream) -> Answer | None:
+    async def _pass_on(
+        self, client: Connection, request: h11.Request, path: str, upstream: Upstream
+    ) -> WholeResponse | None:
         """Return the answer, unless it has already been given."""
         target, method = TARGET.fullmatch(path), request.method.decode()
         if method == "GET" and b"upgrade" in dict(request.headers):
             # Codex tries a WebSocket first, and takes this status as a request for plain HTTP.
-            return Answer.refusal(426, "it carries no WebSocket")
+            return WholeResponse.refusal(426, "it carries no WebSocket")
         name = target["name"] if target and int(target["route"]) < len(self._routing.routes) else ""
         api = next((each for each in APIS if method == "POST" and each.path.fullmatch(name)), None)
         if not (target and (api or FREE.fullmatch(f"{method} {name}"))):
@@ -103,9 +105,9 @@ class KeyGateway:
             if method != "HEAD":
                 what = readable(f"{method} /{path.partition('/')[2].partition('?')[0]}", most=200)
                 self._log_once(f"refused {what}: the gateway passes only calls to a model")
-            return Answer.refusal(404, "it passes only calls to a model")
+            return WholeResponse.refusal(404, "it passes only calls to a model")
         if (body := await _read(client.body(), LARGEST_REQUEST_BYTES)) is None:
-            return Answer.refusal(413, f"a request has up to {LARGEST_REQUEST_BYTES // 2**20} MB")
+            return WholeResponse.refusal(413, f"a request has up to {LARGEST_REQUEST_BYTES // 2**20} MB")
         outgoing = self._with_key(request, self._routing.routes[int(target["route"])], target["rest"], body)
         if api:
             return await self._call(client, outgoing, upstream, api, _model(api, name, body))
@@ -113,7 +115,7 @@ class KeyGateway:
             async with upstream.send(outgoing) as response:
                 return await self._whole(response)
         except httpx.HTTPError as error:
-            return Answer.refusal(502, self._unreachable(outgoing, error))
+            return WholeResponse.refusal(502, self._unreachable(outgoing, error))
 
     def _with_key(self, request: h11.Request, route: Route, rest: str, body: bytes) -> httpx.Request:
         headers = end_to_end(request.headers, b"host", b"content-length", b"accept-encoding")
@@ -126,18 +128,18 @@ class KeyGateway:
 
     async def _call(
         self, client: Connection, request: httpx.Request, upstream: Upstream, api: Api, model: str
-    ) -> Answer | None:
+    ) -> WholeResponse | None:
         """Make one call to a model if the budget has room for it, and repeat it while its provider is briefly down."""
         if self.account.lacks_price(model):
             problem = UNPRICED.format(model)
             self.unpriced_refusal = f"a call was refused: {problem}"
             self._fail(problem)
-            return Answer.refusal(400, problem)
+            return WholeResponse.refusal(400, problem)
         async with self.account.holding(model, size := text_size(request.content)) as shortfall:
             if shortfall := self.shortfall or shortfall:
                 self.shortfall = shortfall
                 self._stop()
-                return Answer.refusal(400, shortfall.reason)
+                return WholeResponse.refusal(400, shortfall.reason)
             answer = await self._send_with_retries(client, request, upstream, ReplyCounter(api, model, size))
         if spent := await self.account.store():
             self._spent = spent
@@ -146,7 +148,7 @@ class KeyGateway:
 
     async def _send_with_retries(
         self, client: Connection, request: httpx.Request, upstream: Upstream, counter: ReplyCounter
-    ) -> Answer | None:
+    ) -> WholeResponse | None:
         deadline, pause_seconds = time.monotonic() + (LONGEST_HOLD_SECONDS if self.account.calls else 0), 1.0
         while (answer := await self._send(client, request, upstream, counter)) and self.outage:
             pause_seconds = max(pause_seconds, self.outage.retry_seconds)
@@ -159,7 +161,7 @@ class KeyGateway:
 
     async def _send(
         self, client: Connection, request: httpx.Request, upstream: Upstream, counter: ReplyCounter
-    ) -> Answer | None:
+    ) -> WholeResponse | None:
         """Pass a model's reply on. Return any other answer without passing it on, as the call may be tried again."""
         try:
             async with upstream.send(request) as response:
@@ -171,7 +173,7 @@ class KeyGateway:
             problem = self._unreachable(request, error)
             (self._fail if provider_faults.is_in_the_settings(error) else self._wait)(problem)
             # An unfinished reply makes the connection close, which is how the agent learns of it.
-            return None if client.has_answered else Answer.refusal(502, problem)
+            return None if client.has_answered else WholeResponse.refusal(502, problem)
         said = answer.body.decode(errors="replace")
         if provider_faults.is_outage(response, said):
             self._wait(f"{answer.status} {self._one_line(said)}", provider_faults.retry_seconds(response))
@@ -204,11 +206,11 @@ class KeyGateway:
         if counter.error and provider_faults.OVERLOADED.search(counter.error):
             self._wait(self._one_line(counter.error))
 
-    async def _whole(self, response: httpx.Response) -> Answer:
+    async def _whole(self, response: httpx.Response) -> WholeResponse:
         """Read an answer, and mask the key, which a provider may repeat when it turns it down."""
         if (body := await _read(response.aiter_bytes(), LARGEST_OTHER_REPLY_BYTES)) is None:
-            return Answer.refusal(response.status_code, "the provider's answer is too long to pass on")
-        return Answer(response.status_code, self._headers(response), mask_secrets(body, self._keys))
+            return WholeResponse.refusal(response.status_code, "the provider's answer is too long to pass on")
+        return WholeResponse(response.status_code, self._headers(response), mask_secrets(body, self._keys))
 
     def _headers(self, response: httpx.Response) -> Headers:
         passed = end_to_end(response.headers.raw, b"content-length", b"content-encoding", b"set-cookie", b"location")

@@ -12,7 +12,7 @@ from mission.rules.verification import verdict
 from tests.support.missions import simple
 from tests.support.repositories import FIX, change, init_repository, question, with_suite
 from workers.checks.challenge import changes, trials
-from workers.checks.challenge.trials import Finding
+from workers.checks.challenge.trials import TrialResult
 
 EXACT = {"run": 'test "$(cat out.txt)" = ok'}
 
@@ -73,8 +73,8 @@ def test_a_check_that_gives_no_answer_catches_nothing(memory, otherwise):
 
 @pytest.mark.parametrize("good_runs", [0, 1])
 def test_there_is_no_figure_unless_the_undamaged_copy_passes_first_and_last(memory, monkeypatch, good_runs):
-    findings = iter([Finding()] * good_runs)
-    monkeypatch.setattr(trials.Trial, "run", lambda *_: next(findings, Finding(failed=True)))
+    outcomes = iter([TrialResult()] * good_runs)
+    monkeypatch.setattr(trials.Trial, "run", lambda *_: next(outcomes, TrialResult(failed=True)))
     status = challenged(memory, [EXACT], "1%")
     assert status.outcome is None and "did not pass on the undamaged copy" in status.blockers[0].detail
     assert status.challenge.deliverables["result"].tried == 0

@@ -11,7 +11,7 @@ from tests.support.packages import publish
 from tests.support.repositories import change, init_repository
 from tests.support.services import HttpService
 from workers import registries
-from workers.environments import host_settings
+from workers.environments import index_settings
 from workers.network.host_settings import CERTIFICATE_VARIABLES
 
 
@@ -21,7 +21,7 @@ def registry(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     for name in CERTIFICATE_VARIABLES:
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(host_settings, "PIP_FILES", ())
+    monkeypatch.setattr(index_settings, "PIP_FILES", ())
     monkeypatch.setattr(registries, "FILES", (tmp_path / "pip.conf",))
     certificate, key = self_signed(tmp_path / "tls")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

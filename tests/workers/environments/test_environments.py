@@ -16,7 +16,7 @@ from tests.support.missions import fan_out, first_failure, plan, simple
 from tests.support.packages import conda_channel, local_wheel, publish, wheel
 from tests.support.repositories import init_repository
 from tests.support.services import Response
-from workers.environments import host_settings
+from workers.environments import index_settings
 
 TINY = {"environment": {"pip": ["tiny"]}}
 SAME = [{"run": "tiny | cmp - out.txt"}]
@@ -28,7 +28,7 @@ def index(service, monkeypatch):
     """The host's only registry. It asks for a password."""
     for name in [name for name in os.environ if name.upper().startswith(("PIP_", "UV_", "HTTP_", "ALL_"))]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(host_settings, "PIP_FILES", ())
+    monkeypatch.setattr(index_settings, "PIP_FILES", ())
     monkeypatch.setenv("PIP_INDEX_URL", service.url.replace("//", f"//user:{PASSWORD}@") + "/simple")
     monkeypatch.setenv("CONDA_CHANNEL_ALIAS", service.url.replace("//", f"//user:{PASSWORD}@"))
     login, answer = f"Basic {base64.b64encode(f'user:{PASSWORD}'.encode()).decode()}", service.answer

@@ -11,7 +11,7 @@ from tests.support.missions import first_failure, simple
 from tests.support.services import Response, api_error
 from tests.support.waiting import eventually
 from workers.network import key_gateway, routes
-from workers.network.metering import APIS, ReplyCounter
+from workers.network.reply_usage import APIS, ReplyCounter
 
 CALL, DONE = "call /v1/messages", "echo ok > out.txt"
 

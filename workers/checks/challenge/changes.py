@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from mission.domain.text import listed
 from mission.system.git import ABSENT
 from workers.coding import inline_tests
 from workers.coding.split import Split
@@ -74,12 +75,8 @@ def damages(split: Split) -> Selection:
     lines = [(hunk, number) for hunk in chosen for number in hunk.added]
     altered = in_turn(*(_altered(hunk, number, random) for hunk, number in random.sample(lines, len(lines))))
     trees += islice(_distinct(altered, trees), MOST_ALTERATIONS)
-    notes = [f"{what} ({_listed(places)})" for what, places in left_out.items() if places]
+    notes = [f"{what} ({listed(places, MOST_NAMED)})" for what, places in left_out.items() if places]
     return Selection(trees, len(hunks) - len(chosen), notes)
-
-
-def _listed(places: list[str]) -> str:
-    return ", ".join(places[:MOST_NAMED]) + f" and {len(places) - MOST_NAMED:,} more" * (len(places) > MOST_NAMED)
 
 
 def _place(path: str, lines: range) -> str:

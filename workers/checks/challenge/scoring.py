@@ -16,7 +16,7 @@ from mission.domain.records import Blob, Evidence
 from mission.domain.text import safe
 from mission.rules.verification import challenge
 from workers.checks.challenge import changes
-from workers.checks.challenge.trials import Copy, Finding, Trial
+from workers.checks.challenge.trials import Copy, Trial, TrialResult
 from workers.checks.verification import VerifierContext
 from workers.coding import split
 from workers.context import WorkerContext
@@ -37,27 +37,27 @@ class NoFigure(Exception):
 
 
 @dataclass
-class Candidate:
+class DamagedCopy:
     """A damaged copy, with what each check that has been run made of it."""
 
     copy: Copy
     change: str
     lines: str | None = None
     is_hunk: bool = False
-    findings: list[tuple[Trial, Finding]] = field(default_factory=list)
+    outcomes: list[tuple[Trial, TrialResult]] = field(default_factory=list)
 
     @property
     def is_caught(self) -> bool:
-        return any(trial.judged(found).failed for trial, found in self.findings)
+        return any(trial.judged(found).failed for trial, found in self.outcomes)
 
     @property
     def counts(self) -> bool:
         """An altered line that doesn't even compile is no mistake that a test could have missed."""
-        return self.is_hunk or not any(trial.does_not_build(found) for trial, found in self.findings)
+        return self.is_hunk or not any(trial.does_not_build(found) for trial, found in self.outcomes)
 
     @property
     def error(self) -> str | None:
-        errors = ((trial, trial.judged(found).error) for trial, found in self.findings)
+        errors = ((trial, trial.judged(found).error) for trial, found in self.outcomes)
         return next((f"{trial.label}: {error}" for trial, error in errors if error), None)
 
     def as_miss(self, clean: Callable[[str], str]) -> Miss:
@@ -70,7 +70,7 @@ class Candidate:
             return False
         for trial in trials:
             if not self.is_caught:
-                self.findings.append((trial, trial.run(self.copy)))
+                self.outcomes.append((trial, trial.run(self.copy)))
         return True
 
 
@@ -109,13 +109,13 @@ def _score(target: ChallengeTarget, worker: WorkerContext, stop: StopSignal, dea
         raise NoFigure(OUT_OF_TIME)
     _require_pass(trials, deadline)
     with stop.time_limit(CHOOSING_SECONDS):
-        candidates, untried, left_out = _of_files(target, worker) if target.file else _of_change(trials)
-    if not candidates:
+        copies, untried, left_out = _of_files(target, worker) if target.file else _of_change(trials)
+    if not copies:
         raise NoFigure("it has nothing to damage" if target.file else "the change touches only tests")
-    started = _try_all(candidates, trials, deadline)
+    started = _try_all(copies, trials, deadline)
     # A host that broke halfway, or a check that fails by chance, would otherwise seem to catch copies.
     _require_pass([trial for trial in trials if trial.is_sandboxed])
-    if len(started) < min(len(candidates), LEAST_COPIES):
+    if len(started) < min(len(copies), LEAST_COPIES):
         raise NoFigure(OUT_OF_TIME)
     if not target.file:
         _count_hangs(started)
@@ -126,7 +126,7 @@ def _score(target: ChallengeTarget, worker: WorkerContext, stop: StopSignal, dea
         tried=len(tried),
         caught=len(tried) - len(missed),
         missed=[each.as_miss(clean) for each in missed],
-        untried=untried + len(candidates) - len(started),
+        untried=untried + len(copies) - len(started),
         left_out=[*target.left_out, *map(clean, left_out)],
         hunks=None if target.file else len(hunks),
         hunks_held=None if target.file else sum(hunks),
@@ -143,16 +143,16 @@ def _require_pass(trials: list[Trial], deadline: float | None = None) -> None:
             raise NoFigure(OUT_OF_TIME if deadline and time.monotonic() > deadline else problem)
 
 
-def _try_all(candidates: list[Candidate], trials: list[Trial], deadline: float) -> list[Candidate]:
+def _try_all(copies: list[DamagedCopy], trials: list[Trial], deadline: float) -> list[DamagedCopy]:
     """Try the copies, and return those that there was time for."""
     quick = [trial for trial in trials if not trial.is_sandboxed]
     sandboxed = sorted((trial for trial in trials if trial.is_sandboxed), key=lambda trial: trial.took)
     pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_AT_ONCE), "challenge")
     try:
-        begun = takewhile(lambda each: each.try_on(quick, deadline), candidates)
+        begun = takewhile(lambda each: each.try_on(quick, deadline), copies)
         futures = [pool.submit(each.try_on, sandboxed, deadline) for each in begun]
         # None counts after the first that ran out of time, or those that a quick check caught would raise the figure.
-        return candidates[: len(list(takewhile(Future.result, futures)))]
+        return copies[: len(list(takewhile(Future.result, futures)))]
     except KeyboardInterrupt:
         trials[0].stop.set()
         raise
@@ -160,26 +160,26 @@ def _try_all(candidates: list[Candidate], trials: list[Trial], deadline: float) 
         pool.shutdown(cancel_futures=True)
 
 
-def _count_hangs(candidates: list[Candidate]) -> None:
+def _count_hangs(copies: list[DamagedCopy]) -> None:
     """Count damaged code that never ends as caught, but only if the undamaged code took under half that time."""
-    for each in candidates:
-        each.findings = [
-            (trial, Finding(failed=True) if 2 * trial.took < found.timed_out_after else found)
-            for trial, found in each.findings
+    for each in copies:
+        each.outcomes = [
+            (trial, TrialResult(failed=True) if 2 * trial.took < found.timed_out_after else found)
+            for trial, found in each.outcomes
         ]
 
 
-def _of_files(target: ChallengeTarget, worker: WorkerContext) -> tuple[list[Candidate], int, list[str]]:
+def _of_files(target: ChallengeTarget, worker: WorkerContext) -> tuple[list[DamagedCopy], int, list[str]]:
     def read(blob: Blob, offset: int, most_bytes: int) -> bytes:
         with worker.scratch.fetch(blob).open("rb") as file:
             file.seek(offset)
             return file.read(most_bytes)
 
     found = files.damages(target.file or "", target.files, read)
-    return [Candidate(Copy(damage), damage.change) for damage in found], 0, []
+    return [DamagedCopy(Copy(damage), damage.change) for damage in found], 0, []
 
 
-def _of_change(trials: list[Trial]) -> tuple[list[Candidate], int, list[str]]:
+def _of_change(trials: list[Trial]) -> tuple[list[DamagedCopy], int, list[str]]:
     context = trials[0].context({}, {}, CHOOSING_SECONDS)
     request = context.mission.request
     tests = request.specification.repository and request.specification.repository.tests
@@ -188,4 +188,4 @@ def _of_change(trials: list[Trial]) -> tuple[list[Candidate], int, list[str]]:
         known = {path for trial in trials for path in trial.test_files if not path.endswith(".rs")}
         known.update(*(split.own_files(repo, command)[0] for command in commands if command))
         trees, untried, left_out = changes.damages(split.Split(request, repo, known))
-    return [Candidate(Copy(overlay=t.overlay), t.change, t.lines, t.is_hunk) for t in trees], untried, left_out
+    return [DamagedCopy(Copy(overlay=t.overlay), t.change, t.lines, t.is_hunk) for t in trees], untried, left_out

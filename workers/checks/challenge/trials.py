@@ -36,7 +36,7 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrialResult:
     """What one check made of one copy. With nothing given, it passed."""
 
     failed: bool = False
@@ -108,7 +108,7 @@ class Trial:
         context.overlay, context.seconds = overlay, seconds
         return context
 
-    def run(self, copy: Copy, seconds: float | None = None) -> Finding:
+    def run(self, copy: Copy, seconds: float | None = None) -> TrialResult:
         seconds = self.seconds if seconds is None else seconds
         try:
             with _changed_files(self.worker.scratch, copy.damage) as changes:
@@ -117,29 +117,29 @@ class Trial:
         except StoreFault:
             raise
         except Exception as error:
-            return Finding(error=f"it could not be run: {error or type(error).__name__}")
+            return TrialResult(error=f"it could not be run: {error or type(error).__name__}")
 
-    def _run_check(self, context: VerifierContext) -> Finding:
+    def _run_check(self, context: VerifierContext) -> TrialResult:
         began = time.monotonic()
         found = run_check(context, self.required.check.kind.run)
         if found.result in ("passed", "failed"):
-            return Finding(failed=found.result == "failed")
+            return TrialResult(failed=found.result == "failed")
         why = "it could not be run" if self.required.check.hidden else one_line(found.output.rpartition("\n")[2], 200)
-        return Finding(error=why, timed_out_after=context.seconds * (time.monotonic() - began >= context.seconds))
+        return TrialResult(error=why, timed_out_after=context.seconds * (time.monotonic() - began >= context.seconds))
 
-    def judged(self, found: Finding) -> Finding:
+    def judged(self, found: TrialResult) -> TrialResult:
         """Turn the tests' results into a failure, a pass or an error, by the tests that are known to pass."""
         if (results := found.results) is None:
             return found
         if (code := results.first.exit_code) in (*COULD_NOT_START, KILLED_CODE):
-            return Finding(error=f"it could not start or was killed (exit code {code})")
+            return TrialResult(error=f"it could not start or was killed (exit code {code})")
         run, lost = results.first, [test for test in self.steady or () if not results[test].passed]
         seen = [test for test in lost if test != COMMAND and (results[test].failed or not run.cut_short)]
         if seen or (lost and (run.unloaded or not run.cut_short)):
             return replace(found, failed=True)
-        return Finding(error=run.cut_short) if run.cut_short else Finding()
+        return TrialResult(error=run.cut_short) if run.cut_short else TrialResult()
 
-    def does_not_build(self, found: Finding) -> bool:
+    def does_not_build(self, found: TrialResult) -> bool:
         """Whether a copy only kept the tests from loading, which says nothing of what they assert."""
         if not (results := found.results):
             return False
@@ -147,7 +147,7 @@ class Trial:
         return bool(results.first.unloaded and lost) and not any(results[test].failed for test in lost)
 
 
-def _run_tests(context: VerifierContext) -> Finding:
+def _run_tests(context: VerifierContext) -> TrialResult:
     repository = context.mission.request.specification.repository
     assert repository and repository.tests
     tests = repository.tests.model_copy(update={"timeout": context.seconds})
@@ -157,8 +157,8 @@ def _run_tests(context: VerifierContext) -> Finding:
         paths, began = frozenset({*tree.repo.paths(tree.repo.tree), *context.files}), time.monotonic()
         run = run_suite(context, tests, folder, paths)
         if run.cut_short and time.monotonic() - began >= context.seconds:
-            return Finding(error=run.cut_short, timed_out_after=context.seconds)
-    return Finding(results=Results(run))
+            return TrialResult(error=run.cut_short, timed_out_after=context.seconds)
+    return TrialResult(results=Results(run))
 
 
 @contextmanager

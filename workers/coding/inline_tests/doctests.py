@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from textwrap import dedent
 
-from workers.coding.inline_tests.edits import Edit, apply
+from workers.coding.inline_tests.replacements import Replacement, apply
 
 Owner = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
 # From a prompt to the next blank line, as doctest reads it.
@@ -31,24 +31,24 @@ class _File:
         docstring = ast.get_docstring(self.owners[name]) if name in self.owners else None
         return [dedent(example) for example in EXAMPLES.findall(docstring or "")]
 
-    def docstring(self, name: str) -> Edit | None:
+    def docstring(self, name: str) -> Replacement | None:
         if name not in self.owners or ast.get_docstring(self.owners[name]) is None:
             return None
         node = self.owners[name].body[0]
         assert node.end_lineno and node.end_col_offset is not None
         start = self.line_starts[node.lineno - 1] + node.col_offset
         end = self.line_starts[node.end_lineno - 1] + node.end_col_offset
-        return Edit(start, end, self.source[start:end])
+        return Replacement(start, end, self.source[start:end])
 
-    def set_docstring(self, name: str, literal: bytes) -> Edit:
+    def set_docstring(self, name: str, literal: bytes) -> Replacement:
         if present := self.docstring(name):
             return present._replace(text=literal)
         if not (body := self.owners[name].body):
-            return Edit(len(self.source), len(self.source), b"\n" + literal + b"\n")
+            return Replacement(len(self.source), len(self.source), b"\n" + literal + b"\n")
         line = self.line_starts[min(node.lineno for node in [body[0], *getattr(body[0], "decorator_list", [])]) - 1]
         start = line + body[0].col_offset
         indent = self.source[line:start]
-        return Edit(start, start, literal + (b"; " if indent.strip() else b"\n" + indent))
+        return Replacement(start, start, literal + (b"; " if indent.strip() else b"\n" + indent))
 
     def drop_docstring(self, name: str) -> None:
         if self.docstring(name):
@@ -63,7 +63,7 @@ def with_tests_of(source: bytes, other: bytes) -> bytes | None:
     except (SyntaxError, ValueError, MemoryError):
         return source if UNPARSED_EXAMPLES.findall(source) == UNPARSED_EXAMPLES.findall(other) else None
     differing = [name for name in ours.owners if ours.examples(name) != theirs.examples(name)]
-    edits = [ours.set_docstring(name, (theirs.docstring(name) or Edit(0, 0, b'""')).text) for name in differing]
+    edits = [ours.set_docstring(name, (theirs.docstring(name) or Replacement(0, 0, b'""')).text) for name in differing]
     if not edits:
         return source
     for name in differing:

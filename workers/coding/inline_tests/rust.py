@@ -9,7 +9,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from tree_sitter import Node
 
-from workers.coding.inline_tests.edits import Edit, apply
+from workers.coding.inline_tests.replacements import Replacement, apply
 from workers.coding.inline_tests.rust_syntax import elements, inner_docs, is_all_tests, parse, text
 
 # Where an element is: the name of each thing around it and its own, each with a count to tell namesakes apart.
@@ -45,14 +45,14 @@ class _Docs(NamedTuple):
         return [(each.info, each.content) for each in MARKDOWN.parse(prose) if each.type in ("fence", "code_block")]
 
     @property
-    def cuts(self) -> list[Edit]:
-        return [Edit(node.start_byte, node.end_byte) for node in self.nodes]
+    def cuts(self) -> list[Replacement]:
+        return [Replacement(node.start_byte, node.end_byte) for node in self.nodes]
 
 
 class _File:
     def __init__(self, source: bytes) -> None:
         self.source, self.root = source, parse(source)
-        self.tests: list[tuple[_Test, Edit]] = []
+        self.tests: list[tuple[_Test, Replacement]] = []
         self.unparsed_tests: list[bytes] = []
         self.scopes: dict[Place, Node] = {}
         self.starts: dict[Place, int] = {}
@@ -73,7 +73,7 @@ class _File:
         for element in elements(parent):
             if element.is_test:
                 whole = self.source[element.start : element.end]
-                self.tests.append((_Test(scope, whole), Edit(element.start, element.end)))
+                self.tests.append((_Test(scope, whole), Replacement(element.start, element.end)))
                 if _is_unclosed(element.node):
                     self.unparsed_tests.append(whole)
                 continue
@@ -115,18 +115,18 @@ def with_tests_of(source: bytes, other: bytes) -> bytes | None:
         if test.scope in ours.scopes:
             if (at := _position(test, span, ours, theirs)) is None:
                 return None
-            edits.append(Edit(at, at, b"\n" + test.text + b"\n"))
+            edits.append(Replacement(at, at, b"\n" + test.text + b"\n"))
         elif theirs.scopes[test.scope].type not in ITEM_LISTS and _owner(test.scope) in ours.starts:
             return None
     for key in docs:
         own, is_inner = ours.docs[key], key[1]
         # Some text stays, for a crate that denies `missing_docs`.
         wanted_text = theirs.docs.get(key, absent).text or (b"//! .\n" if is_inner else b"/// .\n")
-        edits += [Edit(own.start, own.start, wanted_text), *own.cuts]
+        edits += [Replacement(own.start, own.start, wanted_text), *own.cuts]
     return apply(source, [*edits, *(cut for _, cut in unwanted)])
 
 
-def _lacking(file: _File, other: _File) -> list[tuple[_Test, Edit]]:
+def _lacking(file: _File, other: _File) -> list[tuple[_Test, Replacement]]:
     """List the tests of a file that the other doesn't have in the same scope."""
     left = Counter(test for test, _ in other.tests)
     found = []
@@ -137,7 +137,7 @@ def _lacking(file: _File, other: _File) -> list[tuple[_Test, Edit]]:
     return found
 
 
-def _position(test: _Test, span: Edit, ours: _File, theirs: _File) -> int | None:
+def _position(test: _Test, span: Replacement, ours: _File, theirs: _File) -> int | None:
     """Find where a test of theirs belongs: before the code that followed it, since a macro's place matters."""
     scope = ours.scopes[test.scope]
     later = [place for place, start in theirs.starts.items() if start >= span.end and place[:-1] == test.scope]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from workers.coding.runners import libtest, shim_calls
 from workers.coding.runners.runner import RunFolders, Runner
-from workers.coding.runners.shim_calls import NEVER_ENDED, Call
+from workers.coding.runners.shim_calls import NEVER_ENDED, ToolCall
 from workers.coding.runners.shims.cargo import NOT_COMPILED, RUSTC_WRAPPER
 from workers.coding.runners.suite_run import EVERYTHING, WHOLE_FILE, Case, Outcome, SuiteRun
 
@@ -84,7 +84,7 @@ class Cargo(Runner):
         return shim_calls.read_calls(folders, self.name, partial(_parse, folders))
 
 
-def _parse(folders: RunFolders, call: Call) -> SuiteRun:
+def _parse(folders: RunFolders, call: ToolCall) -> SuiteRun:
     lines, is_built = iter(call.lines), False
     unrun: dict[str, _Program] = {}
     errors: dict[str, set[str]] = defaultdict(set)
@@ -161,7 +161,7 @@ def _add_program(run: SuiteRun, folders: RunFolders, program: _Program, was_kill
         run.cut_short = run.cut_short or f"{results.cut_short}, in {unit}"
 
 
-def _doc_cases(folders: RunFolders, artifact: _Message, results: libtest.Results, unit: str) -> Iterator[Case]:
+def _doc_cases(folders: RunFolders, artifact: _Message, results: libtest.ProgramOutput, unit: str) -> Iterator[Case]:
     """Yield the doc tests in the order of their lines, which is all that tells an item's examples apart."""
     package = posixpath.dirname(shim_calls.in_tree(folders, artifact.manifest_path))
     # A path is from the workspace's top, or the package's in an older Cargo.

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_pascal
 
 from workers.coding.runners import shim_calls
 from workers.coding.runners.runner import RunFolders, Runner
-from workers.coding.runners.shim_calls import NEVER_ENDED, Call
+from workers.coding.runners.shim_calls import NEVER_ENDED, ToolCall
 from workers.coding.runners.suite_run import EVERYTHING, Case, Outcome, SuiteRun
 
 OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
@@ -107,7 +107,7 @@ class Go(Runner):
         return shim_calls.read_calls(folders, self.name, partial(_parse, folders))
 
 
-def _parse(folders: RunFolders, call: Call) -> SuiteRun:
+def _parse(folders: RunFolders, call: ToolCall) -> SuiteRun:
     run, files = SuiteRun(), _TestFiles(folders, call.directory)
     packages: dict[str, _Package] = defaultdict(_Package)
     # What the compiler said, by the package that it was building.

@@ -17,7 +17,7 @@ SUMMARY = re.compile(r"test result: \w+\. (\d+) passed; (\d+) failed; (\d+) igno
 
 
 @dataclass
-class Results:
+class ProgramOutput:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     messages: dict[str, str] = field(default_factory=dict)
     # Whether the program is libtest's at all.
@@ -26,9 +26,9 @@ class Results:
     cut_short: str | None = None
 
 
-def parse(lines: list[str]) -> Results:
+def parse(lines: list[str]) -> ProgramOutput:
     """Read a program's output. Doc tests may come in two rounds, each with its own summary."""
-    results, rest = Results(), iter(lines)
+    results, rest = ProgramOutput(), iter(lines)
     for line in rest:
         if START.match(line):
             results.has_started = True
@@ -36,7 +36,7 @@ def parse(lines: list[str]) -> Results:
     return results
 
 
-def _read_round(lines: Iterator[str], results: Results) -> None:
+def _read_round(lines: Iterator[str], results: ProgramOutput) -> None:
     outcomes: dict[str, Outcome | None] = {}
     last, summary, nested = "", None, 0
     for line in lines:
@@ -72,13 +72,15 @@ def _read_round(lines: Iterator[str], results: Results) -> None:
         results.cut_short = "printed results that don't add up to their summary"
 
 
-def _note_result(name: str, text: str, outcomes: dict[str, Outcome | None], results: Results) -> None:
+def _note_result(name: str, text: str, outcomes: dict[str, Outcome | None], results: ProgramOutput) -> None:
     if result := RESULT.search(text):
         outcomes[name] = "passed" if result[1] else "failed" if result[2] else "skipped"
         results.messages[name] = result[3] or ""
 
 
-def _read_failures(lines: Iterator[str], outcomes: dict[str, Outcome | None], results: Results) -> re.Match[str] | None:
+def _read_failures(
+    lines: Iterator[str], outcomes: dict[str, Outcome | None], results: ProgramOutput
+) -> re.Match[str] | None:
     """Read what the failed tests printed, up to the summary that follows the list of their names."""
     printed: dict[str, list[str]] = {}
     current: list[str] = []

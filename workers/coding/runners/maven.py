@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 from workers.coding.runners import junit, shim_calls
 from workers.coding.runners.runner import RunFolders, Runner
-from workers.coding.runners.shim_calls import NEVER_ENDED, Call
+from workers.coding.runners.shim_calls import NEVER_ENDED, ToolCall
 from workers.coding.runners.shims.maven import STARTED, artifact_id
 from workers.coding.runners.suite_run import EVERYTHING, WHOLE_FILE, Case, SuiteRun
 from workers.coding.runners.tree_files import TreeFiles
@@ -55,7 +55,7 @@ class Maven(Runner):
         return shim_calls.read_calls(folders, self.name, partial(_parse, folders))
 
 
-def _parse(folders: RunFolders, call: Call) -> SuiteRun:
+def _parse(folders: RunFolders, call: ToolCall) -> SuiteRun:
     run = _read_reports(folders, call)
     start = max((index for index, line in enumerate(call.lines) if SUMMARY.search(line)), default=0)
     files = TreeFiles(folders.paths, folders.work_inside)
@@ -90,7 +90,7 @@ def _parse(folders: RunFolders, call: Call) -> SuiteRun:
     return replace(run, exit_code=call.exit_code or 0)
 
 
-def _read_reports(folders: RunFolders, call: Call) -> SuiteRun:
+def _read_reports(folders: RunFolders, call: ToolCall) -> SuiteRun:
     @cache
     def sources(module: str) -> TreeFiles:
         """Two modules may each have a class of one name."""

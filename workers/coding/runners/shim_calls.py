@@ -22,7 +22,7 @@ NEVER_ENDED = "it began and never ended"
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     # Where the tool ran, from the tree's top.
     directory: str
     lines: list[str]
@@ -55,7 +55,7 @@ def write_program(path: Path, script: str) -> None:
     path.chmod(0o755)
 
 
-def read_calls(folders: RunFolders, runner: str, parse: Callable[[Call], SuiteRun]) -> SuiteRun | None:
+def read_calls(folders: RunFolders, runner: str, parse: Callable[[ToolCall], SuiteRun]) -> SuiteRun | None:
     """Join the results of every call. A shim hides the tool's exit code, so one that no failure explains is told."""
     written: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path, data in read_reports(folders.own, f"{CALLS}/").items():
@@ -64,7 +64,7 @@ def read_calls(folders: RunFolders, runner: str, parse: Callable[[Call], SuiteRu
     run = SuiteRun([runner])
     for files in written.values():
         code = files.get("exit_code", b"")
-        call = Call(
+        call = ToolCall(
             directory=in_tree(folders, files.get("directory", b"").decode(errors="replace")),
             lines=COLOUR.sub("", files.get("output", b"").decode(errors="replace")).split("\n"),
             exit_code=int(code) if re.fullmatch(rb"\d{1,3}", code) else None,

@@ -3,7 +3,7 @@
 import json
 import os
 
-from .recording import INSIDE_TESTS, OWN, Recording, hand_over, real_program, show
+from .recording import INSIDE_TESTS, OWN, Recording, exec_unrecorded, real_program, show
 
 # With these it runs no test, or prints in a form that another program is to read.
 LEFT_ALONE = {"--no-run", "--list", "-h", "--help", "--message-format", "--format"}
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
     cargo, at = real_program("cargo"), _subcommand(arguments)
     flags = {argument.partition("=")[0] for argument in arguments}
     if arguments[at : at + 1] not in (["test"], ["t"]) or flags & LEFT_ALONE or INSIDE_TESTS in os.environ:
-        hand_over([cargo, *arguments])
+        exec_unrecorded([cargo, *arguments])
     # As flags, since a variable would reach the Cargo that a test starts.
     settings = [f"build.rustc-workspace-wrapper={json.dumps(str(OWN / 'rustc-wrapper'))}", "term.quiet=false"]
     added = ["--no-fail-fast", "--message-format=json", *(f"--config={setting}" for setting in settings)]

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from .recording import INSIDE_TESTS, Recording, hand_over, real_program, show
+from .recording import INSIDE_TESTS, Recording, exec_unrecorded, real_program, show
 
 RUNS_NO_TEST = {"c", "n", "h", "help", "list"}
 # Of each test's output. It is only needed for a message.
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> None:
     own, passed_on = arguments[len(head) : end], arguments[end:]
     flags = set(map(_flag, own))
     if not start or flags & RUNS_NO_TEST or INSIDE_TESTS in os.environ:
-        hand_over([go, *arguments])
+        exec_unrecorded([go, *arguments])
     kept = [argument for argument in own if _flag(argument) not in ("failfast", "json")]
     directory = next((re.sub(r"^--?C=", "", each) for each in head if each not in ("test", "-C", "--C")), ".")
     call = Recording([go, *head, "-json", "-count=1", "-failfast=false", *kept, *passed_on], {}, directory)

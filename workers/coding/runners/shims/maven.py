@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from .recording import INSIDE_TESTS, Recording, hand_over, show
+from .recording import INSIDE_TESTS, Recording, exec_unrecorded, show
 
 # Set for the second start of Maven's script, which this shim makes.
 STARTED = "MISSION_MAVEN_STARTED"
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     os.environ[STARTED] = "1"
     runs_tests = any(map(RUNS_TESTS.fullmatch, given)) and not any(map(LEFT_ALONE.fullmatch, given))
     if not runs_tests or INSIDE_TESTS in os.environ:
-        hand_over([*maven, *given])
+        exec_unrecorded([*maven, *given])
     reports = _Reports(Path(work))
     call = Recording([*maven, *(each for each in given if each not in DROPPED), *ADDED], {})
     ended = threading.Event()

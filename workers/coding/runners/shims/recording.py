@@ -28,7 +28,7 @@ def real_program(name: str) -> str:
     sys.exit(127)
 
 
-def hand_over(command: list[str]) -> NoReturn:
+def exec_unrecorded(command: list[str]) -> NoReturn:
     """Become a command that runs no tests."""
     # Python ignores these, and the command would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -16,21 +16,21 @@ CONDA_ALIAS = "CONDA_CHANNEL_ALIAS"
 
 
 @dataclass(frozen=True)
-class HostSettings:
+class IndexSettings:
     variables: dict[str, str]
     # The files and folders that they name, which the sandbox has to show.
     paths: list[Path]
     credentials: list[str]
 
 
-def read(view: HostView, online: bool) -> HostSettings:
+def read(view: HostView, online: bool) -> IndexSettings:
     """Without the network, give only the folders of packages that are on this host."""
     pip, variables = _of_pip(), registries.host_variables()
     links = [*filter(None, os.environ.get("UV_FIND_LINKS", "").split(",")), *pip.get("find-links", "").split()]
     links = [link for link in links if (path.exists() if (path := _on_disk(link)) else online and "://" in link)]
     if not online:
         variables = {"UV_FIND_LINKS": ",".join(links)} if links else {}
-        return HostSettings(variables, list(filter(None, map(_on_disk, links))), [])
+        return IndexSettings(variables, list(filter(None, map(_on_disk, links))), [])
     # An index on disk may link to files anywhere, so an extra one counts only where the operator has mounted it.
     extras = [url for url in pip.get("extra-index-url", "").split() if _is_reachable(url, view)]
     has_index = variables.keys() & {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}
@@ -49,7 +49,7 @@ def read(view: HostView, online: bool) -> HostSettings:
     named = [variables.get(name, "") for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "SSL_CERT_FILE", CONDA_ALIAS)]
     paths = [*registries.host_paths(), UV_FILE, *filter(None, map(_on_disk, [*links, *named]))]
     texts = [*variables.values(), *([UV_FILE.read_text(errors="replace")] if os.access(UV_FILE, os.R_OK) else [])]
-    return HostSettings(variables, paths, registries.known_credentials("\n".join(texts), online))
+    return IndexSettings(variables, paths, registries.known_credentials("\n".join(texts), online))
 
 
 def _of_pip() -> dict[str, str]:

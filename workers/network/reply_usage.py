@@ -40,7 +40,7 @@ APIS = (
 )
 
 
-class Call(NamedTuple):
+class CallUsage(NamedTuple):
     """What one call used."""
 
     provider: str
@@ -110,7 +110,7 @@ class ReplyCounter:
                 self._served_by = str(holder.get("model") or holder.get("modelVersion") or self._served_by)
                 self.error = json.dumps(holder["error"]) if holder.get("error") else self.error
 
-    def finish(self) -> Call:
+    def finish(self) -> CallUsage:
         """Return what the call used. What the reply doesn't count is estimated from its size."""
         self._read(self._pending.removeprefix(b"data:"))
         used, written = self._counted(), self._written_bytes // BYTES_PER_TOKEN
@@ -124,7 +124,7 @@ class ReplyCounter:
         sent = int(used.input_tokens or 0)
         tokens, usd = sent + int(used.output_tokens or 0), price(used, self._served_by, self.model)
         # No tokenizer makes more than a token of a byte. A higher count has another cause, such as a stored history.
-        return Call(self.api.provider, self.model, tokens, usd, min(sent / max(self.size, 1), 1))
+        return CallUsage(self.api.provider, self.model, tokens, usd, min(sent / max(self.size, 1), 1))
 
     def _counted(self) -> genai_prices.Usage:
         required = dict.fromkeys(("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens"), 0)

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 
-class Edit(NamedTuple):
+class Replacement(NamedTuple):
     start: int
     end: int
     text: bytes = b""
 
 
-def apply(source: bytes, edits: Iterable[Edit]) -> bytes:
+def apply(source: bytes, edits: Iterable[Replacement]) -> bytes:
     """Make edits that don't overlap. Insertions at one place keep their order."""
     parts, done = [], 0
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
