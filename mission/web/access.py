@@ -15,7 +15,7 @@ from mission.intake.document import LARGEST_FILE_BYTES
 from mission.web import render
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-PUBLIC_PATHS = ("/healthz", "/openapi.json", "/static/style.css", "/static/live.js", "/static/icon.svg")
+PUBLIC_PATHS = ("/healthz", "/openapi.json", *(f"/static/{path.name}" for path in render.STATIC.iterdir()))
 LARGEST_BODY = 2**20
 LARGEST_UPLOAD = 2**30
 COOKIE_SECONDS = 30 * 86400

@@ -25,7 +25,7 @@ from mission.service.dashboard import Search
 from mission.web import api, render
 from mission.web.access import AccessMiddleware, error_reply
 from mission.web.api import Id, ServiceDep, Text
-from mission.web.render import Previews
+from mission.web.previews import Previews
 
 MISSIONS_PER_PAGE = 25
 TASKS_PER_PAGE = 15

@@ -1,4 +1,4 @@
-// Keeps a page in step with the server's, and sends the operator's actions. The server does all the rendering.
+// Keeps a page in step with the server's. The server does all the rendering.
 "use strict";
 
 const QUICKEST_POLL_MS = 1000;
@@ -83,25 +83,6 @@ async function refresh() {
   if (turn === latest && !document.hidden) timer = setTimeout(refresh, rest);
 }
 
-async function act(event) {
-  const form = event.target;
-  const { post, ask, with: fixed = "{}" } = form.dataset;
-  if (!post) return;
-  event.preventDefault();
-  if (ask && !confirm(ask)) return;
-  const body = JSON.stringify({ ...JSON.parse(fixed), ...Object.fromEntries(new FormData(form)) });
-  let problem = "";
-  try {
-    const response = await fetch(post, { method: "POST", headers: { "Content-Type": "application/json" }, body });
-    if (response.ok) form.reset();
-    else problem = (await response.json()).error;
-  } catch {
-    problem = "The server did not answer, so this may not have been done.";
-  }
-  Object.assign(byId("problem"), { textContent: problem, hidden: !problem });
-  await refresh();
-}
-
 function trace(event) {
   const name = event.target.closest?.(".node")?.dataset.task;
   for (const each of document.querySelectorAll(".near")) each.classList.remove("near");
@@ -120,7 +101,6 @@ byId("theme").addEventListener("click", () => {
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("theme", (root.dataset.theme = dark ? "light" : "dark"));
 });
-document.addEventListener("submit", act);
 document.addEventListener("pointerover", trace);
 document.addEventListener("focusin", trace);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,0 +1,55 @@
+"""What a mission's page shows."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from mission.domain import events as e
+from mission.ledger import queries
+from mission.service.backend import Backend
+from mission.service.dashboard import task_overview
+from mission.service.dashboard.decisions import MOST_WAITING, files_to_confirm
+from mission.service.dashboard.page_data import PageData
+from mission.service.dashboard.task_overview import Search
+from mission.views.status import build_status
+
+
+@dataclass
+class Revision:
+    at: datetime
+    plan: e.PlanCommitted | None
+    kept: list[str] = field(default_factory=list)
+    ending: e.Evaluated | None = None
+
+
+def read(backend: Backend, mission_id: str, search: Search, limit: int) -> PageData:
+    with backend.snapshot(mission_id) as (session, state):
+        row = state.mission
+        groups = task_overview.count(session, state)
+        if task_overview.can_be_drawn(groups):
+            status = build_status(state)
+        else:
+            failed = (each.id for each in queries.tasks(session, row, "", "failed", 0, MOST_WAITING))
+            status = build_status(state, [*queries.blocked_task_ids(session, row, MOST_WAITING), *failed])
+        return {
+            "mission": row,
+            "now": state.now,
+            "status": status,
+            "specification": state.request.specification,
+            "delivered": row.evaluation.deliverables if row.evaluation else {},
+            "confirming": files_to_confirm(state, status.blockers[:MOST_WAITING]),
+            "revisions": _revisions(queries.revision_events(session, row.id)),
+            **task_overview.read(session, state, status, groups, search, limit),
+        }
+
+
+def _revisions(entries: list[e.StoredEvent]) -> list[Revision]:
+    found: list[Revision] = []
+    for entry in entries:
+        event = entry.event() if entry.body and entry.type != e.TaskKept.type else None
+        if entry.type == e.PlanCommitted.type:
+            found.append(Revision(entry.at, event if isinstance(event, e.PlanCommitted) else None))
+        elif found and entry.task:
+            found[-1].kept.append(entry.task)
+        elif found and isinstance(event, e.Evaluated):
+            found[-1].ending = event
+    return found
