@@ -12,9 +12,9 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from tasks.context_builder import build_context
 from workers.context import WorkerContext
+from workers.folders import remove
 from workers.interrupt import StopSignal
 from workers.sandbox.interface import Command
-from workers.scratch import remove
 
 # Each with the number of times that it is run.
 COMMANDS = {

@@ -10,8 +10,8 @@ from mission.rules import challenge_job, job_builder
 from mission.system.linux import die_with_parent
 from tasks.context_builder import build_context
 from workers.checks.challenge import scoring
+from workers.folders import remove
 from workers.interrupt import StopSignal
-from workers.scratch import remove
 
 
 def challenge(settings: Settings, mission_id: str) -> Challenge:

@@ -40,8 +40,8 @@ from tasks.runtime import Heartbeat, Runtime
 from tasks.verifier_slots import VerifierSlots
 from workers.agents import InstalledAgent
 from workers.context import WorkerContext
+from workers.folders import remove
 from workers.plugin_host import start_orphan_killer
-from workers.scratch import remove
 
 # The defaults. Most work waits on something, so even a small machine gets a few slots.
 WORKER_SLOTS = max(len(os.sched_getaffinity(0)), 4)

@@ -9,7 +9,7 @@ from mission.config.settings import Settings
 from mission.domain.plans import PlannedTask, Request
 from tasks.context_builder import build_context, find_sandbox_fault
 from workers.checks import empty_output
-from workers.scratch import remove
+from workers.folders import remove
 
 
 def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:

@@ -15,7 +15,7 @@ from tasks.context_builder import build_context
 from workers import shell
 from workers.adapters.attempt import FAILURES
 from workers.environments.installer import BuildFailed
-from workers.scratch import remove
+from workers.folders import remove
 
 
 def open_shell(settings: Settings, mission_id: str, task: str, check: int | None, script: str) -> int:

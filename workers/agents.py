@@ -14,9 +14,9 @@ from mission.config.agent_presets import PRESETS, Preset
 from mission.config.operator_file import Agent
 from mission.domain.records import Usage
 from mission.errors import Refused
+from workers.folders import Folder, make_room
 from workers.output_log import readable
 from workers.sandbox.interface import Sandbox
-from workers.scratch import Folder, make_room
 
 Facts = dict[str, Any]
 # As a briefing names it, which is written before it is known what sandbox will run.

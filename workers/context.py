@@ -25,13 +25,14 @@ from workers.agents import InstalledAgent
 from workers.bash import pipes
 from workers.environments import building
 from workers.environments.installer import Host
+from workers.folders import Folder, make_room
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.patched_repo import Edit, Overlay, PatchedRepo, open_patched
 from workers.plugin_host import Plugins
 from workers.sandbox.host_stamps import HostStamps
 from workers.sandbox.interface import Command, Sandbox
-from workers.scratch import Folder, Scratch, make_room
+from workers.scratch import Scratch
 
 
 @dataclass(frozen=True)

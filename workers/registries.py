@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from workers.folders import delete_inside
 from workers.network.host_settings import certificate_paths, certificate_variables
 from workers.patched_repo import TreeError
-from workers.scratch import delete_inside
 
 OFFLINE_HINT = "\nIt had no network; `setup_network = true` under [policy] gives it that."
 # Nothing under a home folder, which is where tokens are kept.

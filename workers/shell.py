@@ -16,10 +16,10 @@ from workers.adapters.task_context import AttemptContext
 from workers.bash import pipes
 from workers.checks.verification import VerifierContext
 from workers.context import WorkerContext
+from workers.folders import Folder
 from workers.interrupt import StopSignal
 from workers.output_log import Log
 from workers.sandbox.interface import Command, Sandbox, Sink
-from workers.scratch import Folder
 
 # The sandbox has a session of its own, so bash gets job control and Ctrl-C only from a terminal that is made inside it.
 IN_A_TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(['sh', '-c', sys.argv[1]])))"

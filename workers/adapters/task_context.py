@@ -23,12 +23,12 @@ from workers import outputs, plugin_host
 from workers.adapters.agent_run import AgentRun
 from workers.coding import prior_patch, worktree
 from workers.context import BaseJobContext, WorkerContext
+from workers.folders import Folder
 from workers.interrupt import Interrupted, StopSignal, TimedOut
 from workers.network import host_settings, routes
 from workers.output_log import Log, mask_secrets
 from workers.patched_repo import TreeError
 from workers.sandbox.interface import Proxy
-from workers.scratch import Folder
 
 
 class AttemptContext(BaseJobContext):

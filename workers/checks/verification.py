@@ -35,12 +35,12 @@ from workers.coding import applying, patch_guard, tester, worktree
 from workers.context import BaseJobContext, WorkerContext
 from workers.disk_watch import DiskFilled
 from workers.environments.installer import BuildFailed
+from workers.folders import Folder
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import Overlay, TreeError
 from workers.sandbox.interface import Unsupported
 from workers.sandbox.missing_program import mount_hint
-from workers.scratch import Folder
 
 FIRST_POLL_SECONDS = 0.1
 LONGEST_POLL_SECONDS = 2

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mission.domain.values import digest
 from workers.context import BaseJobContext
-from workers.scratch import Build, cached_folder
+from workers.folder_cache import Build, cached_folder
 
 
 def host_key(context: BaseJobContext) -> str | None:

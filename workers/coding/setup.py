@@ -19,11 +19,11 @@ from workers.coding import kept_base, relocation
 from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules
 from workers.context import BaseJobContext
+from workers.folders import Folder, delete_inside
 from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.patched_repo import PatchedRepo, TreeError
 from workers.sandbox.missing_program import mount_hint
-from workers.scratch import Folder, delete_inside
 
 MOST_SETUPS_KEPT = 8
 SETUP_SECONDS = 3600

@@ -15,8 +15,8 @@ from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules, linked_file_faults
 from workers.coding.setup import cached_setup, copy_setup, setup_paths
 from workers.context import BaseJobContext
+from workers.folders import Folder, make_room
 from workers.patched_repo import PatchedRepo, TreeError
-from workers.scratch import Folder, make_room
 
 # Only so that no time goes into hashing what the guard would refuse anyway.
 MOST_READ_BYTES = 2**30

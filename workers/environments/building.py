@@ -19,7 +19,8 @@ from mission.domain.variables import RESERVED, is_agents_own, unfit
 from workers import registries
 from workers.environments import conda_packages, listing, python_packages
 from workers.environments.installer import BASE_PYTHON, BuildFailed, Host, installer
-from workers.scratch import cached_folder, remove
+from workers.folder_cache import cached_folder
+from workers.folders import remove
 
 MOST_KEPT = 16
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from mission.domain.records import Files
 from workers import registries
 from workers.environments import index_settings
+from workers.folders import Folder, make_room
 from workers.interrupt import StopSignal, TimedOut
 from workers.output_log import Log, readable
 from workers.sandbox.interface import Command, OverLimit, Sandbox
-from workers.scratch import Folder, Scratch, make_room
+from workers.scratch import Scratch
 
 SECONDS = 3600
 LARGEST_RESULT_BYTES = 4 * 2**20

@@ -17,12 +17,13 @@ from mission.config.operator_file import Limits
 from mission.domain.outages import HostFault
 from mission.domain.paths import with_parents
 from mission.local import programs
+from workers.folders import Folder
 from workers.sandbox import proxy_listener, surroundings
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import Command, NoSandbox, NotStarted
 from workers.sandbox.starting import run_or_blame
 from workers.sandbox.watching import enforce, read_until_closed
-from workers.scratch import Folder, Scratch
+from workers.scratch import Scratch
 
 ROOT = "/run/mission"
 HOME = f"{ROOT}/home"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from mission.domain.records import SandboxName
+from workers.folders import Folder
 from workers.interrupt import StopSignal
 from workers.sandbox.host_view import HostView
-from workers.scratch import Folder
 
 Sink = Callable[[bytes], object]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mission.domain.outages import HostFault
+from workers.folders import Folder, remove
 from workers.output_log import Log, readable
 from workers.sandbox.interface import REMEDY, Command, NotStarted
-from workers.scratch import Folder, remove
 
 TRIAL_SECONDS = 60
 

@@ -11,7 +11,7 @@ from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
 from workers.agents import InstalledAgent
-from workers.scratch import Folder
+from workers.folders import Folder
 
 LOCAL = ("-c", "protocol.file.allow=always")
 

@@ -14,12 +14,12 @@ from workers.coding.runners.report_files import read_reports, unreadable
 from workers.coding.runners.runner import RunFolders, Runner
 from workers.coding.runners.suite_run import Case, SuiteRun
 from workers.context import BaseJobContext
+from workers.folders import Folder
 from workers.interrupt import TimedOut
 from workers.output_log import Log, readable
 from workers.outputs import BadOutput
 from workers.sandbox.interface import OverLimit
 from workers.sandbox.missing_program import mount_hint
-from workers.scratch import Folder
 
 MOST_MESSAGE_CHARACTERS = 600
 # As a shell shows a command that `timeout` stopped, and one that was killed.

@@ -21,6 +21,7 @@ from mission.config.operator_file import Limits
 from mission.domain.outages import HostFault
 from mission.errors import Refused
 from mission.system import landlock
+from workers.folders import Folder, make_room
 from workers.sandbox import surroundings
 from workers.sandbox.host_view import HostView
 from workers.sandbox.interface import Command, NoSandbox, NotStarted, Sink, Unsupported
@@ -28,7 +29,6 @@ from workers.sandbox.landlock.launch import Launch
 from workers.sandbox.landlock.processes import descendants
 from workers.sandbox.starting import run_or_blame
 from workers.sandbox.watching import enforce, read_until_closed
-from workers.scratch import Folder, make_room
 
 # Programs put a folder's path into `#!` lines, the PATH and shell commands as it is.
 PLAIN_PATH = re.compile(r"[\w./+-]+", re.ASCII)
