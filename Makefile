@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test test-landlock lint bench real-fixes simulate chaos containers soak presets pins
+.PHONY: install demo test test-landlock test-firefox lint bench real-fixes simulate chaos containers soak presets pins
 
 install: .venv/installed
 
@@ -28,6 +28,9 @@ test-landlock: install
 	PYTHONDONTWRITEBYTECODE= MISSION_SANDBOX=landlock $(BIN)/python -m tests.support.no_namespaces \
 		$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup tests/product/test_false_success.py tests/workers/coding \
 		tests/mission/local/test_local_stack.py::test_the_examples_end_as_their_readmes_say
+
+test-firefox: install
+	PYTHONDONTWRITEBYTECODE= TEST_BROWSER=firefox REQUIRE_EXTRAS=1 $(BIN)/python -m pytest tests/mission/web -m browser
 
 lint: install
 	$(BIN)/ruff check .

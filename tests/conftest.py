@@ -38,6 +38,8 @@ def pytest_collection_modifyitems(items):
     """Put the slow tests first, and a shared stack's tests on few pytest-xdist workers, as each starts its own."""
     items.sort(key=lambda item: item.get_closest_marker("slow") is None)
     for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
         if "model" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("model"))
         elif "shared_settings" in item.fixturenames:
@@ -99,7 +101,7 @@ def project(tmp_path, shared_settings):
         yield project
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def web(tmp_path_factory, shared_settings):
     """`mission web`, on the stack that `project` uses."""
     with WebClient(Project(tmp_path_factory.mktemp("server's folder"), **shared_settings)) as web:

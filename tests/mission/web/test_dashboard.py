@@ -4,41 +4,19 @@ import re
 import shlex
 import zipfile
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.support.browser import PHONE
 from tests.support.missions import graph, simple
-from tests.support.system import optional_program
-from tests.support.waiting import TIMEOUT_SECONDS
 
 MARKUP = """"'></pre></title><img src=x onerror="document.title='ran'"><script>document.title='ran'</script>{{7*7}}"""
-QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = optional_program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
-@pytest.fixture
-def page(browser, web):
-    """Signed in. A script's error, or a request to anywhere else, fails the test."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(TIMEOUT_SECONDS * 1000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda sent: sent.url.startswith((web.url, "file:", "data:")) or faults.append(sent.url))
-    page.goto(web.url)
-    page.get_by_label("Token").fill(web.token)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", level=1)).to_have_text("Missions")
-    yield page
-    page.close()
-    assert faults == []
+def test_the_token_signs_a_browser_in(browser, web):
+    with browser.page(web.url) as page:
+        page.get_by_label("Token").fill(web.token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Missions")
 
 
 def test_a_mission_is_watched_approved_inspected_and_downloaded(page, project, service):
@@ -79,7 +57,7 @@ def test_on_a_phone_one_can_answer_reject_retry_and_cancel(page, project, web):
     mission = simple(asks, [{"confirm": "Is this right?"}])
     mission["tasks"]["other"] = {"run": "echo x > x", "outputs": "x", "approval": True}
     mission_id = project.submit(mission)
-    page.set_viewport_size({"width": 375, "height": 700})
+    page.set_viewport_size(PHONE)
     page.goto(f"{web.url}/missions/{mission_id}")
     page.get_by_label("Your answer").fill("blue")
     expect(page.get_by_text("other waits for approval")).to_be_visible()
