@@ -99,13 +99,13 @@ def missions(
     return readable
 
 
-def waiting_missions(session: LedgerSession, most: int) -> Sequence[str]:
+def waiting_missions(session: LedgerSession) -> Sequence[str]:
     """List the unfinished missions that have a blocker or a proposed plan, oldest first."""
     # The document is searched as text, since Postgres won't look inside one that holds a NUL.
     has_proposal = func.strpos(cast(Missions.planning, Text), '"proposal"') > 0
     waits = or_(Missions.waiting > 0, col(Missions.blocker).is_not(None), has_proposal)
     query = select(Missions.id).where(col(Missions.outcome).is_(None), waits)
-    return session.exec(query.order_by(col(Missions.created_at)).limit(most)).all()
+    return session.exec(query.order_by(col(Missions.created_at), Missions.id)).all()
 
 
 def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int) -> Sequence[str]:

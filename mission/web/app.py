@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import anyio
 import uvicorn
-from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
@@ -21,7 +21,7 @@ from mission.domain.rows import MissionStatus
 from mission.errors import Invalid, MissionError, Unavailable, Unknown
 from mission.rules.state import State
 from mission.service import Service
-from mission.service.dashboard import Search
+from mission.service.dashboard import Paging, Search
 from mission.web import api, render
 from mission.web.access import AccessMiddleware, error_reply
 from mission.web.api import Id, ServiceDep, Text
@@ -35,13 +35,22 @@ STOP_SECONDS = 2
 
 IfNoneMatch = Annotated[str, Header(alias="if-none-match")]
 
+
+def _paging(request: Request) -> Paging:
+    return Paging(request.query_params)
+
+
+PagingDep = Annotated[Paging, Depends(_paging)]
+
 pages = APIRouter(include_in_schema=False)
 
 
 @pages.get("/")
-def missions(service: ServiceDep, q: Text = "", status: Literal[MissionStatus, ""] = "", before: Text = "") -> Response:
+def missions(
+    service: ServiceDep, paging: PagingDep, q: Text = "", status: Literal[MissionStatus, ""] = "", before: Text = ""
+) -> Response:
     rows = service.read.missions(MISSIONS_PER_PAGE + 1, q, status, before)
-    data = {"inbox": service.dashboard.inbox(), "missions": rows[:MISSIONS_PER_PAGE], "before": before}
+    data = {**service.dashboard.inbox(paging), "missions": rows[:MISSIONS_PER_PAGE], "before": before}
     return HTMLResponse(render.page("missions", data, search=Search(q, status), more=rows[MISSIONS_PER_PAGE:]))
 
 
@@ -49,6 +58,7 @@ def missions(service: ServiceDep, q: Text = "", status: Literal[MissionStatus, "
 def mission(
     service: ServiceDep,
     mission_id: Id,
+    paging: PagingDep,
     q: Text = "",
     status: Text = "",
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
@@ -56,15 +66,17 @@ def mission(
 ) -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
-    html = render.mission_page(service, mission_id, Search(q.strip(), status, page), TASKS_PER_PAGE)
+    html = render.mission_page(service, mission_id, Search(q.strip(), status, page), TASKS_PER_PAGE, paging)
     return HTMLResponse(html, headers={"etag": tag})
 
 
 @pages.get("/missions/{mission_id}/tasks/{name}")
-def task(service: ServiceDep, mission_id: Id, name: str, seen: IfNoneMatch = "") -> Response:
+def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen: IfNoneMatch = "") -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
-    html = render.page("task", service.dashboard.task(mission_id, name), previews=Previews(service.read.store))
+    html = render.page(
+        "task", service.dashboard.task(mission_id, name), previews=Previews(service.read.store), paging=paging
+    )
     return HTMLResponse(html, headers={"etag": tag})
 
 

@@ -18,7 +18,6 @@ LARGEST_TEXT = 2**16
 LARGEST_IMAGE = 2**21
 MOST_ON_A_PAGE = 2**23
 MOST_CELLS = 20_000
-MOST_FILES = 50
 MOST_PREVIEWS = 10
 # A browser runs nothing in an SVG that it shows as an image.
 IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
@@ -38,10 +37,10 @@ class Previews:
         self._store, self._bytes_left = store, MOST_ON_A_PAGE
 
     def listing(self, files: Files, previewed: bool) -> list[tuple[str, Blob, Preview | None]]:
-        """List the first files by path, and preview the first few of them."""
+        """List the files by path, and preview the first few of them."""
         return [
             (path, blob, self._preview(path, blob) if previewed and index < MOST_PREVIEWS else None)
-            for index, (path, blob) in enumerate(sorted(files.items())[:MOST_FILES])
+            for index, (path, blob) in enumerate(sorted(files.items()))
         ]
 
     def _preview(self, path: str, blob: Blob) -> Preview:

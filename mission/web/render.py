@@ -14,7 +14,7 @@ from mission.domain.text import one_line, safe
 from mission.domain.variables import describe
 from mission.rules.verification.evaluation import STOPS
 from mission.service import Service
-from mission.service.dashboard import MOST_DRAWN, PageData, Search
+from mission.service.dashboard import MOST_DRAWN, REPORT_PAGES, PageData, Paging, Search
 from mission.views.status import AUTHORS
 from mission.web import graph_layout
 from mission.web.previews import Previews
@@ -36,8 +36,8 @@ def page(template: str, data: PageData, **more: object) -> str:
     return TEMPLATES.get_template(f"{template}.html").render({"live": True} | data | more)
 
 
-def mission_page(service: Service, mission_id: str, search: Search, limit: int, **more: object) -> str:
-    data = service.dashboard.mission(mission_id, search, limit)
+def mission_page(service: Service, mission_id: str, search: Search, limit: int, paging: Paging, **more: object) -> str:
+    data = service.dashboard.mission(mission_id, search, limit, paging)
     drawing = graph_layout.draw(data["needs"]) if data["needs"] else None
     return page("mission", data, drawing=drawing, previews=Previews(service.read.store), **more)
 
@@ -46,7 +46,10 @@ def report(service: Service, mission_id: str) -> str:
     """Render a mission's page as one file, with its style inside it and no script."""
     style = (STATIC / "style.css").read_text("utf-8")
     allowed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return mission_page(service, mission_id, Search(), MOST_DRAWN, live=False, style=Markup(style), style_hash=allowed)
+    paging = Paging(pages_at_once=REPORT_PAGES)
+    return mission_page(
+        service, mission_id, Search(), MOST_DRAWN, paging, live=False, style=Markup(style), style_hash=allowed
+    )
 
 
 def _inline_code(message: str) -> Markup:

@@ -2,26 +2,25 @@
 
 from dataclasses import dataclass
 
-from mission.domain.rows import MissionRow
 from mission.service.backend import Backend
 from mission.service.dashboard import decisions, mission_page, task_page
 from mission.service.dashboard.page_data import PageData
+from mission.service.dashboard.paging import REPORT_PAGES, Paging
 from mission.service.dashboard.task_overview import MOST_DRAWN, Search
-from mission.views.blockers import BlockerView
 
-__all__ = ["MOST_DRAWN", "Dashboard", "PageData", "Search"]
+__all__ = ["MOST_DRAWN", "REPORT_PAGES", "Dashboard", "PageData", "Paging", "Search"]
 
 
 @dataclass(frozen=True)
 class Dashboard:
     _backend: Backend
 
-    def inbox(self) -> list[tuple[MissionRow, list[BlockerView]]]:
-        return decisions.inbox(self._backend)
+    def inbox(self, paging: Paging) -> PageData:
+        return decisions.inbox(self._backend, paging)
 
-    def mission(self, mission_id: str, search: Search, limit: int) -> PageData:
+    def mission(self, mission_id: str, search: Search, limit: int, paging: Paging) -> PageData:
         """Read a mission's page, with up to `limit` of the tasks that `search` finds."""
-        return mission_page.read(self._backend, mission_id, search, limit)
+        return mission_page.read(self._backend, mission_id, search, limit, paging)
 
     def task(self, mission_id: str, name: str) -> PageData:
         return task_page.read(self._backend, mission_id, name)

@@ -9,6 +9,7 @@ from mission.service.backend import Backend
 from mission.service.dashboard import task_overview
 from mission.service.dashboard.decisions import MOST_WAITING, files_to_confirm
 from mission.service.dashboard.page_data import PageData
+from mission.service.dashboard.paging import Paging
 from mission.service.dashboard.task_overview import Search
 from mission.views.status import build_status
 
@@ -21,7 +22,7 @@ class Revision:
     ending: e.Evaluated | None = None
 
 
-def read(backend: Backend, mission_id: str, search: Search, limit: int) -> PageData:
+def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: Paging) -> PageData:
     with backend.snapshot(mission_id) as (session, state):
         row = state.mission
         groups = task_overview.count(session, state)
@@ -32,6 +33,7 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int) -> PageD
             status = build_status(state, [*queries.blocked_task_ids(session, row, MOST_WAITING), *failed])
         return {
             "mission": row,
+            "paging": paging,
             "now": state.now,
             "status": status,
             "specification": state.request.specification,
