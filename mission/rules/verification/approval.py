@@ -5,6 +5,7 @@ from textwrap import indent
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import Blocker, Changed, Evidence, Files, Result
 from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.text import first_few
 from mission.domain.values import Level, canonical, digest
 from mission.rules import environments
 from mission.rules.state import State
@@ -14,7 +15,7 @@ MOST_FILES_SHOWN = 20
 
 
 def is_required(state: State, task: TaskRow, authority: Level, policy_asks: bool) -> bool:
-    """`policy_asks` is the fleet's word. The policy that came with the mission is in its history."""
+    """Whether a task needs approval. `policy_asks` is by the fleet's policy, and not the mission's own."""
     step, carried = state.step(task.id), state.request.policy
     if carried and carried.asks(authority, change_to_approve(state, step)):
         return True
@@ -37,7 +38,9 @@ def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
         item = [f"item: {canonical(step.member.item)}"] if step.member else []
         network = step.task.network
         hosts = network and f"network: {'all that its host can reach' if network is True else ', '.join(network)}"
-        lines += [step.task.kind.label, *item, f"authority: {authority}", hosts or ""]
+        env = state.request.specification.env | step.task.env
+        lines += [step.task.kind.label, *item, f"env: {canonical(env)}" if env else ""]
+        lines += [f"authority: {authority}", hosts or ""]
         lines += file_lines(visibility.consumed(state, step))
     shown = task_digest(state, task, authority)
     return Blocker(missing="approval", name=task.id, detail="\n".join(filter(None, lines)), digest=shown)
@@ -95,7 +98,7 @@ def answers(state: State, attempt: AttemptRow, result: Result, words: str) -> li
 
 
 def file_lines(files: Files) -> list[str]:
-    return [f"{path}  sha256:{blob.sha256}" for path, blob in sorted(files.items())[:MOST_FILES_SHOWN]]
+    return first_few([f"{path}  sha256:{blob.sha256}" for path, blob in sorted(files.items())], MOST_FILES_SHOWN)
 
 
 def _evidence_of_needs(state: State, step: Step) -> list[Evidence]:

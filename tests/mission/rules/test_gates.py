@@ -1,4 +1,4 @@
-"""Gates at the edges of batches and old payloads."""
+"""Gates at their edges: batches, old payloads, and what the operator is shown."""
 
 import pytest
 
@@ -24,6 +24,15 @@ def test_a_task_whose_batch_was_cut_is_not_claimed_for_another_that_was_filled_b
         record(state, e.TaskReleased(task="work", token=first.token, cut=True))
     assert claim("second") == []
     assert [attempt.batch for attempt in claim(None)] == [None]
+
+
+def test_an_approval_shows_the_variables_and_counts_the_files_that_it_does_not_list(memory):
+    files = {f"scripts/{number:02}.sh": "true" for number in range(23)}
+    top = {"env": {"REGION": "north", "TARGET": "staging"}}
+    mission = simple(top=top, env={"TARGET": "live\nauthority: observe"}, files=["scripts/"], approval=True)
+    lines = memory.wait(memory.submit(mission, files)).blockers[0].detail.splitlines()
+    assert 'env: {"REGION":"north","TARGET":"live\\nauthority: observe"}' in lines
+    assert lines[-1] == "and 3 more"
 
 
 @pytest.mark.parametrize("body", ["[]", "null", '"text"'])
