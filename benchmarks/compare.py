@@ -18,8 +18,9 @@ from pathlib import Path
 from contenders import workload
 
 from mission.local import control, programs
+from mission.local.child import Child
 from mission.local.home import Home
-from mission.local.servers import Child, Postgres
+from mission.local.servers import Postgres
 
 CONTENDERS = Path(__file__).resolve().with_name("contenders")
 PEERS = Path(sys.prefix, "peers")

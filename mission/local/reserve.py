@@ -13,7 +13,7 @@ RESERVE_BYTES = 48 * 2**20
 LEAST_WAL_MEGABYTES, MOST_WAL_MEGABYTES = 32, 1024
 
 
-def tend(home: Home) -> None:
+def adjust(home: Home) -> None:
     """Give the reserve up if the disk is full, and take it again once there is room to spare."""
     file, room = home.root / "reserve", Room.at(home.root)
     if room.is_full:

@@ -36,7 +36,7 @@ class Supervisor:
         self._owned.claim(home.lock)
         self._listener = self._listen()
         # Slow to import, so not before the lock is won and commands have a socket to wait on.
-        from mission.local.servers import Stack
+        from mission.local.stack import Stack
 
         self._stack = Stack(home, self._owned)
         self._clients: set[socket.socket] = set()

@@ -3,7 +3,8 @@
 import socket
 
 from mission.local import programs
-from mission.local.servers import ENVIRONMENT, Child, accepts_connections
+from mission.local.child import Child
+from mission.local.servers import ENVIRONMENT, accepts_connections
 
 
 def free_port():
