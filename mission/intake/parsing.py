@@ -1,14 +1,15 @@
-"""Validates plain data against the mission file's models, and describes what they accept as JSON Schema."""
+"""Validates plain data against the mission file's models, and explains each fault of shape."""
 
 import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, cast, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails
 
+from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.mission_file import Budget, Mission, Task
+from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.text import suggestion
 from mission.domain.values import jsonable
 from mission.errors import Fault, Place, Refused
@@ -59,6 +60,24 @@ def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Pl
             if not _drop_or_rename(data, place, meant):
                 dropped.append(place)
     return None, faults, dropped
+
+
+def caused_by_dropped(fault: Fault, dropped: list[Place]) -> bool:
+    """Tell whether a fault may only be a consequence of a value that parsing had to drop."""
+    for place in dropped:
+        owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
+        if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
+            return True
+        # A kind's value is left out whole if part of it is wrong, and its task or check then seems to have no kind.
+        keys = place[2:] if place[0] in ("tasks", "deliverables") else place[1:]
+        if any(key in CHECK_KINDS or key in TASK_KINDS for key in keys) and place[: len(fault.place)] == fault.place:
+            return True
+        affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers", "each"))
+        if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
+            return True
+        if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and affects_delivery:
+            return True
+    return False
 
 
 def changed_budget(budget: Budget, changes: Mapping[str, object] | None) -> Budget | None:
@@ -145,24 +164,3 @@ def _drop_or_rename(data: Any, place: Place, meant: str | None) -> bool:
         holder[meant] = value
         return True
     return False
-
-
-class _ShortFormSchema(GenerateJsonSchema):
-    def list_schema(self, schema: Any) -> JsonSchemaValue:
-        listed = super().list_schema(schema)
-        return {"anyOf": [listed, listed["items"]]}
-
-    def str_schema(self, schema: Any) -> JsonSchemaValue:
-        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
-
-    def default_schema(self, schema: Any) -> JsonSchemaValue:
-        """A key with nothing after it has its default."""
-        return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def editor_schema() -> JsonSchemaValue:
-    """Return the mission file's JSON Schema. It allows the short forms that people type."""
-    return {"$schema": _ShortFormSchema.schema_dialect, **Mission.model_json_schema(schema_generator=_ShortFormSchema)}

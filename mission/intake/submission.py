@@ -2,8 +2,6 @@
 
 import logging
 import os
-import posixpath
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,19 +10,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
-from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.environments import Environment
 from mission.domain.mission_file import Mission, Specification, Task
-from mission.domain.paths import escapes, with_parents, within, without_slash
+from mission.domain.paths import escapes, within
 from mission.domain.plans import PlannedTask, Request
 from mission.domain.records import Author, Blob
-from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.templates import ITEM
 from mission.domain.values import canonical, jsonable, share_empty_values
-from mission.errors import Fault, Invalid, Place
+from mission.errors import Fault, Invalid
 from mission.intake import base_commit, document, known_groups, parameters, parsing
+from mission.intake.command_warnings import unlisted_files, unset_variables
 from mission.intake.file_collector import FileCollector
-from mission.intake.unset_variables import unset_variables
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
 
@@ -32,7 +28,6 @@ MissionInput = str | os.PathLike[str] | Mapping[str, Any] | Mission
 
 MOST_TASKS = 250_000
 MOST_WARNINGS = 10
-PATH_LIKE = r"(?<![\w./$-])[\w./-]{1,200}\.\w{1,8}\b"
 
 log = logging.getLogger(__name__)
 
@@ -125,7 +120,7 @@ class Intake:
         for name, task in mission.tasks.items():
             if (paths := collector.expand(task.files, fixtures)) != task.files:
                 task = mission.tasks[name] = task.model_copy(update={"files": paths})
-            if more := _unlisted(task.environment, chain(paths, specification.inputs), collector.folder):
+            if more := _environment_files(task.environment, chain(paths, specification.inputs), collector.folder):
                 task = mission.tasks[name] = task.model_copy(update={"files": (paths := [*paths, *more])})
             # Each member gets its own share of these.
             paths = collector.expand([ITEM.sub("*", path) for path in paths], fixtures) if task.each else paths
@@ -145,7 +140,7 @@ class Intake:
                 faults += error.faults
         planned = stored is not None or "tasks" in mission.model_fields_set
         found = self.rules.faults(specification, mission.tasks if planned else None)
-        found = [fault for fault in found if not _caused_by_dropped(fault, dropped)]
+        found = [fault for fault in found if not parsing.caused_by_dropped(fault, dropped)]
         taken = {fault.place for fault in found}
         sealed = _sealed_file_faults(mission, request, collector)
         later = [*collector.faults, *self.rules.file_faults(request, plan), *sealed]
@@ -158,7 +153,7 @@ class Intake:
             if request.base and not (stored or self.existing_change):
                 base_commit.warn_of_uncommitted_work(request.base, {*collector.blobs, *collector.excluded})
             if source.path and not specification.repository:
-                for warning in islice(_unlisted_files(mission, request, plan, collector.folder), MOST_WARNINGS):
+                for warning in islice(unlisted_files(mission, request, plan, collector.folder), MOST_WARNINGS):
                     log.warning("%s", source.locate(warning))
             for warning in islice(unset_variables(specification, mission.tasks), MOST_WARNINGS):
                 log.warning("%s", source.locate(warning))
@@ -169,7 +164,10 @@ class Intake:
         paths = {"fixtures": collector.expand(specification.fixtures)}
         fixtures = collector.collect(("fixtures",), paths["fixtures"])
         paths["inputs"] = collector.expand(specification.inputs, sealed := collector.real_paths(fixtures))
-        paths["inputs"] = [*paths["inputs"], *_unlisted(specification.environment, paths["inputs"], collector.folder)]
+        paths["inputs"] = [
+            *paths["inputs"],
+            *_environment_files(specification.environment, paths["inputs"], collector.folder),
+        ]
         inputs = collector.collect(("inputs",), paths["inputs"], sealed)
         specification = specification.model_copy(update=paths)
         author, origin = self.trust.author or specification.author, str(collector.folder)
@@ -177,7 +175,7 @@ class Intake:
         return request.model_copy(update={"existing_change": True}) if self.existing_change else request
 
 
-def _unlisted(environment: Environment | None, listed: Iterable[str], folder: Path) -> list[str]:
+def _environment_files(environment: Environment | None, listed: Iterable[str], folder: Path) -> list[str]:
     """List the files that an environment names, so that the user needn't name them twice."""
     if not (environment and environment.paths):
         return []
@@ -208,24 +206,6 @@ def _is_tasks(key: object) -> bool:
     return str(key).lower() == "tasks"
 
 
-def _caused_by_dropped(fault: Fault, dropped: list[Place]) -> bool:
-    """Tell whether a fault may only be a consequence of a value that parsing had to drop."""
-    for place in dropped:
-        owner = place if len(place) <= 2 or isinstance(place[-1], int) else place[:-1]
-        if fault.place[: len(place)] == place or fault.place == owner or fault.place[:2] == place:
-            return True
-        # A kind's value is left out whole if part of it is wrong, and its task or check then seems to have no kind.
-        keys = place[2:] if place[0] in ("tasks", "deliverables") else place[1:]
-        if any(key in CHECK_KINDS or key in TASK_KINDS for key in keys) and place[: len(fault.place)] == fault.place:
-            return True
-        affects_delivery = place[0] == "tasks" and (len(place) <= 2 or place[2] in ("outputs", "delivers", "each"))
-        if place == ("repository",) and (fault.place[-1] in ("edits", "checks", "file")):
-            return True
-        if fault.place[:1] == ("deliverables",) and "checks" not in fault.place and affects_delivery:
-            return True
-    return False
-
-
 def _sealed_file_faults(mission: Mission, request: Request, collector: FileCollector) -> Iterator[Fault]:
     for place, check in mission.placed_checks():
         if (path := check.kind.sealed_file) is None:
@@ -246,17 +226,3 @@ def _differences(request: Request, stored: Request) -> Iterator[Fault]:
         elif key in ("inputs", "fixtures") and (now := getattr(request, key)) != (then := getattr(stored, key)):
             changed = sorted(path for path in now.keys() | then.keys() if now.get(path) != then.get(path))
             yield Fault((key,), f"{', '.join(f'`{path}`' for path in changed[:5])} changed since intake", remedy)
-
-
-def _unlisted_files(mission: Mission, request: Request, plan: dict[str, PlannedTask], folder: Path) -> Iterator[Fault]:
-    """Find files beside the mission that a command seems to name, and that won't be in its folder."""
-    commands = [(("tasks", name), each.task.run, each.files, "its `files`") for name, each in plan.items()]
-    planned = {path: blob for each in plan.values() for path, blob in each.files.items()}
-    checks = [(place, check.run, planned, "`fixtures`") for place, check in mission.placed_checks() if check.run]
-    made = {without_slash(path) for task in mission.tasks.values() for path in task.outputs}
-    given = {*request.inputs, *request.fixtures}
-    for place, command, own, key in (*commands, *checks):
-        for path in dict.fromkeys(map(posixpath.normpath, re.findall(PATH_LIKE, command or ""))):
-            listed = path in own or path in given or made.intersection(with_parents(path))
-            if not listed and not escapes(path) and os.path.isfile(folder / path):  # noqa: PTH113
-                yield Fault((*place, "run"), f"`{path}` won't be in its folder", f"if it is needed, add it to {key}")

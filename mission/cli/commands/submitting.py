@@ -62,7 +62,7 @@ def _init_repository(folder: str) -> None:
 
 def schema() -> None:
     """Print the mission file's JSON Schema, for an editor."""
-    from mission.intake.parsing import editor_schema
+    from mission.intake.editor_schema import editor_schema
 
     print(json.dumps(editor_schema(), indent=2))
 

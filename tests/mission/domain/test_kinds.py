@@ -13,7 +13,7 @@ from mission.domain.check_kinds.check_kind import CheckKind, TextCheck
 from mission.domain.mission_file import Check, Task
 from mission.domain.task_kinds.task_kind import TaskKind
 from mission.domain.values import LEVELS
-from mission.intake.parsing import editor_schema
+from mission.intake.editor_schema import editor_schema
 from mission.llm import guide
 from tests.support.missions import simple
 
