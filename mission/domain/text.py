@@ -39,12 +39,17 @@ def elapsed(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
 
 
-def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
-    """Suggest the known name that is closest to a misspelt one, or else return `otherwise`."""
+def closest(word: str, known: Collection[str]) -> str | None:
+    """Find the known name that a misspelt one most likely stands for."""
     # Comparing every fault with every name of a huge plan would take hours.
     lowered = {name.lower(): name for name in known} if len(known) <= MOST_SUGGESTED_FROM else {}
     close = get_close_matches(word.lower(), lowered, n=1)
-    return f"did you mean `{lowered[close[0]]}`?" if close else otherwise
+    return lowered[close[0]] if close else None
+
+
+def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
+    """Suggest the known name that is closest to a misspelt one, or else return `otherwise`."""
+    return otherwise if (meant := closest(word, known)) is None else f"did you mean `{meant}`?"
 
 
 def titled(sections: dict[str, str]) -> str:

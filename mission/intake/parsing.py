@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.mission_file import Budget, Mission, Task
 from mission.domain.task_kinds import TASK_KINDS
-from mission.domain.text import suggestion
+from mission.domain.text import closest, suggestion
 from mission.domain.values import jsonable
 from mission.errors import Fault, Place, Refused
 
@@ -119,9 +119,9 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
             return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
         if owner is Task and key.lower() in ("temperature", "max_tokens", "schema"):
             return Fault(place, f"unknown key `{key}`", f"for a model, write `with: {{{key.lower()}: ...}}`"), None
-        remedy = suggestion(SYNONYMS.get(key.lower(), key), known, f"the keys here are {', '.join(known)}")
-        meant = remedy.split("`")[1] if "`" in remedy else None
-        return Fault(place, f"unknown key `{key}`", remedy), meant
+        word = SYNONYMS.get(key.lower(), key)
+        remedy = suggestion(word, known, f"the keys here are {', '.join(known)}")
+        return Fault(place, f"unknown key `{key}`", remedy), closest(word, known)
     if kind == "missing":
         return Fault(place, f"`{key}` is missing", "add it"), None
     given = problem["input"]

@@ -10,8 +10,10 @@ from mission.domain.records import Evidence
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Place, Refused
 from mission.intake.submission import Submission
+from mission.rules import graph
 from mission.rules.diagnosis import SYMPTOM
 from mission.rules.environments import ENVIRONMENT
+from mission.rules.verification import required_checks
 from mission.system import role_processes
 
 PROBE_SECONDS = 45
@@ -82,7 +84,9 @@ def _place(given: Submission, item: Evidence) -> Place:
     """Find where the check that gave this evidence stands."""
     if item.deliverable:
         return ("deliverables", item.deliverable, "checks")
-    tasks = (name for name in given.plan or () if (item.key or "").startswith(f"tasks.{name}.checks["))
+    specification = given.request.specification
+    steps = graph.steps(specification, given.plan or {}).values()
+    tasks = (step.id for step in steps for each in required_checks.of_step(specification, step) if each.key == item.key)
     return next((("tasks", name, "checks") for name in tasks), ("symptom" if item.key == SYMPTOM else "checks",))
 
 

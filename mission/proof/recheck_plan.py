@@ -11,14 +11,14 @@ from mission.domain.rows import AttemptRow
 from mission.intake.base_tags import MOST_DISTANCE
 from mission.rules import job_builder
 from mission.rules.coding.change_questions import EXCEPTIONS, SETUP
-from mission.rules.coding.change_steps import APPLIED
+from mission.rules.coding.change_steps import APPLIED, EFFECT, GUARD, TESTS
 from mission.rules.environments import ENVIRONMENT
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
 
 OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # The checks that Mission adds and that read nothing but stored bytes.
-SELF_CONTAINED = ("guard", "tests", "shown", EXCEPTIONS.built_in)
+SELF_CONTAINED = (GUARD.built_in, TESTS.built_in, EFFECT.built_in, EXCEPTIONS.built_in)
 # Leave to run `setup`, an environment, and the measure of the checks. They are listed only where a person decided.
 NOT_OF_THE_WORK = (SETUP.built_in, ENVIRONMENT, challenge.KEY)
 

@@ -1,5 +1,6 @@
 """Compiles a change to a repository into steps and checks. They are derived, so no plan can leave them out."""
 
+from dataclasses import replace
 from graphlib import TopologicalSorter
 
 from mission.domain import change
@@ -16,6 +17,7 @@ def built_in(name: str, label: str, check: Check, stage: int | None = None, gate
 
 # A patch that the guard refuses is never run.
 GUARD = built_in("guard", "guard: scope, protected paths, secrets, links and size", Check(), stage=0)
+TESTS = built_in("tests", "tests: those that passed at the base, and those of `must_pass`", Check())
 # It comes last, so that all else is known to pass on the changed tree.
 EFFECT = built_in(
     "shown",
@@ -33,8 +35,7 @@ APPLIED = built_in(
 def _patch_checks(specification: Specification) -> list[RequiredCheck]:
     if not (specification.repository and (tests := specification.repository.tests)):
         return [GUARD]
-    label = "tests: those that passed at the base, and those of `must_pass`"
-    return [GUARD, built_in("tests", label, Check(timeout=tests.timeout, requires=tests.requires))]
+    return [GUARD, replace(TESTS, check=Check(timeout=tests.timeout, requires=tests.requires))]
 
 
 def _planned_checks(specification: Specification, step: Step) -> list[RequiredCheck]:
