@@ -26,6 +26,7 @@ from mission.domain.values import (
     Frozen,
     Many,
     Text,
+    error_message,
     lowered,
     pasted_space,
     valid_name,
@@ -145,7 +146,7 @@ class Pool(Frozen):
             return cls.model_validate(flags)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise Refused(f"{problem['loc'][0]}: {problem['msg'].removeprefix('Value error, ')}") from None
+            raise Refused(f"{problem['loc'][0]}: {error_message(problem)}") from None
 
 
 class Verifier(Frozen):
@@ -220,7 +221,7 @@ class Config(Frozen):
 
 
 def _explain(item: ErrorDetails, path: Path, text: str) -> str:
-    place, problem = item["loc"], item["msg"].removeprefix("Value error, ")
+    place, problem = item["loc"], error_message(item)
     if item["type"] == "extra_forbidden":
         tables: dict[str, type[Frozen]] = {"policy": Policy, "pools": Pool, "secrets": Secret, "agents": Agent}
         tables |= {"auto_apply": AutoApply, "webhook": Webhook, "limits": Limits, "verifier": Verifier}

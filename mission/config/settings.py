@@ -11,6 +11,7 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from mission.domain.values import error_message
 from mission.errors import Refused
 
 
@@ -90,10 +91,7 @@ class Settings(BaseSettings):
         try:
             return cls()
         except ValidationError as error:
-            problems = (
-                f"MISSION_{str(item['loc'][0]).upper()}: {item['msg'].removeprefix('Value error, ')}"
-                for item in error.errors()
-            )
+            problems = (f"MISSION_{str(item['loc'][0]).upper()}: {error_message(item)}" for item in error.errors())
             raise Refused("\n".join(problems)) from None
 
     def urls(self) -> tuple[str, str]:

@@ -26,9 +26,10 @@ class ModelOptions(FileModel):
 
     def model_name(self, default: str) -> str:
         """Return the model's whole name. One that is given with no provider has the `default` model's."""
-        return (
-            default if not self.model else self.model if ":" in self.model else f"{default.split(':')[0]}:{self.model}"
-        )
+        if not self.model:
+            return default
+        return self.model if ":" in self.model else f"{default.split(':')[0]}:{self.model}"
 
 
 DEFAULT_OPTIONS = ModelOptions()
+OPTION_KEYS = tuple(field.alias or name for name, field in ModelOptions.model_fields.items())

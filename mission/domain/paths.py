@@ -1,6 +1,6 @@
 """Paths inside a mission's folder. They use `/`, and one that ends in `/` is a folder."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import TypeVar
 
 from pathspec import GitIgnoreSpec
@@ -34,6 +34,11 @@ def within(path: str, container: str) -> bool:
     return container == "." or without_slash(path) == container or path.startswith(container + "/")
 
 
+def within_any(path: str, containers: Set[str]) -> bool:
+    """Whether a path is at or inside any of these, which have no final slash."""
+    return "." in containers or not containers.isdisjoint(with_parents(path))
+
+
 def under(files: Mapping[str, T], container: str) -> dict[str, T]:
     """Select the file at `container`, or the files inside it."""
     if container in files and not container.endswith("/"):
@@ -44,7 +49,7 @@ def under(files: Mapping[str, T], container: str) -> dict[str, T]:
 def under_any(files: Mapping[str, T], containers: Iterable[str]) -> dict[str, T]:
     """Select the files that are at or inside any of these paths, which have no final slash."""
     wanted = set(containers)
-    return {path: file for path, file in files.items() if "." in wanted or not wanted.isdisjoint(with_parents(path))}
+    return {path: file for path, file in files.items() if within_any(path, wanted)}
 
 
 def is_glob(path: str) -> bool:

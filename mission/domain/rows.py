@@ -123,6 +123,11 @@ class MissionRow(Row):
         return self.max_attempts is not None and self.attempts >= self.max_attempts
 
     @property
+    def hidden_spent(self) -> bool:
+        """Whether a hidden check has failed as often as the budget allows."""
+        return max(self.hidden_failures.values(), default=0) >= self.budget.hidden
+
+    @property
     def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
         """Its state if it has ended or is blocked. The operator's webhook is told each time this changes."""
         # An MCP client sends its plan a moment after its specification.

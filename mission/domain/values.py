@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
-from pydantic_core import PydanticUndefined, to_jsonable_python
+from pydantic_core import ErrorDetails, PydanticUndefined, to_jsonable_python
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -163,6 +163,11 @@ def pasted_space(text: str) -> str | None:
         line = text.count("\n", 0, found.start()) + 1
         return f"line {line} has a no-break space, as in text copied from a web page; type a plain one"
     return None
+
+
+def error_message(error: ErrorDetails) -> str:
+    """Return pydantic's message, or a validator's own without the prefix that pydantic gives it."""
+    return error["msg"].removeprefix("Value error, ")
 
 
 def valid_name(name: str) -> str:

@@ -9,9 +9,10 @@ from pydantic_core import ErrorDetails
 
 from mission.domain.check_kinds import CHECK_KINDS
 from mission.domain.mission_file import Budget, Mission, Task
+from mission.domain.model_options import OPTION_KEYS
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.text import closest, suggestion
-from mission.domain.values import jsonable
+from mission.domain.values import error_message, jsonable
 from mission.errors import Fault, Place, Refused
 
 SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
@@ -117,7 +118,7 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
         known = [field.alias or name for name, field in owner.model_fields.items()]
         if key.lower() in known:
             return Fault(place, f"`{key}` is a duplicate of `{key.lower()}`", "keep one of them"), None
-        if owner is Task and key.lower() in ("temperature", "max_tokens", "schema"):
+        if owner is Task and key.lower() in OPTION_KEYS:
             return Fault(place, f"unknown key `{key}`", f"for a model, write `with: {{{key.lower()}: ...}}`"), None
         word = SYNONYMS.get(key.lower(), key)
         remedy = suggestion(word, known, f"the keys here are {', '.join(known)}")
@@ -130,7 +131,7 @@ def _explain(problem: ErrorDetails) -> tuple[Fault, str | None]:
         return Fault(place, f"{shown} doesn't fit here", f"write {EXPECTED[kind]}"), None
     if kind in ("string_too_short", "too_short"):
         return Fault(place, "it is empty", "fill it in or take it out"), None
-    remedy = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it has to be")
+    remedy = error_message(problem).replace("Input should be", "it has to be")
     return Fault(place, f"{shown} can't be used", remedy), None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Task
-from mission.domain.paths import escapes, only_file, with_parents, without_slash
+from mission.domain.paths import escapes, only_file, with_parents, within_any, without_slash
 from mission.domain.plans import Request
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, TASK_KINDS
 from mission.domain.templates import ITEM
@@ -149,7 +149,7 @@ def overlaps(specification: Specification, tasks: Mapping[str, Task]) -> Iterato
     for name, task in tasks.items():
         for index, path in enumerate(task.files):
             owners.add(path, f"`{path}`, one of the `files` of `{name}`")
-            if "." in sealed or sealed.intersection(with_parents(path)):
+            if within_any(path, sealed):
                 problem = f"`{path}` is a fixture, which only checks may see"
                 yield Fault(("tasks", name, "files", index), problem, "take it out of `files` or of `fixtures`")
     for name, task in tasks.items():

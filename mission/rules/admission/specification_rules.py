@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Target
-from mission.domain.paths import escapes, with_parents, without_slash
+from mission.domain.paths import escapes, within_any, without_slash
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, NAME_REMEDY, grouped, rank
 from mission.errors import Fault, Place
@@ -33,7 +33,7 @@ def paths(draft: Draft) -> Iterator[Fault]:
     yield from escaping(("fixtures",), specification.fixtures)
     fixtures = {without_slash(path) for path in specification.fixtures}
     for index, path in enumerate(specification.inputs):
-        if "." in fixtures or fixtures.intersection(with_parents(path)):
+        if within_any(path, fixtures):
             yield Fault(("inputs", index), f"`{path}` is also a fixture, which tasks never see", "list it only once")
 
 

@@ -24,7 +24,7 @@ def adviser_due(state: State) -> Adviser | None:
         return None
     if mission.status == "created" or planning.pending_failure:
         return None if planning.proposal or mission.blocker else "planner"
-    return "decider" if planning.unranked > 1 and mission.ready > 1 and not budget.describe_spent(mission) else None
+    return "decider" if planning.unranked > 1 and mission.ready > 1 and not budget.spent(mission) else None
 
 
 def end_revision(state: State, evaluation: Evaluation) -> None:
@@ -50,7 +50,7 @@ def _against_replanning(state: State, evaluation: Evaluation) -> str | None:
         return "no plan can change that"
     if state.rules.stops_at_broken_check and _has_broken_specification(state, evaluation, failed):
         return "no plan can mend that check"
-    if max(mission.hidden_failures.values(), default=0) >= mission.budget.hidden:
+    if mission.hidden_spent:
         return "its tries at a hidden check are spent"
     if mission.planning.replans >= mission.budget.replans:
         return f"its budget of {mission.budget.replans} replans is spent"

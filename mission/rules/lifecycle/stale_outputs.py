@@ -13,7 +13,7 @@ def redo(state: State, verifier: str) -> None:
     ending = mission.planning.pending_failure or mission.evaluation
     if ending is None or ending.outcome != "objective_failed" or mission.planning.proposal:
         return
-    if budget.spent(mission) or max(mission.hidden_failures.values(), default=0) >= mission.budget.hidden:
+    if budget.spent(mission) or mission.hidden_spent:
         return
     if names := _reused(state, _judged_together(state, ending.evidence)):
         plan, author = list(state.plan().items()), mission.planning.author

@@ -3,7 +3,7 @@
 from mission.domain.paths import under, without_folders
 from mission.domain.records import Delivered, Evaluation, Evidence, Outcome, Shortfall
 from mission.domain.rows import AttemptRow, TaskRow
-from mission.domain.text import one_line
+from mission.domain.text import listed, one_line
 from mission.domain.values import format_duration
 from mission.rules import budget
 from mission.rules.state import State
@@ -129,8 +129,7 @@ def why_stopped(state: State, task: TaskRow) -> str:
 
 
 def _named(deliverables: list[str]) -> str:
-    more = f" and {len(deliverables) - 5} more" if len(deliverables) > 5 else ""
-    return "the deliverable " + ", ".join(f"`{name}`" for name in deliverables[:5]) + more
+    return "the deliverable " + listed([f"`{name}`" for name in deliverables], 5)
 
 
 def _unpaid_call(state: State) -> Shortfall | None:

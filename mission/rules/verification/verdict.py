@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from mission.domain.paths import under, with_parents, without_folders, without_slash
+from mission.domain.paths import is_plain, under, with_parents, without_folders, without_slash
 from mission.domain.plans import RequiredCheck, Step
 from mission.domain.records import EMPTY, Evidence, Files, Shortfall
 from mission.domain.rows import AttemptRow
@@ -31,7 +31,7 @@ def report_problems(state: State, attempt: AttemptRow) -> list[str]:
         return ["none of its members passed"] if lacks_work else problems
     declared = set(step.outputs)
     for path, blob in report.outputs.items():
-        plain = not {"", ".", ".."}.intersection((path.removesuffix("/") if blob == EMPTY else path).split("/"))
+        plain = is_plain(path.removesuffix("/") if blob == EMPTY else path)
         in_folder = any(f"{folder}/" in declared for folder in list(with_parents(path))[1:])
         if not plain or not (path in declared or in_folder):
             problems.append(f"`{path}` is not one of its outputs")
