@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mission.errors import Refused
+from mission.cli.output_file import write_file
 from mission.service import Service
 from mission.views import junit
 
@@ -29,8 +29,4 @@ def unattended(service: Service, mission_id: str, cancel_on_exit: bool, report: 
 
 def _write_report(service: Service, mission_id: str, path: Path) -> None:
     document = junit.report(service.read.patiently(lambda: service.read.status(mission_id)))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(document)
-    except OSError as error:
-        raise Refused(f"can't write {path}: {error.strerror}; try `mission wait {mission_id} --junit FILE`") from None
+    write_file(path, document, f"try `mission wait {mission_id} --junit FILE`")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mission.cli.options import Json, Prove, Setup, Test, connect
+from mission.cli.output_file import write_file
 from mission.cli.terminal import say
 from mission.errors import MissionError, Refused
 
@@ -68,10 +69,5 @@ def _submit(
 
 
 def _write(path: Path | None, text: str) -> None:
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
-    except OSError as error:
-        raise Refused(f"can't write {path}: {error.strerror}; give --markdown another file") from None
+    if path:
+        write_file(path, text, "give --markdown another file")

@@ -11,9 +11,9 @@ import typer
 
 from mission.cli import summary
 from mission.cli.options import AnyTask, Id, Json, connect
+from mission.cli.output_file import write_file
 from mission.cli.terminal import Word, local_time, say, show, table, warn
 from mission.domain.text import one_line, safe
-from mission.errors import Refused
 
 if TYPE_CHECKING:
     from mission.domain.rows import MissionRow
@@ -148,11 +148,7 @@ def report(mission_id: Id, out: Annotated[Path, typer.Option(metavar="FILE", hel
         from mission.web import render
 
         page = render.report(connect(), mission_id)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(page, "utf-8")
-    except OSError as error:
-        raise Refused(f"can't write {out}: {error.strerror}; give --out another file") from None
+    write_file(out, page, "give --out another file")
     show(f"wrote {out}")
 
 
