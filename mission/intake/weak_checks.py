@@ -10,7 +10,6 @@ from mission.domain.records import Evidence
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Place, Refused
 from mission.intake.submission import Submission
-from mission.rules import graph
 from mission.rules.diagnosis import SYMPTOM
 from mission.rules.environments import ENVIRONMENT
 from mission.rules.verification import required_checks
@@ -84,9 +83,8 @@ def _place(given: Submission, item: Evidence) -> Place:
     """Find where the check that gave this evidence stands."""
     if item.deliverable:
         return ("deliverables", item.deliverable, "checks")
-    specification = given.request.specification
-    steps = graph.steps(specification, given.plan or {}).values()
-    tasks = (step.id for step in steps for each in required_checks.of_step(specification, step) if each.key == item.key)
+    checks = ((name, index) for name, each in (given.plan or {}).items() for index in range(len(each.task.checks)))
+    tasks = (name for name, index in checks if required_checks.task_check_key(name, index) == item.key)
     return next((("tasks", name, "checks") for name in tasks), ("symptom" if item.key == SYMPTOM else "checks",))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from mission.domain.jobs import ChallengeJob, ChallengeTarget, VerificationJob
 from mission.domain.plans import RequiredCheck
 from mission.domain.rows import AttemptRow
+from mission.rules.coding.change_steps import TESTS
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks, visibility
 
@@ -78,6 +79,6 @@ def _checks_of_file(
 
 def _checks_of_change(state: State, last: AttemptRow) -> Iterator[tuple[AttemptRow, RequiredCheck]]:
     specification = state.request.specification
-    yield from ((last, each) for each in state.step(last.task or "").required or [] if each.built_in == "tests")
+    yield from ((last, each) for each in state.step(last.task or "").required or [] if each.key == TESTS.key)
     for name in specification.changes:
         yield from ((last, each) for each in required_checks.of_deliverable(specification, name))

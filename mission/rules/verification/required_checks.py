@@ -27,6 +27,10 @@ def of_deliverable(specification: Specification, name: str) -> list[RequiredChec
     ]
 
 
+def task_check_key(task: str, index: int) -> str:
+    return f"tasks.{task}.checks[{index}]"
+
+
 def of_step(specification: Specification, step: Step) -> list[RequiredCheck]:
     """List a step's checks: those that it was compiled with, or else its own and its deliverables'."""
     if step.task.each:
@@ -37,7 +41,7 @@ def of_step(specification: Specification, step: Step) -> list[RequiredCheck]:
         return step.required
     file = only_file(step.task.outputs)
     planned = (
-        RequiredCheck(f"tasks.{step.id}.checks[{index}]", check, "task", None, check.file or file, index in step.blind)
+        RequiredCheck(task_check_key(step.id, index), check, "task", None, check.file or file, index in step.blind)
         for index, check in enumerate(step.task.checks)
     )
     return [*planned, *(each for name in step.deliverables for each in of_deliverable(specification, name))]
