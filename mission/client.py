@@ -88,8 +88,9 @@ class Client:
         """Run a verified mission's checks on damaged copies of its deliverables. It changes nothing."""
         return self._service.read.challenge(mission_id)
 
-    def cancel(self, mission_id: str) -> None:
-        self._service.cancel(mission_id)
+    def cancel(self, mission_id: str, reason: str = "", seen: int | None = None) -> None:
+        """Stop a mission for good. With a status's `seq` as `seen`, refuse if it has had a new plan since."""
+        self._service.cancel(mission_id, reason, seen)
 
     def replan(
         self, mission_id: str, plan: MissionInput, revision: int | None = None, budget: BudgetChanges = None
@@ -98,10 +99,18 @@ class Client:
         return self._service.replan(mission_id, plan, revision, budget)
 
     def retry(
-        self, mission_id: str, redo: Sequence[str] = (), budget: BudgetChanges = None, revision: int | None = None
+        self,
+        mission_id: str,
+        redo: Sequence[str] = (),
+        budget: BudgetChanges = None,
+        revision: int | None = None,
+        reason: str = "",
+        seen: int | None = None,
     ) -> dict[str, str]:
         """Commit the same plan as a new revision. What is done is kept, unless it is in `redo`."""
-        return self._service.retry(mission_id, [redo] if isinstance(redo, str) else redo, budget, revision)
+        return self._service.retry(
+            mission_id, [redo] if isinstance(redo, str) else redo, budget, revision, reason, seen
+        )
 
     def revise(
         self, mission_id: str, text: str, tasks: Sequence[str] = (), agent: str | None = None, onto: str | None = None
@@ -113,13 +122,32 @@ class Client:
         """Start a new mission that verifies this one's change on its branch's present tip, and return its id."""
         return self._service.rebase(mission_id, onto)
 
-    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
+    def approve(
+        self,
+        mission_id: str,
+        task: str | None = None,
+        digest: str | None = None,
+        plan: bool = False,
+        reason: str = "",
+        seen: int | None = None,
+    ) -> None:
         """Say yes to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
-        self._service.approve(mission_id, task, digest, plan)
+        self._service.approve(mission_id, task, digest, plan, reason, seen)
 
-    def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
-        self._service.reject(mission_id, task, reason, plan)
+    def reject(
+        self,
+        mission_id: str,
+        task: str | None = None,
+        reason: str = "",
+        plan: bool = False,
+        digest: str | None = None,
+        seen: int | None = None,
+    ) -> None:
+        """Say no to a task, a `confirm` check or a proposed `plan`. With its blocker's `digest`, only to that."""
+        self._service.reject(mission_id, task, reason, plan, digest, seen)
 
-    def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
+    def answer(
+        self, mission_id: str, task: str, text: str, question: str | None = None, seen: int | None = None
+    ) -> None:
         """Answer a task's question. With its blocker's `name` as `question`, answer only that one."""
-        self._service.answer(mission_id, task, text, question)
+        self._service.answer(mission_id, task, text, question, seen)

@@ -129,7 +129,7 @@ def _prompt(service: Service, mission_id: str, waiting: BlockerView) -> bool:
         if approval and reply.lower() in ("y", "yes"):
             service.approve(mission_id, waiting.task, waiting.digest, waiting.plan)
         elif approval and reply.lower() in ("n", "no"):
-            service.reject(mission_id, waiting.task, plan=waiting.plan)
+            service.reject(mission_id, waiting.task, plan=waiting.plan, digest=waiting.digest)
         elif reply and not approval:
             service.answer(mission_id, waiting.task or "", reply, waiting.name)
         else:

@@ -85,6 +85,7 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
                 print_evidence(item, to)
         if task.hint:
             line(f"    {task.hint}")
+    _print_decisions(status, to)
     for each in status.blockers[:MOST_EXPLAINED]:
         line("")
         print_blocker(each, to)
@@ -153,6 +154,17 @@ def print_blocker(waiting: BlockerView, to: TextIO) -> None:
     else:
         why = waiting.detail if waiting.detail and waiting.missing != "capability" else "no pool that is present has it"
         show(f"{who} needs the {waiting.missing} `{waiting.name}`: {why}", to=to)
+
+
+def _print_decisions(status: Status, to: TextIO) -> None:
+    if status.decisions:
+        show("\ndecisions:", to=to)
+    if (left_out := len(status.decisions) - MOST_LISTED) > 0:
+        show(f"  {left_out:,} earlier ones are in `mission status {status.id} --json`", to=to)
+    for each in status.decisions[-MOST_LISTED:]:
+        question = f" ({one_line(each.question, 200)})" if each.question else ""
+        words = f": {one_line(each.reason, 1000)}" if each.reason else ""
+        show(f"  {local_time(each.at)}  {each.by} {one_line(each.summary, 200)}{question}{words}", to=to)
 
 
 def _print_tasks(status: Status, to: TextIO) -> None:

@@ -56,6 +56,9 @@ class PlanCommitted(Event, type="mission/plan-committed"):
     budget: Budget | None = None
     author: Author = "person"
     by: str
+    # The operator's command that committed it, and why.
+    command: Literal["retry", "replan"] | None = None
+    reason: str = ""
 
 
 class PlanProposed(Event, type="mission/plan-proposed"):
@@ -65,10 +68,12 @@ class PlanProposed(Event, type="mission/plan-proposed"):
 
 class PlanApproved(Event, type="mission/plan-approved"):
     digest: str
+    reason: str = ""
     by: str
 
 
 class PlanRejected(Event, type="mission/plan-rejected"):
+    digest: str | None = None
     reason: str = ""
     by: str
 
@@ -193,16 +198,19 @@ class ConfirmationAsked(Event, type="mission/confirmation-asked"):
 class Approved(Event, type="mission/approved"):
     task: str | None = None
     digest: str
+    reason: str = ""
     by: str
 
 
 class Rejected(Event, type="mission/rejected"):
     task: str | None = None
+    digest: str | None = None
     reason: str = ""
     by: str
 
 
 class Answered(TaskEvent, type="mission/answered"):
+    question: str | None = None
     text: str
     by: str
 
@@ -222,7 +230,13 @@ class Cancelled(Event, type="mission/cancelled"):
     by: str
     # The mission that goes on from its work.
     successor: str | None = None
+    reason: str = ""
 
+
+# The events that a mission's list of decisions is made from. The ledger has an index of just these.
+DECIDING = tuple(
+    each.type for each in (PlanCommitted, PlanApproved, PlanRejected, Approved, Rejected, Answered, Cancelled)
+)
 
 # How a stored payload, by its type and version, becomes one of the next version. History is never rewritten.
 UPGRADES: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {

@@ -55,6 +55,7 @@ GRANTS = {
         "INSERT, UPDATE ON totals",
         "INSERT, UPDATE, DELETE ON schedules",
         "INSERT, DELETE ON schedule_holdings",
+        "SELECT, INSERT, DELETE ON tokens",
     ],
 }
 
@@ -137,6 +138,7 @@ def _statements() -> Iterator[str]:
         yield f"GRANT USAGE ON SCHEMA mission TO {name}"
         yield f"REVOKE ALL ON ALL TABLES IN SCHEMA mission FROM {name}"
         yield f"GRANT SELECT ON ALL TABLES IN SCHEMA mission TO {name}"
+        yield f"REVOKE SELECT ON tokens FROM {name}"
         yield from (f"GRANT {grant} TO {name}" for grant in [*grants, "INSERT ON events"])
         for target, command, condition in _policies(role):
             policy = f"{role}_{command.lower()} ON {target}"

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Executable, FromClause, Select
-from sqlmodel import ARRAY, Text, any_, bindparam, cast, col, func, literal_column, select
+from sqlmodel import ARRAY, Text, any_, bindparam, case, cast, col, func, literal_column, select
 
+from mission.domain.events import PlanCommitted, StoredEvent
 from mission.domain.plans import Request, Step
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
@@ -17,7 +18,7 @@ from mission.ledger import artifact_store, hot_path
 from mission.ledger.columns import parse_demand
 from mission.ledger.sized_cache import SizedCache
 from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import Attempts, Requests, Steps, Tasks
+from mission.ledger.tables import IS_DECIDING, Attempts, Events, Requests, Steps, Tasks
 
 R = TypeVar("R", bound=Row)
 
@@ -44,6 +45,13 @@ LIVE_ATTEMPTS = ATTEMPTS.filter_by(ended_at=None)
 _named = select_many(Attempts.__table__).filter_by(token=any_(bindparam("tokens", type_=ARRAY(Text))))
 # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
 NAMED_ATTEMPTS = _of_mission(_named.offset(literal_column("0")).subquery())
+_event = Events.__table__.c
+# A plan's tasks can take megabytes. Keys are stored in order, so they come last.
+_without_tasks = func.split_part(_event.body, ',"tasks":[', 1, type_=Text) + ',"tasks":[]}'
+_has_tasks = (_event.type == PlanCommitted.type) & (func.strpos(_event.body, ',"tasks":[') > 0)
+_body = case((_has_tasks, _without_tasks), else_=_event.body).label("body")
+_entries = select_many(*(_body if name == "body" else _event[name] for name in StoredEvent._fields))
+DECISIONS = _entries.where(_event.mission_id == bindparam("mission_id"), IS_DECIDING).order_by(_event.seq)
 
 
 class SqlRowLoader:
@@ -78,6 +86,9 @@ class SqlRowLoader:
 
     def members(self, group: str) -> list[TaskRow]:
         return [self._track(TaskRow, row) for row in self._select(MEMBERS, group=group)]
+
+    def decision_entries(self) -> list[StoredEvent]:
+        return [StoredEvent(**row) for row in self._select(DECISIONS)]
 
     def read_artifact(self, blob: Blob) -> bytes:
         return artifact_store.read_whole(self._session, blob)

@@ -10,8 +10,9 @@ from pydantic import JsonValue, create_model
 from sqlmodel import CheckConstraint, ForeignKeyConstraint, Index, PrimaryKeyConstraint, UniqueConstraint, text
 
 from mission.domain import rows
-from mission.domain.events import StoredEvent
+from mission.domain.events import DECIDING, StoredEvent
 from mission.domain.fleet import Contract, LanguageModel, Policy
+from mission.domain.people import Role, Token
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Outcome
 from mission.domain.schedules import Firing, FiringResult
@@ -103,9 +104,14 @@ class Attempts(Base, rows.AttemptRow, table=True):  # type: ignore[misc]
 # `StoredEvent` is a named tuple, which a table can't inherit from.
 _EventFields: Any = create_model("_EventFields", __base__=Value, **StoredEvent.__annotations__)
 
+IS_DECIDING = text(f"type IN {DECIDING}")
+
 
 class Events(Base, _EventFields, table=True):  # type: ignore[misc]
-    __table_args__ = _key_in_mission("seq")
+    __table_args__ = (
+        *_key_in_mission("seq"),
+        Index("events_deciding", "mission_id", "seq", postgresql_where=IS_DECIDING),
+    )
     mission_id: str
 
 
@@ -235,6 +241,11 @@ class Scores(Base, table=True):
     adapter: str
     score: float
     at: datetime
+
+
+class Tokens(Base, Token, table=True):  # type: ignore[misc]
+    __table_args__ = (PrimaryKeyConstraint("name"), UniqueConstraint("sha256"), _one_of("tokens", "role", Role))
+    sha256: str
 
 
 class Totals(Base, table=True):

@@ -164,7 +164,7 @@ def _redacted_status(state: State) -> ToolResult:
     status = build_status(state)
     if status.challenge and challenge.tells_of_hidden_checks(state):
         status = status.model_copy(update={"challenge": status.challenge.counts_alone})
-    return _redact_hidden(status.model_dump(mode="json"))
+    return _redact_hidden(status.model_dump(mode="json", exclude={"decisions"}))
 
 
 def _redact_hidden(answer: ToolResult) -> ToolResult:

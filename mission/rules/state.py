@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Protocol
 
-from mission.domain.events import GroupExpanded, StoredEvent
+from mission.domain.events import DECIDING, GroupExpanded, StoredEvent
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Blob, Files
 from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
@@ -21,6 +21,9 @@ class RowLoader(Protocol):
     def members(self, group: str) -> Iterable[TaskRow]: ...
     def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
+
+    def decision_entries(self) -> Iterable[StoredEvent]:
+        """Return the events in `DECIDING`, oldest first. A plan may come without its tasks."""
 
     def read_artifact(self, blob: Blob) -> bytes:
         """Return stored bytes. Only a command may ask, as the audit applies events without them."""
@@ -117,6 +120,10 @@ class State:
     def read_artifact(self, blob: Blob) -> bytes:
         assert self._artifacts
         return self._artifacts.read_artifact(blob)
+
+    def decision_entries(self) -> list[StoredEvent]:
+        stored = self.loader.decision_entries() if self.loader else ()
+        return [*stored, *(entry for entry in self.entries if entry.type in DECIDING)]
 
     def plan(self) -> dict[str, PlannedTask]:
         """Return the current plan, without groups' members or the steps that Mission added."""

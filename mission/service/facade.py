@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import plans_wait
 from mission.domain.plans import PlannedTask
-from mission.domain.records import Author, Blob, Usage
+from mission.domain.records import Blob, Usage
 from mission.domain.text import storable
 from mission.errors import Refused
 from mission.intake import weak_checks
@@ -27,7 +27,7 @@ from mission.intake.requested_change import RequestedChanges
 from mission.intake.submission import Intake, MissionInput, Submission, Trust
 from mission.ledger import membership, privileges, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
-from mission.rules.lifecycle import operator_commands
+from mission.rules.lifecycle import decision_commands, operator_commands
 from mission.rules.state import State
 from mission.service import policies
 from mission.service.backend import Backend
@@ -49,6 +49,12 @@ TRUST: dict[Channel, Trust] = {
     "web": Trust(repositories="none"),
     "mcp": Trust(author="mcp", repositories="inside_folder"),
 }
+
+
+class Retry(NamedTuple):
+    redo: Sequence[str]
+    reason: str
+    seen: int | None
 
 
 class Service:
@@ -165,15 +171,21 @@ class Service:
             return self._revise(seen, given.plan or {}, given.paths(), revision, budget)
 
     def retry(
-        self, mission_id: str, redo: Sequence[str] = (), budget: BudgetChanges = None, revision: int | None = None
+        self,
+        mission_id: str,
+        redo: Sequence[str] = (),
+        budget: BudgetChanges = None,
+        revision: int | None = None,
+        reason: str = "",
+        seen: int | None = None,
     ) -> dict[str, str]:
-        """Commit the current plan as a new revision, and return what becomes of each task."""
+        """Commit the current plan as a new revision, and return what becomes of each task. A repeat returns nothing."""
         self._require_operator()
-        with self._backend.snapshot(mission_id) as (_, seen):
-            plan = seen.plan()
+        with self._backend.snapshot(mission_id) as (_, state):
+            plan = state.plan()
         if not plan:
-            raise Refused(f"it has no plan to try again; give it one with `mission replan {seen.mission.id} FILE`")
-        return self._revise(seen, plan, {}, revision, budget, redo, seen.mission.planning.author)
+            raise Refused(f"it has no plan to try again; give it one with `mission replan {state.mission.id} FILE`")
+        return self._revise(state, plan, {}, revision, budget, Retry(redo, storable(reason), seen))
 
     def propose(self, mission_id: str, tasks: object, revision: int) -> None:
         """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
@@ -190,9 +202,9 @@ class Service:
             plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
             operator_commands.propose(state, plan, revision, author, self._by, policy_asks)
 
-    def cancel(self, mission_id: str) -> None:
+    def cancel(self, mission_id: str, reason: str = "", seen: int | None = None) -> None:
         with self._locked(self.read.resolve(mission_id)) as (_, state):
-            operator_commands.cancel(state, self._by)
+            decision_commands.cancel(state, self._by, storable(reason), seen)
 
     @contextmanager
     def cancelling_on_exit(self, whole_id: str) -> Iterator[None]:
@@ -202,29 +214,47 @@ class Service:
         finally:
             with self._locked(whole_id) as (_, state):
                 if unfinished := state.mission.outcome is None:
-                    operator_commands.cancel(state, self._by)
+                    decision_commands.cancel(state, self._by)
             if unfinished:
                 log.warning("mission %s had not ended, so it is cancelled", whole_id)
 
-    def approve(self, mission_id: str, task: str | None = None, digest: str | None = None, plan: bool = False) -> None:
+    def approve(
+        self,
+        mission_id: str,
+        task: str | None = None,
+        digest: str | None = None,
+        plan: bool = False,
+        reason: str = "",
+        seen: int | None = None,
+    ) -> None:
         with self._deciding(mission_id, task, plan) as state:
             if plan:
-                operator_commands.approve_plan(state, self._by, digest)
+                decision_commands.approve_plan(state, self._by, digest, storable(reason), seen)
             else:
-                operator_commands.approve(state, task, self._by, digest)
+                decision_commands.approve(state, task, self._by, digest, storable(reason), seen)
 
-    def reject(self, mission_id: str, task: str | None = None, reason: str = "", plan: bool = False) -> None:
+    def reject(
+        self,
+        mission_id: str,
+        task: str | None = None,
+        reason: str = "",
+        plan: bool = False,
+        digest: str | None = None,
+        seen: int | None = None,
+    ) -> None:
         with self._deciding(mission_id, task, plan) as state:
             if plan:
-                operator_commands.reject_plan(state, self._by, storable(reason))
+                decision_commands.reject_plan(state, self._by, digest, storable(reason), seen)
             else:
-                operator_commands.reject(state, task, self._by, storable(reason))
+                decision_commands.reject(state, task, self._by, digest, storable(reason), seen)
 
-    def answer(self, mission_id: str, task: str, text: str, question: str | None = None) -> None:
+    def answer(
+        self, mission_id: str, task: str, text: str, question: str | None = None, seen: int | None = None
+    ) -> None:
         if not text.strip():
             raise Refused("the answer is empty; say something, or stop the mission with `mission cancel`")
         with self._deciding(mission_id, task, plan=False) as state:
-            operator_commands.answer(state, task, storable(text), self._by, question)
+            decision_commands.answer(state, task, storable(text), self._by, question, seen)
 
     def migrate(self) -> bool:
         """Upgrade the schema and create the database roles. Return False if this login may not create roles."""
@@ -284,8 +314,7 @@ class Service:
         plan_files: dict[Blob, Path],
         revision: int | None,
         budget: BudgetChanges,
-        redo: Sequence[str] = (),
-        author: Author = "person",
+        retry: Retry | None = None,
     ) -> dict[str, str]:
         """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
         revision = seen.mission.revision + 1 if revision is None else revision
@@ -294,9 +323,16 @@ class Service:
             self._backend.try_agents(agents)
         with self._locked(seen.mission.id, plan_files) as (session, state):
             limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
+            if retry and decision_commands.is_retried(state, retry.redo, limits, retry.reason, retry.seen):
+                return {}
             require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
             policies.require_held(session, state.request, self._backend.own_policy)
-            return operator_commands.replan(state, plan, revision, self._by, redo, limits, author)
+            if retry is None:
+                return operator_commands.replan(state, plan, revision, self._by, budget=limits, command="replan")
+            author = seen.mission.planning.author
+            return operator_commands.replan(
+                state, plan, revision, self._by, retry.redo, limits, author, "retry", retry.reason
+            )
 
 
 def _actor(channel: Channel) -> str:

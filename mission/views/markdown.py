@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import UTC
 
 from mission.domain.records import Evidence
 from mission.domain.text import one_line, safe
@@ -63,6 +64,12 @@ def _blocks(status: Status) -> Iterator[str]:
         yield from [f"### {title}"] if items else []
         for item in items:
             yield from _evidence(item, item.output not in asked)
+    yield from ["### Decisions"] if status.decisions else []
+    for decision in status.decisions:
+        when = f"{decision.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+        question = f" ({_span(decision.question)})" if decision.question else ""
+        yield f"{when}: {_span(decision.by)} {_span(decision.summary)}{question}"
+        yield from [_block(decision.reason)] if decision.reason else []
     if status.challenge:
         yield "### Challenge"
         yield _block("\n".join(status.challenge.lines(MOST_MISSES)))

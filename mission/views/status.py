@@ -16,7 +16,7 @@ from mission.domain.rows import AttemptRow, MissionRow, MissionStatus, TaskRow
 from mission.domain.task_kinds import BUILT_IN_KINDS
 from mission.domain.text import one_line
 from mission.domain.values import Frozen, rank
-from mission.rules import budget, diagnosis
+from mission.rules import budget, decisions, diagnosis
 from mission.rules.coding import change_steps
 from mission.rules.diagnosis import SYMPTOM
 from mission.rules.state import State
@@ -136,6 +136,10 @@ class Status(Summary):
     deliverables: dict[str, DeliverableView]
     checks: list[Evidence]
     blockers: list[BlockerView]
+    # Oldest first.
+    decisions: list[decisions.Decision]
+    # That of its latest event. A decision that names it as `seen` is bound to this status.
+    seq: int
     repository: RepositoryView | None
     # The mission that `revise` or `rebase` made it from.
     predecessor: PredecessorView | None
@@ -211,6 +215,8 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
             *(item for item in whole if item.key is None),
         ],
         blockers=list_blockers(mission, tasks),
+        decisions=decisions.made(state),
+        seq=mission.seq,
         repository=_repository_view(state),
         predecessor=_predecessor_view(state),
         outage=mission.outage,

@@ -13,7 +13,7 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
@@ -58,28 +58,32 @@ class Page(BaseModel):
     next: str | None
 
 
-class Approval(BaseModel, extra="forbid"):
+class Bound(BaseModel, extra="forbid"):
+    seen: Annotated[int | None, Field(ge=0, description="The `seq` of the status that the decision is made on.")] = None
+
+
+class Ruling(Bound):
     task: str | None = None
     plan: bool = False
     digest: str | None = None
-
-
-class Rejection(BaseModel, extra="forbid"):
-    task: str | None = None
-    plan: bool = False
     reason: str = ""
 
 
-class Answer(BaseModel, extra="forbid"):
+class Answer(Bound):
     task: str
     text: str
     question: str | None = None
 
 
-class Retry(BaseModel, extra="forbid"):
+class Cancel(Bound):
+    reason: str = ""
+
+
+class Retry(Bound):
     redo: list[str] = []
     budget: dict[str, str | float] = {}
     revision: int | None = None
+    reason: str = ""
 
 
 router = APIRouter(
@@ -149,34 +153,36 @@ def events(
 
 
 @router.post("/missions/{mission_id}/approve")
-def approve(service: ServiceDep, mission_id: Id, given: Approval) -> Status:
+def approve(service: ServiceDep, mission_id: Id, given: Ruling) -> Status:
     """With a blocker's `digest`, only what that stood for is approved."""
-    service.approve(mission_id, given.task, given.digest, given.plan)
+    service.approve(mission_id, given.task, given.digest, given.plan, given.reason, given.seen)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/reject")
-def reject(service: ServiceDep, mission_id: Id, given: Rejection) -> Status:
-    service.reject(mission_id, given.task, given.reason, given.plan)
+def reject(service: ServiceDep, mission_id: Id, given: Ruling) -> Status:
+    """With a blocker's `digest`, only what that stood for is rejected."""
+    service.reject(mission_id, given.task, given.reason, given.plan, given.digest, given.seen)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/answer")
 def answer(service: ServiceDep, mission_id: Id, given: Answer) -> Status:
-    service.answer(mission_id, given.task, given.text, given.question)
+    service.answer(mission_id, given.task, given.text, given.question, given.seen)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/retry")
 def retry(service: ServiceDep, mission_id: Id, given: Retry | None = None) -> Status:
     given = given or Retry()
-    service.retry(mission_id, given.redo, given.budget, given.revision)
+    service.retry(mission_id, given.redo, given.budget, given.revision, given.reason, given.seen)
     return service.read.status(mission_id)
 
 
 @router.post("/missions/{mission_id}/cancel")
-def cancel(service: ServiceDep, mission_id: Id) -> Status:
-    service.cancel(mission_id)
+def cancel(service: ServiceDep, mission_id: Id, given: Cancel | None = None) -> Status:
+    given = given or Cancel()
+    service.cancel(mission_id, given.reason, given.seen)
     return service.read.status(mission_id)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from mission import artifacts
+from mission.domain.events import DECIDING
 from mission.domain.rows import LIVE, MissionRow
 from mission.domain.values import canonical
 from mission.rules.replay import compare, replay
@@ -80,6 +81,9 @@ class MemoryMission:
 
     def members(self, group):
         return self.tasks([name for name, task in self._tasks.items() if task.member_of == group])
+
+    def decision_entries(self):
+        return [entry for entry in self.history if entry.type in DECIDING]
 
     def read_artifact(self, blob):
         return b"".join(artifacts.checked(blob.sha256, blob.size, [self.store.get(blob.sha256, b"")]))

@@ -6,7 +6,7 @@ from mission.intake import moved_change, submission
 from mission.intake.parsing import changed_budget
 from mission.proof.audit import audit
 from mission.rules import successor
-from mission.rules.lifecycle import operator_commands
+from mission.rules.lifecycle import decision_commands, operator_commands
 from mission.service import result_folder
 from mission.views import results
 from mission.views.status import build_status
@@ -80,35 +80,38 @@ class MemoryClient:
             submission.Intake(self.home, stored=state.request, rules=state.rules).read(source) as given,
         ):
             self.store.put(given.paths())
-            return operator_commands.replan(state, given.plan, state.mission.revision + 1, OPERATOR)
+            return operator_commands.replan(state, given.plan, state.mission.revision + 1, OPERATOR, command="replan")
 
-    def retry(self, mission_id, redo=(), budget=None):
+    def retry(self, mission_id, redo=(), budget=None, reason="", seen=None):
         with self.missions[mission_id].change() as state:
             row = state.mission
             budget, author = changed_budget(row.budget, budget), row.planning.author
-            return operator_commands.replan(state, state.plan(), row.revision + 1, OPERATOR, redo, budget, author)
+            if decision_commands.is_retried(state, redo, budget, reason, seen):
+                return {}
+            plan, revision = state.plan(), row.revision + 1
+            return operator_commands.replan(state, plan, revision, OPERATOR, redo, budget, author, "retry", reason)
 
-    def approve(self, mission_id, task=None, digest=None, plan=False):
+    def approve(self, mission_id, task=None, digest=None, plan=False, reason="", seen=None):
         with self.missions[mission_id].change() as state:
             if plan:
-                operator_commands.approve_plan(state, OPERATOR, digest)
+                decision_commands.approve_plan(state, OPERATOR, digest, reason, seen)
             else:
-                operator_commands.approve(state, task, OPERATOR, digest)
+                decision_commands.approve(state, task, OPERATOR, digest, reason, seen)
 
-    def reject(self, mission_id, task=None, reason="", plan=False):
+    def reject(self, mission_id, task=None, reason="", plan=False, digest=None, seen=None):
         with self.missions[mission_id].change() as state:
             if plan:
-                operator_commands.reject_plan(state, OPERATOR, reason)
+                decision_commands.reject_plan(state, OPERATOR, digest, reason, seen)
             else:
-                operator_commands.reject(state, task, OPERATOR, reason)
+                decision_commands.reject(state, task, OPERATOR, digest, reason, seen)
 
-    def answer(self, mission_id, task, text):
+    def answer(self, mission_id, task, text, question=None, seen=None):
         with self.missions[mission_id].change() as state:
-            operator_commands.answer(state, task, text, OPERATOR)
+            decision_commands.answer(state, task, text, OPERATOR, question, seen)
 
-    def cancel(self, mission_id):
+    def cancel(self, mission_id, reason="", seen=None):
         with self.missions[mission_id].change() as state:
-            operator_commands.cancel(state, OPERATOR)
+            decision_commands.cancel(state, OPERATOR, reason, seen)
 
     def close(self):
         """Audit every mission: its history, its rows and its stored bytes."""

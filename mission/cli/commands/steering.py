@@ -14,17 +14,22 @@ MOST_LISTED = 200
 
 Waiting = Annotated[str | None, typer.Argument(metavar="[TASK]", help="Leave it out for a check on the whole result.")]
 Plan = Annotated[bool, typer.Option("--plan", help="The proposed plan, in place of a task.")]
+Digest = Annotated[str | None, typer.Option(metavar="HASH", help="Decide only on what `status` showed.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded with the decision.")]
+Seen = Annotated[
+    int | None, typer.Option(metavar="SEQ", help="Decide only on the mission as it was at this `seq` of its status.")
+]
 
 
 def _show_changes(mission_id: str, changes: dict[str, str]) -> None:
     table([Word(change), name] for name, change in list(changes.items())[:MOST_LISTED])
     counts = ", ".join(f"{count} {change}" for change, count in Counter(changes.values()).items())
-    say(f"{counts}\nwatch it: mission wait {mission_id}")
+    say(f"{counts or 'it has already been retried'}\nwatch it: mission wait {mission_id}")
 
 
-def cancel(mission_id: Id) -> None:
+def cancel(mission_id: Id, reason: Reason = "", seen: Seen = None) -> None:
     """Stop a mission for good, and end its running tasks."""
-    connect().cancel(mission_id)
+    connect().cancel(mission_id, reason, seen)
     show("cancelled")
 
 
@@ -42,25 +47,30 @@ def retry(
     mission_id: Id,
     redo: Annotated[list[str] | None, typer.Option(metavar="TASK", help="Run this again though it is done.")] = None,
     budget: Budget = None,
+    reason: Reason = "",
+    seen: Seen = None,
 ) -> None:
     """Run the same plan as a new revision. What is done is kept."""
-    _show_changes(mission_id, connect().retry(mission_id, redo or [], budget_changes(budget)))
+    _show_changes(mission_id, connect().retry(mission_id, redo or [], budget_changes(budget), reason=reason, seen=seen))
 
 
 def approve(
     mission_id: Id,
     task: Waiting = None,
-    digest: Annotated[str | None, typer.Option(metavar="HASH", help="Approve only what `status` showed.")] = None,
+    digest: Digest = None,
     plan: Plan = False,
+    reason: Reason = "",
+    seen: Seen = None,
 ) -> None:
     """Let a waiting task run, or say yes to a `confirm` check or a proposed plan."""
     service = connect()
     mission_id = service.read.resolve(mission_id)
     blockers = service.read.status(mission_id).blockers
-    seen = next((each for each in blockers if (each.task, each.plan) == (task, plan)), None)
-    service.approve(mission_id, task, digest or (seen.digest if seen else None), plan)
-    if seen:
-        summary.print_blocker(seen, sys.stderr)
+    waiting = next((each for each in blockers if (each.task, each.plan) == (task, plan)), None)
+    service.approve(mission_id, task, digest or (waiting.digest if waiting else None), plan, reason, seen)
+    # A repeat approves nothing, and least of all what has begun to wait since.
+    if waiting and seen is None and (waiting.digest or "").startswith(digest or ""):
+        summary.print_blocker(waiting, sys.stderr)
     show("approved")
 
 
@@ -69,13 +79,21 @@ def reject(
     task: Waiting = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded, and told to a task that tries again.")] = "",
     plan: Plan = False,
+    digest: Digest = None,
+    seen: Seen = None,
 ) -> None:
     """Fail a waiting task, or say no to a `confirm` check or a proposed plan."""
-    connect().reject(mission_id, task, reason, plan)
+    connect().reject(mission_id, task, reason, plan, digest, seen)
     show("rejected")
 
 
-def answer(mission_id: Id, task: TaskId, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
+def answer(
+    mission_id: Id,
+    task: TaskId,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    question: Annotated[str | None, typer.Option(metavar="TEXT", help="Answer only if this is the question.")] = None,
+    seen: Seen = None,
+) -> None:
     """Answer a task's question. It runs again with the answer in its feedback."""
-    connect().answer(mission_id, task, text)
+    connect().answer(mission_id, task, text, question, seen)
     show("answered")

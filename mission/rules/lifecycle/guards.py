@@ -110,7 +110,7 @@ def guard(state: State, event: e.Event) -> None:
         case e.PlanApproved():
             require(waiting_plan(state).digest == event.digest, _stale_view(state))
         case e.PlanRejected():
-            waiting_plan(state)
+            require(event.digest in (waiting_plan(state).digest, None), _stale_view(state))
         case e.ConsultationRequested():
             lacked_a_model = event.adviser == "planner" and mission.blocker == planning.NO_MODEL
             require(lacked_a_model or planning.adviser_due(state) == event.adviser, "there is nothing to ask a model")
@@ -160,9 +160,10 @@ def guard(state: State, event: e.Event) -> None:
         case e.Approved():
             require(waiting_on(state, event.task, "approval").digest == event.digest, _stale_view(state))
         case e.Rejected():
-            waiting_on(state, event.task, "approval")
+            require(event.digest in (waiting_on(state, event.task, "approval").digest, None), _stale_view(state))
         case e.Answered():
-            waiting_on(state, event.task, "information")
+            same = event.question in (waiting_on(state, event.task, "information").name, None)
+            require(same, f"`{event.task}` asks something else now; see `mission status {mission.id}`")
         case e.EvaluationRequested():
             require(evaluation.is_due(state), "the whole is not due to be judged")
         case e.Evaluated():

@@ -1,18 +1,19 @@
-"""The commands that the operator can give. One that can't be met is refused, with the remedy."""
+"""The commands that start a mission and change its plan. One that can't be met is refused, with the remedy."""
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Literal
 
 from mission.domain import events as e
 from mission.domain.mission_file import BESIDE_THE_WORK, Budget
 from mission.domain.plans import PlannedTask, Proposal, Request
-from mission.domain.records import Author, Blocker, Usage
+from mission.domain.records import Author, Usage
 from mission.domain.rows import TaskRow
 from mission.domain.text import suggestion
 from mission.domain.values import canonical
 from mission.errors import Fault, Invalid, Refused
 from mission.rules import budget as budgets
-from mission.rules.lifecycle.guards import guard, require_next_revision, waiting_on, waiting_plan, weakening_reasons
+from mission.rules.lifecycle.guards import guard, require_next_revision, weakening_reasons
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.rule_set import Plan
 from mission.rules.state import State
@@ -101,18 +102,6 @@ def propose(state: State, plan: Plan, revision: int, author: Author, by: str, po
     settle(state)
 
 
-def approve_plan(state: State, by: str, shown: str | None = None) -> None:
-    record(state, e.PlanApproved(digest=_digest_shown(waiting_plan(state), shown), by=by))
-    proposal = state.mission.planning.proposal
-    assert proposal
-    replan(state, dict(proposal.tasks), state.mission.revision + 1, by, author=proposal.author)
-
-
-def reject_plan(state: State, by: str, reason: str = "") -> None:
-    record(state, e.PlanRejected(reason=reason, by=by))
-    settle(state)
-
-
 def _require_budget(state: State, budget: Budget) -> None:
     mission = state.mission
     assert mission.created_at
@@ -130,10 +119,21 @@ def replan(
     redo: Sequence[str] = (),
     budget: Budget | None = None,
     author: Author = "person",
+    command: Literal["retry", "replan"] | None = None,
+    reason: str = "",
 ) -> dict[str, str]:
     """Commit a revision, and say what becomes of each task."""
     mission, tasks = state.mission, list(plan.items())
-    event = e.PlanCommitted(revision=revision, tasks=tasks, redo=list(redo), budget=budget, author=author, by=by)
+    event = e.PlanCommitted(
+        revision=revision,
+        tasks=tasks,
+        redo=list(redo),
+        budget=budget,
+        author=author,
+        by=by,
+        command=command,
+        reason=reason,
+    )
     guard(state, event)
     _require_budget(state, budget or mission.budget)
     before, done = state.plan(), {task.id for task in state.all_tasks() if task.status == "done"}
@@ -175,11 +175,6 @@ def is_same_submission(created: e.Event, second: e.Event, request: Request, plan
     return canonical([first, planned]) == canonical([request, plan])
 
 
-def cancel(state: State, by: str) -> None:
-    if state.mission.status != "cancelled":
-        record(state, e.Cancelled(by=by))
-
-
 def give_way(state: State, successor: str, seen_seq: int, by: str) -> None:
     """Cancel a mission that still waits, as a new one goes on from its work as that was at `seen_seq`."""
     mission = state.mission
@@ -187,34 +182,3 @@ def give_way(state: State, successor: str, seen_seq: int, by: str) -> None:
         raise Refused(f"mission {mission.id} has just moved on; see `mission status {mission.id}`, and try again")
     if mission.outcome is None:
         record(state, e.Cancelled(by=by, successor=successor))
-
-
-def approve(state: State, task: str | None, by: str, shown: str | None = None) -> None:
-    for name in [task] if shown else _waiting_members(state, task):
-        record(state, e.Approved(task=name, digest=_digest_shown(waiting_on(state, name, "approval"), shown), by=by))
-    settle(state)
-
-
-def _waiting_members(state: State, task: str | None) -> Sequence[str | None]:
-    """Let a group's id stand for those of its members that wait for approval, if there are any."""
-    members = state.members(task) if task in state.mission.groups and task else []
-    return [each.id for each in members if each.blocker and each.blocker.missing == "approval"] or [task]
-
-
-def _digest_shown(waiting: Blocker, shown: str | None) -> str:
-    """Expand the digest that the operator saw, or the start of it. Without one, it is that of what waits now."""
-    now = waiting.digest or ""
-    return now if now.startswith(shown or "") else shown or ""
-
-
-def reject(state: State, task: str | None, by: str, reason: str = "") -> None:
-    for name in _waiting_members(state, task):
-        record(state, e.Rejected(task=name, reason=reason, by=by))
-    settle(state)
-
-
-def answer(state: State, task: str, text: str, by: str, shown: str | None = None) -> None:
-    if shown not in (None, waiting_on(state, task, "information").name):
-        raise Refused(f"`{task}` asks something else now; see `mission status {state.mission.id}`")
-    record(state, e.Answered(task=task, text=text, by=by))
-    settle(state)

@@ -11,6 +11,7 @@ from mission.domain.plans import PlannedTask
 from mission.errors import Refused, Unavailable
 from mission.ledger import unit_of_work
 from mission.rules import budget, successor
+from mission.rules.lifecycle import decision_commands as deciding
 from mission.rules.lifecycle import operator_commands as commands
 from mission.service.backend import Backend
 from tests.support.simulation.watch import FINAL, Watch
@@ -103,15 +104,15 @@ class Operator:
             if row.planning.proposal and self._chance(0.7):
                 expected.refused = stale or _allows_no_new_plan(state)
                 expected.may_be_over_budget = _may_be_over_budget(state)
-                commands.approve_plan(state, "test", shown)
+                deciding.approve_plan(state, "test", shown)
             elif row.planning.proposal:
-                commands.reject_plan(state, "test")
+                deciding.reject_plan(state, "test")
             elif blocker and blocker.missing == "information":
                 expected.refused = stale
-                commands.answer(state, name, "this", "test", shown)
+                deciding.answer(state, name, "this", "test", shown)
             else:
                 expected.refused = stale or not blocker
-                commands.approve(state, name, "test", shown) if agrees else commands.reject(state, name, "test")
+                deciding.approve(state, name, "test", shown) if agrees else deciding.reject(state, name, "test")
 
     def _change_plan(self, mission):
         """Replan or retry as the operator, or propose a plan as an MCP client."""
@@ -133,7 +134,7 @@ class Operator:
     def _cancel(self, mission):
         with self._changing(mission) as (expected, state):
             expected.refused = state.mission.status in ("completed", "failed")
-            commands.cancel(state, "test")
+            deciding.cancel(state, "test")
 
 
 def _allows_no_new_plan(state):

@@ -9,7 +9,7 @@ from collections import Counter
 from datetime import timedelta
 from types import SimpleNamespace
 
-from mission.domain.events import StoredEvent
+from mission.domain.events import DECIDING, StoredEvent
 from mission.domain.rows import AttemptRow, MissionRow, TaskRow
 from mission.domain.values import grouped
 from mission.ledger import hot_path, leases, membership, reuse_index, schedules, scheduling, schema_version
@@ -155,9 +155,17 @@ def load(session, mission, what, which=None):
             return list(filter(None, (session.rows("tasks").get((mission.id, name)) for name in which)))
         case "tasks" | "members":
             return [task for task in _tasks(session, mission.id) if which in (None, task.member_of)]
+        case "decision_entries":
+            entries = (session.rows("events")[mission.id, seq + 1] for seq in range(mission.seq))
+            return [_without_tasks(entry) for entry in entries if entry.type in DECIDING]
     found = session.rows("attempts")
     found = filter(None, map(found.get, which)) if which else (each for each in found.values() if not each.ended_at)
     return [each for each in found if _owner(session, each) == mission.id]
+
+
+def _without_tasks(entry):
+    start, has_tasks, _ = entry.body.partition(',"tasks":[')
+    return entry._replace(body=f"{start}{has_tasks}]}}") if has_tasks else entry
 
 
 class MemoryRowLoader(SqlRowLoader):
@@ -187,6 +195,9 @@ class MemoryRowLoader(SqlRowLoader):
 
     def live_attempts(self):
         return self._rows("live_attempts")
+
+    def decision_entries(self):
+        return self._session.ask(load, self.mission, "decision_entries")
 
     def read_artifact(self, blob):
         return STORE[blob]
