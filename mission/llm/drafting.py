@@ -1,32 +1,22 @@
 """Has a mission file drafted from a request in words. A draft can't change anything that the person gave."""
 
-import io
-import itertools
-import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
-from ruamel.yaml.scalarstring import LiteralScalarString, walk_tree
-
-from mission.artifacts import LocalStore
 from mission.config.settings import Settings
 from mission.domain.fleet import Member
 from mission.domain.mission_file import Budget, Mission
-from mission.domain.records import Usage
-from mission.domain.text import storable, titled
-from mission.domain.values import LEVELS, jsonable, rank
-from mission.errors import Fault, Invalid, MissionError, Refused
+from mission.domain.text import titled
+from mission.domain.values import jsonable, rank
+from mission.errors import Fault, Invalid, MissionError
 from mission.intake import parsing, submission, weak_checks
-from mission.intake.file_collector import FileCollector
 from mission.llm import guide, short_draft
+from mission.llm.draft_request import DraftRequest
 from mission.llm.reply_text import json_object
 from mission.llm.writers import Writer
 from mission.rules import versions
 
-LONGEST_REQUEST = 20_000
 MOST_DRAFTS = versions.latest().most_drafts
 DRAFTED_KEYS = ("intent", "targets", "freshness", "authority", "symptom", "deliverables", "checks", "tasks")
 DRAFTED_REPOSITORY_KEYS = ("setup", "tests", "must_pass", "protect", "apply")
@@ -49,48 +39,7 @@ Every folder holds its files. To change it, add a deliverable with no "file", an
 it. You may then add "repository": {"tests": a command, "must_pass": [ids of tests that it already has]}."""
 
 
-class DraftRequest:
-    """The arguments of `mission ask`, checked. Paths are relative to `folder`, where the draft will be saved."""
-
-    def __init__(
-        self, settings: Settings, text: str, authority: str, save: Path | None, inputs: list[Path], repo: Path | None
-    ) -> None:
-        if not text.strip() or len(text) > LONGEST_REQUEST:
-            remedy = "longer material goes in `--input`"
-            raise Refused(f"say what you want in 1 to {LONGEST_REQUEST:,} characters; {remedy}")
-        if (level := next((each for each in LEVELS if each == authority.strip().lower()), None)) is None:
-            raise Refused(f"--authority is one of {', '.join(LEVELS)}")
-        self.request, self.authority = storable(text.strip()), level
-        self.file = _unused_path(save)
-        self.folder = folder = self.file.absolute().parent
-        self.inputs = [os.path.relpath(path, folder) + "/" * path.is_dir() for path in inputs]
-        if outside := [path for path in self.inputs if path.startswith("../")]:
-            raise Refused(f"{outside[0]} is outside {folder}, where the mission file goes; copy it in, or use --save")
-        collector = FileCollector(folder, excluded={settings.home})
-        files = collector.collect(("--input",), self.inputs)
-        if collector.faults:
-            raise Invalid(collector.faults)
-        if repo and not (repo / ".git").exists():
-            raise Refused(f"{repo} is not the top folder of a git repository")
-        self.repository = os.path.relpath(repo, folder) if repo else None
-        self.paths, self.previews = list(files), guide.describe_files(files, LocalStore(collector.sources))
-
-    @property
-    def files(self) -> dict[str, Any]:
-        """The keys of a mission file that give it these inputs and this repository."""
-        return {"inputs": self.inputs} | ({"repository": {"path": self.repository}} if self.repository else {})
-
-
-def _unused_path(save: Path | None) -> Path:
-    if save is None:
-        names = (Path("mission.yaml" if n == 1 else f"mission-{n}.yaml") for n in itertools.count(1))
-        return next(name for name in names if not os.path.lexists(name))
-    if os.path.lexists(save) or not save.parent.is_dir() or save.suffix.lower() == ".json":
-        raise Refused(f"--save takes a new YAML file in a folder that exists, and {save} is not one")
-    return save
-
-
-class Draft(NamedTuple):
+class AdmittedDraft(NamedTuple):
     mission: Mission
     # Why it is likely to fail, though it is admitted.
     doubt: str = ""
@@ -101,11 +50,11 @@ class Drafter:
         self._asked, self._settings, self._budget, self._members = asked, settings, budget, members
         self._intake = submission.Intake(settings.home, folder=asked.folder)
 
-    def draft(self, writer: Writer, on_refusal: Callable[[str, str], None]) -> Draft:
+    def draft(self, writer: Writer, on_refusal: Callable[[str, str], None]) -> AdmittedDraft:
         """Ask for drafts until one is admitted. `on_refusal` gets a heading and the faults of each that is not."""
         asked, refused, number = self._asked, "", 0
         is_short = writer.starts_short and not asked.repository and len(asked.paths) <= short_draft.MOST_INPUTS
-        doubtful: Draft | None = None
+        doubtful: AdmittedDraft | None = None
         while number < MOST_DRAFTS:
             said = ""
             try:
@@ -116,7 +65,7 @@ class Drafter:
                     continue
                 # A server that holds its model to no schema may give either form.
                 is_short = is_short and "deliverables" not in drafted
-                draft = self._admit_short(drafted.get("results")) if is_short else Draft(self._admit(drafted))
+                draft = self._admit_short(drafted.get("results")) if is_short else AdmittedDraft(self._admit(drafted))
                 if not draft.doubt:
                     return draft
                 doubtful, problem = draft, draft.doubt
@@ -149,13 +98,13 @@ class Drafter:
             return writer.write(short_draft.INSTRUCTIONS, titled(sections), short_draft.schema(asked.paths))
         return writer.write(INSTRUCTIONS, titled(sections), None)
 
-    def _admit_short(self, entries: object) -> Draft:
+    def _admit_short(self, entries: object) -> AdmittedDraft:
         """Admit a short draft, and try whether its two ways to each result agree."""
         mission = self._admit(drafted := short_draft.expand(entries, self._asked.paths))
-        with self._intake.read(short_draft.trial(drafted) | self._asked.files) as given:
+        with self._intake.read(short_draft.dry_run(drafted) | self._asked.files) as given:
             tried = weak_checks.try_checks(given, self._settings)
         failures = (item for item in tried if item.result == "failed" or item.broken)
-        return Draft(mission, "\n".join(map(short_draft.disagreement, failures)))
+        return AdmittedDraft(mission, "\n".join(map(short_draft.disagreement, failures)))
 
     def _admit(self, drafted: dict[str, Any]) -> Mission:
         asked = self._asked
@@ -206,17 +155,3 @@ def uncovered(mission: Mission) -> list[str]:
             left.append(" ".join(stretch.split()).strip(" ,.;:?!"))
         at = max(at, end)
     return left
-
-
-def as_yaml(mission: Mission, usage: list[Usage]) -> str:
-    """Write a draft as YAML. The four fields that bound it are always there, even where they have their defaults."""
-    bounds = {"intent": mission.purpose, "targets": mission.targets, "freshness": mission.freshness}
-    data = {"objective": mission.objective, "author": "model", **bounds, "authority": mission.ceiling}
-    data |= {key: value for key, value in jsonable(mission).items() if key not in data}
-    # A block can't escape anything, so only plain lines go in one.
-    walk_tree(data, {"\n": lambda text: LiteralScalarString(text) if text.replace("\n", "").isprintable() else text})
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 4096
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(data, text)
-    return "".join(f"# Drafted by {each}\n" for each in usage) + text.getvalue()

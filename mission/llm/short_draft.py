@@ -21,13 +21,15 @@ from mission.errors import Fault, Invalid
 
 MOST_INPUTS = 20
 # A draft that takes longer is not tried to its end, and is taken as it is.
-TRIAL_SECONDS = 10
+DRY_RUN_SECONDS = 10
 MODULES = ("collections", "csv", "datetime", "itertools", "json", "math", "re", "statistics")
 # What a request with no inputs reads.
 NO_INPUT = "/dev/null"
 
 
-class Result(BaseModel):
+class Computation(BaseModel):
+    """One entry of a reply's `results`."""
+
     quote: str
     input: str
     python: str
@@ -36,28 +38,28 @@ class Result(BaseModel):
 
 
 EXAMPLES = [
-    Result(
+    Computation(
         quote="List the addresses in mail.txt that end in .org",
         input="mail.txt",
         python="[line for line in lines if line.endswith('.org')]",
         shell="grep '[.]org$' mail.txt",
         output="addresses.txt",
     ),
-    Result(
+    Computation(
         quote="How wide is the widest row of map.txt?",
         input="map.txt",
         python="max(len(line) for line in lines)",
         shell="wc -L < map.txt",
         output="width.txt",
     ),
-    Result(
+    Computation(
         quote="Multiply the factors in gains.txt together",
         input="gains.txt",
         python="math.prod(int(line) for line in lines)",
         shell="awk 'BEGIN {p = 1} {p *= $1} END {print p}' gains.txt",
         output="product.txt",
     ),
-    Result(
+    Computation(
         quote="Take the dashes out of phones.txt",
         input="phones.txt",
         python="text.replace('-', '')",
@@ -98,7 +100,7 @@ diff <(printf '%s\\n' "$expected") <(printf '%s\\n' "$(cat {output})")
 
 
 def schema(inputs: Sequence[str]) -> Data:
-    fields: Data = {key: {"type": "string"} for key in Result.model_fields}
+    fields: Data = {key: {"type": "string"} for key in Computation.model_fields}
     fields["input"] = {"type": "string", "enum": [*inputs] or [NO_INPUT]}
     return _object({"results": {"type": "array", "items": _object(fields)}})
 
@@ -122,29 +124,29 @@ def expand(entries: object, inputs: Collection[str]) -> dict[str, Any]:
     return drafted
 
 
-def trial(drafted: dict[str, Any]) -> dict[str, Any]:
+def dry_run(drafted: dict[str, Any]) -> dict[str, Any]:
     """Make a mission in which each check first does its task's work, so that a probe shows whether the two agree."""
     deliverables = {}
     for name, each in drafted["deliverables"].items():
         # Shown what the two print, a model could copy one into the other.
         folder = shlex.quote(posixpath.dirname(each["file"]) or ".")
         both = f"exec > /dev/null\nmkdir -p -- {folder}\n{drafted['tasks'][name]['run']}{each['checks'][0]['run']}"
-        deliverables[name] = {"file": each["file"], "checks": [{"run": both, "timeout": TRIAL_SECONDS}]}
+        deliverables[name] = {"file": each["file"], "checks": [{"run": both, "timeout": DRY_RUN_SECONDS}]}
     return {"objective": "Try a draft", "deliverables": deliverables}
 
 
 def disagreement(item: Evidence) -> str:
-    """Say what went wrong in a trial."""
+    """Say what went wrong in a dry run."""
     errors = [line for line in item.output.splitlines() if not line.startswith("exited with code")]
     problem = f"one fails: {one_line(errors[-1], 300)}" if errors else "they print different results"
     return f"of the Python and the shell command for `{item.deliverable}`, {problem}"
 
 
-def _parse(entries: object) -> list[Result]:
+def _parse(entries: object) -> list[Computation]:
     try:
-        return [Result.model_validate(each) for each in (entries if isinstance(entries, list) else [None])]
+        return [Computation.model_validate(each) for each in (entries if isinstance(entries, list) else [None])]
     except ValidationError:
-        remedy = f"give each entry {', '.join(Result.model_fields)}, as text"
+        remedy = f"give each entry {', '.join(Computation.model_fields)}, as text"
         raise Invalid([Fault(("results",), "this is not a list of results", remedy)]) from None
 
 

@@ -36,13 +36,15 @@ def ask(
     from mission.domain.mission_file import Budget as Limits
     from mission.intake.parsing import changed_budget
     from mission.llm import drafting, writers
+    from mission.llm.draft_request import DraftRequest
+    from mission.llm.draft_yaml import as_yaml
 
     # The draft's checks are tried on this machine.
     require_linux("the sandbox")
     service = connect()
     model = service.settings.model if agent is None else None
     agents = [] if model else _agents(service.settings, agent)
-    asked = drafting.DraftRequest(service.settings, request, authority, save, inputs or [], repository)
+    asked = DraftRequest(service.settings, request, authority, save, inputs or [], repository)
     limits, file = changed_budget(Limits(), budget_changes(budget)) or Limits(), asked.file
     writer: writers.Writer
     if model:
@@ -54,7 +56,7 @@ def ask(
     members = service.read.fleet(for_work=True).members
     say(f"asking {model or ' '.join(['the agent', *agents])}")
     mission, doubt = drafting.Drafter(asked, service.settings, limits, members).draft(writer, _print_refusal)
-    show(text := drafting.as_yaml(mission, writer.usage))
+    show(text := as_yaml(mission, writer.usage))
     try:
         with file.open("x", encoding="utf-8") as saved:
             saved.write(text)
