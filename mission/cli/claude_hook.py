@@ -33,7 +33,7 @@ TRANSCRIPT_LINES_READ = 50
 Flags = Mapping[str, str | None]
 
 
-class Event(BaseModel):
+class HookEvent(BaseModel):
     session_id: str
     hook_event_name: str = "Stop"
     cwd: Path = Path()
@@ -65,7 +65,7 @@ def answer(agent: str, base: str | None, flags: Flags, has_other_options: bool) 
     try:
         if has_other_options:
             raise Refused("--hook takes none of --head, --markdown and --json")
-        reply = _reply(Event.model_validate_json(sys.stdin.read()), base, flags)
+        reply = _reply(HookEvent.model_validate_json(sys.stdin.read()), base, flags)
     except (ValidationError, UnicodeError):
         reply = _let_stop("not verified: stdin is not an event of Claude Code's")
     except (MissionError, OSError) as error:
@@ -74,7 +74,7 @@ def answer(agent: str, base: str | None, flags: Flags, has_other_options: bool) 
         print(json.dumps(reply))
 
 
-def _reply(event: Event, base: str | None, flags: Flags) -> dict[str, str] | None:
+def _reply(event: HookEvent, base: str | None, flags: Flags) -> dict[str, str] | None:
     if event.hook_event_name not in ("SessionStart", "Stop"):
         raise Refused(f"this is a hook for SessionStart and Stop, and not for {event.hook_event_name}")
     home = Settings.load().home

@@ -75,7 +75,7 @@ class Challenge(Frozen):
     deliverables: dict[str, Score] = {}
 
     def reaches(self, share: str) -> bool:
-        """Each deliverable has to reach it alone, so that a strong one can't make up for a weak one."""
+        """Whether each deliverable reaches it alone, so that a strong one can't make up for a weak one."""
         return bool(self.deliverables) and all(each.reaches(share) for each in self.deliverables.values())
 
     @property

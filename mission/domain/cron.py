@@ -32,7 +32,7 @@ RANGES = {
 
 
 class Cron(NamedTuple):
-    """Every time that it takes or returns is in UTC, since Python compares two times in one zone by the wall clock."""
+    """An expression in a zone. Its times are in UTC, since Python compares two times in one zone by the wall clock."""
 
     expression: str
     timezone: str

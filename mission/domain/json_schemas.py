@@ -25,7 +25,7 @@ ADDRESS = re.compile(r"https?://json-schema\.org/(.*)schema#?")
 
 
 def is_draft_3(schema: Data) -> bool:
-    """Released mission files may name this draft, which only the older library knows."""
+    """Whether it names draft 3, which released mission files may, and only the older library knows."""
     return str(schema.get("$schema")).removesuffix("#") == "http://json-schema.org/draft-03/schema"
 
 

@@ -5,7 +5,7 @@ from mission.errors import Unavailable
 
 
 class OutageError(Unavailable):
-    """A worker reports its `outage`, and a verifier records that in place of a verdict."""
+    """Carries an outage. A worker reports that, and a verifier records it in place of a verdict."""
 
     def __init__(self, outage: Outage, usage: Usage | None = None) -> None:
         super().__init__(outage.reason)

@@ -244,7 +244,7 @@ class AttemptRow(Row):
     spending: Spending | None = None
 
     def fence_verifiers(self) -> None:
-        """Take the say from every verifier that has had it. An epoch is never reused, as a stalled one may wake."""
+        """Keep every verifier that has had it from judging. An epoch is never reused, as a stalled one may wake."""
         self.epoch_floor = self.verifier_epoch = self.verifier_epoch + 1
 
     @property

@@ -1,1 +1,1 @@
-"""Speaking to language models. Nothing that comes back from here is trusted."""
+"""Calls language models. Nothing that comes back from here is trusted."""

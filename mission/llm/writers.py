@@ -38,7 +38,7 @@ class Writer(Protocol):
         """Return a draft's text. Raises BadDraft, or MissionError if there is no use in asking again."""
 
 
-class Allowance:
+class DraftingBudget:
     """What is left of the mission's budget, as drafts spend it."""
 
     def __init__(self, budget: Budget) -> None:
@@ -59,24 +59,26 @@ class Allowance:
 
 
 class ModelWriter:
+    """Calls a model from this process, and waits out a short outage."""
+
     starts_short = True
 
     def __init__(self, name: str, budget: Budget, on_outage: Callable[[ProviderDown], None]) -> None:
         """Check the model's settings. It is not called yet."""
-        self._gateway, self._allowance, self._on_outage = Gateway(name), Allowance(budget), on_outage
+        self._gateway, self._budget, self._on_outage = Gateway(name), DraftingBudget(budget), on_outage
         self._meter = Meter(lambda used, call: (call and shortfall(budget, used, call.least)) or True)
-        self.usage = self._allowance.usage
+        self.usage = self._budget.usage
         if budget.usd is not None and not self._gateway.model.priced:
             raise Refused(UNPRICED.format(name))
 
     def write(self, instructions: str, prompt: str, schema: Data | None) -> str:
         # A model with no price is most likely a local one, whose server's temperature is too high for code. It is
         # lowered only for the first try, so that a later one differs.
-        is_cooled = schema and not (self.usage or self._gateway.model.priced)
-        options = ModelOptions(reply_schema=schema, temperature=FIRST_TEMPERATURE if is_cooled else None)
+        lowers_temperature = schema and not (self.usage or self._gateway.model.priced)
+        options = ModelOptions(reply_schema=schema, temperature=FIRST_TEMPERATURE if lowers_temperature else None)
         pauses = iter(OUTAGE_PAUSES_SECONDS)
         while True:
-            left = self._allowance.left()
+            left = self._budget.left()
             send = partial(self._gateway.call, instructions, prompt, left.time or 0, bool(left.usd), True, options)
             try:
                 reply = self._meter.call(partial(self._gateway.estimate, instructions + prompt), send, pause=None)
@@ -93,7 +95,7 @@ class ModelWriter:
             except ProviderDown as error:
                 self.usage += error.usage
                 pause = max(next(pauses, float("inf")), error.outage.retry_seconds)
-                if pause > min(LONGEST_PAUSE_SECONDS, self._allowance.seconds):
+                if pause > min(LONGEST_PAUSE_SECONDS, self._budget.seconds):
                     raise
                 self._on_outage(error)
                 time.sleep(pause)
@@ -103,6 +105,8 @@ class ModelWriter:
 
 
 class AgentWriter:
+    """Has an agent write each draft, as the one deliverable of a mission."""
+
     starts_short = False
 
     def __init__(
@@ -116,15 +120,15 @@ class AgentWriter:
 
         With no `agent`, a pool's first does it.
         """
-        self._agent, self._allowance, self._files, self._run = agent, Allowance(budget), files, run
-        self.usage = self._allowance.usage
+        self._agent, self._budget, self._files, self._run = agent, DraftingBudget(budget), files, run
+        self.usage = self._budget.usage
 
     def write(self, instructions: str, prompt: str, schema: Data | None) -> str:
         task = {"agent": "\n\n".join([AGENT_PROMPT, instructions, prompt]), "outputs": [DRAFT_FILE], "attempts": 1}
         mission = {
             "objective": "Draft a mission file for `mission ask`",
             **self._files,
-            "budget": jsonable(self._allowance.left()),
+            "budget": jsonable(self._budget.left()),
             # Admission judges the draft afterwards, so this check only has to show that there is one.
             "deliverables": {"draft": {"file": DRAFT_FILE, "checks": [{"contains": "{"}]}},
             "tasks": {"draft": task | ({"with": {"agent": self._agent}} if self._agent else {})},

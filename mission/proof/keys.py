@@ -29,7 +29,7 @@ def fingerprint(key: Ed25519PublicKey) -> str:
 
 
 def read_private_key(path: Path, ask_passphrase: Callable[[], bytes]) -> Ed25519PrivateKey:
-    """`ask_passphrase` is called only if the key has one."""
+    """Read a signing key. `ask_passphrase` is called only if it has one."""
     text = _read_text(path)
     if not (found := PRIVATE_KEY.search(text)):
         if "BEGIN OPENSSH PRIVATE KEY" in text:

@@ -1,4 +1,4 @@
-"""Builds the job of a challenge: each deliverable's bytes, with every check that had a say about them."""
+"""Builds the job of a challenge: each deliverable's bytes, with every check that judged them."""
 
 from collections.abc import Callable, Iterator
 
@@ -16,7 +16,7 @@ MakeJob = Callable[[State, AttemptRow, list[RequiredCheck]], VerificationJob]
 
 
 def build(state: State, last: AttemptRow, make_job: MakeJob) -> ChallengeJob:
-    """`last` is the attempt whose checks see the whole result."""
+    """Pair each deliverable with its checks. `last` is the attempt whose checks see the whole result."""
     specification, mission = state.request.specification, state.mission
     state.attempts([task.passed_token or "" for task in state.tasks(mission.covers.values())])
     readers: dict[str, list[str]] = {}

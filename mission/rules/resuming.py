@@ -72,5 +72,5 @@ def to_take(state: State, task: TaskRow) -> EarlierWork | None:
 
 
 def _edits_by_prompt(step: Step) -> bool:
-    """An agent's patch is worth checking on any tree. Any other work follows from what it was given."""
+    """Whether its work is an agent's patch, which is worth checking on any tree. Other work follows from its files."""
     return bool(step.patch) and step.task.kind.prompted

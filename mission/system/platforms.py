@@ -15,7 +15,7 @@ def is_linux() -> bool:
 
 
 def require_linux(what: str, otherwise: str = "") -> None:
-    """Call this before importing anything that only Linux has."""
+    """Refuse on any other system. Call this before importing anything that only Linux has."""
     if not is_linux():
         where = "in WSL 2 or with Docker Compose" if sys.platform == "win32" else "with Docker Compose or in a Linux VM"
         system = NAMES.get(sys.platform, sys.platform)

@@ -12,6 +12,7 @@ from mission.rules.rule_set import Draft
 
 
 def each_check(draft: Draft) -> Iterator[Fault]:
+    """Each check has one kind, reads a file that is in its folder, and gives no hidden cases away."""
     specification, tasks = draft.specification, draft.tasks
     shared = [*specification.inputs, *specification.fixtures, *(["./"] if specification.repository else [])]
     files = {name: deliverable.file for name, deliverable in specification.deliverables.items() if deliverable.file}

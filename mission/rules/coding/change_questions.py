@@ -27,6 +27,7 @@ PROOFS: dict[Prove, str] = {
 
 
 def add_questions(mission_id: str, request: Request, steps: dict[str, Step]) -> dict[str, Step]:
+    """Add the question on `setup` to each step that edits, and the one on exceptions to the review."""
     repository = request.specification.repository
     if not (repository and request.specification.changes):
         return steps

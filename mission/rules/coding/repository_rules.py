@@ -15,6 +15,7 @@ FROM_THE_TOP = "write it from the repository's top, without `..` or a leading `/
 
 
 def of_plan(draft: Draft) -> Iterator[Fault]:
+    """Tasks edit only where a change is asked for, each change has an editor, and none takes a reserved name."""
     specification, tasks, makers = draft.specification, draft.tasks, draft.makers
     editors = [name for name, task in tasks.items() if task.edits]
     if specification.repository is None:
@@ -44,6 +45,7 @@ def of_plan(draft: Draft) -> Iterator[Fault]:
 
 
 def of_specification(draft: Draft) -> Iterator[Fault]:
+    """The paths of `repository` stay inside it, and its keys fit the deliverables and the authority."""
     specification, place = draft.specification, ("repository",)
     if (repository := specification.repository) is None:
         return
