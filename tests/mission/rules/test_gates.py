@@ -1,4 +1,4 @@
-"""Gates at their edges: batches, old payloads, and what the operator is shown."""
+"""Gates at their edges: batches, reports, old payloads, and what the operator is shown."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from mission.domain.fleet import Policy
 from mission.rules.lifecycle import scheduler_commands
 from mission.rules.lifecycle.journal import record
 from mission.rules.replay import AuditFailure, replay
+from mission.rules.verification import verdict
 from tests.support.inline_roles import POOL
 from tests.support.missions import simple
 
@@ -24,6 +25,16 @@ def test_a_task_whose_batch_was_cut_is_not_claimed_for_another_that_was_filled_b
         record(state, e.TaskReleased(task="work", token=first.token, cut=True))
     assert claim("second") == []
     assert [attempt.batch for attempt in claim(None)] == [None]
+
+
+@pytest.mark.parametrize("path", ["out/../x", "out//x", "out/./x", "out/x\0", "other/x"])
+def test_a_report_may_name_only_plain_paths_among_its_outputs(memory, path):
+    status = memory.run(simple("mkdir out; echo ok | tee out.txt out/x", outputs=["out.txt", "out/"]))
+    state = memory.missions[status.id].read()
+    attempt = state.attempt(state.task("work").passed_token)
+    outputs = attempt.report.outputs
+    attempt.report = attempt.report.model_copy(update={"outputs": outputs | {path: outputs["out/x"]}})
+    assert verdict.report_problems(state, attempt) == [f"`{path}` is not one of its outputs"]
 
 
 def test_an_approval_shows_the_variables_and_counts_the_files_that_it_does_not_list(memory):
