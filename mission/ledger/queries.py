@@ -16,6 +16,7 @@ from mission.domain.values import NAME
 from mission.errors import Refused, Unknown, Unreadable
 from mission.ledger.sql_session import LedgerSession, select_many
 from mission.ledger.tables import Artifacts, Attempts, Events, Holdings, Missions, Tasks
+from mission.ledger.text_search import has_words
 
 EVENTS_AT_ONCE = 2000
 log = logging.getLogger(__name__)
@@ -82,8 +83,8 @@ def missions(
     """List missions, newest first. A page starts after the mission `before`, so it stays put while others arrive."""
     query = select(Missions).order_by(desc(Missions.created_at), desc(Missions.id)).limit(most)
     if text:
-        in_objective = func.strpos(func.lower(Missions.objective), func.lower(text)) > 0
-        query = query.where(or_(func.starts_with(Missions.id, func.lower(text)), in_objective))
+        by_id = func.starts_with(Missions.id, text.strip().lower())
+        query = query.where(or_(by_id, has_words(Missions.objective, text)))
     if status:
         query = query.where(Missions.status == status)
     if created_at := before and session.exec(select(Missions.created_at).where(Missions.id == before)).first():
@@ -142,7 +143,7 @@ def tasks(session: LedgerSession, mission: MissionRow, text: str, status: str, s
     task = _planned_tasks(mission).c
     reused = case((task.shown == "done", task.reused_from)).label("reused_from")
     query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause, task.seconds, reused)
-    query = query.where(func.strpos(func.lower(task.id), func.lower(text)) > 0)
+    query = query.where(has_words(task.id, text))
     if status:
         query = query.where(task.shown == status)
     order = [task.status != "failed", task.blocker.is_(None), task.status != "claimed", task.status == "done"]

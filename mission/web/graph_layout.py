@@ -3,15 +3,21 @@
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
 from statistics import fmean
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-MOST_LABELLED = 80
+MOST_BOXES = 80
+MOST_BOXES_IN_A_LAYER = 12
+MOST_NAMED = 400
+LONGEST_LABEL = 40
+LETTER_WIDTH = 8
+BESIDE_A_LABEL = 30
 MOST_EDGES = 4000
 MARGIN = 12
 SWEEPS = 2
 
 
 class Scale(NamedTuple):
+    name: Literal["boxes", "names", "cells"]
     width: int
     height: int
     space: int
@@ -22,37 +28,60 @@ class Scale(NamedTuple):
     band_width: float
 
 
-BOXES = Scale(width=156, height=42, space=12, between_layers=56, rows=MOST_LABELLED, band_width=float("inf"))
-CELLS = Scale(width=17, height=17, space=3, between_layers=52, rows=24, band_width=1400)
+BOXES = Scale("boxes", width=156, height=42, space=12, between_layers=56, rows=MOST_BOXES, band_width=float("inf"))
+NAMES = Scale("names", width=72, height=24, space=4, between_layers=44, rows=25, band_width=1200)
+CELLS = Scale("cells", width=17, height=17, space=3, between_layers=52, rows=24, band_width=1400)
+
+
+class Place(NamedTuple):
+    x: int
+    y: int
+    # The edges of its layer. Lines stop there, or one that passed behind a neighbour would seem to come from it.
+    left: int
+    right: int
 
 
 class Drawing(NamedTuple):
     scale: Scale
     width: int
     height: int
-    corners: dict[str, tuple[int, int]]
+    places: dict[str, Place]
+    # Empty if the tasks are too many to name.
+    labels: dict[str, str]
     # Each is a need, the task that has it, and an SVG path.
     edges: list[tuple[str, str, str]]
     edges_left_out: int
-    labelled: bool
 
 
 def draw(needs: Mapping[str, list[str]]) -> Drawing:
     layers = _layers(needs)
-    scale = BOXES if len(needs) <= MOST_LABELLED and max(map(len, layers), default=0) <= MOST_LABELLED // 4 else CELLS
-    corners = _corners(layers, scale)
+    labels = {name: _label(name) for name in needs} if len(needs) <= MOST_NAMED else {}
+    scale = _scale(layers, labels)
+    places = _places(layers, scale)
     pairs = [(need, name) for name, own in needs.items() for need in own]
     # Taken evenly, so that the shape of a dense graph still shows.
     drawn = pairs[:: len(pairs) // MOST_EDGES + 1]
     return Drawing(
         scale,
-        max((x for x, _ in corners.values()), default=0) + scale.width + MARGIN,
-        max((y for _, y in corners.values()), default=0) + scale.height + MARGIN,
-        corners,
-        [(need, name, _curve(corners[need], corners[name], scale)) for need, name in drawn],
+        max((place.right for place in places.values()), default=0) + MARGIN,
+        max((place.y for place in places.values()), default=0) + scale.height + MARGIN,
+        places,
+        labels,
+        [(need, name, _curve(places[need], places[name], scale)) for need, name in drawn],
         len(pairs) - len(drawn),
-        labelled=scale is BOXES,
     )
+
+
+def _label(name: str) -> str:
+    half = LONGEST_LABEL // 2
+    return name if len(name) <= LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _scale(layers: list[list[str]], labels: dict[str, str]) -> Scale:
+    if not labels:
+        return CELLS
+    scale = BOXES if len(labels) <= MOST_BOXES and max(map(len, layers)) <= MOST_BOXES_IN_A_LAYER else NAMES
+    return scale._replace(width=max(scale.width, LETTER_WIDTH * max(map(len, labels.values())) + BESIDE_A_LABEL))
 
 
 def _layers(needs: Mapping[str, list[str]]) -> list[list[str]]:
@@ -75,10 +104,10 @@ def _layers(needs: Mapping[str, list[str]]) -> list[list[str]]:
     return layers
 
 
-def _corners(layers: list[list[str]], scale: Scale) -> dict[str, tuple[int, int]]:
+def _places(layers: list[list[str]], scale: Scale) -> dict[str, Place]:
     across, down = scale.width + scale.space, scale.height + scale.space
     # A long thin graph has to close up, or it would be all gaps.
-    gap = scale.between_layers if scale is BOXES or len(layers) < 20 else 4 * scale.space
+    gap = scale.between_layers if scale.name == "boxes" or len(layers) < 20 else 4 * scale.space
     bands: list[list[tuple[int, int, list[str]]]] = [[]]
     x = MARGIN
     for layer in layers:
@@ -88,18 +117,20 @@ def _corners(layers: list[list[str]], scale: Scale) -> dict[str, tuple[int, int]
             x = MARGIN
         bands[-1].append((x, columns, layer))
         x += columns * across - scale.space + gap
-    corners: dict[str, tuple[int, int]] = {}
+    places: dict[str, Place] = {}
     top = MARGIN
     for band in bands:
         rows = [-(-len(layer) // columns) for _, columns, layer in band]
         for (x, columns, layer), own in zip(band, rows, strict=True):
             y = top + (max(rows) - own) * down // 2
-            corners |= {name: (x + n % columns * across, y + n // columns * down) for n, name in enumerate(layer)}
+            right = x + columns * across - scale.space
+            for n, name in enumerate(layer):
+                places[name] = Place(x + n // own * across, y + n % own * down, x, right)
         top += max(rows, default=0) * down + gap
-    return corners
+    return places
 
 
-def _curve(start: tuple[int, int], end: tuple[int, int], scale: Scale) -> str:
-    x1, y1, x2, y2 = start[0] + scale.width, start[1] + scale.height // 2, end[0], end[1] + scale.height // 2
+def _curve(start: Place, end: Place, scale: Scale) -> str:
+    x1, y1, x2, y2 = start.right, start.y + scale.height // 2, end.left, end.y + scale.height // 2
     bend = min(abs(x2 - x1) // 2, 80)
     return f"M{x1} {y1}C{x1 + bend} {y1} {x2 - bend} {y2} {x2} {y2}"

@@ -20,6 +20,8 @@ from mission.web import graph_layout
 from mission.web.previews import Previews
 
 STATIC = Path(__file__).with_name("static")
+# The one that all pages build on comes first.
+STYLE_SHEETS = sorted((path.name for path in STATIC.glob("*.css")), key=lambda name: (name != "style.css", name))
 # Each tone has a sign of its own beside its colour.
 SIGNS = {"good": "✓", "bad": "✕", "busy": "▸", "wait": "!", "idle": "○", "off": "-"}
 TONES = {
@@ -44,7 +46,7 @@ def mission_page(service: Service, mission_id: str, search: Search, limit: int, 
 
 def report(service: Service, mission_id: str) -> str:
     """Render a mission's page as one file, with its style inside it and no script."""
-    style = (STATIC / "style.css").read_text("utf-8")
+    style = "".join((STATIC / name).read_text("utf-8") for name in STYLE_SHEETS)
     allowed = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     paging = Paging(pages_at_once=REPORT_PAGES)
     return mission_page(
@@ -79,7 +81,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS}
+TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS, "STYLE_SHEETS": STYLE_SHEETS}
 TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
 TEMPLATES.filters |= {"params": describe, "as_text": as_text}
 TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
