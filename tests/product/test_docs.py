@@ -12,7 +12,7 @@ from mission.config.agent_presets import PRESETS
 from mission.config.operator_file import Agent, Config
 from mission.domain import events
 from mission.domain.mission_file import Check, Deliverable, Mission, Repository, Task
-from mission.mcp.server import TOOLS
+from mission.mcp.tools import TOOLS
 from tests.support.paths import MISSION, ROOT
 from tests.support.repositories import init_repository
 

@@ -12,7 +12,7 @@ from mission.cli.main import application
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain import events
-from mission.mcp.server import TOOLS
+from mission.mcp.tools import TOOLS
 from mission.views.status import Status
 from mission.web import app
 

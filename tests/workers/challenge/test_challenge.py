@@ -6,7 +6,7 @@ import pytest
 
 from mission import Invalid
 from mission.domain.challenge import Challenge, Score
-from mission.mcp import server
+from mission.mcp.redaction import status_with_feedback
 from mission.rules import challenge_job, job_builder
 from mission.rules.verification import verdict
 from tests.support.missions import simple
@@ -145,7 +145,7 @@ def test_a_miss_tells_no_planner_and_no_client_of_a_hidden_check(memory):
     model = memory.script_model("no plan")
     checks = [{"contains": "ok", "hidden": True}]
     status = memory.run(simple(checks=checks, top={"challenge": "90%", "replan": True}))
-    shown = server._status(memory.missions[status.id].read())
+    shown = status_with_feedback(memory.missions[status.id].read())
     assert "not ok" in status.blockers[0].detail and "not ok" not in json.dumps(shown)
     assert shown["challenge"]["deliverables"]["result"]["tried"] == 7
     memory.client.reject(status.id)
