@@ -28,5 +28,5 @@ def unattended(service: Service, mission_id: str, cancel_on_exit: bool, report: 
 
 
 def _write_report(service: Service, mission_id: str, path: Path) -> None:
-    document = junit.report(service.read.patiently(lambda: service.read.status(mission_id)))
+    document = junit.report(service.read.retry_while_unavailable(lambda: service.read.status(mission_id)))
     write_file(path, document, f"try `mission wait {mission_id} --junit FILE`")

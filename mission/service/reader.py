@@ -110,7 +110,7 @@ class Reader:
                     finished = not (within_grace and (lacks_a_model or queries.waits_for_fleet(session, whole_id)))
                 return build_status(state) if finished or mission.outcome else None
 
-        while (status := self.patiently(poll, deadline)) is None:
+        while (status := self.retry_while_unavailable(poll, deadline)) is None:
             now = time.monotonic()
             if now >= deadline:
                 raise WaitTimeout(f"mission {whole_id} is still running; wait again with `mission wait {whole_id}`")
@@ -140,7 +140,7 @@ class Reader:
                 return live, active and state.mission.status == "running"
 
         while True:
-            live, active = self.patiently(poll)
+            live, active = self.retry_while_unavailable(poll)
             for attempt, printed in live:
                 if attempt.report and attempt.report.log:
                     printed = b"".join(self.store.read(attempt.report.log))[sent.get(attempt.token, 0) :]
@@ -249,7 +249,7 @@ class Reader:
 
         return metrics.render(self._backend.ledger())
 
-    def patiently(self, read: Callable[[], T], deadline: float = float("inf")) -> T:
+    def retry_while_unavailable(self, read: Callable[[], T], deadline: float = float("inf")) -> T:
         """Repeat a read through an outage, for a minute at most. `deadline` is by the monotonic clock."""
         deadline, explain_at = min(deadline, time.monotonic() + OUTAGE_SECONDS), time.monotonic() + EXPLAIN_SECONDS
         while True:

@@ -48,7 +48,7 @@ def _check(base: str | None, head: str | None, flags: dict[str, str | None], out
         _write(out, markdown.without_verdict(str(error)))
         raise
     if out:
-        _write(out, markdown.report(service.read.patiently(lambda: service.read.status(mission_id))))
+        _write(out, markdown.report(service.read.retry_while_unavailable(lambda: service.read.status(mission_id))))
     return code
 
 

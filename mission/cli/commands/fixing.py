@@ -85,7 +85,7 @@ def _follow_all(service: "Service", ids: list[str], as_json: bool) -> int:
         say(f"\nrequest {len(codes) + 1} of {len(ids)}")
         codes.append(follow(service, ids[len(codes)], None, as_json))
     rows: list[list[object]] = [["MISSION", "STATE", "BRANCH", "REQUEST"]]
-    for status in service.read.patiently(lambda: list(map(service.read.status, ids))):
+    for status in service.read.retry_while_unavailable(lambda: list(map(service.read.status, ids))):
         branch = status.repository and status.repository.branch
         rows.append([status.id, Word(status.outcome or status.status), branch or "-", one_line(status.objective, 60)])
     to = sys.stderr if as_json else sys.stdout
