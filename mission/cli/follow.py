@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from mission.cli import summary
@@ -86,11 +87,8 @@ def _wait(service: Service, mission_id: str, timeout: float | None, new: bool) -
     # A prompt would outlast any timeout.
     interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and timeout is None
     read, latest = service.read, deadline or float("inf")
-    last_seq = (
-        0
-        if new
-        else read.retry_while_unavailable(lambda: read.view(mission_id, lambda state: state.mission.seq), latest)
-    )
+    read_seq = partial(read.view, mission_id, lambda state: state.mission.seq)
+    last_seq = 0 if new else read.retry_while_unavailable(read_seq, latest)
     progress = Progress(last_seq, stop_for_questions=interactive)
     status = read.retry_while_unavailable(lambda: read.status(mission_id), latest)
     postponed: list[BlockerView] = []

@@ -141,7 +141,7 @@ class Progress:
         return asked and self._stop_for_questions
 
     def _tell_of_member(self, group: str, event: e.Event) -> bool:
-        """Print only the first few of a group's failures and waits. Return whether the member now waits for something."""
+        """Print a group's first few failures and waits. Return whether the member now waits for something."""
         if isinstance(event, e.TaskReported):
             reused = self._reused.setdefault(group, set())
             reused.add(event.task) if event.report.reused else reused.discard(event.task)
