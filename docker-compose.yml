@@ -31,6 +31,14 @@ x-sandboxed: &sandboxed
 x-broker: &broker
   MISSION_BROKER_URL: redis://:${REDIS_PASSWORD:?run make .env}@redis:6379/0
 
+# Without ARTIFACTS in .env, Postgres keeps everything. The names keep the shell's own AWS_* keys out of the fleet.
+x-store: &store
+  MISSION_ARTIFACTS: ${ARTIFACTS:-}
+  AWS_ENDPOINT_URL: ${ARTIFACTS_SERVER:-}
+  AWS_DEFAULT_REGION: ${ARTIFACTS_REGION:-us-east-1}
+  AWS_ACCESS_KEY_ID: ${ARTIFACTS_KEY_ID:-}
+  AWS_SECRET_ACCESS_KEY: ${ARTIFACTS_KEY:-}
+
 services:
   postgres:
     image: postgres:17
@@ -88,7 +96,7 @@ services:
     <<: *sandboxed
     command: [mission, verifier]
     environment:
-      <<: *broker
+      <<: [*broker, *store]
       MISSION_DATABASE_URL: postgresql://mission_verifier:${VERIFIER_PASSWORD:?run make .env}@postgres:5432/mission
     healthcheck:
       <<: *health
@@ -99,7 +107,7 @@ services:
     <<: *sandboxed
     command: [mission, worker]
     environment:
-      <<: *broker
+      <<: [*broker, *store]
       MISSION_DATABASE_URL: postgresql://mission_worker:${WORKER_PASSWORD:?run make .env}@postgres:5432/mission
     healthcheck:
       <<: *health
@@ -111,7 +119,7 @@ services:
     command: [mission, web, --host, 0.0.0.0, --port, "8700", --flower, "http://127.0.0.1:${FLOWER_PORT:-5555}"]
     ports: ["127.0.0.1:${WEB_PORT:-8700}:8700"]
     environment:
-      <<: *broker
+      <<: [*broker, *store]
       MISSION_DATABASE_URL: postgresql://mission_operator:${OPERATOR_PASSWORD:?run make .env}@postgres:5432/mission
       MISSION_WEB_TOKEN: ${WEB_PASSWORD:?run make .env}
     healthcheck:
@@ -138,7 +146,7 @@ services:
     working_dir: /project
     volumes: [".:/project"]
     environment:
-      <<: *broker
+      <<: [*broker, *store]
       # The image has a home only for uid 1000.
       HOME: /tmp
       MISSION_DATABASE_URL: postgresql://mission_operator:${OPERATOR_PASSWORD:?run make .env}@postgres:5432/mission

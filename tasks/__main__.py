@@ -12,8 +12,9 @@ from celery.exceptions import SecurityWarning
 
 from mission.config.operator_file import Pool
 from mission.config.settings import Settings
+from mission.domain.outages import StoreFault
 from mission.domain.values import canonical
-from mission.errors import MissionError, Unavailable, exit_code
+from mission.errors import MissionError, Refused, Unavailable, exit_code
 from mission.local import control
 from mission.local.home import Home
 from tasks import json_logging
@@ -65,6 +66,10 @@ def start(role: str, options: dict[str, Any]) -> None:
 
     from tasks.consumers import run_agent_worker, run_verifier, run_worker
 
+    try:
+        runtime.require_same_store()
+    except StoreFault as error:
+        raise Refused(str(error)) from None
     if "only_agent" in options:
         return run_agent_worker(runtime, options["pool"], options["only_agent"])
     return run_worker(runtime, options["pool"], flags) if role == "worker" else run_verifier(runtime, flags)

@@ -176,7 +176,8 @@ def _consume(
     for name, handler in handlers.items():
         app.task(name=name, shared=False, lazy=False)(handler)
     member = member.model_copy(update={"model": context.gateway and context.gateway.model})
-    heartbeat = Heartbeat(runtime, member, context.scratch.require_ready, partial(restore_sandbox, context))
+    tests = (context.scratch.require_ready, partial(restore_sandbox, context), runtime.require_same_store)
+    heartbeat = Heartbeat(runtime, member, *tests)
 
     def in_each_slot(**_: object) -> None:
         # Celery would raise SystemExit inside the work, which would then look like the work's own failure.

@@ -16,10 +16,12 @@ from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import Member
+from mission.domain.outages import StoreFault
 from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
-from mission.ledger import aggregates, membership, schema_version
+from mission.ledger import aggregates, large_artifacts, membership, schema_version
 from mission.ledger.connection import Ledger
+from mission.local.home import of_ledger
 from mission.system.threads import start_vital
 from scheduler.coordinator import Coordinator
 from scheduler.lease_clock import heartbeat_seconds
@@ -44,13 +46,22 @@ class Runtime:
         self.name = f"{role}-{os.getpid()}-{secrets.token_hex(2)}@{socket.gethostname()}"
         self.lease_seconds = settings.lease_seconds
         stall_seconds = max(2 * self.lease_seconds, SHORTEST_STALL_SECONDS)
-        self.ledger = Ledger(
-            database_url, stall_seconds, disk=settings.home if local else None, store=settings.artifacts
-        )
+        self.ledger = Ledger(database_url, stall_seconds, home=of_ledger(settings), store=settings.artifacts)
         self.broker = Broker(broker_url)
         self.coordinator = Coordinator(self.ledger, self.broker, self.lease_seconds, self.name)
         with self.ledger.transaction() as session:
             schema_version.require_current(session)
+
+    def require_same_store(self) -> None:
+        """Raise `StoreFault` if this role was not given the store that the ledger uses."""
+        try:
+            with self.ledger.transaction() as session:
+                large_artifacts.require_same_store(session)
+        except StoreFault:
+            raise
+        except Unavailable:
+            # An outage of the ledger is no fault of this role's.
+            return
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         """Read stored bytes, waiting out an outage of Postgres at any point on the way."""

@@ -15,7 +15,7 @@ from mission.artifacts import CorruptArtifact, checked
 from mission.domain.records import Blob
 from mission.errors import NoRoom, Refused
 from mission.ledger import hot_path, large_artifacts
-from mission.ledger.object_stores.interface import ObjectStore
+from mission.ledger.object_stores import IN_HOME, Stores
 from mission.ledger.sql_session import LOCK_SPACE, LedgerSession, select_many
 from mission.ledger.tables import Artifacts, Chunks, Holdings, Missions, Objects
 from mission.system.disk import Room, shortage
@@ -53,9 +53,9 @@ class ArtifactStore:
         self,
         transaction: Callable[[], AbstractContextManager[LedgerSession]],
         disk: Path | None,
-        objects: ObjectStore | None,
+        stores: Stores,
     ) -> None:
-        self._transaction, self._disk, self._objects = transaction, disk, objects
+        self._transaction, self._disk, self._stores = transaction, disk, stores
 
     def put(self, session: LedgerSession, files: Mapping[str, Mapping[Blob, Path]]) -> None:
         """Store each mission's files, and have it hold them."""
@@ -77,8 +77,11 @@ class ArtifactStore:
         # Sorted, so that two writers of the same new artifacts queue and don't deadlock.
         hashes = sorted(sources)
         sizes = [sources[sha256][0] for sha256 in hashes]
+        if max(sizes) > large_artifacts.LARGEST_SMALL_BYTES:
+            large_artifacts.require_same_store(session)
+        store = self._stores.for_new
         names = [
-            large_artifacts.new_name(sha256) if self._objects and size > large_artifacts.LARGEST_SMALL_BYTES else None
+            large_artifacts.new_name(sha256) if store and size > large_artifacts.LARGEST_SMALL_BYTES else None
             for sha256, size in zip(hashes, sizes, strict=True)
         ]
         rows = session.exec(ADD_ARTIFACTS, params={"hashes": hashes, "sizes": sizes, "objects": names})
@@ -87,46 +90,46 @@ class ArtifactStore:
         known = []
         for sha256 in hashes:
             size, path = sources[sha256]
-            if name := added.get(sha256):
-                self._add_object(session, name, sha256, size, path)
+            if store and (name := added.get(sha256)):
+                self._add_object(session, Objects(name=name, store=store.address), sha256, size, path)
             elif sha256 in added:
                 continue
             elif found := large_artifacts.find(session, sha256, size):
-                self._repair_object(session, found, sha256, size, path)
+                if found.store in self._stores and not large_artifacts.is_sound(session, found, sha256, size):
+                    self._write_object(session, found, sha256, size, path)
             else:
                 known.append(sha256)
         if known:
             wanted.update(session.scalars(DROP_DAMAGED, {"hashes": known}))
         if is_long := (size := sum(sources[sha256][0] for sha256 in wanted)) > CHUNK_BYTES:
-            self._require_room(size)
+            self._require_room(size, log_bytes=min(size, LARGEST_LOG_BYTES))
         usual_limit = session.limit_stalls(UPLOAD_STALL_SECONDS) if is_long else None
         _upload(session, ((sha256, *sources[sha256]) for sha256 in sorted(wanted)))
         if usual_limit:
             session.set_stall_limit(usual_limit)
 
-    def _add_object(self, session: LedgerSession, name: str, sha256: str, size: int, path: Path) -> None:
-        assert self._objects
+    def _add_object(self, session: LedgerSession, new: Objects, sha256: str, size: int, path: Path) -> None:
         # Committed apart, so that pruning finds the object even if `session` is rolled back.
         with self._transaction() as own:
-            own.exec(insert(Objects.__table__).values(name=name, store=self._objects.address))
-        self._objects.write(name, size, large_artifacts.keeping_alive(session, _read_file(sha256, size, path)))
+            own.exec(insert(Objects.__table__).values(name=new.name, store=new.store))
+        self._write_object(session, new, sha256, size, path)
 
-    def _repair_object(self, session: LedgerSession, found: Objects, sha256: str, size: int, path: Path) -> None:
-        store = self._objects
-        if store and store.address == found.store and not large_artifacts.is_sound(session, store, found, sha256, size):
-            store.write(found.name, size, large_artifacts.keeping_alive(session, _read_file(sha256, size, path)))
+    def _write_object(self, session: LedgerSession, target: Objects, sha256: str, size: int, path: Path) -> None:
+        if target.store == IN_HOME:
+            self._require_room(size)
+        pieces = large_artifacts.keeping_alive(session, _read_file(sha256, size, path))
+        self._stores[target.store].write(target.name, size, pieces)
 
-    def _require_room(self, size: int) -> None:
+    def _require_room(self, size: int, log_bytes: int = 0) -> None:
         """Refuse what would fill Postgres's disk. If its log is what runs out of room, the whole server stops."""
-        if self._disk:
-            room, needed = Room.at(self._disk), size + min(size, LARGEST_LOG_BYTES)
-            if room.free - needed < room.least / 2:
-                raise NoRoom(f"storing {size // 2**20:,} MB takes up to twice that, and {shortage(self._disk, room)}")
+        if self._disk and (room := Room.at(self._disk)).free - size - log_bytes < room.least / 2:
+            takes = "takes up to twice that" if log_bytes else "would fill the disk"
+            raise NoRoom(f"storing {size // 2**20:,} MB {takes}, and {shortage(self._disk, room)}")
 
     def read(self, blob: Blob, retry: Retry = operator.call) -> Iterator[bytes]:
         """Stream a blob's bytes. Each query goes through `retry`, which may run it again."""
         if blob.size > large_artifacts.LARGEST_SMALL_BYTES and (found := retry(partial(self._find_object, blob))):
-            return large_artifacts.read(self._objects, found, blob.sha256, blob.size)
+            return large_artifacts.read(self._stores, found, blob.sha256, blob.size)
         return checked(blob.sha256, blob.size, self._stream(blob.sha256, retry))
 
     def _find_object(self, blob: Blob) -> Objects | None:
@@ -183,7 +186,7 @@ def share(session: LedgerSession, owner: str, other: str, blobs: Iterable[Blob])
 def read_whole(session: LedgerSession, blob: Blob) -> bytes:
     """Read a small artifact inside a transaction, which may itself have stored it."""
     if found := large_artifacts.find(session, blob.sha256, blob.size):
-        pieces = large_artifacts.read(session.object_store, found, blob.sha256, blob.size)
+        pieces = large_artifacts.read(session.stores, found, blob.sha256, blob.size)
         return b"".join(large_artifacts.keeping_alive(session, pieces))
     chunks = session.exec(select(Chunks.data).where(Chunks.sha256 == blob.sha256).order_by(col(Chunks.position)))
     return b"".join(checked(blob.sha256, blob.size, chunks))

@@ -49,11 +49,11 @@ class Ledger:
     """A ledger's database. Threads may share one, and so may the processes that are forked from its owner."""
 
     def __init__(
-        self, url: str, stall_seconds: float = 600, disk: Path | None = None, store: str | None = None
+        self, url: str, stall_seconds: float = 600, home: Path | None = None, store: str | None = None
     ) -> None:
         """Postgres ends a transaction that stalls for `stall_seconds`, so a frozen process can't keep its locks.
 
-        `disk` is a folder on the server's own disk, if that is on this machine. `store` is `MISSION_ARTIFACTS`.
+        `home` is the local stack's folder, if this is its ledger. `store` is `MISSION_ARTIFACTS`.
         """
         try:
             self._options: dict[str, Any] = SOCKET_DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
@@ -78,8 +78,8 @@ class Ledger:
             use_native_hstore=False,
             hide_parameters=True,
         )
-        self.object_store = object_stores.at(store) if store else None
-        self.artifacts = ArtifactStore(self.transaction, disk, self.object_store)
+        self.stores = object_stores.Stores(store, home)
+        self.artifacts = ArtifactStore(self.transaction, home, self.stores)
 
     def close(self) -> None:
         self._own_engine().dispose()
@@ -97,7 +97,7 @@ class Ledger:
         begin += "" if durable else "; SET LOCAL synchronous_commit = off"
         with _translate_errors(), self._own_engine().connect() as connection:
             session = LedgerSession(connection, begin, snapshot)
-            session.object_store = self.object_store
+            session.stores = self.stores
             try:
                 yield session
                 session.commit()

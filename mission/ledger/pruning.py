@@ -10,6 +10,7 @@ from sqlmodel import and_, col, delete, exists, func, select
 from mission.ledger import aggregates, large_artifacts
 from mission.ledger.artifact_store import SHARD_LOCKS
 from mission.ledger.connection import Ledger
+from mission.ledger.object_stores.interface import ObjectStore
 from mission.ledger.sql_session import LOCK_SPACE
 from mission.ledger.tables import Artifacts, Holdings, Missions, Objects, ScheduleHoldings
 
@@ -28,7 +29,7 @@ Pruned = tuple[int, int, int]
 _UNSCHEDULED = ~exists().where(col(ScheduleHoldings.sha256) == Artifacts.sha256)
 _HOLDING = exists().where(col(Holdings.sha256) == Artifacts.sha256)
 UNHELD = and_(_UNSCHEDULED, ~_HOLDING)
-_UNUSED = ~exists().where(col(Artifacts.sha256) == func.left(Objects.name, 64), col(Artifacts.object) == Objects.name)
+_UNUSED = ~exists().where(large_artifacts.HAS_OBJECT)
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def prune(ledger: Ledger, age: timedelta) -> Pruned:
             while sizes := _delete_artifacts(ledger, shard):
                 artifacts, size = artifacts + len(sizes), size + sum(sizes)
                 deadline = time.monotonic() + PATIENCE_SECONDS
-            if sizes is not None and _delete_objects(ledger, shard):
+            if sizes is not None and all(_delete_objects(ledger, store, shard) for store in ledger.stores.values()):
                 shards.remove(shard)
         time.sleep(RETRY_SECONDS if shards else 0)
     if shards:
@@ -69,7 +70,8 @@ def prune(ledger: Ledger, age: timedelta) -> Pruned:
 def shrink(ledger: Ledger, free_bytes: int) -> None:
     """As the database's owner, hand the room of deleted artifacts back to the disk. Uploads wait meanwhile."""
     with ledger.transaction() as session:
-        kept_bytes = session.exec(select(func.coalesce(func.sum(Artifacts.size), 0))).one()
+        in_postgres = col(Artifacts.object).is_(None)
+        kept_bytes = session.exec(select(func.coalesce(func.sum(Artifacts.size), 0)).where(in_postgres)).one()
     # FULL copies what is kept, to the table and to the log. Without it, only the table's empty end goes.
     vacuum = f"VACUUM (SKIP_LOCKED, FULL {4 * kept_bytes < free_bytes}) mission.chunks"
     ledger.maintain(vacuum, "CHECKPOINT")
@@ -105,10 +107,8 @@ def _delete_artifacts(ledger: Ledger, shard: str) -> list[int] | None:
         return list(session.scalars(gone))
 
 
-def _delete_objects(ledger: Ledger, shard: str) -> bool:
+def _delete_objects(ledger: Ledger, store: ObjectStore, shard: str) -> bool:
     """Delete a shard's objects that no artifact uses. Return False if the shard is in use."""
-    if not (store := ledger.object_store):
-        return True
     unused = select(Objects.name).where(func.starts_with(Objects.name, shard), Objects.store == store.address, _UNUSED)
     while True:
         with ledger.transaction() as session:
@@ -125,7 +125,7 @@ def _delete_objects(ledger: Ledger, shard: str) -> bool:
 
 
 def _warn_of_other_stores(ledger: Ledger) -> None:
-    own = ledger.object_store.address if ledger.object_store else ""
+    others = select(Objects.store).where(col(Objects.store).not_in(list(ledger.stores)), _UNUSED).distinct()
     with ledger.transaction() as session:
-        for store in session.exec(select(Objects.store).where(Objects.store != own, _UNUSED).distinct()):
+        for store in session.exec(others):
             log.warning("unused objects are left in %r; run `mission prune` with that as MISSION_ARTIFACTS", store)

@@ -9,7 +9,7 @@ from sqlmodel import Session, column, func, select, table
 from sqlmodel.sql.expression import Select
 
 from mission.ledger import hot_path
-from mission.ledger.object_stores.interface import ObjectStore
+from mission.ledger.object_stores import Stores
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class LedgerSession(Session):
         self._connection, self._begin_sql, self._is_snapshot = connection, begin_sql, snapshot
         self._is_tuned = False
         # Where the ledger's large artifacts are, for a rule that reads one.
-        self.object_store: ObjectStore | None = None
+        self.stores = Stores()
         self._driver: Driver | None = None
 
     @property

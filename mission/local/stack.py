@@ -3,12 +3,14 @@
 import secrets
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 from mission.domain.fleet import Contract
 from mission.errors import MissionError, Unavailable
 from mission.ledger import membership, privileges, queries, schedules, scheduling, schema_version
 from mission.ledger.connection import Ledger
+from mission.ledger.object_stores import HOME_FOLDER
 from mission.local import reserve
 from mission.local.child import Child, stop_all
 from mission.local.control import Launch
@@ -57,6 +59,9 @@ class Stack:
                     running.stop(0)
                 self._servers[name] = server(self._home)
                 self._owned.claim(self._home.data)
+        # The disk may be full, and the stack has to start for a prune even so.
+        with suppress(OSError):
+            (self._home.root / HOME_FOLDER).mkdir(0o700)
         if not self.migrated:
             schema_version.migrate(self._ledger)
             # The socket's folder controls access, and no password is asked for. Having one is what lets a role log in.

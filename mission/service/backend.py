@@ -15,7 +15,7 @@ from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import membership, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.local import control
-from mission.local.home import Home
+from mission.local.home import Home, of_ledger
 from mission.rules.state import State
 from mission.system.disk import LEAST_ROOM_BYTES, Room
 
@@ -35,7 +35,7 @@ class Backend:
         self.settings, self._inherit_settings = settings, inherit_settings
         self._home = None if settings.database_url else Home(settings.home)
         url = settings.database_url or Home(settings.home).database_url("mission_operator")
-        self._ledger = Ledger(url, disk=settings.home if self._home else None, store=settings.artifacts)
+        self._ledger = Ledger(url, home=of_ledger(settings), store=settings.artifacts)
         self._stack: control.StackHandle | None = None
         self._schema_checked = False
         self._last_warning: str | None = None

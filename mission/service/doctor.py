@@ -7,11 +7,12 @@ from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import VERIFY_QUEUE, Member, troubles
 from mission.errors import MissionError
-from mission.ledger import membership, schema_version
+from mission.ledger import large_artifacts, membership, schema_version
 from mission.ledger.connection import Ledger
+from mission.ledger.object_stores import HOME_FOLDER, Stores
 from mission.llm.gateway import Gateway
 from mission.local import control, programs
-from mission.local.home import Home
+from mission.local.home import Home, of_ledger
 from mission.system import namespaces, platforms, role_processes
 
 NO_SANDBOX = "none, as this is not Linux; this machine can only be a client of a fleet"
@@ -28,11 +29,14 @@ def checks() -> Iterator[tuple[str, Callable[[], str]]]:
     if settings.database_url:
         yield "postgres", lambda: _ledger(settings)
         yield "redis", lambda: _broker(settings)
+        yield "artifacts", lambda: _artifacts(settings, settings.database_url)
         return
     if platforms.is_linux():
         yield "postgres", lambda: str(programs.find("postgres", Home(settings.home).postgres_major()) or NOT_INSTALLED)
         yield "redis", lambda: str(programs.find("redis-server") or NOT_INSTALLED)
     yield "stack", lambda: _stack(Home(settings.home))
+    if platforms.is_linux():
+        yield "artifacts", lambda: _local_artifacts(settings)
 
 
 def _config(settings: Settings) -> str:
@@ -91,6 +95,29 @@ def _able_members(ledger: Ledger) -> list[Member]:
 def _broker(settings: Settings) -> str:
     (broker := Broker(settings.urls()[1])).check()
     return f"{broker.depth(VERIFY_QUEUE)} messages wait for a verifier"
+
+
+def _artifacts(settings: Settings, database_url: str | None) -> str:
+    """Check that the store is the ledger's and can be read. With no URL, the ledger isn't asked."""
+    stores, sample = Stores(settings.artifacts, of_ledger(settings)), None
+    if database_url:
+        with Ledger(database_url, home=of_ledger(settings), store=settings.artifacts).transaction() as session:
+            schema_version.require_current(session)
+            large_artifacts.require_same_store(session)
+            sample = large_artifacts.one_in_named_store(session)
+    if not settings.artifacts:
+        return f"those over 1 MB go to {settings.home / HOME_FOLDER}" if stores else "all are kept in Postgres"
+    # The same address may lead to another server, or to a folder that this host doesn't share.
+    name = sample.name if sample and large_artifacts.NAME.fullmatch(sample.name) else None
+    if stores[settings.artifacts].size(name or large_artifacts.new_name("0" * 64)) is None and name:
+        remedy = "check that the address leads to the same place here as on the other hosts, or restore the object"
+        raise MissionError(f"{settings.artifacts} lacks {name}, which the ledger lists; {remedy}")
+    return f"those over 1 MB go to {settings.artifacts}, which can be read; nothing was written"
+
+
+def _local_artifacts(settings: Settings) -> str:
+    home = Home(settings.home)
+    return _artifacts(settings, home.database_url("mission_operator") if control.inspect(home) else None)
 
 
 def _stack(home: Home) -> str:

@@ -55,6 +55,9 @@ def test_composes_own_commands_and_passwords_run_a_mission(fleet):
         "web": "127.0.0.1",
     }
     assert {name for name, each in services.items() if "healthcheck" not in each} == {"migrate", "cli"}
+    named = json.loads(subprocess.check_output(compose, cwd=fleet.folder, env=fleet.env | {"ARTIFACTS": "s3://a-b"}))
+    stores = {name: each["environment"].get("MISSION_ARTIFACTS") for name, each in named["services"].items()}
+    assert {name for name, store in stores.items() if store == "s3://a-b"} == {"verifier", "worker", "web", "cli"}
 
     # Servers on loopback that ask for compose's passwords stand where its containers would.
     ports = {name: free_port() for name in ("postgres", "redis", "flower", "web")}

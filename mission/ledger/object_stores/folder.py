@@ -68,5 +68,5 @@ class FolderStore:
         try:
             yield
         except OSError as error:
-            remedy = "check that the folder in MISSION_ARTIFACTS exists, has room and is open to this user"
+            remedy = "check that the folder exists, has room and is open to this user"
             raise StoreFault(f"can't use the artifact store {self.address} ({error.strerror}); {remedy}") from None

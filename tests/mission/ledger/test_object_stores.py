@@ -1,6 +1,7 @@
 """Large artifacts in a folder and on a real S3 server: outages, damage, pruning and what a sandbox sees."""
 
 import hashlib
+import json
 import os
 import socket
 import subprocess
@@ -15,6 +16,8 @@ from mission.config.settings import Settings
 from mission.domain.outages import StoreFault
 from mission.ledger import object_stores, pruning
 from mission.ledger.connection import Ledger
+from mission.local import control
+from mission.local.home import Home
 from mission.system.linux import die_with_parent
 from tests.support.missions import simple
 from tests.support.system import free_port, optional_program
@@ -93,7 +96,7 @@ def names(fleet):
 
 def test_objects_are_checked_repaired_and_pruned(fleet, server, tmp_path):
     with closing(Ledger(fleet.url("mission_operator"), store=server.address)) as ledger:
-        plain, store = Ledger(fleet.url("mission_operator")), ledger.object_store
+        plain, store = Ledger(fleet.url("mission_operator")), ledger.stores.for_new
         (old := tmp_path / "old").write_bytes(os.urandom(2**21))
         (new := tmp_path / "new").write_bytes(data := os.urandom(9_000_000))
         in_postgres, blob = add(plain, old), add(ledger, new)
@@ -111,13 +114,15 @@ def test_objects_are_checked_repaired_and_pruned(fleet, server, tmp_path):
         for other, said in ((plain, "is not set"), (Ledger(fleet.url(), store="file:///other"), "is file:///other")):
             with pytest.raises(StoreFault, match=f"is in {server.address}, but MISSION_ARTIFACTS {said} here"):
                 b"".join(other.artifacts.read(blob))
+            with pytest.raises(StoreFault, match=f"keeps its large artifacts in {server.address}, but .* {said} here"):
+                add(other, old)
 
         # A prune that can't reach the store leaves the object for one that can, and a new copy is not that object.
         pruning.prune(plain, NOW)
         with ledger.transaction() as session:
             ledger.artifacts.add(session, {blob: new})
-            assert not pruning._delete_objects(ledger, blob.sha256[0])
-        assert pruning._delete_objects(ledger, blob.sha256[0])
+            assert not pruning._delete_objects(ledger, store, blob.sha256[0])
+        assert pruning._delete_objects(ledger, store, blob.sha256[0])
         assert store.size(name) is None and b"".join(ledger.artifacts.read(blob)) == data
 
         # Neither a file that has changed nor an upload that is rolled back leaves anything after a prune.
@@ -146,11 +151,15 @@ def test_a_mission_waits_out_an_outage_and_never_passes_on_a_damaged_object(flee
     fleet.cli("prune", **server.env)
     fleet.cli("audit", mission_id, **server.env)
     assert "MISSION_ARTIFACTS is not set" in fleet.cli("audit", mission_id, code=4, MISSION_ARTIFACTS="").stderr
+    assert f"go to {server.address}" in fleet.cli("doctor", **server.env).stdout
+    assert "MISSION_ARTIFACTS is not set" in fleet.cli("doctor", code=4, MISSION_ARTIFACTS="").stdout
 
     (name,) = names(fleet)
     assert name.startswith(hashlib.sha256(bytes(9_000_000)).hexdigest())
     object_stores.at(server.address).write(name, 9_000_000, [b"x" * 9_000_000])
     assert "does not match its hash" in fleet.cli("audit", mission_id, code=1, **server.env).stderr
+    object_stores.at(server.address).delete([name])
+    assert f"lacks {name}" in fleet.cli("doctor", code=1, **server.env).stdout
 
 
 def test_a_verifier_without_the_store_says_so_and_another_reads_a_groups_items_from_it(fleet, tmp_path):
@@ -164,10 +173,39 @@ def test_a_verifier_without_the_store_says_so_and_another_reads_a_groups_items_f
     mission["deliverables"]["result"]["file"] = "last.txt"
     mission_id = fleet.submit(mission)
     eventually(lambda: "MISSION_ARTIFACTS is not set" in fleet.cli("status", mission_id, code=None).stdout)
+    eventually(lambda: "faulty" in fleet.cli("workers").stdout)
     lacking.kill()
+    assert "keeps its large artifacts in file://" in fleet.cli("worker", code=2).stderr
     fleet.start("verifier", **env)
     fleet.cli("wait", mission_id)
     assert len(names(fleet)) == 1
+
+
+def test_the_local_stack_keeps_objects_in_its_home_which_may_be_old_or_moved(isolated):
+    home, moved = isolated.home, Home(isolated.home.root.with_name("moved"))
+    isolated.write({"old": os.urandom(2**21), "config.toml": f'mounts = ["{home.root.parent}"]'})
+    isolated.env["MISSION_CONFIG"] = str(isolated.folder / "config.toml")
+    isolated.cli("list")
+    with closing(Ledger(home.database_url("mission_operator"))) as before_stores:
+        add(before_stores, isolated.folder / "old")
+    (shown := home.root.with_name("shown")).touch()
+    is_hidden = {"run": f"test -e {shown} && ! cat '{home.root}'/artifacts/*"}
+    isolated.file(
+        simple("cat old old > out.txt", [{"run": "cat old old | cmp out.txt"}, is_hidden], top={"inputs": "old"})
+    )
+    mission_id = json.loads(isolated.cli("run", "mission.yaml", "--json").stdout)["id"]
+    assert [path.stat().st_size for path in (home.root / "artifacts").iterdir()] == [2**22]
+
+    isolated.cli("down")
+    home.root.rename(moved.root)
+    # A store that is named later takes the new objects, and the home's are still read and pruned.
+    there = {"MISSION_HOME": str(moved.root), **Folder(isolated.folder).env}
+    try:
+        isolated.cli("audit", mission_id, **there)
+        isolated.cli("prune", "--older-than", "0s", **there)
+    finally:
+        control.stop(moved)
+    assert not any((moved.root / "artifacts").iterdir())
 
 
 @pytest.mark.parametrize("kind", ["file", "s3"])
