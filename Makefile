@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := mission scheduler tasks workers
 
-.PHONY: install demo test test-landlock test-firefox lint bench real-fixes simulate chaos containers soak presets pins
+.PHONY: install demo test test-landlock test-firefox lint bench bench-graphs bench-pipeline real-fixes simulate chaos containers soak presets pins
 
 install: .venv/installed
 
@@ -40,8 +40,19 @@ lint: install
 	$(BIN)/lint-imports
 
 # GRAPHS names more graph files, and BASELINE another checkout to time beside this one.
-bench: install .venv/peers/installed
+bench: bench-graphs
+	$(MAKE) bench-pipeline
+
+bench-graphs: install .venv/peers/installed
 	$(BIN)/python benchmarks/compare.py $(GRAPHS) $(if $(BASELINE),--baseline $(BASELINE))
+
+bench-pipeline: install .venv/peers/snakemake-installed
+	$(BIN)/python benchmarks/pipeline.py $(if $(BASELINE),--baseline $(BASELINE))
+
+.venv/peers/snakemake-installed: .venv/installed
+	$(BIN)/python -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet snakemake==9.27.2
+	touch $@
 
 .venv/peers/installed: .venv/installed
 	$(BIN)/python -m venv .venv/peers
