@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +33,7 @@ from scheduler.coordinator import Coordinator  # noqa: E402
 
 MISSION = Path(sys.executable).with_name("mission")
 LARGE = int(os.environ.get("BENCH_LARGE", "100000"))
+HUGE = int(os.environ.get("BENCH_HUGE", LARGE))
 
 
 @contextmanager
@@ -181,13 +182,18 @@ def large_layers(client: Client) -> str:
     return _growth(client, workload.layered)
 
 
+def one_group(size: int) -> dict:
+    """A fan whose middle is one group."""
+    ends = with_mission.mission(workload.fan(0))
+    source, sink = ends["tasks"].values()
+    member = {"uses": "step", "needs": ["source"], "checks": [{"plugin": "step", "with": {"of": "{{ item }}"}}]}
+    group = member | {"each": list(range(size))}
+    return ends | {"tasks": {"source": source, "group": group, "sink": sink | {"needs": ["group"]}}}
+
+
 def large_group(client: Client) -> str:
     """Milliseconds of CPU for each task of a fan, as a static plan and as one group, over all processes."""
-    static = with_mission.mission(workload.fan(LARGE))
-    first, *_, last = static["tasks"]
-    member = {"uses": "step", "needs": [first], "checks": [{"plugin": "step", "with": {"of": "{{ item }}"}}]}
-    tasks = {first: static["tasks"][first], "group": member | {"each": list(range(LARGE))}}
-    grouped = static | {"tasks": tasks | {last: static["tasks"][last] | {"needs": ["group"]}}}
+    static, grouped = with_mission.mission(workload.fan(LARGE)), one_group(LARGE)
     lines = []
     # In this order, a ledger that slows as it fills counts against both alike.
     for name, mission in (("static", static), ("group", grouped), ("group", grouped), ("static", static)):
@@ -196,6 +202,38 @@ def large_group(client: Client) -> str:
         used = {role: round((after - before[role]) / LARGE * 1000, 2) for role, after in cpu_seconds().items()}
         lines.append(f"{name} of {LARGE:,}: {sum(used.values()):.2f} ms of CPU a task; {used}")
     return "\n".join(lines)
+
+
+def huge_group(client: Client) -> str:
+    """CPU for each member of one group, over all processes, at 1,000 and at BENCH_HUGE."""
+
+    def per_member(size: int) -> dict[str, float]:
+        before = cpu_seconds()
+        verified(client, one_group(size))
+        return {role: (after - before[role]) / size * 1000 for role, after in cpu_seconds().items()}
+
+    def shown(used: dict[str, float]) -> str:
+        return f"{sum(used.values()):.2f} ms of CPU a task { ({role: round(ms, 2) for role, ms in used.items()}) }"
+
+    small = sorted((per_member(1000) for _ in range(5)), key=lambda used: sum(used.values()))[2]
+    oldest = "SELECT extract(epoch FROM now() - min(xact_start))::float FROM pg_stat_activity WHERE query !~ '^autovac'"
+    with psycopg.connect(home().database_url("postgres"), autocommit=True) as watcher, ThreadPoolExecutor() as pool:
+        began, longest, run = time.perf_counter(), 0, pool.submit(per_member, HUGE)
+        while wait([run], 1).not_done:
+            longest = max(longest, watcher.execute(oldest).fetchone()[0])
+    large = run.result()
+    ratio, seconds = sum(large.values()) / sum(small.values()), time.perf_counter() - began
+    whole = f"{ratio:.2f} times; {seconds:.0f} s, the longest transaction {longest:.0f} s; peak MB {peaks_mb()}"
+    return f"1,000: {shown(small)}\n{HUGE:,}: {shown(large)}\n{whole}"
+
+
+def submission(client: Client) -> str:
+    """The most memory in a program that describes and submits a fan, and its CPU time."""
+    mission, began = with_mission.mission(workload.fan(LARGE)), time.process_time()
+    before = peaks_mb()["client"]
+    client.submit(mission)
+    seconds = time.process_time() - began
+    return f"{peaks_mb()['client']} MB at most, of which {before} before it submits; {seconds:.1f} s of CPU"
 
 
 def many_missions(client: Client) -> str:
@@ -315,6 +353,8 @@ MEASURES = (
     large_fan,
     large_layers,
     large_group,
+    huge_group,
+    submission,
     many_missions,
     behind_a_backlog,
     tick,

@@ -104,11 +104,15 @@ class Deferred(Event, type="mission/deferred"):
 
 
 class GroupExpanded(TaskEvent, type="mission/group-expanded"):
-    """A group gets its members. Unlike a new revision, this stops no work that is under way."""
+    """A group gets its items, and the members of their first part. Unlike a new revision, this stops no work."""
 
     # For `{from: FILE}`: that file, and the items read from it. Any other items follow from the plan and its files.
     source: Blob | None = None
     items: list[JsonValue] = []
+
+
+class GroupExtended(TaskEvent, type="mission/group-extended"):
+    """A large group gets the members of its next part."""
 
 
 class GroupRefused(TaskEvent, type="mission/group-refused"):

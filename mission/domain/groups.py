@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, JsonValue
 
+from mission.domain.records import Files
 from mission.domain.templates import as_text
 from mission.domain.values import FileModel, Frozen, Many, RelativePath, Text
 from mission.domain.variables import Plain, variable_name
 
-MOST_MEMBERS = 100_000
+MOST_MEMBERS = 1_000_000
 MOST_COMPETITORS = 100
-MOST_MEMBERS_OF_MISSION = 250_000
+MOST_MEMBERS_OF_MISSION = 2_500_000
+# A status lists the members that are done until their group has more than this many.
+MOST_LISTED = 100_000
 FORMS = "a list, `{matrix: {KEY: LIST}}`, `{files: GLOB}`, `{of: TASK}` or `{from: FILE}`"
 
 
@@ -83,11 +86,41 @@ class Member(Frozen):
         return own | {"MISSION_ITEM": as_text(self.item), "MISSION_INDEX": str(self.index)}
 
 
+class Part(Frozen):
+    """Some of a group's items, whose members are added together."""
+
+    group: str
+    first_index: int
+    items: list[JsonValue]
+    # What follows the group's id and a dot in each member's.
+    labels: list[str]
+    is_file: bool = False
+    listed_in: str | None = None
+
+    @property
+    def members(self) -> Iterator[tuple[str, Member]]:
+        shared: dict[str, Any] = {"group": self.group, "is_file": self.is_file, "listed_in": self.listed_in}
+        made = (Member(index=index, item=item, **shared) for index, item in enumerate(self.items, self.first_index))
+        return zip(self.labels, made, strict=True)
+
+
+class MemberResult(NamedTuple):
+    """The few columns of a member's row that its group's own attempt needs."""
+
+    position: int
+    id: str
+    status: str
+    passed_token: str | None
+    outputs: Files
+
+
 class Tally(Frozen):
     """How a group's members stand, kept so that no rule has to read them all."""
 
     # None until its items are known.
     size: int | None = None
+    # How many members have been given their rows. A large group gets them a part at a time.
+    added: int = 0
     # How many may fail.
     allowed: int = 0
     keeps_first: bool = False
@@ -103,6 +136,10 @@ class Tally(Frozen):
     @property
     def ended(self) -> int:
         return self.done + self.failed + self.skipped + self.stopped
+
+    @property
+    def unadded(self) -> int:
+        return (self.size or 0) - self.added
 
     @property
     def tolerated(self) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator
 
 from mission.domain.fleet import Policy
-from mission.domain.groups import Member
+from mission.domain.groups import Member, Part
 from mission.domain.mission_file import Check, Specification, Task
 from mission.domain.network import endpoints, find_urls
 from mission.domain.predecessors import Predecessor
@@ -225,6 +225,8 @@ class Step(PlannedTask):
     # For a group: the tasks whose paths an item could give, and whether its items may be a worker's words.
     rivals: list[str] = []
     items_from_a_task: bool = False
+    # For a copy of a group that holds a part of its items. It has no task, and is read only to make those members.
+    part: Part | None = None
 
     # The step that resolves its own environment, if it has one, and whether it is such a step.
     environment: str | None = None

@@ -18,7 +18,7 @@ from mission.ledger.connection import Ledger
 # What follows from any change to a task, whoever made it.
 CARRYING = (e.TaskKept, e.TaskRechecked, e.TaskTakenOver)
 SETTLING = (*CARRYING, e.GroupJoined, e.EvaluationRequested, e.Evaluated, e.ConsultationRequested)
-PLANNING = (e.PlanCommitted, e.PlanProposed, e.GroupExpanded, e.GroupRefused)
+PLANNING = (e.PlanCommitted, e.PlanProposed, e.GroupExpanded, e.GroupExtended, e.GroupRefused)
 JUDGING = (e.TaskVerified, e.TaskAsked, e.ConfirmationAsked, e.Deferred)
 DECIDING = (e.PlanApproved, e.PlanRejected, e.Approved, e.Rejected, e.Answered, e.Cancelled)
 DISPATCHING = (e.TaskClaimed, e.TaskReleased, e.TaskBlocked, e.TaskUnblocked, e.TaskLost, *SETTLING)

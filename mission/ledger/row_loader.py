@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Executable, FromClause, Select
-from sqlmodel import ARRAY, Text, any_, bindparam, case, cast, col, func, literal_column, select
+from sqlmodel import ARRAY, Text, all_, any_, bindparam, case, cast, col, func, literal_column, or_, select
 
 from mission.domain.events import PlanCommitted, StoredEvent
+from mission.domain.groups import MemberResult
 from mission.domain.plans import Request, Step
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
@@ -41,6 +42,15 @@ REQUEST = select(col(Requests.request), _length).where(Requests.mission_id == bi
 STEPS = select(col(Steps.step)).filter_by(mission_id=bindparam("mission_id"), revision=bindparam("revision"))
 TASKS, ATTEMPTS = _of_mission(Tasks.__table__), _of_mission(Attempts.__table__)
 MEMBERS = TASKS.filter_by(member_of=bindparam("group"))
+_task = Tasks.__table__.c
+_of_other_group = _task.member_of != all_(bindparam("groups", type_=ARRAY(Text)))
+BUT_DONE_MEMBERS = TASKS.where(or_(_task.status != "done", _task.member_of.is_(None), _of_other_group))
+MEMBER_RESULTS = (
+    MEMBERS.filter_by(revision=bindparam("revision"))
+    .with_only_columns(*(_task[name] for name in MemberResult._fields))
+    .order_by(_task.position)
+    .execution_options(yield_per=ROWS_AT_ONCE)
+)
 LIVE_ATTEMPTS = ATTEMPTS.filter_by(ended_at=None)
 _named = select_many(Attempts.__table__).filter_by(token=any_(bindparam("tokens", type_=ARRAY(Text))))
 # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
@@ -89,6 +99,14 @@ class SqlRowLoader:
 
     def decision_entries(self) -> list[StoredEvent]:
         return [StoredEvent(**row) for row in self._select(DECISIONS)]
+
+    def tasks_but_done_of(self, groups: Collection[str]) -> list[TaskRow]:
+        return [self._track(TaskRow, row) for row in self._select(BUT_DONE_MEMBERS, groups=list(groups))]
+
+    def member_results(self, group: str) -> Iterator[MemberResult]:
+        parameters = {"mission_id": self.mission.id, "revision": self.mission.revision, "group": group}
+        with self._session.connection().execute(MEMBER_RESULTS, parameters) as result:
+            yield from map(MemberResult._make, result)
 
     def read_artifact(self, blob: Blob) -> bytes:
         return artifact_store.read_whole(self._session, blob)

@@ -1,7 +1,9 @@
 """Traces one deliverable back through its checks, attempts and workers to the inputs."""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from mission.domain.groups import MOST_LISTED
 from mission.domain.records import Evidence, Files, Lock
 from mission.domain.rows import AttemptRow
 from mission.domain.templates import as_text
@@ -63,18 +65,19 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
 def _members(session: LedgerSession, state: State, status: Status, group: str) -> Iterator[str]:
     """Describe a group, with every member that failed and the first few others."""
     yield f"  members: {status.groups[group].summary}"
-    members = state.members(group)
-    others = [each for each in members if each.status != "failed"]
-    shown = [*(each for each in members if each.status == "failed"), *others[:MOST_MEMBERS]]
-    for task, step in zip(shown, state.steps([each.id for each in shown]), strict=True):
+    failed = [each.id for each in state.member_results(group) if each.status == "failed"]
+    others = (each.id for each in state.member_results(group) if each.status != "failed")
+    names = [*failed, *islice(others, MOST_MEMBERS)]
+    views = build_status(state, names).tasks
+    for task, step in zip(state.tasks(names), state.steps(names), strict=True):
         assert step.member
-        view, judged = status.tasks[task.id], latest_judged_attempt(state, task)
+        view, judged = views[task.id], latest_judged_attempt(state, task)
         word = f"{view.status}, tolerated" if view.tolerated else view.status
         yield f"  member {task.id}: {word}, for the item {one_line(as_text(step.member.item), 200)}"
         yield from (f"  {_attempt(each)}" for each in queries.started_attempts(session, state.mission.id, task.id))
         yield from (f"    {item.result}: {item.label}" for item in (judged.evidence if judged else ()) if item.result)
-    if others[MOST_MEMBERS:]:
-        yield f"  and {len(others) - MOST_MEMBERS:,} more members, which `mission status --json` lists"
+    if more := (size := status.groups[group].size or 0) - len(names):
+        yield f"  and {more:,} more members" + ", which `mission status --json` lists" * (size <= MOST_LISTED)
 
 
 def _where(item: Evidence) -> str:

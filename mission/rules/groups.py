@@ -1,5 +1,7 @@
 """What a running mission's groups have made, as the steps after them see it."""
 
+import hashlib
+
 from mission.domain.groups import member_patch
 from mission.domain.plans import Patch, Step
 from mission.domain.records import Files
@@ -13,7 +15,19 @@ def passed(state: State, group: str) -> list[TaskRow]:
 
 def outputs(state: State, group: str) -> Files:
     """Collect the outputs of the members that have passed."""
-    return {path: blob for member in passed(state, group) for path, blob in member.outputs.items()}
+    done = (member for member in state.member_results(group) if member.status == "done")
+    return {path: blob for member in done for path, blob in member.outputs.items()}
+
+
+def first_pass(state: State, group: str) -> str | None:
+    return next((member.passed_token for member in state.member_results(group) if member.status == "done"), None)
+
+
+def digest_of_results(state: State, group: str) -> str:
+    found = hashlib.sha256()
+    for member in state.member_results(group):
+        found.update(f"{member.id} {member.status} {member.passed_token}\n".encode())
+    return found.hexdigest()
 
 
 def tolerated(state: State, groups: list[str]) -> list[str]:

@@ -5,13 +5,13 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any, NoReturn
 
 from pydantic import JsonValue, ValidationError
 
 from mission.domain import item_files, templates, variables
-from mission.domain.groups import MOST_COMPETITORS, MOST_MEMBERS, Member, member_patch
+from mission.domain.groups import MOST_COMPETITORS, MOST_MEMBERS, Each, Member, Part, member_patch
 from mission.domain.mission_file import Task
 from mission.domain.network import check_url
 from mission.domain.paths import select, without_folders, without_slash
@@ -52,8 +52,8 @@ def read_items(group: Step, data: bytes) -> list[JsonValue]:
         refuse(group.id, f"`{path}` gives no items, as {error.args[0]}", error.args[1])
 
 
-def listed(group: Step, files: Files, read: Sequence[JsonValue] = ()) -> list[Member]:
-    """List the members of a group that is not `of` another. `read` are the items of its file, if it has one."""
+def parts(group: Step, size: int, files: Files, read: Sequence[JsonValue] = ()) -> list[Part]:
+    """Split up the items of a group that is not `of` another. `read` are the items of its file, if it has one."""
     each = group.task.each
     assert each
     items = each.items or read
@@ -65,8 +65,25 @@ def listed(group: Step, files: Files, read: Sequence[JsonValue] = ()) -> list[Me
     elif each.files is not None:
         items = sorted({path for pattern in each.files for path in without_folders(select(files, pattern))})
     _require_size(group, len(items))
+    labels = _labels(items)
     shared: dict[str, Any] = {"group": group.id, "is_file": each.files is not None, "listed_in": each.file}
-    return [Member(index=index, item=item, **shared) for index, item in enumerate(items)]
+    return [
+        Part(first_index=at, items=list(items[at : at + size]), labels=list(islice(labels, size)), **shared)
+        for at in range(0, len(items) or 1, size)
+    ]
+
+
+def part_id(group: str, first_index: int) -> str:
+    """Name the step that holds a part. No task's id has a `#`."""
+    return f"{group}#{first_index}"
+
+
+def with_part(group: Step, part: Part) -> Step:
+    """Copy a group with just one part of its items, or of those of the group that it is `of`."""
+    assert group.task.each
+    task = group.task.model_copy(update={"each": Each(of=group.task.each.of)})
+    own = part.model_copy(update={"group": group.id})
+    return group.model_copy(update={"id": part_id(group.id, part.first_index), "task": task, "part": own})
 
 
 def _require_size(group: Step, size: int) -> None:
@@ -74,10 +91,13 @@ def _require_size(group: Step, size: int) -> None:
         refuse(group.id, f"it has over {most:,} items", "use fewer, or give each member several")
 
 
-def steps(request: Request, group: Step, members: Sequence[Member]) -> dict[str, Step]:
-    """Make the step of each member. Raises Invalid at the first item that can't be written in."""
+def steps(request: Request, holder: Step) -> dict[str, Step]:
+    """Make the step of each member of a part. Raises Invalid at the first item that can't be written in."""
+    part = holder.part
+    assert part
+    group = holder.model_copy(update={"id": part.group, "part": None})
     task, competes = group.task, bool(group.task.keep)
-    if not members and (key := next((key for key in ("keep", "edits", "delivers") if getattr(task, key)), None)):
+    if not part.items and (key := next((key for key in ("keep", "edits", "delivers") if getattr(task, key)), None)):
         refuse(group.id, f"it has `{key}` and no items", "give it at least one")
     assert task.each
     source, common = task.each.of, task.model_copy(update={"each": None, "tolerate": None})
@@ -88,7 +108,7 @@ def steps(request: Request, group: Step, members: Sequence[Member]) -> dict[str,
     reads = {name: maker for name, maker in group.reads.items() if maker != group.id}
     traits |= {"reads": reads} if competes else {"deliverables": [], "reads": {}, "complete": False}
     pattern, made = group.model_copy(update=traits), {}
-    for label, member in zip(_labels(members), members, strict=True):
+    for label, member in part.members:
         name, own = f"{group.id}.{label}", _filled(group.id, varying, member)
         changes: dict[str, Any] = {"id": name, "member": member}
         changes["dependents"] = [group.id, *(f"{follower}.{label}" for follower in group.followers)]
@@ -127,11 +147,11 @@ def _own_files(group: Step, member: Member, paths: list[str]) -> Files:
     return {path: blob for files in found for path, blob in files.items()}
 
 
-def _labels(members: Sequence[Member]) -> Iterator[str]:
+def _labels(items: Sequence[JsonValue]) -> Iterator[str]:
     """Name each member after its item, so that it keeps its id when other items come and go."""
     counts, taken = Counter[str](), set[str]()
-    for member in members:
-        item = member.item
+    for whole in items:
+        item = whole
         if isinstance(item, dict):
             named = (item[key] for key in sorted(item) if key.lower() in ("id", "name"))
             item = next(named, [item[key] for key in sorted(item)])
@@ -139,7 +159,7 @@ def _labels(members: Sequence[Member]) -> Iterator[str]:
         label = base = re.sub(r"[^\w.]+", "-", words[: 4 * LONGEST_LABEL]).strip("-.")
         if not base or len(base.encode()) > LONGEST_LABEL:
             start = base.encode()[: LONGEST_LABEL - 9].decode(errors="ignore")
-            label = base = f"{start}-{digest(member.item)[:8]}".lstrip("-")
+            label = base = f"{start}-{digest(whole)[:8]}".lstrip("-")
         while label in taken:
             counts[base] += 1
             label = f"{base}-{counts[base] + 1}"

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from mission.domain.mission_file import Specification, Task
+from mission.domain.path_owners import MemberPaths
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Author
 from mission.errors import Fault, Invalid
@@ -62,6 +64,8 @@ class RuleSet:
     stops_at_broken_check: bool = False
     # Whether outputs may be taken from another mission, or checked again after a replan that leaves the work as it was.
     reuses: bool = False
+    # How many members of a group are added in one event. A race has fewer, and so is added whole.
+    members_at_once: int = 10_000
 
     def faults(self, specification: Specification, tasks: Mapping[str, Task] | None) -> list[Fault]:
         """Find every fault in one pass. `tasks` is None for a mission that is yet to be planned."""
@@ -77,12 +81,21 @@ class RuleSet:
         if faults := self.faults(request.specification, tasks) or (plan and self.file_faults(request, plan)):
             raise Invalid(faults)
 
-    def admit_members(self, request: Request, members: Plan, rivals: Plan) -> None:
-        """Raise Invalid, with the first fault, unless a group's members can join the plan."""
-        compete = any(member.task.keep for member in members.values())
-        for plan in ({name: member} for name, member in members.items()) if compete else [{**rivals, **members}]:
-            if fault := next((fault for rule in self.member_admission for fault in rule(request, plan)), None):
+    def admit_members(self, request: Request, parts: Iterable[Plan], rivals: Plan, others: Iterable[Plan]) -> None:
+        """Raise Invalid, with the first fault, unless a group's members can join the planned `rivals`.
+
+        They come a part at a time, as do `others`, the members of rival groups.
+        """
+        taken = MemberPaths()
+        for members in others:
+            taken.add(members)
+        for members in parts:
+            compete = any(member.task.keep for member in members.values())
+            plans = ({name: member} for name, member in members.items()) if compete else [{**rivals, **members}]
+            found = (fault for plan in plans for rule in self.member_admission for fault in rule(request, plan))
+            if fault := next(chain(found, taken.clashes(members)), None):
                 raise Invalid([fault])
+            taken.add(members)
 
     def compile(self, mission_id: str, request: Request, plan: Plan) -> dict[str, Step]:
         """Turn an admitted plan into its steps, in order."""

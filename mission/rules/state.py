@@ -1,10 +1,12 @@
 """One mission at one instant, as the rules see it."""
 
-from collections.abc import Collection, Iterable, Mapping
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Protocol
 
 from mission.domain.events import DECIDING, GroupExpanded, StoredEvent
+from mission.domain.groups import MOST_LISTED, MemberResult
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Blob, Files
 from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
@@ -18,7 +20,9 @@ class RowLoader(Protocol):
     def request(self) -> Request: ...
     def steps(self, names: Collection[str] | None) -> Iterable[Step]: ...
     def tasks(self, names: Collection[str] | None) -> Iterable[TaskRow]: ...
+    def tasks_but_done_of(self, groups: Collection[str]) -> Iterable[TaskRow]: ...
     def members(self, group: str) -> Iterable[TaskRow]: ...
+    def member_results(self, group: str) -> Iterable[MemberResult]: ...
     def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
 
@@ -53,8 +57,10 @@ class State:
         self.reusable: list[str] = []
         # Groups that may be able to get their members, or whose members have all ended.
         self.due_groups: list[str] = []
-        # The members that the last such event gives, which take long to make.
-        self.expansion: tuple[GroupExpanded, dict[str, Step]] | None = None
+        # The parts that the last such event gives, which take long to admit.
+        self.expansion: tuple[GroupExpanded, list[Step]] | None = None
+        # Whether it has recorded a verifier's or the operator's event. No other database role may add a step.
+        self.may_extend = False
         # Selections of files that many checks of one verdict share.
         self.shared_files: dict[object, Files] = {}
         self._has_all_tasks = False
@@ -107,6 +113,28 @@ class State:
             self.task_rows = {task.id: task for task in self.loader.tasks(None)} | self.task_rows
             self._has_all_tasks = True
         return sorted(self.tasks(self.task_rows), key=lambda task: task.position)
+
+    def all_but_done_members(self, groups: Collection[str] | None = None) -> list[TaskRow]:
+        """As `all_tasks`, without the members that are done, of these groups or else of all."""
+        if not (groups := self.mission.groups if groups is None else groups):
+            return self.all_tasks()
+        if self.loader and not self._has_all_tasks:
+            self.task_rows = {task.id: task for task in self.loader.tasks_but_done_of(groups)} | self.task_rows
+        left = (task for task in self.tasks(self.task_rows) if task.status != "done" or task.member_of not in groups)
+        return sorted(left, key=lambda task: task.position)
+
+    def listed_tasks(self) -> list[TaskRow]:
+        """Return the tasks that a view shows. A very large group's members that are done are only counted."""
+        return self.all_but_done_members([n for n, each in self.mission.groups.items() if each.added > MOST_LISTED])
+
+    def member_results(self, group: str) -> Iterator[MemberResult]:
+        """Yield how each of a group's members stands, in order, without holding all their rows."""
+        rows = (task for task in self.tasks(self.task_rows) if task.member_of == group)
+        held = sorted(
+            MemberResult(task.position, task.id, task.status, task.passed_token, task.outputs) for task in rows
+        )
+        stored = self.loader.member_results(group) if self.loader else ()
+        return heapq.merge(held, (each for each in stored if each.id not in self.task_rows))
 
     def members(self, group: str, any_revision: bool = False) -> list[TaskRow]:
         """Return a group's members, in order."""

@@ -42,7 +42,7 @@ def task_to_look_at(state: State, named: str | None) -> str:
     """
     if named and named not in state.mission.groups:
         return named
-    tasks = [task for task in state.all_tasks() if task.attempts or task.failed_token or task.reused_from]
+    tasks = [task for task in state.listed_tasks() if task.attempts or task.failed_token or task.reused_from]
     if named:
         # A group's own log is only that of its checks.
         members = [task for task in tasks if task.member_of == named]

@@ -170,7 +170,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
     """Build a mission's status. With `only`, it has just those tasks, and costs no more in a large mission."""
     mission, specification = state.mission, state.request.specification
     evaluation = mission.evaluation
-    tasks = state.all_tasks() if only is None else state.tasks(only)
+    tasks = state.listed_tasks() if only is None else state.tasks(only)
     producers = state.tasks(mission.covers.values())
     tokens = (token for task in producers for token in (task.token, task.failed_token, task.passed_token) if token)
     state.attempts([*tokens, *(token for task in tasks for token in (task.token, task.failed_token) if token)])

@@ -12,8 +12,10 @@ from mission.domain import events as e
 from mission.ledger.connection import Ledger
 from mission.ledger.privileges import EVENTS
 from mission.proof.ledger_audit import audit_ledger
+from tests.support.missions import groups_in_parts
 from tests.support.paths import ROOT
 from tests.support.simulation import faults
+from tests.support.simulation.history_checker import MEMBERS_AT_ONCE
 from tests.support.simulation.shadow import MAKE_CLOCKS, ShadowedLedger
 from tests.support.simulation.workload import BLOBS
 from tests.support.simulation.world import World
@@ -60,7 +62,7 @@ def test_postgres_answers_each_query_as_the_ledger_in_memory_does(fleet, seed):
     fleet.write({text: text for text in BLOBS})
     files = {blob: fleet.folder / text for text, blob in BLOBS.items()}
     fleet.sql(MAKE_CLOCKS)
-    with ExitStack() as stack:
+    with groups_in_parts(MEMBERS_AT_ONCE), ExitStack() as stack:
         real = {role: stack.enter_context(closing(Ledger(fleet.url(f"mission_{role}")))) for role in EVENTS}
         world = World(seed, partial(ShadowedLedger, real, files)).run()
         for mission_id in world.ledger.tables["missions"]:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from mission import artifacts
 from mission.domain.events import DECIDING
+from mission.domain.groups import MemberResult
 from mission.domain.rows import LIVE, MissionRow
 from mission.domain.values import canonical
 from mission.rules.replay import compare, replay
@@ -85,6 +86,14 @@ class MemoryMission:
     def decision_entries(self):
         return [entry for entry in self.history if entry.type in DECIDING]
 
+    def tasks_but_done_of(self, groups):
+        return self.tasks(
+            [n for n, task in self._tasks.items() if task.status != "done" or task.member_of not in groups]
+        )
+
+    def member_results(self, group):
+        return results_of(self.members(group), self.row.revision)
+
     def read_artifact(self, blob):
         return b"".join(artifacts.checked(blob.sha256, blob.size, [self.store.get(blob.sha256, b"")]))
 
@@ -96,6 +105,11 @@ class MemoryMission:
 
     def live_attempts(self):
         return self.attempts([token for token, attempt in self._attempts.items() if attempt.status in LIVE])
+
+
+def results_of(members, revision):
+    current = (each for each in members if each.revision == revision)
+    return sorted(MemberResult(*(getattr(each, name) for name in MemberResult._fields)) for each in current)
 
 
 def _copies(rows, keys):

@@ -1,6 +1,11 @@
 """Building small missions, and reading their status."""
 
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
 from mission.domain.task_kinds import TASK_KINDS
+from mission.rules import versions
 
 OTHER_TASK_KINDS = TASK_KINDS.keys() - {"run"}
 # A command that asks a question, and once it is answered outputs its feedback.
@@ -53,3 +58,11 @@ def fan_out(each, run='echo "$MISSION_ITEM" > "out/$MISSION_ITEM"', wanted=({"ru
         "tasks": {"work": {"each": each, "run": run, "outputs": ["out/{{ item }}"], **task}},
         **(top or {}),
     }
+
+
+@contextmanager
+def groups_in_parts(size):
+    """Within this, the process's groups get `size` members at once."""
+    rules = versions.latest()
+    with patch.dict(versions.RULE_SETS, {rules.version: replace(rules, members_at_once=size)}):
+        yield

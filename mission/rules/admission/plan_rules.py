@@ -1,10 +1,11 @@
 """Admission rules for a plan's tasks, the graph that they form, and the files that they name."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from mission.domain.mission_file import READ_ONLY_INTENTS, Specification, Task
-from mission.domain.paths import escapes, only_file, with_parents, within_any, without_slash
+from mission.domain.path_owners import PathOwners
+from mission.domain.paths import escapes, only_file, within_any, without_slash
 from mission.domain.plans import Request
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS, TASK_KINDS
 from mission.domain.templates import ITEM
@@ -115,27 +116,6 @@ def demands(place: Place, task: Task) -> Iterator[Fault]:
     if (plugin or agent or task.requires) and len(canonical([plugin or agent, task.requires])) > LONGEST_DEMAND:
         problem = f"`{'with' if agent else 'uses'}` and `requires` come to over {LONGEST_DEMAND} characters"
         yield Fault(place, problem, "use fewer or shorter names")
-
-
-class PathOwners:
-    """An index of paths. It finds the owner of one that equals, holds or lies inside a given path."""
-
-    def __init__(self, inputs: Iterable[str], fixtures: Iterable[str]) -> None:
-        self._exact: dict[str, str] = {}
-        self._above: dict[str, str] = {}
-        for path in inputs:
-            self.add(path, f"the input `{path}`")
-        for path in fixtures:
-            self.add(path, f"the fixture `{path}`")
-
-    def add(self, path: str, owner: str) -> None:
-        self._exact.setdefault(without_slash(path), owner)
-        for folder in with_parents(path):
-            self._above.setdefault(folder, owner)
-
-    def clash(self, path: str) -> str | None:
-        holders = (self._exact[each] for each in with_parents(path) if each in self._exact)
-        return self._above.get(without_slash(path)) or next(holders, None)
 
 
 def producers(draft: Draft) -> Iterator[Fault]:

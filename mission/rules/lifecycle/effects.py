@@ -41,6 +41,8 @@ def apply(state: State, event: e.Event) -> None:
             _plan_committed(state, event)
         case e.GroupExpanded():
             growth.expand(state, event)
+        case e.GroupExtended():
+            growth.extend(state, event.task)
         case e.GroupRefused():
             transitions.update_tally(state, event.task, problem=event.problem)
             transitions.fail(state, state.task(event.task), "items")
@@ -122,6 +124,7 @@ def apply(state: State, event: e.Event) -> None:
             task.approved, task.in_doubt = event.digest, False
             transitions.set_status(state, task, "ready")
         case e.Rejected(task=str(name)) if not (task := state.task(name)).token:
+            state.may_extend = True
             transitions.fail(state, task, "rejected")
         case e.Approved():
             _confirm(state, event.task, "passed", f"confirmed by {event.by}")
@@ -170,6 +173,8 @@ def _set_budget(state: State, limits: Budget) -> None:
 
 def _plan_committed(state: State, event: e.PlanCommitted) -> None:
     mission = state.mission
+    # The new revision keeps some of each row.
+    state.all_tasks()
     _stop(state)
     own = [planned.task for _, planned in event.tasks if event.author == "person"]
     named = {
@@ -242,6 +247,7 @@ def _count_hidden_failures(state: State, attempt: AttemptRow) -> bool:
 def _verified(state: State, event: e.TaskVerified) -> None:
     attempt, task, step = state.attempt(event.token), state.task(event.task), state.step(event.task)
     assert attempt.report
+    state.may_extend = True
     if state.mission.planning.outage_of_host:
         state.mission.outage = state.mission.outage_since = None
     attempt.evidence, attempt.verifier, state.mission.judged_at = event.evidence, event.verifier, state.now
@@ -256,11 +262,9 @@ def _verified(state: State, event: e.TaskVerified) -> None:
         is_new = not origin or attempt.pool or task.failed_token
         task.failed_token, task.reused_from = None, origin.other_mission(state.mission.id) if origin else None
         # A group's members all have the same authority.
-        doers = (
-            state.attempts([m.passed_token or "" for m in groups.passed(state, task.id)[:1]]) if step.task.each else []
-        )
+        doer = groups.first_pass(state, task.id) if step.task.each else None
         if is_new:
-            transitions.forget_after_effect(state, task, (doers[0] if doers else attempt).authority)
+            transitions.forget_after_effect(state, task, (state.attempt(doer) if doer else attempt).authority)
         transitions.finish(state, task)
         return
     hidden_spent = _count_hidden_failures(state, attempt)
@@ -340,9 +344,12 @@ def _evaluated(state: State, event: e.Evaluated) -> None:
 
 def _stop(state: State) -> None:
     """Fence every live attempt, and cancel every task that has not ended."""
-    tasks = state.all_tasks()
+    tasks = state.all_but_done_members()
     for attempt in state.live_attempts():
         transitions.end_attempt(state, attempt, "fenced")
     for task in tasks:
         if task.status not in ("done", "failed") and not task.cause:
             transitions.set_status(state, task, "cancelled")
+    for name, tally in state.mission.groups.items():
+        if tally.unadded:
+            transitions.update_tally(state, name, added=tally.size, stopped=tally.stopped + tally.unadded)

@@ -1,7 +1,7 @@
 """When a group gets its members, which those are, and whether they are admitted."""
 
 from mission.domain.events import GroupExpanded, GroupRefused
-from mission.domain.groups import MOST_MEMBERS_OF_MISSION, Member
+from mission.domain.groups import MOST_MEMBERS_OF_MISSION, Part
 from mission.domain.plans import Step
 from mission.domain.records import Blob, Files
 from mission.errors import Invalid, MissionError, Unavailable
@@ -41,12 +41,14 @@ def item_file(state: State, name: str) -> Blob | None:
 
 def event_for(state: State, name: str) -> GroupExpanded | GroupRefused:
     """Read a group's items, and find out whether its members are admitted."""
+    if state.loader:
+        state.loader.expect_long_work()
     step, event = state.step(name), GroupExpanded(task=name)
     try:
         if step.task.each and step.task.each.file:
             blob = members.require_readable(step, item_file(state, name))
             event = GroupExpanded(task=name, source=blob, items=members.read_items(step, state.read_artifact(blob)))
-        member_steps(state, event)
+        admitted_parts(state, event)
     except Invalid as invalid:
         problem = "; ".join(f"{fault.problem}; {fault.remedy}" for fault in invalid.faults[:1])
     except Unavailable:
@@ -58,49 +60,75 @@ def event_for(state: State, name: str) -> GroupExpanded | GroupRefused:
     return GroupRefused(task=name, problem=problem[:LONGEST_PROBLEM].encode(errors="replace").decode())
 
 
-def member_steps(state: State, event: GroupExpanded) -> dict[str, Step]:
-    """Return the admitted members that an event gives. The command, the guard and the effect share one computation."""
+def admitted_parts(state: State, event: GroupExpanded) -> list[Step]:
+    """Return the parts that an event gives. The command, the guard and the effect share one computation."""
     if state.expansion is None or state.expansion[0] is not event:
         step = state.step(event.task)
-        listed = _members(state, step, event)
-        if len(listed) + sum(tally.size or 0 for tally in state.mission.groups.values()) > MOST_MEMBERS_OF_MISSION:
+        parts = _parts(state, step, event)
+        size = sum(len(part.items) for part in parts)
+        if size + sum(tally.size or 0 for tally in state.mission.groups.values()) > MOST_MEMBERS_OF_MISSION:
             problem = f"the mission's groups would have over {MOST_MEMBERS_OF_MISSION:,} members"
             members.refuse(step.id, problem, "give each member several items")
-        made = members.steps(state.request, step, listed)
         if step.task.each and step.task.each.files and step.task.inputs is not None:
-            made = _narrowed(state, step, made)
-        state.rules.admit_members(state.request, made, _rivals(state, step))
-        state.expansion = event, made
+            # Of the outputs that are the group's items, each member gets only those that its `inputs` names.
+            shared = _outputs_of_needs(state, step) - {item for part in parts for item in part.items}
+            step = step.model_copy(update={"selected": sorted(shared)})
+        holders = [members.with_part(step, part) for part in parts]
+        rivals = {rival.id: rival for rival in state.steps(step.rivals)}
+        several = (name for name, rival in rivals.items() if rival.task.each and not rival.task.keep)
+        others = (member_steps(state, holder) for name in several for holder in _stored_parts(state, name))
+        state.rules.admit_members(state.request, (member_steps(state, h) for h in holders), rivals, others)
+        state.expansion = event, holders
     return state.expansion[1]
 
 
-def _members(state: State, step: Step, event: GroupExpanded) -> list[Member]:
-    assert step.task.each
-    if source := step.task.each.of:
-        twins = state.steps([twin.id for twin in state.members(source)])
-        listed = sorted((twin.member for twin in twins if twin.member), key=lambda member: member.index)
-        listed = [member.model_copy(update={"group": step.id}) for member in listed]
-    else:
-        listed = members.listed(step, _files(state, step) if step.task.each.files else {}, event.items)
-    if len(listed) > MANY and state.loader:
+def member_steps(state: State, holder: Step) -> dict[str, Step]:
+    """Make the members of a part."""
+    if holder.part and len(holder.part.items) > MANY and state.loader:
         state.loader.expect_long_work()
-    return listed
-
-
-def _narrowed(state: State, group: Step, made: dict[str, Step]) -> dict[str, Step]:
-    """Of the outputs that are the group's items, give each member only those that its `inputs` names."""
-    outputs = {path: None for need in state.tasks(group.task.needs) for path in need.outputs}
-    items = {member.member.item for member in made.values() if member.member}
-    shared = sorted(outputs.keys() - items)
+    made = members.steps(state.request, holder)
+    if (shared := holder.selected) is None:
+        return made
+    outputs = _outputs_of_needs(state, holder)
     return {
         name: member.model_copy(update={"selected": [*shared, *(p for p in member.task.inputs or () if p in outputs)]})
         for name, member in made.items()
     }
 
 
-def _rivals(state: State, step: Step) -> dict[str, Step]:
-    """Collect the other tasks, and members, whose paths an item could give."""
-    found = state.steps(step.rivals)
-    several = (rival.id for rival in found if rival.task.each and not rival.task.keep)
-    found += state.steps([member.id for group in several for member in state.members(group)])
-    return {rival.id: rival for rival in found}
+def _parts(state: State, step: Step, event: GroupExpanded) -> list[Part]:
+    assert step.task.each
+    if source := step.task.each.of:
+        return [holder.part for holder in _stored_parts(state, source) if holder.part]
+    files = _files(state, step) if step.task.each.files else {}
+    return members.parts(step, state.rules.members_at_once, files, event.items)
+
+
+def _stored_parts(state: State, group: str) -> list[Step]:
+    size = state.mission.groups[group].size
+    starts = range(0, 0 if size is None else size or 1, state.rules.members_at_once)
+    return state.steps([members.part_id(group, start) for start in starts])
+
+
+def _outputs_of_needs(state: State, step: Step) -> set[str]:
+    return {path for need in state.tasks(step.task.needs) for path in need.outputs}
+
+
+def next_part(state: State, name: str) -> Step | None:
+    """Return the part that a group can get next. Its members can't come before those that they are `of`."""
+    tallies = state.mission.groups
+    if name not in tallies or not tallies[name].unadded:
+        return None
+    holder = state.step(members.part_id(name, tallies[name].added))
+    source = holder.task.each and holder.task.each.of
+    return None if source and tallies[source].added <= tallies[name].added else holder
+
+
+def running_short(state: State) -> str | None:
+    """Name a group that is to get its next part now, as under a part's worth of its members are left to start."""
+    mission = state.mission
+    for name, tally in sorted(mission.groups.items()) if state.may_extend else ():
+        is_short = tally.added - tally.ended - mission.active < state.rules.members_at_once
+        if tally.unadded and is_short and next_part(state, name):
+            return name
+    return None

@@ -11,6 +11,7 @@ from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import share_empty_values
 from mission.rules import batching, groups, resuming
 from mission.rules.lifecycle import expansion, planning, transitions
+from mission.rules.members import part_id
 from mission.rules.state import State
 from mission.rules.verification import required_checks, visibility
 
@@ -87,19 +88,32 @@ def _add_steps(state: State, steps: dict[str, Step], first_position: int) -> Non
 
 
 def expand(state: State, event: GroupExpanded) -> None:
-    """Give a group its members. From now on it waits for those, too."""
-    mission, group, step = state.mission, state.task(event.task), state.step(event.task)
-    members = expansion.member_steps(state, event)
-    first_position = FIRST_MEMBER_POSITION + sum(tally.size or 0 for tally in mission.groups.values())
-    allowed = len(members) if step.task.keep else allowed_failures(step.task.tolerate, len(members))
-    transitions.update_tally(state, group.id, size=len(members), allowed=allowed)
-    group.unmet += len(members)
+    """Give a group its items, and the members of the first part. From now on it waits for all its members, too."""
+    group, step = state.task(event.task), state.step(event.task)
+    holders = {holder.id: holder for holder in expansion.admitted_parts(state, event)}
+    state.step_rows |= holders
+    state.new_steps += holders
+    size = sum(len(holder.part.items) for holder in holders.values() if holder.part)
+    allowed = size if step.task.keep else allowed_failures(step.task.tolerate, size)
+    transitions.update_tally(state, group.id, size=size, allowed=allowed)
+    group.unmet += size
+    extend(state, group.id)
+
+
+def extend(state: State, name: str) -> None:
+    """Add the members of a group's next part."""
+    mission, group, added = state.mission, state.task(name), state.mission.groups[name].added
+    step = state.step(part_id(name, added))
+    members = expansion.member_steps(state, step)
+    first_position = FIRST_MEMBER_POSITION + sum(tally.added for tally in mission.groups.values())
+    transitions.update_tally(state, name, added=added + len(members))
+    state.may_extend = True
     # This loads the rows of earlier revisions, and each member's needs.
     state.tasks({*members, *(need for member in members.values() for need in member.after)})
     _add_steps(state, members, first_position)
     # In a race that an earlier mission has run, only those go on whose work it has passed on.
-    going_on = {name for name in members if step.task.keep and resuming.earlier_work(state, name)}
-    for loser in state.tasks([name for name in members if going_on and name not in going_on]):
+    going_on = {each for each in members if step.task.keep and resuming.earlier_work(state, each)}
+    for loser in state.tasks([each for each in members if going_on and each not in going_on]):
         transitions.set_status(state, loser, "cancelled")
         group.unmet -= 1
     for member in members.values() if step.task.each and step.task.each.of else ():
@@ -116,8 +130,11 @@ def expand(state: State, event: GroupExpanded) -> None:
 
 def join(state: State, event: GroupJoined) -> None:
     """Hand what a group's members made to a verifier, as the report of an attempt that no worker has a part in."""
+    if state.loader:
+        state.loader.expect_long_work()
     group, step = state.task(event.task), state.step(event.task)
-    failed = [member.id for member in state.members(group.id) if member.status == "failed"]
+    lost = state.member_results(group.id) if state.mission.groups[group.id].failed else ()
+    failed = [member.id for member in lost if member.status == "failed"]
     outputs = groups.outputs(state, group.id)
     folders = (state.request.specification.deliverables[name].file or "" for name in step.deliverables)
     # The verdict then says whether the deliverable may be empty.

@@ -29,7 +29,7 @@ def waiting_on(state: State, name: str | None, missing: Missing) -> Blocker:
     wanted = "an approval" if missing == "approval" else "an answer"
     who = f"`{name}`" if name else "the whole result"
     if blocker is None or blocker.missing != missing:
-        waiting = [f"`{task.id}`" for task in state.all_tasks() if task.blocker and task.blocker.missing == missing]
+        waiting = [f"`{t.id}`" for t in state.all_but_done_members() if t.blocker and t.blocker.missing == missing]
         others = f"name a task that is: {', '.join(waiting[:5])}" if waiting else None
         raise Refused(f"{who} is not waiting for {wanted}; {others or f'see `mission status {state.mission.id}`'}")
     return blocker
@@ -56,7 +56,7 @@ def require_next_revision(state: State, revision: int) -> None:
 
 def known_task(state: State, name: str, status: TaskStatus | None = None) -> TaskRow:
     if not NAME.fullmatch(name) or not state.tasks([name]):
-        remedy = suggestion(name, [task.id for task in state.all_tasks()], "`mission status` lists them")
+        remedy = suggestion(name, [task.id for task in state.listed_tasks()], "`mission status` lists them")
         raise Unknown(f"there is no task `{name}`; {remedy}")
     task = state.task(name)
     require(status in (None, task.status), f"`{name}` is {task.status}, not {status}")
@@ -126,6 +126,8 @@ def guard(state: State, event: e.Event) -> None:
             require(expansion.is_due(state, event.task), f"`{event.task}` is not a group whose items are due")
             if isinstance(event, e.GroupExpanded):
                 _expanded(state, event)
+        case e.GroupExtended():
+            require(expansion.next_part(state, event.task), f"`{event.task}` is not a group with more members due")
         case e.GroupJoined():
             require(known_task(state, event.task, "ready").id in mission.groups, f"`{event.task}` is not a group")
             require(event.token not in state.attempt_rows, "the attempt is not new")
@@ -193,7 +195,7 @@ def _expanded(state: State, event: e.GroupExpanded) -> None:
     assert each
     is_read = event.source and event.source == expansion.item_file(state, event.task)
     require(is_read if each.file else not (event.source or event.items), "its items are not from where the plan says")
-    expansion.member_steps(state, event)
+    expansion.admitted_parts(state, event)
 
 
 def _claimed(state: State, event: e.TaskClaimed) -> None:

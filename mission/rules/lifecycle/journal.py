@@ -22,8 +22,15 @@ def record(state: State, event: e.Event) -> None:
 
 def settle(state: State) -> None:
     """Record what follows from the last events by itself: carry-over, groups, judging, and asking a model."""
-    while state.is_open and (state.reusable or state.due_groups):
-        _carry_over(state) if state.reusable else _move_group(state, state.due_groups.pop(0))
+    while state.is_open:
+        if state.reusable:
+            _carry_over(state)
+        elif state.due_groups:
+            _move_group(state, state.due_groups.pop(0))
+        elif group := expansion.running_short(state):
+            record(state, e.GroupExtended(task=group))
+        else:
+            break
     mission = state.mission
     if mission.outcome:
         return

@@ -43,7 +43,7 @@ def end_revision(state: State, evaluation: Evaluation) -> None:
 
 def _against_replanning(state: State, evaluation: Evaluation) -> str | None:
     mission = state.mission
-    failed = [task for task in state.all_tasks() if task.status == "failed"]
+    failed = [task for task in state.all_but_done_members() if task.status == "failed"]
     if any(task.stopped_by == "rejected" for task in failed):
         return "the operator said no"
     if any(state.step(task.id).precondition for task in failed):

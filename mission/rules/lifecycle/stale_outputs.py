@@ -28,7 +28,7 @@ def _judged_together(state: State, of_whole: list[Evidence]) -> list[str]:
     mission, makers = state.mission, list(dict.fromkeys(state.mission.covers.values()))
     if not mission.unfinished:
         return [] if any(item.broken for item in of_whole) else makers
-    failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
+    failed = [task for task in state.all_but_done_members() if task.status == "failed" and not task.member_of]
     names = [task.id for task in failed]
     if any(task.stopped_by != "attempts" for task in failed):
         return []

@@ -134,7 +134,7 @@ def _named(deliverables: list[str]) -> str:
 
 def _unpaid_call(state: State) -> Shortfall | None:
     """Find the call that a task, or a member of a failed group, was stopped for."""
-    for task in state.all_tasks():
+    for task in state.all_but_done_members():
         is_stopped = task.status == "failed" and task.stopped_by == "budget"
         if is_stopped and state.task(task.member_of or task.id).status == "failed":
             return verdict.shortfall(_last_failure(state, task))
@@ -162,8 +162,13 @@ def early_ending(state: State) -> Evaluation | None:
         return None
     if unpaid := _unpaid_call(state):
         return _cut_short(state, unpaid)
-    failed = [task for task in state.all_tasks() if task.status == "failed" and not task.member_of]
+    failed = [task for task in state.all_but_done_members() if task.status == "failed" and not task.member_of]
     deliverables = delivered(state)
+    if not failed:
+        # It was a scheduler that ended the last members, and its database role may add no more.
+        name = min(name for name, tally in mission.groups.items() if tally.unadded)
+        reason = f"`{name}` was stopped, as all of its latest members were lost with their workers"
+        return Evaluation(outcome="task_failed", reason=reason, deliverables=deliverables)
     if state.step(failed[0].id).precondition:
         seen_to_pass = any(item.result == "failed" and item.key for item in _last_failure(state, failed[0]))
         reason = f"the {failed[0].id} {'did not show' if seen_to_pass else 'could not be checked'}"

@@ -64,7 +64,7 @@ def is_same_work(one: str, other: str) -> bool:
 def _of_groups(state: State, step: Step) -> Iterator[object]:
     """Yield what else a step depends on, if it is a group or a member, or comes after a group that lost some."""
     if step.task.each:
-        yield [[member.id, member.status, member.passed_token] for member in state.members(step.id)]
+        yield groups.digest_of_results(state, step.id)
     if member := step.member:
         task = step.task
         # Only a command can read its index without a placeholder.

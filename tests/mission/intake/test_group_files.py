@@ -46,7 +46,7 @@ def beside(other, source):
         (fan_out({"of": "wrok"}), "there is no task `wrok`; did you mean `work`?"),
         (fan_out(["a", "a"]), "`out/a` overlaps the output `out/a` of `work.a`"),
         (fan_out(["a b"], requires="{{ item }}"), "`a b` can't be a capability"),
-        (fan_out({"matrix": {"a": [*range(1000)], "b": [*range(1000)]}}), "it has over 100,000 items"),
+        (fan_out({"matrix": {"a": [*range(1000)], "b": [*range(1001)]}}), "it has over 1,000,000 items"),
         (from_a_task(None, fetch="https://{{ item }}.example.org/"), "can't choose a URL's scheme, host or port"),
         (from_a_task(None, fetch="https://example.org{{ item }}"), "can't choose a URL's scheme, host or port"),
         (from_a_task(requires="{{ item }}"), "can't stand in `requires`"),

@@ -4,6 +4,8 @@ from mission.domain import events as e
 from mission.domain.records import Report
 
 REVIEW, APPLY = "combined-review", "apply"
+# In place of the rules' own, so that a small group has several parts.
+MEMBERS_AT_ONCE = 2
 
 
 class HistoryChecker:
@@ -17,6 +19,8 @@ class HistoryChecker:
         # The task of each live token, and the members of each group that has them.
         self.live, self.members = {}, {}
         self.consulting = self.previous = None
+        # How many of each group's members have been added.
+        self.added = {}
         # The work of each attempt that ended well, the attempts that took outputs, and the tasks that may take no more.
         self.work, self.reused, self.must_run = {}, set(), set()
         # The tokens that each attempt or call has used, and the work that the mission may take over.
@@ -34,6 +38,9 @@ class HistoryChecker:
                 self._commit(event)
             case e.GroupExpanded():
                 self._expand(event.task, event.items)
+            case e.GroupExtended():
+                assert self.added[event.task] < len(self.members[event.task])
+                self.added[event.task] += MEMBERS_AT_ONCE
             case e.GroupJoined():
                 self._require_few_failures(event.task)
                 self.live[event.token] = event.task
@@ -85,6 +92,10 @@ class HistoryChecker:
         """The plan without its members. Only their ids have a dot."""
         return {name: task for name, task in self.plan.items() if "." not in name}
 
+    @property
+    def added_members(self):
+        return {name for group, own in self.members.items() for name in own[: self.added[group]]}
+
     def needs(self, name):
         return set(self.planned) if name == REVIEW else {REVIEW} if name == APPLY else set(self.plan[name].needs)
 
@@ -122,7 +133,7 @@ class HistoryChecker:
         task, source = self.plan[group], self.plan[group].each.of
         assert group not in self.members and self.needs(group) - {source} <= self.done
         items = [name.partition(".")[2] for name in self.members[source]] if source else items or task.each.items
-        self.members[group] = [f"{group}.{item}" for item in items]
+        self.members[group], self.added[group] = [f"{group}.{item}" for item in items], MEMBERS_AT_ONCE
         for name, item in zip(self.members[group], items, strict=True):
             needs = [f"{need}.{item}" if need == source else need for need in task.needs]
             self.plan[name] = task.model_copy(update={"needs": needs})

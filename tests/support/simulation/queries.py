@@ -20,6 +20,7 @@ from mission.ledger.row_loader import KEYS, SqlRowLoader
 from mission.ledger.sql_session import LedgerSession
 from mission.rules import reuse
 from mission.rules.batching import LARGEST_BATCH
+from tests.support.memory_mission import results_of
 from tests.support.simulation.workload import STORE
 
 # What `stand_ins` replaces: a module, a name in it, and the query. And the queries for statements of the hot path.
@@ -153,6 +154,10 @@ def load(session, mission, what, which=None):
             return list(filter(None, map(session.rows("steps").get, keys)))
         case "tasks" if which is not None:
             return list(filter(None, (session.rows("tasks").get((mission.id, name)) for name in which)))
+        case "tasks_but_done_of":
+            return [
+                task for task in _tasks(session, mission.id) if task.status != "done" or task.member_of not in which
+            ]
         case "tasks" | "members":
             return [task for task in _tasks(session, mission.id) if which in (None, task.member_of)]
         case "decision_entries":
@@ -166,6 +171,11 @@ def load(session, mission, what, which=None):
 def _without_tasks(entry):
     start, has_tasks, _ = entry.body.partition(',"tasks":[')
     return entry._replace(body=f"{start}{has_tasks}]}}") if has_tasks else entry
+
+
+@mirrors(lambda session, mission, group: list(SqlRowLoader(session, mission.model_dump_json()).member_results(group)))
+def load_results(session, mission, group):
+    return results_of((task for task in _tasks(session, mission.id) if task.member_of == group), mission.revision)
 
 
 class MemoryRowLoader(SqlRowLoader):
@@ -189,6 +199,12 @@ class MemoryRowLoader(SqlRowLoader):
 
     def members(self, group):
         return self._rows("members", group)
+
+    def tasks_but_done_of(self, groups):
+        return self._rows("tasks_but_done_of", list(groups))
+
+    def member_results(self, group):
+        return self._session.ask(load_results, self.mission, group)
 
     def attempts(self, tokens):
         return self._rows("attempts", tokens)

@@ -4,7 +4,6 @@ It compares the events with what really ran, which only the simulation knows, an
 """
 
 from collections import Counter, defaultdict
-from itertools import chain
 
 from mission.domain import events as e
 from mission.domain.rows import LIVE, MissionRow
@@ -102,12 +101,13 @@ class Watch:
         assert self._done() == done
         ended = [task for task in planned if task.member_of and (task.status in ("failed", "cancelled") or task.cause)]
         assert mission.unfinished == len(planned) - len(done) - len(ended)
-        assert {task.id for task in planned if task.member_of} == {*chain(*self._checker.members.values())}
+        assert {task.id for task in planned if task.member_of} == self._checker.added_members
         assert mission.status != "completed" or not mission.unfinished
         moving = mission.token or mission.consulting or any(task.status in ("ready", "claimed") for task in planned)
         assert mission.status != "running" or moving, "it is running, and nothing can move"
         state.reusable.clear()
         settle(state)
+        state.may_extend = False
         assert not state.entries, "a command left something that follows from it unrecorded"
         self._seen.update([mission.status, mission.outcome])
 

@@ -78,7 +78,7 @@ class Workload:
             return {"each": ["a", "b"], "keep": "first"}
         sources = [{"of": other} for other, planned in plan.items() if planned.task.each and not planned.task.keep]
         files = [{"from": need} for need in needs if not (plan[need].task.each or self.flavor == "repository")]
-        each = self.random.choice([["a", "b"], ["a", "b", "c"], *sources * 6, *files * 4])
+        each = self.random.choice([["a", "b"], ["a", "b", "c"], [*"abcde"], *sources * 6, *files * 4])
         # No item of a worker's has this key, so the group is refused.
         output = name + ("-{{ item.key }}" if each in files and self.chance(0.4) else "-{{ item }}")
         tolerate = self.random.choice([None, 1, 1, "50%"])

@@ -13,8 +13,10 @@ from mission.domain.values import grouped
 from mission.errors import Unavailable
 from scheduler import advisers
 from tasks import execute, verifier_slots, verify
+from tests.support.missions import groups_in_parts
 from tests.support.simulation import queries
 from tests.support.simulation.faults import HARMLESS, Faults
+from tests.support.simulation.history_checker import MEMBERS_AT_ONCE
 from tests.support.simulation.kernel import Kernel, Process
 from tests.support.simulation.ledger import MemoryLedger
 from tests.support.simulation.operator import Operator
@@ -43,6 +45,7 @@ class World:
         self.redis = MemoryRedis(self.kernel, self.random, self.faults.strikes)
         self.cleanup, self._has_ended = ExitStack(), False
 
+    @groups_in_parts(MEMBERS_AT_ONCE)
     def run(self):
         for member in choose_fleet(self.random, self.policy):
             Role(self, member)
