@@ -18,6 +18,10 @@ class Unknown(Refused):
     """There is no such mission, task or attempt."""
 
 
+class Forbidden(Refused):
+    """Whoever asked may not do this."""
+
+
 class Unavailable(MissionError):
     """A server can't be reached or started."""
 

@@ -23,6 +23,7 @@ from mission.cli.commands import (
     schedule,
     steering,
     submitting,
+    token,
 )
 from mission.cli.terminal import WarningHandler, say, show
 from mission.errors import Invalid, MissionError, exit_code
@@ -64,10 +65,11 @@ def application() -> typer.Typer:
     app.callback()(_root)
     for command in COMMANDS:
         app.command(command.__name__.rstrip("_"))(command)
-    schedules = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=schedule.HELP)
-    for each in schedule.COMMANDS:
-        schedules.command(each.__name__.rstrip("_"))(each)
-    app.add_typer(schedules, name="schedule")
+    for name, module in (("schedule", schedule), ("token", token)):
+        group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=module.HELP)
+        for each in module.COMMANDS:
+            group.command(each.__name__.rstrip("_"))(each)
+        app.add_typer(group, name=name)
     return app
 
 

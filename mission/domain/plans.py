@@ -82,6 +82,8 @@ class Request(Frozen):
     inputs: Files = {}
     fixtures: Files = {}
     author: Author = "person"
+    # The name of the token that it came with, if that was a submitter's.
+    submitter: str | None = None
     # The folder that the file came from, which a sandbox on the same host has to hide.
     origin: str | None = None
     base: BaseCommit | None = None

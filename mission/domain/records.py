@@ -16,7 +16,7 @@ Missing = Literal["capability", "information", "approval", "adapter", "authority
 Result = Literal["passed", "failed", "error"]
 # The budgets that calls to models spend.
 CostKey = Literal["tokens", "usd"]
-Author = Literal["person", "model", "mcp"]
+Author = Literal["person", "model", "mcp", "submitter"]
 SandboxName = Literal["bubblewrap", "landlock"]
 EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
 # A worker reports one, and a column of text has to be able to hold it.

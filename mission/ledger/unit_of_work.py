@@ -15,6 +15,7 @@ from mission.ledger import hot_path
 from mission.ledger.bulk_writer import BulkWriter
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.ledger.row_loader import SqlRowLoader, parse_step
+from mission.ledger.screened import ScreenedSession, is_private, screened_state
 from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
@@ -125,8 +126,17 @@ def reserve_mission(session: LedgerSession, mission_id: str, key: str | None) ->
     return made or session.exec(select(Missions.id).where(Missions.key == key)).one()
 
 
-def read_state(session: LedgerSession, mission_id: str) -> State:
+def read_state(session: LedgerSession | ScreenedSession, mission_id: str) -> State:
+    if isinstance(session, ScreenedSession):
+        return screened_state(read_state(session.unscreened, mission_id))
     return UnitOfWork(session).open([mission_id]).state(mission_id)
+
+
+def is_withheld(session: LedgerSession | ScreenedSession, mission_id: str, sha256: str) -> bool:
+    """Whether an artifact is one that whoever reads through this session may not have."""
+    if not isinstance(session, ScreenedSession):
+        return False
+    return is_private(session.unscreened, read_state(session.unscreened, mission_id), sha256)
 
 
 @contextmanager

@@ -86,7 +86,7 @@ V2 = replace(
         environments.add_steps,
         group_graph.add_traits,
     ),
-    challenged_authors=("model", "mcp"),
+    challenged_authors=("model", "mcp", "submitter"),
 )
 
 RULE_SETS = {rules.version: rules for rules in (V1, V2)}

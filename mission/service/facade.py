@@ -1,5 +1,6 @@
 """The service, and its operations that change the ledger."""
 
+import copy
 import getpass
 import logging
 import os
@@ -7,6 +8,7 @@ import secrets
 import socket
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,10 +16,11 @@ from typing import Literal, NamedTuple
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.fleet import plans_wait
+from mission.domain.people import Actor, Role
 from mission.domain.plans import PlannedTask
 from mission.domain.records import Blob, Usage
 from mission.domain.text import storable
-from mission.errors import Refused
+from mission.errors import Forbidden, Refused
 from mission.intake import weak_checks
 from mission.intake.existing_change import ExistingChange
 from mission.intake.parameters import Params
@@ -35,7 +38,9 @@ from mission.service.dashboard import Dashboard
 from mission.service.prices import require_prices
 from mission.service.reader import Reader
 from mission.service.schedules import Schedules
+from mission.service.screened_backend import ScreenedBackend
 from mission.service.successors import Successors
+from mission.service.tokens import Tokens
 
 LONGEST_KEY = 500
 
@@ -49,6 +54,8 @@ TRUST: dict[Channel, Trust] = {
     "web": Trust(repositories="none"),
     "mcp": Trust(author="mcp", repositories="inside_folder"),
 }
+# Of any token that is not an operator's.
+SUBMITTER = Trust(author="submitter", repositories="none")
 
 
 class Retry(NamedTuple):
@@ -64,16 +71,47 @@ class Service:
     """
 
     def __init__(self, channel: Channel = "local") -> None:
-        self._by, self._trust, self.settings = _actor(channel), TRUST[channel], Settings.load()
+        self.actor, self._channel, self.settings = Actor(_user(channel), "operator"), channel, Settings.load()
         # A server's callers must not lift the operator's policy just because the server's own variables don't name it.
-        self._backend = backend = Backend(self.settings, inherit_settings=channel != "local")
-        self.read, self.dashboard = Reader(backend), Dashboard(backend)
+        self._backend = Backend(self.settings, inherit_settings=channel != "local")
+
+    def acting_for(self, actor: Actor) -> "Service":
+        """Return a service with the same connections, which does and shows only what `actor`'s role allows."""
+        self._require_operator()
+        service = copy.copy(self)
+        service.actor = actor
+        return service
+
+    @property
+    def read(self) -> Reader:
+        return Reader(self._readable)
+
+    @property
+    def dashboard(self) -> Dashboard:
+        return Dashboard(self._readable)
+
+    @property
+    def _readable(self) -> Backend:
+        return self._backend if self.actor.is_operator else ScreenedBackend(self._backend)
+
+    @property
+    def _trust(self) -> Trust:
+        return TRUST[self._channel] if self.actor.is_operator else SUBMITTER
 
     @property
     def schedules(self) -> Schedules:
         if self._trust != TRUST["local"]:
             raise Refused("schedules are managed with `mission schedule`")
         return Schedules(self._backend, self._by)
+
+    @property
+    def tokens(self) -> Tokens:
+        self._require_operator()
+        return Tokens(self._backend, self._by)
+
+    @property
+    def _by(self) -> str:
+        return self.actor.name
 
     def close(self) -> None:
         self._backend.close()
@@ -93,6 +131,7 @@ class Service:
 
         If the mission is not in a file, its paths are relative to `folder`.
         """
+        self._require_role("submitter")
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
         with Intake(self.settings.home, self._trust, folder=folder).read(mission, params) as given:
@@ -145,6 +184,8 @@ class Service:
             # Before the new mission exists, which `last` would otherwise mean.
             reuse_from = self.read.resolve(reuse_from)
         given = given.reusing(reuse, reuse_from, redo)
+        if not self.actor.is_operator:
+            given = replace(given, request=given.request.model_copy(update={"submitter": self._by}))
         request = given.request
         self._backend.try_agents(request.agents)
         with ledger.transaction() as session:
@@ -157,8 +198,9 @@ class Service:
             require_prices(session, request.specification, tasks, request.specification.budget)
             ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
             request = policies.carrying(session, request, self._backend.own_policy)
+            asks = self._plans_wait(session) if request.submitter else None
             with unit_of_work.lock_state(session, mission_id) as state:
-                operator_commands.create(state, request, given.plan, key, self._by, usage)
+                operator_commands.create(state, request, given.plan, key, self._by, usage, policy_asks=asks)
         self._backend.notify_fleet(state)
         return mission_id
 
@@ -189,12 +231,13 @@ class Service:
 
     def propose(self, mission_id: str, tasks: object, revision: int) -> None:
         """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
+        self._require_role("operator")
         author = self._trust.author or "model"
         with (
             self._read_plan(mission_id, {"tasks": tasks}) as (seen, given),
             self._locked(seen.mission.id, given.paths()) as (session, state),
         ):
-            policy_asks = plans_wait(membership.members(session), Config.load(self.settings.config).policy)
+            policy_asks = self._plans_wait(session)
             require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
             # Its `approve_plans` has just been heeded.
             own = self._backend.own_policy
@@ -204,11 +247,14 @@ class Service:
 
     def cancel(self, mission_id: str, reason: str = "", seen: int | None = None) -> None:
         with self._locked(self.read.resolve(mission_id)) as (_, state):
+            if not self.actor.may_cancel(state.request.submitter):
+                raise Forbidden("only an operator, or the submitter whose mission it is, can cancel it")
             decision_commands.cancel(state, self._by, storable(reason), seen)
 
     @contextmanager
     def cancelling_on_exit(self, whole_id: str) -> Iterator[None]:
         """Cancel a mission that has not ended when the block does."""
+        self._require_operator()
         try:
             yield
         finally:
@@ -258,6 +304,7 @@ class Service:
 
     def migrate(self) -> bool:
         """Upgrade the schema and create the database roles. Return False if this login may not create roles."""
+        self._require_operator()
         if (url := self.settings.database_url) is None:
             # The local stack does both as it starts.
             return True
@@ -267,6 +314,7 @@ class Service:
 
     def prune(self, age: timedelta, dry_run: bool) -> tuple[int, int, int]:
         """Delete old missions and unused artifacts. Return how many of each, and the artifacts' bytes."""
+        self._require_operator()
         if dry_run:
             return pruning.preview(self._backend.ledger(), age)
         pruned = pruning.prune(self._backend.ledger(), age)
@@ -275,7 +323,14 @@ class Service:
 
     def _require_operator(self) -> None:
         if self._trust.author:
-            raise Refused("only the operator can do this; pass it on to the user")
+            raise Forbidden("only the operator can do this; pass it on to the user")
+
+    def _require_role(self, role: Role) -> None:
+        if not self.actor.has(role):
+            raise Forbidden(f"this takes the role {role}, and {self._by} has the role {self.actor.role}")
+
+    def _plans_wait(self, session: LedgerSession) -> bool:
+        return plans_wait(membership.members(session), Config.load(self.settings.config).policy)
 
     @contextmanager
     def _read_plan(self, mission_id: str, plan: MissionInput) -> Iterator[tuple[State, Submission]]:
@@ -335,7 +390,7 @@ class Service:
             )
 
 
-def _actor(channel: Channel) -> str:
+def _user(channel: Channel) -> str:
     """Name the user, as the events that they cause record it in `by`."""
     try:
         user = getpass.getuser()

@@ -192,7 +192,8 @@ class Reader:
 
     def find_artifact(self, whole_id: str, sha256: str) -> Blob:
         with self._backend.ledger().transaction() as session:
-            if (blob := queries.find_artifact(session, whole_id, sha256)) is None:
+            blob = queries.find_artifact(session, whole_id, sha256)
+            if blob is None or unit_of_work.is_withheld(session, whole_id, sha256):
                 raise Unknown(f"mission {whole_id} holds no artifact {sha256}")
         return blob
 

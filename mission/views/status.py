@@ -24,7 +24,12 @@ from mission.rules.verification import challenge, required_checks
 from mission.views import hints
 from mission.views.blockers import BlockerView, list_blockers
 
-AUTHORS: dict[Author, str] = {"person": "a person", "model": "a model", "mcp": "an MCP client"}
+AUTHORS: dict[Author, str] = {
+    "person": "a person",
+    "model": "a model",
+    "mcp": "an MCP client",
+    "submitter": "a submitter",
+}
 
 
 class TaskView(Frozen):
@@ -127,6 +132,8 @@ class Status(Summary):
     reason: str | None
     # Who wrote the checks, and so what `verified` rests on.
     author: Author
+    # The name of the submitter's token, if that is who.
+    submitter: str | None
     # What those checks caught of damaged copies, once the verifier has tried.
     challenge: Challenge | None
     planned_by: Author | None
@@ -154,7 +161,8 @@ class Status(Summary):
     @property
     def checks_written_by(self) -> str:
         """Who wrote the checks, and what they are known to be worth."""
-        return AUTHORS[self.author] + (f" (challenge: {self.challenge.figure})" if self.challenge else "")
+        who = AUTHORS[self.author] + (f", {self.submitter}" if self.submitter else "")
+        return who + (f" (challenge: {self.challenge.figure})" if self.challenge else "")
 
 
 def outcome(mission: MissionRow) -> str:
@@ -203,6 +211,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         **dict(build_summary(mission)),
         reason=(evaluation.reason or None) if evaluation else None,
         author=state.request.author,
+        submitter=state.request.submitter,
         challenge=next((item.challenge for item in [*closing, *whole] if item.challenge), None),
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,

@@ -18,10 +18,12 @@ from sse_starlette import EventSourceResponse
 from starlette.datastructures import FormData
 
 from mission.domain.rows import MissionStatus
+from mission.errors import MissionError
 from mission.service import Service
 from mission.views.results import deliverable_files
 from mission.views.status import Status, Summary, build_summary
 from mission.web import render, uploads
+from mission.web.roles import open_to
 
 POLL_SECONDS = 0.25
 MAX_INT4 = 2**31 - 1
@@ -30,7 +32,7 @@ NO_SCRIPTS = {"content-security-policy": "sandbox; default-src 'none'"}
 
 
 def _service(request: Request) -> Service:
-    return cast(Service, request.app.state.service)
+    return cast(Service, request.state.service)
 
 
 ServiceDep = Annotated[Service, Depends(_service)]
@@ -95,6 +97,7 @@ router = APIRouter(
 
 
 @router.get("/missions")
+@open_to("viewer")
 def missions(
     service: ServiceDep,
     q: Text = "",
@@ -109,6 +112,7 @@ def missions(
 
 
 @router.post("/missions", status_code=201, openapi_extra={"requestBody": uploads.SCHEMA})
+@open_to("submitter")
 async def submit(service: ServiceDep, request: Request, key: str | None = None) -> Status:
     """The same `key` gives the same mission."""
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
@@ -120,6 +124,7 @@ async def submit(service: ServiceDep, request: Request, key: str | None = None) 
 
 
 @router.get("/missions/{mission_id}")
+@open_to("viewer")
 def status(service: ServiceDep, mission_id: Id) -> Status:
     return service.read.status(mission_id)
 
@@ -129,10 +134,11 @@ def status(service: ServiceDep, mission_id: Id) -> Status:
     response_class=EventSourceResponse,
     responses={204: {"description": "It has ended, and every event has been sent."}},
 )
+@open_to("viewer")
 def events(
-    service: ServiceDep, mission_id: Id, last_event_id: Annotated[int, Header(ge=0, le=MAX_INT4)] = 0
+    service: ServiceDep, request: Request, mission_id: Id, last_event_id: Annotated[int, Header(ge=0, le=MAX_INT4)] = 0
 ) -> Response:
-    """Server-sent events, each with its `seq` as its id. The stream closes when the mission ends."""
+    """Server-sent events, each with its `seq` as its id. It closes when the mission ends or the token is removed."""
 
     def poll(after: int) -> tuple[list[dict[str, Any]], bool]:
         ended = service.read.view(mission_id, lambda state: state.mission.outcome is not None)
@@ -145,7 +151,14 @@ def events(
                 after = event["seq"]
                 yield {"id": str(after), "data": json.dumps(event)}
             await anyio.sleep(0 if ended else POLL_SECONDS)
-            found, ended = await run_in_threadpool(poll, after)
+            try:
+                found, ended = await run_in_threadpool(poll, after)
+                # After the read, so that nothing which follows a removal is sent.
+                if not await request.state.current_actor():
+                    return
+            except MissionError:
+                # The client connects again, and is then told what is wrong.
+                return
 
     found, ended = poll(last_event_id)
     # 204 is what stops a browser from connecting again.
@@ -180,6 +193,7 @@ def retry(service: ServiceDep, mission_id: Id, given: Retry | None = None) -> St
 
 
 @router.post("/missions/{mission_id}/cancel")
+@open_to("submitter")
 def cancel(service: ServiceDep, mission_id: Id, given: Cancel | None = None) -> Status:
     given = given or Cancel()
     service.cancel(mission_id, given.reason, given.seen)
@@ -187,6 +201,7 @@ def cancel(service: ServiceDep, mission_id: Id, given: Cancel | None = None) -> 
 
 
 @router.get("/missions/{mission_id}/tasks/{task}/log", response_class=Response)
+@open_to("viewer")
 def log(
     service: ServiceDep, mission_id: Id, task: str, attempt: Annotated[int | None, Query(ge=1, le=MAX_INT4)] = None
 ) -> Response:
@@ -196,6 +211,7 @@ def log(
 
 
 @router.get("/missions/{mission_id}/artifacts/{sha256}", response_class=Response)
+@open_to("viewer")
 def artifact(
     service: ServiceDep, mission_id: Id, sha256: Annotated[str, Path(pattern="^[0-9a-f]{64}$")], name: Text = ""
 ) -> Response:
@@ -205,6 +221,7 @@ def artifact(
 
 
 @router.get("/missions/{mission_id}/result", response_class=Response)
+@open_to("viewer")
 def result(service: ServiceDep, mission_id: Id) -> Response:
     """A verified mission's deliverables, as a zip file."""
     files, ended = service.read.view(mission_id, lambda s: (deliverable_files(s), s.mission.ended_at or s.now))
@@ -220,6 +237,7 @@ def result(service: ServiceDep, mission_id: Id) -> Response:
 
 
 @router.get("/missions/{mission_id}/report", response_class=Response)
+@open_to("viewer")
 def report(service: ServiceDep, mission_id: Id) -> Response:
     """The page that `mission report` writes."""
     return _download(iter([render.report(service, mission_id).encode()]), f"mission-{mission_id}.html")

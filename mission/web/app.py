@@ -18,14 +18,16 @@ from starlette.exceptions import HTTPException
 
 from mission.domain.fleet import pools
 from mission.domain.rows import MissionStatus
-from mission.errors import Invalid, MissionError, Unavailable, Unknown
+from mission.errors import Invalid, MissionError, Unavailable, Unreadable
 from mission.rules.state import State
 from mission.service import Service
 from mission.service.dashboard import Paging, Search
 from mission.web import api, render
-from mission.web.access import AccessMiddleware, error_reply
+from mission.web.access import AccessMiddleware, error_reply, status_code
 from mission.web.api import Id, ServiceDep, Text
 from mission.web.previews import Previews
+from mission.web.roles import ACTOR, open_to
+from mission.web.sign_in import Credentials
 
 MISSIONS_PER_PAGE = 25
 TASKS_PER_PAGE = 15
@@ -46,6 +48,7 @@ pages = APIRouter(include_in_schema=False)
 
 
 @pages.get("/")
+@open_to("viewer")
 def missions(
     service: ServiceDep, paging: PagingDep, q: Text = "", status: Literal[MissionStatus, ""] = "", before: Text = ""
 ) -> Response:
@@ -55,6 +58,7 @@ def missions(
 
 
 @pages.get("/missions/{mission_id}")
+@open_to("viewer")
 def mission(
     service: ServiceDep,
     mission_id: Id,
@@ -71,6 +75,7 @@ def mission(
 
 
 @pages.get("/missions/{mission_id}/tasks/{name}")
+@open_to("viewer")
 def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen: IfNoneMatch = "") -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
@@ -81,6 +86,7 @@ def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen
 
 
 @pages.get("/fleet")
+@open_to("viewer")
 def fleet(service: ServiceDep, request: Request) -> Response:
     members, running, _ = service.read.fleet()
     data = {"members": members, "pools": pools(members), "busy": running, "flower": request.app.state.flower}
@@ -95,7 +101,7 @@ def _etag(state: State) -> str:
 def application(service: Service, flower: str | None) -> FastAPI:
     # FastAPI's own pages of documentation load their scripts from another host.
     app = FastAPI(title="Mission", version=version("mission"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.service, app.state.flower = service, flower
+    app.state.flower = flower
     app.include_router(api.router)
     app.include_router(pages)
     app.mount("/static", StaticFiles(directory=render.STATIC))
@@ -112,6 +118,7 @@ def application(service: Service, flower: str | None) -> FastAPI:
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=Response, dependencies=api.router.dependencies)
+    @open_to("viewer")
     def prometheus() -> Response:
         return Response(service.read.metrics(), media_type=CONTENT_TYPE_LATEST)
 
@@ -130,14 +137,17 @@ def _handle_error(request: Request, error: Exception) -> Response:
         if isinstance(error.body, bytes):
             faults = ["send JSON, with the header `Content-Type: application/json`"]
         return error_reply(request, 422, "\n".join(faults), faults)
-    code = 404 if isinstance(error, Unknown) else 503 if isinstance(error, Unavailable) else 409
-    return error_reply(request, code, str(error))
+    assert isinstance(error, MissionError)
+    if isinstance(error, Unreadable) and not ((actor := ACTOR.get()) and actor.is_operator):
+        # Its message quotes the row.
+        return error_reply(request, 409, "the ledger has a row that can't be read; tell an operator")
+    return error_reply(request, status_code(error), str(error))
 
 
 def serve(service: Service, listener: socket.socket, token: str, hosts: Collection[str], flower: str | None) -> None:
     logging.getLogger("uvicorn").addHandler(logging.StreamHandler(sys.stderr))
     config = uvicorn.Config(
-        AccessMiddleware(application(service, flower), token, hosts),
+        AccessMiddleware(application(service, flower), Credentials(service, token), hosts),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -18,6 +18,7 @@ from mission.service.dashboard import MOST_DRAWN, REPORT_PAGES, PageData, Paging
 from mission.views.status import AUTHORS
 from mission.web import graph_layout
 from mission.web.previews import Previews
+from mission.web.roles import ACTOR
 
 STATIC = Path(__file__).with_name("static")
 # The one that all pages build on comes first.
@@ -35,7 +36,7 @@ TONES = {
 
 
 def page(template: str, data: PageData, **more: object) -> str:
-    return TEMPLATES.get_template(f"{template}.html").render({"live": True} | data | more)
+    return TEMPLATES.get_template(f"{template}.html").render({"live": True, "actor": ACTOR.get()} | data | more)
 
 
 def mission_page(service: Service, mission_id: str, search: Search, limit: int, paging: Paging, **more: object) -> str:

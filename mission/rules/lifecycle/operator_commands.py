@@ -29,15 +29,19 @@ def create(
     by: str,
     usage: Sequence[Usage] = (),
     planned_by: Author | None = None,
+    policy_asks: bool | None = None,
 ) -> None:
-    """Start a mission. Its plan is by the author of its request, unless `planned_by` names another."""
+    """Start a mission. Its plan is by the author of its request, unless `planned_by` names another.
+
+    `policy_asks` is given for a plan that no operator has had in hand, which is then proposed as any untrusted one is.
+    """
     author = planned_by or request.author
     # A new mission has no rows to look for.
     state.loader = None
     _require_planned(request.redo, plan or {})
     record(state, e.Created(request=request, rules=max(state.rule_sets), key=key, usage=list(usage), by=by))
-    if plan is not None and author != "person" and weakening_reasons(state, plan):
-        propose(state, plan, 1, author, by, policy_asks=False)
+    if plan is not None and author != "person" and (policy_asks is not None or weakening_reasons(state, plan)):
+        propose(state, plan, 1, author, by, bool(policy_asks))
     elif plan is not None:
         record(state, e.PlanCommitted(revision=1, tasks=list(plan.items()), author=author, by=by))
     settle(state)
