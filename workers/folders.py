@@ -21,6 +21,8 @@ class Folder:
     mounted_in_home: dict[str, Path] = field(default_factory=dict)
     # Raises DiskFilled if the work has filled the disk.
     check_room: Callable[[], None] = lambda: None
+    # If its files are lent from a pool, this ends the loan before the folder's end. `work` is then gone.
+    hand_back: Callable[[], None] | None = None
 
     @cached_property
     def work(self) -> Path:
@@ -31,7 +33,7 @@ def make_room(top: Path, path: str) -> str:
     """Clear a path in a folder, never following a link there. Returns the path that had to give way."""
     for each in reversed(list(with_parents(path))):
         place = top / each
-        if place.is_symlink() or place.is_file():
+        if place.is_symlink() or (place.exists() and not place.is_dir()):
             place.unlink()
             return each
     remove(top / path)

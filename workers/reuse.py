@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from mission.domain import file_sets
 from mission.domain.jobs import Job
 from mission.domain.mission_file import BESIDE_THE_WORK
 from mission.domain.records import Report
@@ -31,6 +32,7 @@ def key(job: Job, worker: WorkerContext, ran_seconds: float | None = None) -> st
     base, repository = job.mission.request.base, job.mission.request.specification.repository
     seen |= {
         "task": job.task.model_dump(mode="json", exclude=NOT_OF_THE_TASK, exclude_defaults=True),
+        "files": file_sets.name_of(job.files),
         "prompt": job.reuse.prompt,
         "environment": job.environment and job.environment.key,
         "patches": list(job.patches),

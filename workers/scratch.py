@@ -9,18 +9,19 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mission import artifacts
 from mission.domain.outages import HostFault
-from mission.domain.records import Blob, Files
+from mission.domain.records import EMPTY, Blob, Files
 from mission.system.disk import shortage
 from workers.disk_watch import DiskFilled, DiskWatch
 from workers.file_cache import INTACT, FileCache
 from workers.folder_cache import Build, cached_folder, locked
 from workers.folders import Folder, remove
 from workers.interrupt import StopSignal
+from workers.tree_pool import FEWEST_FILES, TreePool
 
 LARGE_BYTES = 8 * 2**20
 # Each mount slows the sandbox's launch, so past this many the smaller files are copied.
@@ -49,6 +50,7 @@ class Scratch:
             self._cache = FileCache(self.root / f"cache-{secrets.token_hex(16)}", store)
             self._disk = DiskWatch(parent / "last-full")
             self._lay_out()
+        self._trees = TreePool(self.root / "trees", self._cache)
 
     def _lay_out(self) -> None:
         """Make the root, unless another slot has, and lock it. The caller holds the parent's lock."""
@@ -81,6 +83,7 @@ class Scratch:
                 with locked(parent, fcntl.LOCK_EX):
                     self._lay_out()
             if self._disk.room().is_low:
+                self._trees.evict(0)
                 self._cache.evict(0, JUST_USED_SECONDS)
                 if (room := self._disk.room()).is_low:
                     raise HostFault(shortage(parent, room), before_work=True)
@@ -123,8 +126,11 @@ class Scratch:
 
     @contextmanager
     def folder(self, files: Files, sandboxed: bool) -> Iterator[Folder]:
-        """Make a fresh folder that holds these files, and remove it afterwards."""
-        folder = Folder(self.root / secrets.token_hex(8), check_room=self._disk.check)
+        """Make a folder that holds these files and nothing else, and remove it afterwards."""
+        lent = ExitStack() if len(files) >= FEWEST_FILES else None
+        folder = Folder(
+            self.root / secrets.token_hex(8), check_room=self._disk.check, hand_back=lent.close if lent else None
+        )
         spares = self._spares.setdefault(os.getpid(), [])
         self._disk.folders[folder.root] = self._disk.room().free
         try:
@@ -132,12 +138,20 @@ class Scratch:
                 folder.root.mkdir(0o700)
                 for name in ("home", "tmp", "work") if sandboxed else ("work",):
                     (folder.root / name).mkdir()
-            self.add_files(folder, files, sandboxed)
+            if lent:
+                # An empty file keeps the place of each that is mounted.
+                files = files | dict.fromkeys(self._mount(folder, files, sandboxed), EMPTY)
+                tree = self._trees.lend(folder.work, files, "sandboxed" if sandboxed else "plain")
+                self._disk.folders[folder.root] += lent.enter_context(tree)
+            else:
+                self.add_files(folder, files, sandboxed)
             yield folder
         finally:
             with suppress(DiskFilled):
                 self._disk.check()
             del self._disk.folders[folder.root]
+            if lent:
+                lent.close()
             # Making and removing folders costs more than a short plugin does. No command has been in a spare one.
             if not sandboxed and _is_empty(folder.work):
                 spares.append(folder.root)
@@ -150,8 +164,7 @@ class Scratch:
         All get one time, so that no index looks older than its data. With `newest`, the copies get the present time
         even beside a mounted file, so that nothing that was built in the folder looks newer than they do.
         """
-        large = [path for path, blob in files.items() if sandboxed and blob.size >= LARGE_BYTES]
-        mounted = set(sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED])
+        mounted = self._mount(folder, files, sandboxed)
         at_ns = self._cache.at_ns if mounted and not newest else time.time_ns()
         for path, blob in files.items():
             target = folder.work / path
@@ -159,11 +172,17 @@ class Scratch:
             if path.endswith("/"):
                 target.mkdir(exist_ok=True)
             elif path in mounted:
-                folder.mounted[path] = self.fetch(blob)
                 target.touch()
             else:
                 shutil.copy(self.fetch(blob), target)
                 os.utime(target, ns=(at_ns, at_ns))
+
+    def _mount(self, folder: Folder, files: Files, sandboxed: bool) -> set[str]:
+        """Choose the files that a sandbox will mount from the cache, and return their paths."""
+        large = [path for path, blob in files.items() if blob.size >= LARGE_BYTES] if sandboxed else []
+        chosen = sorted(large, key=lambda path: -files[path].size)[:MOST_MOUNTED]
+        folder.mounted.update({path: self.fetch(files[path]) for path in chosen})
+        return set(chosen)
 
     def is_cached(self, kind: str, key: str) -> bool:
         return (self.root / kind / key / "whole").exists()

@@ -113,6 +113,7 @@ def run_attempt(
             "key": key or (reuse.key(job, worker, time.monotonic() - began) if earlier else None),
             "refused_hosts": [readable(each, worker.masked) for each in context.refused_hosts],
         }
+        context.hand_back_tree()
         paths |= context.paths
         if not context.paths:
             # Nothing in its folders is wanted, so the next attempt can reuse them.

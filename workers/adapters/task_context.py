@@ -176,6 +176,16 @@ class AttemptContext(BaseJobContext):
             with suppress(outputs.BadOutput, GitError, OSError):
                 self.collect_outputs(failed=True)
 
+    def hand_back_tree(self) -> None:
+        """Set the outputs aside, so that a batch's next attempt can have the same tree while they wait to be stored."""
+        if self._workspace and (folder := self._workspace[0]).hand_back:
+            with suppress(OSError):
+                for number, (blob, path) in enumerate(list(self.paths.items())):
+                    if path.is_relative_to(folder.work):
+                        os.link(path, aside := self._spare_folder / f"output-{number}", follow_symlinks=False)
+                        self.paths[blob] = aside
+                folder.hand_back()
+
     def spare_path(self) -> Path:
         """Name a new file outside the attempt's folder, in which the work could have left a link under any name."""
         return self._spare_folder / str(len(list(self._spare_folder.iterdir())))

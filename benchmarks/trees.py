@@ -1,0 +1,106 @@
+"""What a task costs when it is given many files: `python benchmarks/trees.py [inputs] [consumed]`.
+
+`inputs` makes 20,000 files, unless BENCH_TREE names a folder to copy in their place.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import psycopg
+from scale import cpu_seconds, home, stack
+
+from mission import Client
+
+FILES, OUTPUTS, TASKS = 20_000, 2000, 20
+
+
+def make_tree(top: Path) -> None:
+    if real := os.environ.get("BENCH_TREE"):
+        shutil.copytree(real, top, ignore=lambda at, names: [name for name in names if Path(at, name).is_symlink()])
+        return
+    for number in range(FILES):
+        (folder := top / f"part{number // 100}").mkdir(parents=True, exist_ok=True)
+        (folder / f"file{number}.txt").write_text(f"{number:09}\n" * 100)
+
+
+def checked_tasks(count: int, reads: str, chained: bool, needs: tuple[str, ...] = ()) -> dict:
+    """Each task is a command, and has a command as its check. So it takes two sandboxes, both with all the files."""
+    return {
+        f"t{n}": {
+            "run": f"ls {reads} > t{n}.txt",
+            "needs": [*needs, *([f"t{n - 1}"] if chained and n else [])],
+            "outputs": [f"t{n}.txt"],
+            "checks": [{"run": f"ls {reads} | cmp - t{n}.txt"}],
+        }
+        for n in range(count)
+    }
+
+
+def mission(tasks: dict, **more: object) -> dict:
+    deliverables = {"first": {"file": "t0.txt", "checks": [{"matches": "."}]}}
+    return {"objective": "A benchmark", "deliverables": deliverables, "tasks": tasks, **more}
+
+
+def verified(client: Client, given: dict) -> str:
+    status = client.wait(client.submit(given))
+    assert status.outcome == "verified", status.reason or status.blockers
+    return status.id
+
+
+def inputs(client: Client) -> str:
+    """Seconds of CPU in every process of the stack, with their sandboxes, from submission to the end.
+
+    A task's cost is what a mission takes beyond one that has a single task. A role needs a copy of the tree for each
+    task or check that it runs at one time, so the first fan makes more of them and the second has them.
+    """
+
+    def cpu(count: int, chained: bool) -> dict[str, float]:
+        before = cpu_seconds()
+        verified(client, mission(checked_tasks(count, "data", chained), inputs=["data/"]))
+        return {role: after - before[role] for role, after in cpu_seconds().items() if role != "client"}
+
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        make_tree(Path(folder, "data"))
+        os.chdir(folder)
+        first, single = cpu(1, False), cpu(1, False)
+        lines = [f"a mission of one task: {sum(first.values()):.1f} s at first, then {sum(single.values()):.1f} s"]
+        for name, chained in (("a chain", True), ("a first fan", False), ("a second fan", False)):
+            each = {role: round((used - single[role]) / TASKS, 3) for role, used in cpu(TASKS + 1, chained).items()}
+            lines.append(f"{name}: {sum(each.values()):.2f} s a task {each}")
+        os.chdir("/")
+    return "\n".join(lines)
+
+
+def consumed(client: Client) -> str:
+    """Bytes that a task adds to the ledger: as text in all of its rows, and on disk with indexes and dead rows."""
+    make = {"run": f"mkdir made; for n in $(seq {OUTPUTS}); do echo $n > made/$n.txt; done", "outputs": ["made/"]}
+    make["checks"] = [{"run": "test -s made/1.txt"}]
+
+    def sizes() -> tuple[int, int]:
+        with psycopg.connect(home().database_url("postgres")) as connection:
+            tables = connection.execute("SELECT 'mission.' || tablename FROM pg_tables WHERE schemaname = 'mission'")
+            each = "SELECT coalesce(sum(length(to_json(t)::text)), 0), pg_total_relation_size('{0}') FROM {0} t"
+            found = [connection.execute(each.format(table)).fetchone() for (table,) in tables.fetchall()]
+        return sum(text for text, _ in found), sum(disk for _, disk in found)
+
+    def growth(count: int) -> list[int]:
+        before = sizes()
+        verified(client, mission({"make": make, **checked_tasks(count, "made", False, ("make",))}))
+        return [now - then for now, then in zip(sizes(), before, strict=True)]
+
+    # The first stores the outputs themselves.
+    _, single, many = growth(1), growth(1), growth(TASKS + 1)
+    text, disk = ((more - one) / TASKS / 1000 for more, one in zip(many, single, strict=True))
+    return f"{text:.1f} KB a task as text, {disk:.1f} KB on disk"
+
+
+if __name__ == "__main__":
+    named = {measure.__name__: measure for measure in (inputs, consumed)}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"there is no measure {min(unknown)}; the measures are {', '.join(named)}")
+    with stack() as client:
+        for name in sys.argv[1:] or named:
+            print(f"{name}: {named[name](client)}", flush=True)
