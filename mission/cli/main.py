@@ -55,7 +55,8 @@ def _root(
     """
 
 
-def application() -> typer.Typer:
+def application(only: str = "") -> typer.Typer:
+    """Build the commands. If `only` names one, leave out the others, as Typer reads every signature that it has."""
     app = typer.Typer(
         no_args_is_help=True,
         rich_markup_mode=None,
@@ -63,8 +64,12 @@ def application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
     app.callback()(_root)
-    for command in COMMANDS:
-        app.command(command.__name__.rstrip("_"))(command)
+    commands = {command.__name__.rstrip("_"): command for command in COMMANDS}
+    if only in commands:
+        app.command(only)(commands[only])
+        return app
+    for name, command in commands.items():
+        app.command(name)(command)
     for name, module in (("schedule", schedule), ("token", token)):
         group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=module.HELP)
         for each in module.COMMANDS:
@@ -84,7 +89,7 @@ def main() -> None:
     # What the libraries would log is the same outage that the command reports in its own words.
     logging.getLogger().addHandler(logging.NullHandler())
     try:
-        application()(prog_name="mission")
+        application(only="".join(sys.argv[1:2]))(prog_name="mission")
     except MissionError as error:
         say(error if isinstance(error, Invalid) else f"mission: {error}")
         sys.exit(exit_code(error))

@@ -26,6 +26,7 @@ ALREADY_RUNNING = 3
 START_SECONDS = 180
 STOP_SECONDS = 90
 INSPECT_SECONDS = 15
+WAKE_SECONDS = 1
 # After one command's settings are applied, another's can't restart the roles for this long: it may be about to submit.
 SUBMIT_SECONDS = 1
 LONGEST_REPLY_BYTES = 2**16
@@ -134,6 +135,15 @@ def start(
             time.sleep(0.02)
     started.applied_fingerprint = fingerprint if apply_settings else None
     return started
+
+
+def wake(home: Home, verify: bool) -> None:
+    """Have the stack dispatch now, and with `verify` look for reports. If this fails, its next tick does both.
+
+    The supervisor sends the messages, since importing Celery and Redis would add a quarter to a command's start.
+    """
+    with suppress(Unavailable):
+        _request(home, {"do": "wake", "verify": verify}, WAKE_SECONDS)
 
 
 def start_agents(settings: Settings, names: Sequence[str]) -> str | None:

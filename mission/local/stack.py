@@ -4,7 +4,8 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from mission.domain.fleet import Contract
 from mission.errors import MissionError, Unavailable
@@ -19,6 +20,9 @@ from mission.local.ownership import Ownership
 from mission.local.servers import Postgres, Redis, Server, accepts_connections
 from mission.system.role_processes import command as role_command
 from mission.system.web_address import LOOPBACK, listen, token_and_link
+
+if TYPE_CHECKING:
+    from mission.broker import Broker
 
 ROLES = ("worker", "verifier", "scheduler")
 DRAIN_SECONDS = 5
@@ -85,6 +89,18 @@ class Stack:
             self.stop_roles()
             raise
         self.launch = launch
+
+    def wake(self, verify: bool) -> None:
+        if verify:
+            self._broker.wake_verifier()
+        self._broker.request_dispatch()
+
+    @cached_property
+    def _broker(self) -> "Broker":
+        # A stack that is started only to be read has no use for Celery.
+        from mission.broker import Broker
+
+        return Broker(self._home.broker_url)
 
     def start_agents(self, launches: Mapping[str, Launch]) -> list[str]:
         """Start a worker for each agent that the pool lacks. Return those that are at work with other settings."""

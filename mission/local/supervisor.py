@@ -134,6 +134,8 @@ class Supervisor:
             if request["pin"]:
                 self._pinned = True
                 stack.start_dashboard(launch)
+        elif request["do"] == "wake":
+            stack.wake(request["verify"])
         elif request["do"] == "agents":
             kept = stack.start_agents({name: Launch(**launch) for name, launch in request["launches"].items()})
             warning = AGENT_DIFFERS.format(", ".join(kept)) if kept else None

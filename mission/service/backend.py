@@ -123,8 +123,7 @@ class Backend:
         # Celery is slow to import, and a command that only reads has no use for it.
         from mission.broker import Broker
 
-        url = self._home.broker_url if self._home else self.settings.broker_url
-        return Broker(url) if url else None
+        return Broker(url) if (url := self.settings.broker_url) else None
 
     @contextmanager
     def snapshot(self, id_prefix: str) -> Iterator[tuple[LedgerSession, State]]:
@@ -134,7 +133,11 @@ class Backend:
 
     def notify_fleet(self, state: State) -> None:
         """Send the messages that a committed change made due."""
-        if not state.mission.outcome and self.broker:
+        if state.mission.outcome:
+            return
+        if self._home:
+            control.wake(self._home, verify=any(each.status == "reported" for each in state.attempt_rows.values()))
+        elif self.broker:
             self.broker.deliver(state)
             self.broker.request_dispatch()
 
