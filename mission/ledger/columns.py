@@ -124,9 +124,11 @@ def _column(field: FieldInfo) -> Column[Any]:
     return Column(column_type or Document(kind, NoneType in options), nullable=NoneType in options)
 
 
-class Base(SQLModel, defer_build=True, registry=registry(metadata=MetaData(schema=SCHEMA))):
+class Base(SQLModel, registry=registry(metadata=MetaData(schema=SCHEMA))):
     """The base of every table. Its own registry keeps them apart from a program's SQLModel tables."""
 
+    # Each column reads its own values, so no table needs pydantic's validator.
+    model_config = SQLModel.model_config | {"defer_build": True}
     __table__: ClassVar[Table]
 
     @classmethod

@@ -85,7 +85,7 @@ class Bubblewrap:
         with open(status_reader, "rb", buffering=0) as status_pipe, ExitStack() as held:  # noqa: PTH123
             try:
                 # The key changes with the settings, such as the name servers. What is deeper is seen after a restart.
-                key = str(hash(tuple(place.exists() and place.stat().st_ctime_ns for place in self.view.etc)))
+                key = str(hash(tuple(map(_changed_ns, self.view.etc))))
                 etc = held.enter_context(self.scratch.cached("etc", key, self._copy_etc, command.stop, most=4))
                 options += self._mount_options(command.folder, command.private, etc)
                 listening = proxy_listener.prepare(command, held)
@@ -161,6 +161,13 @@ class Bubblewrap:
             *(word for at, real in stored.items() for word in ("--ro-bind", str(real), at)),
             *("--remount-ro", "/"),
         ]
+
+
+def _changed_ns(path: Path) -> int | None:
+    try:
+        return path.stat().st_ctime_ns
+    except OSError:
+        return None
 
 
 def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mission.domain.outages import HostFault
@@ -22,6 +23,7 @@ ETC = (
     *("java-*", "python3*", "perl", "R", "ImageMagick-*", "texmf", "matplotlibrc"),
     *("maven/m2.conf", "maven/logging", "maven/toolchains.xml", "maven/settings-debian.xml"),
 )
+ETC_FOLDERS = sorted({name.rpartition("/")[0] for name in ETC})
 # Of /sys, only the processors and the memory. The rest has the firmware's tables, and the host's addresses and serials.
 HARDWARE = ("/sys/devices/system",)
 # What a device's libraries look it up in.
@@ -96,12 +98,18 @@ class HostView:
     def hidden(self, also_private: Iterable[str]) -> dict[Path, Path]:
         """Map each path in the sandbox that has to be covered to the private host path that would show there."""
         found: dict[Path, Path] = {}
-        for secret in sorted(Path(os.path.realpath(path)) for path in [*map(str, self.private), *also_private]):
+        secrets = (os.path.realpath(path) for path in [*map(str, self.private), *also_private])
+        for secret in sorted(Path(each) for each in secrets if f"{each}/".startswith(self._shown_prefixes)):
             for place, real in self.shown.items():
                 inside = place / secret.relative_to(real) if secret.parts[: len(real.parts)] == real.parts else None
                 if inside and os.access(secret, os.F_OK) and not any(inside.is_relative_to(each) for each in found):
                     found[inside] = secret
         return found
+
+    @cached_property
+    def _shown_prefixes(self) -> tuple[str, ...]:
+        """Every command asks what is hidden, and text is far quicker to compare than paths."""
+        return tuple(f"{str(real).rstrip('/')}/" for real in self.shown.values())
 
 
 def device_files(pattern: Path) -> list[Path]:
@@ -114,7 +122,7 @@ def device_files(pattern: Path) -> list[Path]:
 def _state(mounts: Sequence[Path], devices: Sequence[Path]) -> list[object]:
     """Describe what a view follows from, at a cost that each command can bear."""
     changed: list[object] = []
-    for folder in sorted({name.rpartition("/")[0] for name in ETC}):
+    for folder in ETC_FOLDERS:
         with suppress(OSError):
-            changed.append((SETTINGS / folder).stat().st_ctime_ns)
+            changed.append(os.stat(f"{SETTINGS}/{folder}").st_ctime_ns)  # noqa: PTH116
     return [changed, [each.exists() and each.resolve() for each in mounts], list(map(device_files, devices))]
