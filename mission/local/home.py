@@ -7,11 +7,14 @@ import re
 import stat
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mission.config.settings import Settings
 from mission.errors import Refused, Unavailable
 from mission.system.disk import LEAST_ROOM_BYTES, Room, shortage
 from mission.system.platforms import is_linux, require_linux
+
+if TYPE_CHECKING:
+    from mission.config.settings import Settings
 
 # A socket's whole path has 107 characters at most.
 LONGEST_SOCKET_FOLDER = 85
@@ -78,7 +81,7 @@ class Home:
             raise Refused(f"{self.sockets} is not a private folder of yours; remove it, or change MISSION_HOME")
 
 
-def of_ledger(settings: Settings) -> Path | None:
+def of_ledger(settings: "Settings") -> Path | None:
     """Return the home if the settings lead to its ledger. The stack's own processes are given that ledger's URL."""
     url = settings.database_url
     return settings.home if not url or (is_linux() and f"?host={Home(settings.home).sockets}&" in url) else None

@@ -121,6 +121,22 @@ def test_it_exits_when_idle_unless_up_started_it(isolated):
     assert (status["outcome"], status["tasks"]["work"]["attempts"]) == ("verified", 1)
 
 
+def test_a_command_wakes_the_stack_without_celery_or_a_tick(isolated):
+    isolated.file(simple(checks=[{"confirm": "Good?"}]))
+    isolated.cli("list")
+    os.kill(scheduler := pids(isolated)["scheduler"], signal.SIGSTOP)
+    try:
+        isolated.forks, isolated.env["PYTHONPROFILEIMPORTTIME"] = False, "1"
+        submitted = isolated.cli("submit", "mission.yaml")
+        assert "sqlalchemy" in submitted.stderr and "celery" not in submitted.stderr
+        mission_id = submitted.stdout.strip()
+        assert isolated.wait(mission_id).blockers[0].missing == "approval"
+        isolated.client.approve(mission_id, "work")
+        assert isolated.wait(mission_id).outcome == "verified"
+    finally:
+        os.kill(scheduler, signal.SIGCONT)
+
+
 def test_a_sandbox_that_cannot_start_runs_nothing_and_doctor_names_the_remedy(fleet):
     fleet.write({"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1"})
     (fleet.folder / "bin/bwrap").chmod(0o755)

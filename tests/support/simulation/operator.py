@@ -60,7 +60,7 @@ class Operator:
             assert expected.refused or (expected.may_be_over_budget and "with `--budget" in str(refusal)), refusal
             world.seen.add("a refused command")
         else:
-            Backend.notify_fleet(world.redis, unit.state(missions[-1].id))
+            Backend.notify_fleet(SimpleNamespace(_home=None, broker=world.redis.broker), unit.state(missions[-1].id))
 
     def _new_mission(self, workload):
         world = self._world
