@@ -114,8 +114,8 @@ class BaseJobContext:
         """Open the repository's base commit with some patches applied, by default the job's own and its overlay."""
         base, applied = self.mission.request.base, self.patches if patches is None else patches
         assert base
-        with open_patched(self.worker.scratch, base, applied, self.stop, work) as repo:
-            repo.replace(self.overlay if patches is None else {})
+        overlay = self.overlay if patches is None else {}
+        with open_patched(self.worker.scratch, base, applied, self.stop, work, overlay) as repo:
             yield repo
 
     def setup_edits(self, patches: Patches) -> list[Edit]:

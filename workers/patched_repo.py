@@ -1,6 +1,8 @@
 """A base commit with patches applied, in a git folder of the runtime's own that no sandbox ever sees."""
 
+import hashlib
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from workers.subfolder import inherited_lines, nested
 # only git's settings could define one.
 RAW_ATTRIBUTES = "* -text -ident -working-tree-encoding !diff !merge\n"
 MOST_BASES_KEPT = 8
+MOST_TEMPLATES_KEPT = 32
 
 
 class TreeError(Exception):
@@ -66,6 +69,8 @@ class PatchedRepo:
     git: Git
     base_tree: str
     tree: str
+    # The folder of objects that has the base's pack.
+    base_objects: Path
 
     def apply(self, scratch: Scratch, patches: Patches) -> None:
         # A patch's paths start from the repository's top, so that `git apply` takes it there.
@@ -154,24 +159,67 @@ def init_git(git_folder: Path, work: Path, commit: str) -> Git:
 
 @contextmanager
 def open_patched(
-    scratch: Scratch, base: BaseCommit, patches: Patches, stop: StopSignal, work: Path | None = None
+    scratch: Scratch,
+    base: BaseCommit,
+    patches: Patches,
+    stop: StopSignal,
+    work: Path | None = None,
+    overlay: Overlay | None = None,
 ) -> Iterator[PatchedRepo]:
-    """Open the base commit with the patches applied. `work` is where it may then be checked out."""
+    """Open the base commit with the patches applied, and then the overlay. `work` is where it may be checked out."""
     with (
         scratch.cached("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
         scratch.folder({}, sandboxed=False) as own,
     ):
-        git = init_git(own.root / "git", work or own.work, base.commit)
-        (own.root / "git/objects/info/alternates").write_bytes(bytes(unpacked / "git/objects") + b"\n")
+        objects = unpacked / "git/objects"
+        yield _Templates(scratch, base, objects, stop).copy(patches, overlay or {}, own.root, work or own.work)
+
+
+@dataclass(frozen=True)
+class _Templates:
+    """One verdict opens the same few trees many times. So each is made once, and whoever opens it gets a copy."""
+
+    scratch: Scratch
+    base: BaseCommit
+    objects: Path
+    stop: StopSignal
+
+    def copy(self, patches: Patches, overlay: Overlay, root: Path, work: Path) -> PatchedRepo:
+        base = self.base
+        named = [
+            base.pack.sha256,
+            base.commit,
+            base.subfolder,
+            [blob.sha256 for blob in patches.values()],
+            [*overlay.items()],
+        ]
+        key, build = hashlib.sha256(ascii(named).encode()).hexdigest(), partial(self._build, patches, overlay)
+        with self.scratch.cached("templates", key, build, self.stop, MOST_TEMPLATES_KEPT) as template:
+            shutil.copytree(template / "git", root / "git", copy_function=shutil.copyfile)
+            base_tree, tree = (template / "trees").read_text().split()
+        return PatchedRepo(base, Git.isolated(root / "git", work), base_tree, tree, self.objects)
+
+    def _build(self, patches: Patches, overlay: Overlay, root: Path) -> None:
+        (work := root / "work").mkdir()
+        if overlay:
+            (repo := self.copy(patches, {}, root, work)).replace(overlay)
+        elif patches:
+            (repo := self.copy({}, {}, root, work)).apply(self.scratch, patches)
+        else:
+            repo = self._of_base(root / "git", work)
+        (root / "trees").write_text(f"{repo.base_tree} {repo.tree}")
+
+    def _of_base(self, git_folder: Path, work: Path) -> PatchedRepo:
+        base = self.base
+        git = init_git(git_folder, work, base.commit)
+        (git_folder / "objects/info/alternates").write_bytes(bytes(self.objects) + b"\n")
         tree = git.line("rev-parse", f"{base.commit}:{base.subfolder}")
         git("read-tree", tree)
         ignored = inherited_lines(git, base.commit, base.subfolder, ".gitignore")
         attributes = inherited_lines(git, base.commit, base.subfolder, ".gitattributes")
-        (own.root / "git/info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
-        (own.root / "git/info/attributes").write_bytes(os.fsencode("\n".join([*attributes, RAW_ATTRIBUTES])))
-        repo = PatchedRepo(base, git, tree, tree)
-        repo.apply(scratch, patches)
-        yield repo
+        (git_folder / "info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
+        (git_folder / "info/attributes").write_bytes(os.fsencode("\n".join([*attributes, RAW_ATTRIBUTES])))
+        return PatchedRepo(base, git, tree, tree, self.objects)
 
 
 def _unpack(scratch: Scratch, base: BaseCommit, folder: Path) -> None:

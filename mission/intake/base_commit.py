@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from mission.artifacts import describe
 from mission.domain.mission_file import Repository
 from mission.domain.plans import BaseCommit
 from mission.domain.text import suggestion
@@ -20,9 +19,17 @@ log = logging.getLogger(__name__)
 
 
 def pin(
-    repository: Repository, folder: Path, private: Collection[Path], pack: Path, confined: bool = False
+    repository: Repository,
+    folder: Path,
+    private: Collection[Path],
+    pack: Path,
+    confined: bool = False,
+    home: Path | None = None,
 ) -> BaseCommit:
-    """Pack the commit into the file `pack`, or raise Invalid. `private` are the real paths that no task may see."""
+    """Pack the commit into the file `pack`, or raise Invalid. `private` are the real paths that no task may see.
+
+    With `home`, a large pack is kept there for the next time.
+    """
     # pathlib raises an error where no user has the name after `~`.
     location = (folder / os.path.expanduser(repository.path)).resolve()  # noqa: PTH111
     if confined and not location.is_relative_to(folder.resolve()):
@@ -34,8 +41,8 @@ def pin(
         subfolder = _subfolder(repository, location, top, confined and not top.is_relative_to(folder.resolve()))
         git = Git.with_user_config(top)
         commit, branch = _resolve(git, repository)
-        paths, linked_tree = write_pack(git, commit, subfolder, pack)
-        blob, tags = describe(pack), nearest_tags(git, commit)
+        blob, paths, linked_tree = write_pack(git, commit, subfolder, pack, home)
+        tags = nearest_tags(git, commit)
         name, email = (git.line("config", "--get", f"user.{key}", ok_codes=(0, 1)) for key in ("name", "email"))
     except CannotPack as error:
         raise _fault("path", *error.args) from None

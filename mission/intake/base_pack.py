@@ -6,9 +6,14 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+from mission.artifacts import describe
 from mission.domain.paths import with_parents
+from mission.domain.records import Blob
+from mission.domain.values import digest
+from mission.intake.pack_cache import PackCache
 from mission.system.git import SUBMODULE, Entry, Git, GitError
 
 MOST_FILES = 500_000
@@ -23,12 +28,18 @@ class CannotPack(Exception):
     """The arguments are the problem and its remedy."""
 
 
-def write_pack(git: Git, commit: str, subfolder: str, pack: Path) -> tuple[set[str], str | None]:
-    """Return the paths of a checkout, and the tree of what the commit only points to, if it points to anything."""
+def write_pack(
+    git: Git, commit: str, subfolder: str, pack: Path, home: Path | None
+) -> tuple[Blob, set[str], str | None]:
+    """Return the pack, the paths of a checkout, and the tree of what the commit only points to, if there is any."""
     with tempfile.TemporaryDirectory(dir=pack.parent) as folder:
         packer = _Packer(Path(folder), git.line("rev-parse", "--show-object-format"))
         packer.add(git, commit, subfolder=subfolder)
-        return packer.paths, packer.write(commit, subfolder, pack)
+        linked_tree = packer.linked_tree()
+        write = partial(packer.write, commit, subfolder, linked_tree, pack)
+        # These three name every object in the pack.
+        key = digest([commit, subfolder, linked_tree])
+        return PackCache(home).get(key, pack, write) if home else write(), packer.paths, linked_tree
 
 
 class _Packer:
@@ -40,7 +51,7 @@ class _Packer:
         self._own("init", "--quiet", "--template=", f"--object-format={object_format}")
         self._alternates = folder / "git/objects/info/alternates"
         self._linked: dict[str, Entry] = {}
-        self._size = 0
+        self._lfs_bytes = 0
 
     def add(self, git: Git, commit: str, prefix: str = "", subfolder: str = "") -> None:
         """Add the repository's commit or one folder of it, or the submodule whose files start with `prefix`."""
@@ -49,9 +60,9 @@ class _Packer:
             file.write(bytes(git.path("objects")) + b"\n")
         if self._own.line("cat-file", "-t", f"{commit}:{subfolder}", ok_codes=(0, 128)) != "tree" and subfolder:
             raise CannotPack(f"the commit {commit[:12]} has no folder `{subfolder}`", "commit it, or name the top")
-        entries = self._own.entries(f"{commit}:{subfolder}")
+        entries = self._own.entries(f"{commit}:{subfolder}", sizes=False)
         self.paths.update(prefix + entry.path for entry in entries)
-        self._count(sum(entry.size for entry in entries))
+        self._require_small(0)
         for entry in [*(entries if prefix else ()), *self._lfs_files(git, commit, subfolder, entries)]:
             self._linked[prefix + entry.path] = entry._replace(path=prefix + entry.path)
         for entry in (entry for entry in entries if entry.mode == SUBMODULE):
@@ -59,19 +70,23 @@ class _Packer:
                 self._linked.pop(prefix + entry.path, None)
                 self.add(inner, entry.oid, f"{prefix}{entry.path}/")
 
-    def write(self, commit: str, subfolder: str, pack: Path) -> str | None:
-        own, linked_tree = self._own, None
-        if self._linked:
-            own("read-tree", "--empty")
-            own.stage(self._linked.values())
-            linked_tree = own.line("write-tree")
-        trees = filter(None, [own.line("rev-parse", f"{commit}:{subfolder}"), linked_tree])
+    def linked_tree(self) -> str | None:
+        if not self._linked:
+            return None
+        self._own("read-tree", "--empty")
+        self._own.stage(self._linked.values())
+        return self._own.line("write-tree")
+
+    def write(self, commit: str, subfolder: str, linked_tree: str | None, pack: Path) -> Blob:
+        own = self._own
+        trees = list(filter(None, [own.line("rev-parse", f"{commit}:{subfolder}"), linked_tree]))
+        self._require_small(sum(entry.size for tree in trees for entry in own.entries(tree)))
         above = "".join(f"{oid}\n" for oid in (commit, *self._above(commit, subfolder)))
         objects = above.encode() + own("rev-list", "--objects", *trees, "--")
         with pack.open("wb") as file:
             # One commit's files have little in common, so looking for deltas would take most of the time for nothing.
             own("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", stdin=objects, stdout=file)
-        return linked_tree
+        return describe(pack)
 
     def _above(self, commit: str, subfolder: str) -> Iterator[str]:
         """Yield the trees that lead to a folder, and those of their files that tell git how to treat it."""
@@ -82,9 +97,8 @@ class _Packer:
                     "rev-parse", "--verify", "--quiet", f"{commit}:{path}", ok_codes=(0, 1)
                 ).split()
 
-    def _count(self, size: int) -> None:
-        self._size += size
-        if len(self.paths) > MOST_FILES or self._size > MOST_BYTES:
+    def _require_small(self, size: int) -> None:
+        if len(self.paths) > MOST_FILES or size > MOST_BYTES:
             problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
             raise CannotPack(problem, "use a smaller repository")
 
@@ -94,8 +108,10 @@ class _Packer:
         if not subfolder and not any(entry.path.rpartition("/")[2] == ".gitattributes" for entry in entries):
             return
         own("read-tree", commit)
-        small = [entry for entry in entries if entry.mode.startswith("100") and entry.size < LARGEST_POINTER_BYTES]
-        in_lfs, absent = own.kept_in_lfs(subfolder + entry.path for entry in small), []
+        if not (in_lfs := own.kept_in_lfs(subfolder + entry.path for entry in entries)):
+            return
+        sized, absent = own.entries(f"{commit}:{subfolder}"), []
+        small = [entry for entry in sized if entry.mode.startswith("100") and entry.size < LARGEST_POINTER_BYTES]
         storage = git.line("config", "--get", "lfs.storage", ok_codes=(0, 1)) or "lfs"
         objects = git.path("objects").parent / storage / "objects"
         for entry in (entry for entry in small if subfolder + entry.path in in_lfs):
@@ -103,7 +119,8 @@ class _Packer:
                 continue
             sha256, size = pointer[1].decode(), int(pointer[2])
             if _has_hash(file := objects / sha256[:2] / sha256[2:4] / sha256, sha256):
-                self._count(size)
+                self._lfs_bytes += size
+                self._require_small(self._lfs_bytes)
                 yield entry._replace(oid=own.line("hash-object", "-w", "--no-filters", file), size=size)
             else:
                 absent.append(str(git.folder / subfolder / entry.path))

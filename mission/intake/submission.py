@@ -134,7 +134,7 @@ class Intake:
         elif specification.repository and not stored and not any(place[0] == "repository" for place in dropped):
             private, confined = fixtures | collector.excluded, self.trust.repositories == "inside_folder"
             try:
-                base = base_commit.pin(specification.repository, folder, private, pack, confined)
+                base = base_commit.pin(specification.repository, folder, private, pack, confined, self.home)
                 request, collector.sources[base.pack.sha256] = request.model_copy(update={"base": base}), pack
             except Invalid as error:
                 faults += error.faults

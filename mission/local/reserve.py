@@ -18,6 +18,7 @@ def adjust(home: Home) -> None:
     file, room = home.root / "reserve", Room.at(home.root)
     if room.is_full:
         _clear_abandoned_scratch(home)
+        shutil.rmtree(home.root / "packs", ignore_errors=True)
         if Room.at(home.root).is_full:
             file.unlink(missing_ok=True)
     elif room.free > RESERVE_BYTES + LEAST_ROOM_BYTES * 3 // 2 and not file.exists():

@@ -90,8 +90,11 @@ class Git:
         """Locate something in the git folder, such as `objects`."""
         return Path(self.line("rev-parse", "--path-format=absolute", "--git-path", name))
 
-    def entries(self, tree: str) -> list[Entry]:
-        """List a tree's files, links and submodules, at any depth."""
+    def entries(self, tree: str, sizes: bool = True) -> list[Entry]:
+        """List a tree's files, links and submodules, at any depth. Without `sizes` each is 0, and no file is opened."""
+        if not sizes:
+            found = (line.split("\t", 1) for line in self.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+            return [Entry(path, facts[:6], facts.rpartition(" ")[2], 0) for facts, path in found]
         found = (line.split("\t", 1) for line in self.fields("ls-tree", "-r", "-l", "-z", "--full-tree", tree))
         split = ((path, *facts.split()) for facts, path in found)
         return [Entry(path, mode, oid, int(size) if size.isdigit() else 0) for path, mode, _, oid, size in split]

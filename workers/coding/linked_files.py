@@ -10,7 +10,7 @@ from workers.patched_repo import Edit, PatchedRepo
 
 def linked_file_faults(repo: PatchedRepo, edits: list[Edit]) -> Iterator[str]:
     """Name each edit that the repository's own commit could not hold."""
-    submodules = {entry.path for entry in repo.git.entries(repo.base_tree) if entry.mode == SUBMODULE}
+    submodules = {entry.path for entry in repo.git.entries(repo.base_tree, sizes=False) if entry.mode == SUBMODULE}
     submodules.update(edit.path for edit in edits if edit.mode == SUBMODULE)
     paths = sorted({path for edit in edits for path in edit.paths})
     in_lfs = repo.git.kept_in_lfs(paths) | (repo.paths(repo.base.linked_tree) if repo.base.linked_tree else set())
