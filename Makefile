@@ -6,19 +6,23 @@ SOURCE := mission scheduler tasks workers
 
 install: .venv/installed
 
-# Debian and Ubuntu ship Python without the part that gives a virtualenv its pip, so the system's pip stands in.
-# compileall uses every core, where pip would use one. As pip does, it passes over a file that doesn't compile.
+INSTALL = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Mission needs Python 3.11 or later: make PYTHON=python3.11")' \
+	&& $(PYTHON) scripts/install.py
+
+# As pip does, compileall passes over a file that doesn't compile.
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Mission needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv >/dev/null 2>&1 || $(PYTHON) -m venv --without-pip .venv
-	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m pip --python $(BIN)/python install --quiet pip \
-		|| { echo "This Python has neither ensurepip nor pip. Install python3-venv, and run make again."; exit 1; }
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,models]' --config-settings editable_mode=compat
+	@echo "installing Mission and its tools in .venv" && $(INSTALL) dev,models
 	$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	$(BIN)/python -m compileall -q $(SOURCE)
-	touch $@
+	touch $@ .venv/runnable
 
-demo: install
+# Mission alone. Python compiles the few modules that it loads as it goes, if it may keep the result.
+.venv/runnable: pyproject.toml constraints.txt
+	@echo "installing Mission in .venv" && $(INSTALL)
+	@touch $@
+
+demo: export PYTHONDONTWRITEBYTECODE =
+demo: .venv/runnable
 	$(BIN)/mission run examples/weather/mission.yaml --out out/weather
 
 test: install
