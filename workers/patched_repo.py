@@ -69,8 +69,6 @@ class PatchedRepo:
     git: Git
     base_tree: str
     tree: str
-    # The folder of objects that has the base's pack.
-    base_objects: Path
 
     def apply(self, scratch: Scratch, patches: Patches) -> None:
         # A patch's paths start from the repository's top, so that `git apply` takes it there.
@@ -197,7 +195,7 @@ class _Templates:
         with self.scratch.cached("templates", key, build, self.stop, MOST_TEMPLATES_KEPT) as template:
             shutil.copytree(template / "git", root / "git", copy_function=shutil.copyfile)
             base_tree, tree = (template / "trees").read_text().split()
-        return PatchedRepo(base, Git.isolated(root / "git", work), base_tree, tree, self.objects)
+        return PatchedRepo(base, Git.isolated(root / "git", work), base_tree, tree)
 
     def _build(self, patches: Patches, overlay: Overlay, root: Path) -> None:
         (work := root / "work").mkdir()
@@ -219,7 +217,7 @@ class _Templates:
         attributes = inherited_lines(git, base.commit, base.subfolder, ".gitattributes")
         (git_folder / "info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
         (git_folder / "info/attributes").write_bytes(os.fsencode("\n".join([*attributes, RAW_ATTRIBUTES])))
-        return PatchedRepo(base, git, tree, tree, self.objects)
+        return PatchedRepo(base, git, tree, tree)
 
 
 def _unpack(scratch: Scratch, base: BaseCommit, folder: Path) -> None:

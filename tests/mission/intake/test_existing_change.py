@@ -1,12 +1,15 @@
 """What `mission check` takes for the change and for its settings, and what it keeps between checks."""
 
 import json
+import os
 
 import pytest
 from markdown_it import MarkdownIt
 
+from mission.artifacts import describe
+from mission.domain.mission_file import Repository
 from mission.errors import Invalid, Refused
-from mission.intake import ecosystems, existing_change, project_settings
+from mission.intake import base_commit, ecosystems, existing_change, project_settings
 from mission.views import markdown
 from tests.support.repositories import CALC, commit, git, init_repository, question
 from workers.coding import setup, suite
@@ -38,6 +41,22 @@ def test_the_verified_tree_is_what_git_would_commit_and_the_repository_is_untouc
     assert status.outcome == "verified" and files() == before
     git(memory, "add", "--all", "--", ".", ":!src/__pycache__")
     assert status.repository.tree == git(memory, "write-tree")
+
+
+def test_a_commit_is_packed_once_and_a_damaged_pack_is_not_used(memory, tmp_path):
+    init_repository(memory, {"large": os.urandom(2**21), "secret": "1"})
+
+    def pin():
+        private = [memory.folder / "secret"]
+        return base_commit.pin(Repository(), memory.folder, private, tmp_path / "pack", home=tmp_path / "packing")
+
+    first = pin()
+    # Packed afresh, the bytes would now differ.
+    git(memory, "-c", "pack.compression=0", "repack", "-adF")
+    assert pin() == first and first.private == ["secret"]
+    (kept,) = (tmp_path / "packing/packs").iterdir()
+    kept.write_bytes(b"damaged")
+    assert pin().pack == describe(tmp_path / "pack") != first.pack and (tmp_path / "pack").stat().st_size > 2**21
 
 
 def test_a_change_cannot_choose_its_settings(memory):
