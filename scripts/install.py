@@ -27,6 +27,7 @@ FLAGS = {"find-links", "constraint"}
 # These have no bearing on what is installed, or from where.
 IGNORED = {"timeout", "default-timeout", "retries", "disable-pip-version-check", "root-user-action", "progress-bar"}
 IGNORED |= {"cache-dir", "no-cache-dir", "require-virtualenv", "break-system-packages", "no-input", "quiet", "verbose"}
+IGNORED |= {"config-file", "no-color", "no-python-version-warning"}
 
 
 def succeeds(command, **options):
