@@ -155,6 +155,8 @@ class TaskClaimed(AttemptEvent, type="mission/task-claimed"):
     # Whether the operator's policy demanded an approval at the time.
     policy_asks: bool = False
     consumed: Files = {}
+    # In place of many files, the names of their sets. Earlier events hold the files themselves.
+    consumed_sets: list[str] = []
     batch: str | None = None
 
 

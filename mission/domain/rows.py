@@ -217,8 +217,9 @@ class AttemptRow(Row):
     started_at: datetime | None = None
     ended_at: datetime | None = None
 
-    # Beside the mission's inputs, which are the same for every attempt.
+    # Beside the mission's inputs, which are the same for every attempt. One is empty, so ask `State.consumed`.
     consumed: Files = {}
+    consumed_sets: list[str] = []
     fingerprint: str | None = None
     # What its agent has used so far. The mission is charged this if no report comes.
     usage: Usage | None = None

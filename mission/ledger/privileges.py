@@ -31,7 +31,7 @@ EVENTS: dict[str, tuple[type[e.Event], ...]] = {
     "verifier": (e.Created, *JUDGING, e.Consulted, *PLANNING, *DISPATCHING),
     "operator": (e.Created, *PLANNING, *DECIDING, *SETTLING),
 }
-_LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices"]
+_LIFECYCLE_GRANTS = ["UPDATE ON missions, tasks", "INSERT, UPDATE ON attempts", "INSERT ON notices, file_sets"]
 GRANTS = {
     "worker": [
         "UPDATE (seq, head) ON missions",

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from sqlalchemy import Executable, FromClause, Select
 from sqlmodel import ARRAY, Text, all_, any_, bindparam, case, cast, col, func, literal_column, or_, select
 
+from mission.domain import file_sets
 from mission.domain.events import PlanCommitted, StoredEvent
 from mission.domain.groups import MemberResult
 from mission.domain.plans import Request, Step
-from mission.domain.records import Blob
+from mission.domain.records import Blob, Files
 from mission.domain.rows import AttemptRow, MissionRow, Row, TaskRow
 from mission.domain.values import share_empty_values
 from mission.errors import Unreadable
@@ -19,7 +20,7 @@ from mission.ledger import artifact_store, hot_path
 from mission.ledger.columns import parse_demand
 from mission.ledger.sized_cache import SizedCache
 from mission.ledger.sql_session import LedgerSession, select_many
-from mission.ledger.tables import IS_DECIDING, Attempts, Events, Requests, Steps, Tasks
+from mission.ledger.tables import IS_DECIDING, Attempts, Events, FileSets, Requests, Steps, Tasks
 
 R = TypeVar("R", bound=Row)
 
@@ -55,6 +56,8 @@ LIVE_ATTEMPTS = ATTEMPTS.filter_by(ended_at=None)
 _named = select_many(Attempts.__table__).filter_by(token=any_(bindparam("tokens", type_=ARRAY(Text))))
 # `OFFSET 0` keeps the planner to the tokens' index, where it might read all the mission's attempts.
 NAMED_ATTEMPTS = _of_mission(_named.offset(literal_column("0")).subquery())
+FILE_SETS = _of_mission(FileSets.__table__)
+NAMED_FILE_SETS = FILE_SETS.filter_by(name=any_(bindparam("names", type_=ARRAY(Text))))
 _event = Events.__table__.c
 # A plan's tasks can take megabytes. Keys are stored in order, so they come last.
 _without_tasks = func.split_part(_event.body, ',"tasks":[', 1, type_=Text) + ',"tasks":[]}'
@@ -120,6 +123,13 @@ class SqlRowLoader:
 
     def live_attempts(self) -> list[AttemptRow]:
         return [self._track(AttemptRow, row) for row in self._select(LIVE_ATTEMPTS)]
+
+    def file_sets(self, names: Collection[str] | None) -> dict[str, Files]:
+        rows = self._select(FILE_SETS) if names is None else self._select(NAMED_FILE_SETS, names=list(names))
+        found = {row["name"]: row["files"] for row in rows}
+        if damaged := [name for name, files in found.items() if file_sets.name_of(files) != name]:
+            raise Unreadable("a set of files", ValueError(f"{damaged[0]} does not match its hash"))
+        return found
 
     def _select(self, query: Executable, **parameters: object) -> Iterator[dict[str, Any]]:
         result = self._session.connection().execute(query, parameters | {"mission_id": self.mission.id})

@@ -10,7 +10,7 @@ from mission.ledger.columns import SCHEMA
 from mission.ledger.connection import Ledger, LedgerSession
 
 # The last migration. Revisions are counted, so that a release can tell a newer schema from an older one.
-REVISION = "0011"
+REVISION = "0012"
 
 _versions = table("alembic_version", column("version_num"), schema=SCHEMA)
 

@@ -1,6 +1,6 @@
 """The ledger as anyone but an operator reads it. Every row is screened as it is read, whichever query asks for it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from mission.domain.events import StoredEvent
 from mission.domain.groups import MemberResult
 from mission.domain.plans import Request, Step
-from mission.domain.records import Blob
+from mission.domain.records import Blob, Files
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.ledger import hot_path
 from mission.ledger.connection import Ledger, LedgerSession
@@ -106,6 +106,9 @@ class _ScreenedRows:
 
     def live_attempts(self) -> Iterable[AttemptRow]:
         return map(screened, self._loader.live_attempts())
+
+    def file_sets(self, names: Collection[str]) -> Mapping[str, Files]:
+        return self._loader.file_sets(names)
 
     def decision_entries(self) -> Iterable[StoredEvent]:
         return map(screened, self._loader.decision_entries())

@@ -14,7 +14,7 @@ from mission.domain.events import DECIDING, StoredEvent
 from mission.domain.fleet import Contract, LanguageModel, Policy
 from mission.domain.people import Role, Token
 from mission.domain.plans import PlannedTask, Request, Step
-from mission.domain.records import Outcome
+from mission.domain.records import Files, Outcome
 from mission.domain.schedules import Firing, FiringResult
 from mission.domain.values import Value
 from mission.ledger.columns import SCHEMA, Base
@@ -63,6 +63,14 @@ class Steps(Base, table=True):
     revision: int
     id: str
     step: Step
+
+
+class FileSets(Base, table=True):
+    __tablename__ = "file_sets"
+    __table_args__ = _key_in_mission("name")
+    mission_id: str
+    name: str
+    files: Files
 
 
 class Tasks(Base, rows.TaskRow, table=True):  # type: ignore[misc]

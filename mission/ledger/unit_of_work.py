@@ -16,7 +16,7 @@ from mission.ledger.bulk_writer import BulkWriter
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.ledger.row_loader import SqlRowLoader, parse_step
 from mission.ledger.screened import ScreenedSession, is_private, screened_state
-from mission.ledger.tables import Attempts, Events, Missions, Notices, Requests, Steps, Tasks
+from mission.ledger.tables import Attempts, Events, FileSets, Missions, Notices, Requests, Steps, Tasks
 from mission.rules.state import State
 from mission.rules.versions import RULE_SETS
 
@@ -94,6 +94,7 @@ class UnitOfWork:
         created = ((owner, s) for owner, s in states if s.entries and s.entries[0].type == Created.type)
         writer.insert(Requests, ((owner, {"request": s.request}) for owner, s in created))
         writer.insert(Steps, ((owner, step) for owner, s in states for step in _step_rows(s)))
+        writer.insert(FileSets, ((owner, each) for owner, s in states for each in _file_set_rows(s)))
         writer.update(Missions, [(o, *each) for o, s, rows in opened for each in rows.changed({o: s.mission})])
         tasks = [(owner, *each) for owner, s, rows in opened for each in rows.changed(s.task_rows)]
         writer.update(Tasks, [(f"{owner} {row.id}", row, columns) for owner, row, columns in tasks])
@@ -113,6 +114,10 @@ class UnitOfWork:
 
 def _step_rows(state: State) -> Iterator[dict[str, Any]]:
     return ({"revision": state.mission.revision, "id": step.id, "step": step} for step in state.steps(state.new_steps))
+
+
+def _file_set_rows(state: State) -> Iterator[dict[str, Any]]:
+    return ({"name": name, "files": state.file_sets[name]} for name in state.new_file_sets)
 
 
 def _notice(state: State) -> dict[str, Any]:

@@ -17,14 +17,16 @@ def audit_ledger(ledger: Ledger, mission_id: str, head: str | None = None) -> tu
             unit = unit_of_work.UnitOfWork(session).open([mission_id])
             mission, rows = unit.state(mission_id).mission, unit.rows[mission_id]
             tasks, attempts = rows.tasks(None), rows.attempts(None)
-            steps, request = rows.steps(None), rows.request()
+            steps, request, file_sets = rows.steps(None), rows.request(), rows.file_sets(None)
         except Unreadable as error:
-            raise AuditFailure(f"a row of its tables can't be read: {error.__context__}") from None
+            raise AuditFailure(f"a row of its tables can't be read: {error.__context__ or error}") from None
     audited = audit(mission_id, entries, ledger.artifacts, head)
     replayed = audited.state
     compare("missions", {mission_id: replayed.mission}, {mission_id: mission})
     compare("tasks", replayed.task_rows, {task.id: task for task in tasks})
     compare("attempts", replayed.attempt_rows, {attempt.token: attempt for attempt in attempts})
+    if differing := file_sets.keys() ^ replayed.file_sets.keys():
+        raise AuditFailure(f"the file_sets table differs from the events in the set {min(differing)}")
     if canonical(request) != canonical(replayed.request):
         raise AuditFailure("the requests table differs from the specification in event 1")
     if canonical({step.id: step for step in steps}) != canonical(replayed.step_rows):

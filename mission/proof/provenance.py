@@ -51,7 +51,7 @@ def trace(session: LedgerSession, state: State, name: str) -> Iterator[str]:
             if judged.report.usage:
                 yield f"  used {judged.report.usage}"
             yield from _files("produced", judged.report.outputs)
-            yield from _files("consumed", judged.consumed)
+            yield from _files("consumed", state.consumed(judged))
         if step.task.needs:
             yield f"  needs {', '.join(step.task.needs)}"
     if lock := environments.lock(state, None):

@@ -30,8 +30,9 @@ def job(state: State, attempt: AttemptRow) -> Job:
     assert attempt.task and attempt.authority
     task, step, request = state.task(attempt.task), groups.step(state, attempt.task), state.request
     told, kind = feedback(state, task), step.task.kind
+    consumed = state.consumed(attempt)
     files, failures = (
-        attempt.consumed | visibility.inputs(request, step),
+        consumed | visibility.inputs(request, step),
         _failures(state, groups.tolerated(state, step.tolerant)),
     )
     if step.member and kind.requires == "model" and step.member.listed_in not in (step.task.inputs or ()):
@@ -53,7 +54,7 @@ def job(state: State, attempt: AttemptRow) -> Job:
         environment=environments.lock(state, step),
         feedback=told,
         mission=_mission_context(state),
-        patches={patch: attempt.consumed[patch.path] for patch in step.patches},
+        patches={patch: consumed[patch.path] for patch in step.patches},
         patch=step.patch,
         briefing=_briefing(request.specification, step, told, failures, prior) if kind.prompted else "",
         merging=approval.change_to_approve(state, step),

@@ -35,7 +35,7 @@ def prior_work(state: State, task: TaskRow, step: Step) -> PriorWork | None:
         last = state.attempt(task.resume_token)
         assert last.report
         name = f"the work from mission {last.reused.mission}" if last.reused else f"the work of attempt {last.number}"
-        return PriorWork(name, last.report.outputs, last.consumed)
+        return PriorWork(name, last.report.outputs, state.consumed(last))
     predecessor, work = state.request.predecessor, earlier_work(state, task.id)
     # A command is written for a clean folder, and may not be able to do its work twice.
     if predecessor and work and work.outputs and (work.revised or step.task.resume or step.task.kind.prompted):

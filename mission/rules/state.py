@@ -10,7 +10,7 @@ from mission.domain.groups import MOST_LISTED, MemberResult
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.records import Blob, Files
 from mission.domain.rows import LIVE, AttemptRow, MissionRow, TaskRow
-from mission.errors import Refused
+from mission.errors import Refused, Unreadable
 from mission.rules.rule_set import RuleSet
 
 
@@ -25,6 +25,7 @@ class RowLoader(Protocol):
     def member_results(self, group: str) -> Iterable[MemberResult]: ...
     def attempts(self, tokens: Collection[str]) -> Iterable[AttemptRow]: ...
     def live_attempts(self) -> Iterable[AttemptRow]: ...
+    def file_sets(self, names: Collection[str]) -> Mapping[str, Files]: ...
 
     def decision_entries(self) -> Iterable[StoredEvent]:
         """Return the events in `DECIDING`, oldest first. A plan may come without its tasks."""
@@ -49,10 +50,12 @@ class State:
         self.task_rows: dict[str, TaskRow] = {}
         self.attempt_rows: dict[str, AttemptRow] = {}
         self.step_rows: dict[str, Step] = {}
+        self.file_sets: dict[str, Files] = {}
         self.stored_request: Request | None = None
-        # What this transaction has recorded, and the steps that it has made.
+        # What this transaction has recorded, and the steps and sets of files that it has made.
         self.entries: list[StoredEvent] = []
         self.new_steps: list[str] = []
+        self.new_file_sets: list[str] = []
         # Tasks that have become ready and may carry over from an earlier revision.
         self.reusable: list[str] = []
         # Groups that may be able to get their members, or whose members have all ended.
@@ -171,6 +174,24 @@ class State:
         if self.loader:
             self.attempt_rows = {row.token: row for row in self.loader.live_attempts()} | self.attempt_rows
         return [attempt for attempt in self.attempt_rows.values() if attempt.status in LIVE]
+
+    def consumed(self, attempt: AttemptRow) -> Files:
+        """Return all that an attempt was given, beside the mission's inputs."""
+        if missing := self._load_file_sets(attempt.consumed_sets):
+            raise Unreadable("a set of files", ValueError(f"{missing[0]} is missing"))
+        return attempt.consumed or dict(each for name in attempt.consumed_sets for each in self.file_sets[name].items())
+
+    def add_file_sets(self, sets: Mapping[str, Files]) -> list[str]:
+        """Store those that the mission lacks, and return the names of all."""
+        self.new_file_sets += (new := self._load_file_sets(sets))
+        self.file_sets.update((name, sets[name]) for name in new)
+        return list(sets)
+
+    def _load_file_sets(self, names: Collection[str]) -> list[str]:
+        """Load these, and list those that are not stored."""
+        if self.loader and (absent := _absent(names, self.file_sets)):
+            self.file_sets.update(self.loader.file_sets(absent))
+        return _absent(names, self.file_sets)
 
 
 def _absent(keys: Iterable[str], loaded: Mapping[str, object]) -> list[str]:

@@ -133,8 +133,8 @@ def _work(state: State) -> dict[str, EarlierWork]:
             may_be_taken = is_finished and (step.patch or step.task.kind.prompted) and not state.request.existing_change
             earlier = EarlierWork(
                 outputs=last.report.outputs,
-                patches=change.only_patches(last.consumed),
-                basis=resuming.basis(step, change.without_patches(last.consumed)),
+                patches=change.only_patches(state.consumed(last)),
+                basis=resuming.basis(step, change.without_patches(state.consumed(last))),
                 origin=reuse.taken(state.mission.id, last, named=True).reused if may_be_taken else None,
                 landed=earlier.landed,
                 notes=earlier.notes,

@@ -33,6 +33,7 @@ class MemoryMission:
         self.row = MissionRow(id=mission_id or secrets.token_hex(8))
         self.id, self.now, self.history = self.row.id, now or datetime.now(UTC), []
         self._request, self._steps, self._tasks, self._attempts = None, {}, {}, {}
+        self._file_sets = {}
 
     def pass_time(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -51,6 +52,8 @@ class MemoryMission:
         self._attempts |= state.attempt_rows
         for name in state.new_steps:
             self._steps.setdefault(self.row.revision, {})[name] = state.step_rows[name]
+        assert self._file_sets.keys().isdisjoint(state.new_file_sets)
+        self._file_sets |= {name: state.file_sets[name] for name in state.new_file_sets}
         self.history += state.entries
 
     def take_report(self, token):
@@ -67,6 +70,7 @@ class MemoryMission:
         compare("missions", {self.id: replayed.mission}, {self.id: self.row})
         compare("tasks", replayed.task_rows, self._tasks)
         compare("attempts", replayed.attempt_rows, self._attempts)
+        assert replayed.file_sets == self._file_sets
         assert canonical(replayed.step_rows) == canonical(self._steps.get(self.row.revision, {}))
 
     # The rest is the rules' RowLoader. As from the ledger, a transaction gets its own copies, and only when it asks.
@@ -82,6 +86,9 @@ class MemoryMission:
 
     def members(self, group):
         return self.tasks([name for name, task in self._tasks.items() if task.member_of == group])
+
+    def file_sets(self, names):
+        return {name: self._file_sets[name] for name in names if name in self._file_sets}
 
     def decision_entries(self):
         return [entry for entry in self.history if entry.type in DECIDING]

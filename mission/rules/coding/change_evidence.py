@@ -21,7 +21,7 @@ def approved_setups(state: State, attempt: AttemptRow) -> list[Patches]:
     for each in [attempt, *_passed_attempts(state, upstream)]:
         answers = (item for item in each.evidence if (item.key, item.kind) == (SETUP.key, "confirmation"))
         if each.task and each.report and any(item.result == "passed" for item in answers):
-            files = each.consumed | each.report.outputs
+            files = state.consumed(each) | each.report.outputs
             found.append({patch: files[patch.path] for patch in groups.step(state, each.task).final_patches})
     return found
 

@@ -4,7 +4,7 @@ from mission.domain.events import AttemptEvent, TaskRechecked, TaskTakenOver
 from mission.domain.records import Report
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import Level
-from mission.rules import resuming, reuse
+from mission.rules import consumed_files, resuming, reuse
 from mission.rules.lifecycle import transitions
 from mission.rules.state import State
 from mission.rules.verification import visibility
@@ -55,6 +55,7 @@ def _hand_in(state: State, event: AttemptEvent, report: Report, authority: Level
     transitions.set_status(state, task, "claimed")
     task.token, task.attempts = event.token, task.attempts + 1
     state.mission.attempts += 1
+    listed, sets = consumed_files.as_recorded(state, step)
     state.attempt_rows[event.token] = AttemptRow(
         token=event.token,
         kind="work",
@@ -69,7 +70,8 @@ def _hand_in(state: State, event: AttemptEvent, report: Report, authority: Level
         claimed_at=state.now,
         started_at=state.now,
         sent_at=state.now,
-        consumed=visibility.consumed(state, step),
+        consumed=listed,
+        consumed_sets=state.add_file_sets(sets),
         fingerprint=visibility.fingerprint(state, task.id),
         report=report,
     )

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from mission.domain import events as e
+from mission.domain import file_sets
 from mission.domain.hosts import addresses
 from mission.domain.mission_file import Budget
 from mission.domain.network import endpoints
@@ -212,6 +213,8 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
     task.fingerprint = task.reused_from = None
     state.mission.attempts += 1
     state.mission.served_at = state.now
+    if event.consumed_sets:
+        state.add_file_sets(file_sets.split(visibility.consumed(state, step)))
     state.attempt_rows[event.token] = AttemptRow(
         token=event.token,
         kind="work",
@@ -229,6 +232,7 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
         claimed_at=state.now,
         sent_at=state.now,
         consumed=event.consumed,
+        consumed_sets=event.consumed_sets,
         fingerprint=visibility.fingerprint(state, task.id),
     )
 

@@ -9,7 +9,7 @@ from mission.domain.plans import Step
 from mission.domain.records import EMPTY, Demand, Report
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import share_empty_values
-from mission.rules import batching, groups, resuming
+from mission.rules import batching, consumed_files, groups, resuming
 from mission.rules.lifecycle import expansion, planning, transitions
 from mission.rules.members import part_id
 from mission.rules.state import State
@@ -141,6 +141,7 @@ def join(state: State, event: GroupJoined) -> None:
     outputs |= {folder: EMPTY for folder in folders if folder.endswith("/") and not outputs}
     transitions.set_status(state, group, "claimed")
     group.token, group.attempts, group.fingerprint = event.token, group.attempts + 1, None
+    listed, sets = consumed_files.as_recorded(state, step)
     state.attempt_rows[event.token] = AttemptRow(
         token=event.token,
         kind="work",
@@ -153,7 +154,8 @@ def join(state: State, event: GroupJoined) -> None:
         claimed_at=state.now,
         started_at=state.now,
         sent_at=state.now,
-        consumed=visibility.consumed(state, step),
+        consumed=listed,
+        consumed_sets=state.add_file_sets(sets),
         fingerprint=visibility.fingerprint(state, group.id),
         report=Report(outputs=outputs, tolerated=failed),
     )

@@ -9,11 +9,11 @@ from mission.domain.rows import AttemptRow, AttemptStatus, TaskRow, TaskStatus
 from mission.domain.text import suggestion
 from mission.domain.values import NAME, canonical, rank
 from mission.errors import Refused, Unknown
-from mission.rules import batching, resuming, reuse
+from mission.rules import batching, consumed_files, resuming, reuse
 from mission.rules.lifecycle import carry_over, expansion, planning
 from mission.rules.rule_set import Plan, RuleSet
 from mission.rules.state import State
-from mission.rules.verification import approval, evaluation, verdict, visibility
+from mission.rules.verification import approval, evaluation, verdict
 
 
 def require(holds: object, otherwise: str) -> None:
@@ -207,7 +207,7 @@ def _claimed(state: State, event: e.TaskClaimed) -> None:
     require(not mission.attempts_spent, "the attempts are spent")
     ceiling = min(task.demand.ceiling, task.demand.submitted_limit, key=rank)
     require(rank(step.task.least_authority) <= rank(event.authority) <= rank(ceiling), "the authority is out of bounds")
-    same = event.consumed == visibility.consumed(state, step)
+    same = consumed_files.are_named(state, step, event.consumed, event.consumed_sets)
     require(same, f"`{task.id}` would consume other bytes than its needs made")
     require(event.batch is None or batching.may_repeat(event.authority), "it has an effect, and so has to go alone")
     if approval.is_required(state, task, event.authority, event.policy_asks):

@@ -6,10 +6,11 @@ from mission.domain import events as e
 from mission.domain.fleet import Contract, Policy
 from mission.domain.records import Blocker, Demand
 from mission.domain.values import Level
+from mission.rules import consumed_files
 from mission.rules.lifecycle import planning
 from mission.rules.lifecycle.journal import new_token, record, settle
 from mission.rules.state import State
-from mission.rules.verification import approval, visibility
+from mission.rules.verification import approval
 
 
 def may_claim(state: State) -> bool:
@@ -35,6 +36,7 @@ def claim(
     if is_required and task.approved != approval.task_digest(state, task, authority):
         record(state, e.TaskBlocked(task=name, blocker=approval.for_task(state, task, authority)))
         return
+    listed, sets = consumed_files.as_recorded(state, step)
     event = e.TaskClaimed(
         task=name,
         token=new_token(state),
@@ -44,7 +46,8 @@ def claim(
         queue=pool.queue,
         authority=authority,
         policy_asks=policy_asks,
-        consumed=visibility.consumed(state, step),
+        consumed=listed,
+        consumed_sets=list(sets),
     )
     record(state, event)
 

@@ -106,7 +106,7 @@ def _patches(state: State, attempt: AttemptRow) -> tuple[list[Patch], list[Patch
 def subject(state: State, attempt: AttemptRow, required: RequiredCheck) -> Files:
     """Collect what the plan puts in a check's folder."""
     outputs = produced(state, attempt)
-    everything = attempt.consumed | outputs
+    everything = state.consumed(attempt) | outputs
     if required.scope == "task":
         return everything
     if required.scope == "whole":

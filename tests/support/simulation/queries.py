@@ -160,6 +160,9 @@ def load(session, mission, what, which=None):
             ]
         case "tasks" | "members":
             return [task for task in _tasks(session, mission.id) if which in (None, task.member_of)]
+        case "file_sets":
+            stored = session.rows("file_sets")
+            return {name: stored[mission.id, name] for name in which if (mission.id, name) in stored}
         case "decision_entries":
             entries = (session.rows("events")[mission.id, seq + 1] for seq in range(mission.seq))
             return [_without_tasks(entry) for entry in entries if entry.type in DECIDING]
@@ -211,6 +214,9 @@ class MemoryRowLoader(SqlRowLoader):
 
     def live_attempts(self):
         return self._rows("live_attempts")
+
+    def file_sets(self, names):
+        return self._session.ask(load, self.mission, "file_sets", list(names))
 
     def decision_entries(self):
         return self._session.ask(load, self.mission, "decision_entries")
@@ -267,6 +273,8 @@ def _insert(session, table, owner, values):
             key, row = owner, values["request"]
         case "steps":
             key, row = (owner, values["revision"], values["id"]), values["step"]
+        case "file_sets":
+            key, row = (owner, values["name"]), values["files"]
         case "tasks":
             key, row = (owner, values["id"]), TaskRow.model_construct(**values)
         case "attempts":
