@@ -10,6 +10,7 @@ from mission.domain.paths import escapes, is_glob, with_parents, without_slash
 from mission.domain.records import Blob, Files
 from mission.domain.text import suggestion
 from mission.errors import Fault, Place
+from mission.intake.hash_cache import HashCache
 
 IGNORED_NAMES = {".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".cache"}
 IGNORED_NAMES |= {".ipynb_checkpoints", ".DS_Store"}
@@ -21,9 +22,9 @@ class UnusablePath(Exception):
 
 
 class FileCollector:
-    def __init__(self, folder: Path, excluded: set[Path]) -> None:
+    def __init__(self, folder: Path, excluded: set[Path], hashes: HashCache | None = None) -> None:
         self.folder = folder.resolve()
-        self.excluded = excluded
+        self.excluded, self._hashes = excluded, hashes
         self.sources: dict[str, Path] = {}
         self.faults: list[Fault] = []
         self.blobs: dict[Path, Blob] = {}
@@ -82,8 +83,13 @@ class FileCollector:
         if path != os.fsencode(path).decode(errors="replace"):
             raise UnusablePath(f"the name {path!a} is not UTF-8", "rename the file")
         if real.is_dir():
-            for child in sorted(real.iterdir()):
-                yield from self._walk(f"{path}/{child.name}".removeprefix("./"), fixtures, (*above, real))
+            for child in sorted(os.scandir(real), key=lambda child: child.name):
+                inside, file = f"{path}/{child.name}".removeprefix("./"), real / child.name
+                # Most entries are plain files, which raise none of the other questions.
+                if not (child.is_file(follow_symlinks=False) and child.name.isascii()):
+                    yield from self._walk(inside, fixtures, (*above, real))
+                elif not (file in fixtures or file in self.excluded or child.name in IGNORED_NAMES):
+                    yield inside, file
         elif not real.exists() and is_glob(path):
             raise UnusablePath(f"`{path}` matches no file", f"globs are relative to {self.folder}")
         elif not real.exists():
@@ -102,8 +108,8 @@ class FileCollector:
 
     def _blob(self, real: Path) -> Blob:
         if real not in self.blobs:
-            self.blobs[real] = blob = describe(real, executable=bool(real.stat().st_mode & 0o100))
-            self.sources[blob.sha256] = real
+            blob = self._hashes.describe(real) if self._hashes else describe(real, bool(real.stat().st_mode & 0o100))
+            self.blobs[real], self.sources[blob.sha256] = blob, real
         return self.blobs[real]
 
 

@@ -21,6 +21,7 @@ from mission.errors import Fault, Invalid
 from mission.intake import base_commit, document, known_groups, parameters, parsing
 from mission.intake.command_warnings import unlisted_files, unset_variables
 from mission.intake.file_collector import FileCollector
+from mission.intake.hash_cache import HashCache
 from mission.rules import versions
 from mission.rules.rule_set import RuleSet
 
@@ -113,7 +114,8 @@ class Intake:
         if mission is None:
             return None
         folder = source.path.absolute().parent if source.path else self.folder or Path.cwd()
-        collector = FileCollector(folder, excluded={self.home, *([source.path.resolve()] if source.path else [])})
+        hashes = HashCache(self.home, source.path.absolute() if source.path else folder)
+        collector = FileCollector(folder, {self.home, *([source.path.resolve()] if source.path else [])}, hashes)
         request = reused or self._new_request(mission.specification, collector)
         specification = request.specification
         fixtures, plan = collector.real_paths(request.fixtures), {}
@@ -126,6 +128,7 @@ class Intake:
             paths = collector.expand([ITEM.sub("*", path) for path in paths], fixtures) if task.each else paths
             files = collector.collect(("tasks", name, "files"), paths, fixtures)
             plan[name] = share_empty_values(PlannedTask(task=share_empty_values(task), files=files))
+        hashes.save()
         for _, check in mission.placed_checks():
             share_empty_values(check)
         if specification.repository and self.trust.repositories == "none":
