@@ -165,6 +165,10 @@ def test_its_ledger_opens_whole_and_its_missions_and_a_released_program_go_on(re
     statuses = {each["id"]: printed[f"status {each['id']} --json"] for each in printed["list --json"]}
     require_clean_audits(fleet, statuses)
     histories = {each: list(fleet.client.events(each)) for each in statuses}
+    deciding = {"mission/approved": "approve", "mission/rejected": "reject", "mission/cancelled": "cancel"}
+    recorded = [(deciding[x["type"]], x["by"]) for all_ in histories.values() for x in all_ if x["type"] in deciding]
+    listed = [(x.action, x.by) for each in statuses for x in fleet.client.status(each).decisions if not x.plan]
+    assert recorded and recorded == [each for each in listed if each[0] in deciding.values()]
 
     unfinished = [then for then in statuses.values() if then["outcome"] is None]
     assert unfinished
