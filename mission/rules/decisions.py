@@ -85,9 +85,10 @@ def _action(state: State, event: e.Event) -> Action | None:
 
 
 def latest_on(state: State, task: str | None, plan: bool) -> list[Decision]:
-    """List the decisions on a task, the whole result or a proposed plan, newest first."""
+    """List the decisions on a task, a group's members, the whole result or a proposed plan, newest first."""
+    names = {task, *(each.id for each in state.members(task))} if task and task in state.mission.groups else {task}
     asked = (each for each in reversed(made(state)) if each.action in ("approve", "reject", "answer"))
-    return [each for each in asked if (each.task, each.plan) == (task, plan)]
+    return [each for each in asked if each.task in names and each.plan == plan]
 
 
 def require_same(earlier: Decision, action: Action, reason: str) -> None:

@@ -67,7 +67,9 @@ def approve(
     mission_id = service.read.resolve(mission_id)
     blockers = service.read.status(mission_id).blockers
     waiting = next((each for each in blockers if (each.task, each.plan) == (task, plan)), None)
-    service.approve(mission_id, task, digest or (waiting.digest if waiting else None), plan, reason, seen)
+    if waiting and not digest and seen is None:
+        digest = waiting.digest
+    service.approve(mission_id, task, digest, plan, reason, seen)
     # A repeat approves nothing, and least of all what has begun to wait since.
     if waiting and seen is None and (waiting.digest or "").startswith(digest or ""):
         summary.print_blocker(waiting, sys.stderr)

@@ -109,10 +109,12 @@ def _is_repeat(
         if (waiting := _blocker(state, task, plan)) and is_shown(waiting.digest, waiting.name):
             return False
     earlier = [each for each in decisions.latest_on(state, task, plan) if each.seq > (seen or 0)]
-    if not (same := [each for each in earlier if is_shown(each.digest, each.question)]):
-        return False
-    decisions.require_same(same[0 if seen is None else -1], action, reason)
-    return True
+    if same := [each for each in earlier if is_shown(each.digest, each.question)]:
+        decisions.require_same(same[0 if seen is None else -1], action, reason)
+    elif not shown and seen != state.mission.seq:
+        # With nothing else to go by, any event since may have changed what waits.
+        raise Refused(f"the mission is not what you saw; look again with `mission status {state.mission.id}`")
+    return bool(same)
 
 
 def _blocker(state: State, task: str | None, plan: bool) -> Blocker | None:

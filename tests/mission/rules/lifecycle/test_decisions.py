@@ -5,7 +5,7 @@ import pytest
 from mission.errors import Refused
 from mission.rules.lifecycle import operator_commands
 from mission.views import markdown
-from tests.support.missions import graph, simple
+from tests.support.missions import fan_out, graph, simple
 
 
 def blocked(memory, source):
@@ -63,6 +63,15 @@ def test_a_repeat_never_decides_a_later_wait_for_the_same_thing(memory):
         ("retried as revision 2", "it is tomorrow"),
         ("cancelled the mission", "enough"),
     ]
+
+
+def test_a_whole_group_is_approved_only_as_it_was_seen(memory):
+    shown = blocked(memory, fan_out(["a", "b"], approval=True))
+    with pytest.raises(Refused, match="not what you saw"):
+        memory.client.approve(shown.id, "work", seen=shown.seq - 1)
+    for _ in range(2):
+        memory.client.approve(shown.id, "work", seen=shown.seq)
+        assert decided(memory.wait(shown.id)) == [("approved work.a", ""), ("approved work.b", "")]
 
 
 def test_an_answer_is_given_once_though_the_task_asks_again(memory):
