@@ -15,7 +15,6 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from mission.cli.options import connect
-from mission.cli.summary import is_at_fault
 from mission.cli.terminal import indented
 from mission.config.settings import Settings
 from mission.domain.text import one_line, safe
@@ -24,6 +23,7 @@ from mission.intake import existing_change, project_settings
 from mission.intake.existing_change import ExistingChange
 from mission.system.git import Git
 from mission.views import markdown
+from mission.views.next_steps import is_at_fault
 from mission.views.status import Status
 
 MOST_RETURNS = 3

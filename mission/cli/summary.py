@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from mission.cli.terminal import Word, indented, local_time, show, table
 from mission.domain.text import elapsed, one_line
+from mission.views.next_steps import next_steps, steps_while_waiting
 
 if TYPE_CHECKING:
     from mission.domain.records import Evidence
@@ -90,12 +91,8 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
         line("")
         print_blocker(each, to)
         line(f"    to go on: {each.remedy}")
-    waiting = Counter(
-        status.tasks[each.task].group for each in status.blockers if each.task and each.missing == "approval"
-    )
-    for owner, count in waiting.items():
-        if owner and count > 1:
-            line(f"\nto approve all {count:,} members of {owner} that wait: mission approve {status.id} {owner}")
+    for step in steps_while_waiting(status):
+        line(f"\n{step.purpose}: {step.command}")
     if (left_out := max(len(failing) - MOST_EXPLAINED, 0) + max(len(status.blockers) - MOST_EXPLAINED, 0)) > 0:
         line(f"\n{left_out} more like these are in `mission status {status.id} --json`")
     if status.outage:
@@ -108,12 +105,7 @@ def print_status(status: Status, to: TextIO, with_tasks: bool) -> None:
     line("\n", Word(status.outcome or status.status), f": {status.reason}" if status.reason else "")
     if status.predecessor and status.predecessor.unchanged:
         line("  but the work is as it was before the feedback, which no check reads")
-    if status.status == "failed":
-        has_patch = (
-            repository and not repository.existing_change and any(not d.file for d in status.deliverables.values())
-        )
-        revising = [["or go on with feedback:", f"mission revise {status.id} TEXT"]] if has_patch else []
-        table([*_next_steps(status), *revising], "  ", to)
+    table([[f"{step.purpose}:", step.command] for step in next_steps(status)], "  ", to)
 
 
 def print_json(status: Status) -> None:
@@ -188,39 +180,3 @@ def _note(task: TaskView, group: GroupView | None) -> str:
         return f"reused from mission {task.reused_from}"
     took = "" if task.seconds is None or task.status not in ("done", "failed") else f", {elapsed(task.seconds)}"
     return f"attempt {task.attempts} in pool {task.pool}{took}" if task.attempts and task.pool else ""
-
-
-def is_at_fault(status: Status) -> bool:
-    """Whether a check failed. An error, as of a suite that can't start at the base either, is not the change's."""
-    evidence = (item for task in status.tasks.values() for item in task.evidence)
-    return status.status == "failed" and any(item.result == "failed" for item in evidence)
-
-
-def _next_steps(status: Status) -> list[list[str]]:
-    if status.repository and status.repository.existing_change:
-        return [
-            *([["mend the change, then:", "mission check"]] if is_at_fault(status) else []),
-            ["if the commands are wrong:", "mission check --test CMD --setup CMD"],
-            ["or run it all afresh:", f"mission retry {status.id}"],
-        ]
-    failed = [
-        name for name, task in status.tasks.items() if task.status == "failed" and (task.attempts or task.evidence)
-    ]
-    failed.sort(key=lambda name: status.tasks[name].tolerated)
-    hidden_spent = any(task.stopped_by == "hidden" for task in status.tasks.values())
-    flag = f" --budget {'hidden' if hidden_spent else status.spent}=N" if hidden_spent or status.spent else ""
-    flag = " --budget time=DURATION" if status.outcome == "timed_out" else flag
-    failed = [name for name in failed if status.tasks[name].stopped_by != "environment"]
-    if status.repository and status.repository.requested_change:
-        return [
-            *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
-            ["try again as it is:", f"mission retry {status.id}{flag}"],
-            ["if the commands are wrong:", "mission fix REQUEST --test CMD --setup CMD"],
-        ]
-    return [
-        *([["read the log:", f"mission logs {status.id} {failed[0]}"]] if failed else []),
-        *([["look around in it:", f"mission shell {status.id} {failed[0]}"]] if failed else []),
-        ["mend the tasks, then:", f"mission replan {status.id} FILE{flag}"],
-        ["or try again as it is:", f"mission retry {status.id}{flag}"],
-        ["if the fault is outside `tasks`:", "mission run FILE"],
-    ]

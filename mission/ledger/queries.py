@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Subquery
+from sqlalchemy import ColumnElement, Subquery
 from sqlmodel import Text, and_, case, cast, col, desc, exists, func, or_, select, tuple_
 
 from mission.domain.events import Evaluated, PlanCommitted, StoredEvent, TaskClaimed, TaskKept
@@ -109,10 +109,30 @@ def waiting_missions(session: LedgerSession) -> Sequence[str]:
     return session.exec(query.order_by(col(Missions.created_at), Missions.id)).all()
 
 
-def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int) -> Sequence[str]:
+def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int | None = None) -> Sequence[str]:
     """List the tasks that have a blocker. Those that wait for a person come first."""
     query = select(Tasks.id).where(Tasks.mission_id == mission.id, col(Tasks.blocker).is_not(None))
-    return session.exec(query.order_by(col(Tasks.on_fleet)).limit(most)).all() if mission.waiting else []
+    query = query.order_by(col(Tasks.on_fleet), col(Tasks.position))
+    return session.exec(query.limit(most)).all() if mission.waiting else []
+
+
+def _failed(mission: MissionRow) -> ColumnElement[bool]:
+    return and_(Tasks.mission_id == mission.id, Tasks.revision == mission.revision, Tasks.status == "failed")
+
+
+def failed_task_ids(session: LedgerSession, mission: MissionRow) -> Sequence[str]:
+    """List the tasks that have failed. The members of groups, which may be tolerated, come last."""
+    order = col(Tasks.member_of).is_not(None), col(Tasks.position)
+    return session.exec(select(Tasks.id).where(_failed(mission)).order_by(*order)).all()
+
+
+def refused_tokens(session: LedgerSession, mission: MissionRow) -> Sequence[str]:
+    """List the attempts at tasks that did not pass, newest first, but for the last of each task that has failed."""
+    is_last = exists().where(
+        _failed(mission), col(Tasks.id) == Attempts.task, col(Tasks.failed_token) == Attempts.token
+    )
+    query = select(Attempts.token).where(Attempts.mission_id == mission.id, Attempts.kind == "work")
+    return session.exec(query.where(Attempts.status == "failed", ~is_last).order_by(desc(Attempts.claimed_at))).all()
 
 
 def _planned_tasks(mission: MissionRow) -> Subquery:

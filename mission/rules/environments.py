@@ -20,15 +20,23 @@ from mission.rules.state import State
 # The id of the specification's step, and the key of every such step's check.
 ENVIRONMENT = "environment"
 STEP_ID = re.compile(r"environment(-[0-9a-f]{8,64})?")
+UNTRUSTED = (
+    "Build an environment that no person wrote."
+    " Its packages' code runs in the sandbox, with whatever network `setup` has, and in tasks and checks."
+)
+
+
+def named_paths(environment: Environment) -> list[str]:
+    """List each path that an environment may name."""
+    return [*environment.paths, *possible_paths("\n".join(environment.entries))]
 
 
 def own_files(planned: PlannedTask) -> Files:
     """Select those of a task's `files` that its environment may use: the ones that it names, and wheels."""
     if (environment := planned.task.environment) is None:
         return {}
-    named = [*environment.paths, *possible_paths("\n".join(environment.entries))]
     wheels = {path: blob for path, blob in planned.files.items() if path.endswith(".whl")}
-    return wheels | under_any(planned.files, named)
+    return wheels | under_any(planned.files, named_paths(environment))
 
 
 def add_steps(mission_id: str, request: Request, steps: dict[str, Step]) -> dict[str, Step]:
@@ -58,7 +66,6 @@ def add_steps(mission_id: str, request: Request, steps: dict[str, Step]) -> dict
 def _step(request: Request, name: str, environment: Environment, files: Files, followers: list[str]) -> Step:
     known = files | request.inputs
     named = (f"{path}  sha256:{known[path].sha256}" for path in dict.fromkeys([*environment.paths, *files]))
-    risk = "Its packages' code runs in the sandbox, with whatever network `setup` has, and in tasks and checks."
     label = f"environment ({one_line(str(environment), 100)}): resolves and builds"
     check = RequiredCheck(ENVIRONMENT, Check(), "task", blind=True, built_in=ENVIRONMENT, label=label)
     return Step(
@@ -68,7 +75,7 @@ def _step(request: Request, name: str, environment: Environment, files: Files, f
         inserted=True,
         resolves=True,
         required=[replace(check, scope="inputs") if name == ENVIRONMENT else check],
-        summary="\n".join([f"Build an environment that no person wrote. {risk}", str(environment), *named]),
+        summary="\n".join([UNTRUSTED, str(environment), *named]),
         dependents=followers,
     )
 

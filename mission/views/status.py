@@ -23,6 +23,7 @@ from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
 from mission.views import hints
 from mission.views.blockers import BlockerView, list_blockers
+from mission.views.spent_budgets import SpentBudget, spent_budgets
 
 AUTHORS: dict[Author, str] = {
     "person": "a person",
@@ -157,6 +158,8 @@ class Status(Summary):
     usd: float
     # The budget that lets nothing more start: `attempts`, `tokens` or `usd`.
     spent: str | None
+    # The budgets that a retry, or any other new revision, has to raise.
+    to_raise: list[SpentBudget]
 
     @property
     def checks_written_by(self) -> str:
@@ -232,6 +235,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         tokens=mission.tokens,
         usd=mission.usd,
         spent=(mission.evaluation.short_of if mission.evaluation else None) or budget.spent(mission),
+        to_raise=spent_budgets(state),
     )
 
 

@@ -18,10 +18,12 @@ from starlette.exceptions import HTTPException
 
 from mission.domain.fleet import pools
 from mission.domain.rows import MissionStatus
+from mission.domain.values import digest
 from mission.errors import Invalid, MissionError, Unavailable, Unreadable
 from mission.rules.state import State
 from mission.service import Service
 from mission.service.dashboard import Paging, Search
+from mission.views.spent_budgets import spent_budgets
 from mission.web import api, render
 from mission.web.access import AccessMiddleware, error_reply, status_code
 from mission.web.api import Id, ServiceDep, Text
@@ -80,7 +82,7 @@ def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
     html = render.page(
-        "task", service.dashboard.task(mission_id, name), previews=Previews(service.read.store), paging=paging
+        "task", service.dashboard.task(mission_id, name, paging), previews=Previews(service.read.store), paging=paging
     )
     return HTMLResponse(html, headers={"etag": tag})
 
@@ -95,7 +97,9 @@ def fleet(service: ServiceDep, request: Request) -> Response:
 
 def _etag(state: State) -> str:
     # Logs and clocks move without an event while a task is under way.
-    return f'"{state.mission.head}{state.now.timestamp() if state.mission.active else ""}"'
+    moment = state.now.timestamp() if state.mission.active else None
+    # So does the time that a retry would need.
+    return f'"{digest([state.mission.head, moment, spent_budgets(state)])}"'
 
 
 def application(service: Service, flower: str | None) -> FastAPI:

@@ -15,6 +15,7 @@ from mission.domain.variables import describe
 from mission.rules.verification.evaluation import STOPS
 from mission.service import Service
 from mission.service.dashboard import MOST_DRAWN, REPORT_PAGES, PageData, Paging, Search
+from mission.views.next_steps import budget_flags, next_steps, steps_while_waiting
 from mission.views.status import AUTHORS
 from mission.web import graph_layout
 from mission.web.previews import Previews
@@ -32,11 +33,15 @@ TONES = {
     **dict.fromkeys(["running", "claimed", "reported"], "busy"),
     **dict.fromkeys(["blocked", "held", "asked", "deferred", "stopping"], "wait"),
     **dict.fromkeys(["cancelled", "fenced", "released", "skipped"], "off"),
+    **{"new": "busy", "changed": "wait", "dropped": "off"},
 }
 
 
 def page(template: str, data: PageData, **more: object) -> str:
-    return TEMPLATES.get_template(f"{template}.html").render({"live": True, "actor": ACTOR.get()} | data | more)
+    actor = ACTOR.get()
+    values = {"live": True, "actor": actor} | data | more
+    may_decide = bool(values["live"] and actor and actor.is_operator)
+    return TEMPLATES.get_template(f"{template}.html").render(values, may_decide=may_decide)
 
 
 def mission_page(service: Service, mission_id: str, search: Search, limit: int, paging: Paging, **more: object) -> str:
@@ -85,6 +90,12 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS, "STYLE_SHEETS": STYLE_SHEETS}
 TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
 TEMPLATES.filters |= {"params": describe, "as_text": as_text}
+TEMPLATES.filters["sentence"] = lambda text: _inline_code(text[:1].upper() + text[1:])
 TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
 TEMPLATES.filters["utc"] = lambda at: f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 TEMPLATES.filters["segment"] = lambda text: quote(safe(text), safe="")
+TEMPLATES.globals |= {
+    "next_steps": next_steps,
+    "steps_while_waiting": steps_while_waiting,
+    "budget_flags": budget_flags,
+}

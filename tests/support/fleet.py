@@ -75,6 +75,9 @@ class Fleet(Project):
             MISSION_LEASE_SECONDS=lease_seconds,
         )
 
+    def without_ledger(self):
+        return self._postgres.away(self._database)
+
     def url(self, user="postgres"):
         return self._postgres.url(self._database, user)
 

@@ -55,6 +55,16 @@ class PostgresServer:
         yield name
         self._execute(f"DROP DATABASE {name} WITH (FORCE)")
 
+    @contextmanager
+    def away(self, database):
+        """Drop every connection to one database, and refuse new ones."""
+        self._execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false")
+        self._execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{database}'")
+        try:
+            yield
+        finally:
+            self._execute(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true")
+
     def crash_and_restart(self):
         first = psutil.Process(self._server.process.pid)
         for process in [first, *first.children(recursive=True)]:

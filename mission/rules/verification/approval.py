@@ -12,6 +12,7 @@ from mission.rules.state import State
 from mission.rules.verification import required_checks, verdict, visibility
 
 MOST_FILES_SHOWN = 20
+IN_DOUBT = "Its last attempt was cut off and may already have had its effect."
 
 
 def is_required(state: State, task: TaskRow, authority: Level, policy_asks: bool) -> bool:
@@ -30,10 +31,10 @@ def task_digest(state: State, task: TaskRow, authority: Level) -> str:
 def for_task(state: State, task: TaskRow, authority: Level) -> Blocker:
     """Describe a task for the operator to approve."""
     step = state.step(task.id)
-    lines = ["Its last attempt was cut off and may already have had its effect."] if task.in_doubt else []
+    lines = [IN_DOUBT] if task.in_doubt else []
     if step.summary:
         checks = [each for need in state.steps(step.task.needs) for each in need.required or []]
-        lines += [step.summary, _summarize(_evidence_of_needs(state, step), checks)]
+        lines += [step.summary, _summarize(evidence_of_needs(state, step), checks)]
     else:
         item = [f"item: {canonical(step.member.item)}"] if step.member else []
         network = step.task.network
@@ -50,7 +51,7 @@ def change_to_approve(state: State, step: Step) -> Changed | None:
     """For a step that is approved by what it changes, return what the verifier found that to be."""
     if not step.approved_by_change:
         return None
-    return next((item.changed for item in _evidence_of_needs(state, step) if item.changed), {})
+    return next((item.changed for item in evidence_of_needs(state, step) if item.changed), {})
 
 
 def due_questions(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> list[RequiredCheck]:
@@ -101,7 +102,7 @@ def file_lines(files: Files) -> list[str]:
     return first_few([f"{path}  sha256:{blob.sha256}" for path, blob in sorted(files.items())], MOST_FILES_SHOWN)
 
 
-def _evidence_of_needs(state: State, step: Step) -> list[Evidence]:
+def evidence_of_needs(state: State, step: Step) -> list[Evidence]:
     return [item for need in state.tasks(step.task.needs) for item in state.attempt(need.passed_token or "").evidence]
 
 

@@ -22,5 +22,5 @@ class Dashboard:
         """Read a mission's page, with up to `limit` of the tasks that `search` finds."""
         return mission_page.read(self._backend, mission_id, search, limit, paging)
 
-    def task(self, mission_id: str, name: str) -> PageData:
-        return task_page.read(self._backend, mission_id, name)
+    def task(self, mission_id: str, name: str, paging: Paging) -> PageData:
+        return task_page.read(self._backend, mission_id, name, paging)

@@ -6,12 +6,13 @@ from datetime import datetime
 from mission.domain import events as e
 from mission.ledger import queries
 from mission.service.backend import Backend
-from mission.service.dashboard import task_overview
-from mission.service.dashboard.decisions import MOST_WAITING, files_to_confirm
+from mission.service.dashboard import decisions, task_overview
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Paging
 from mission.service.dashboard.task_overview import Search
 from mission.views.status import build_status
+
+MOST_FAILURES = 20
 
 
 @dataclass
@@ -26,19 +27,25 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: 
     with backend.snapshot(mission_id) as (session, state):
         row = state.mission
         groups = task_overview.count(session, state)
-        if task_overview.can_be_drawn(groups):
-            status = build_status(state)
-        else:
-            failed = (each.id for each in queries.tasks(session, row, "", "failed", 0, MOST_WAITING))
-            status = build_status(state, [*queries.blocked_task_ids(session, row, MOST_WAITING), *failed])
+        blocked, failed = queries.blocked_task_ids(session, row), queries.failed_task_ids(session, row)
+        waiting = paging.cut("waiting", len(blocked), decisions.MOST_WAITING)
+        failures = paging.cut("failures", len(failed), MOST_FAILURES)
+        blocked, failed = waiting.of(blocked), failures.of(failed)
+        status = build_status(state, None if task_overview.can_be_drawn(groups) else [*blocked, *failed])
+        tokens = queries.refused_tokens(session, row)
+        refused = paging.cut("refused", len(tokens), MOST_FAILURES)
         return {
             "mission": row,
             "paging": paging,
             "now": state.now,
-            "status": status,
             "specification": state.request.specification,
             "delivered": row.evaluation.deliverables if row.evaluation else {},
-            "confirming": files_to_confirm(state, status.blockers[:MOST_WAITING]),
+            "waiting_cut": waiting,
+            "failures_cut": failures,
+            "failed": failed,
+            "refused_cut": refused,
+            "refused": state.attempts(refused.of(tokens)),
+            **decisions.of_mission(state, status, blocked, paging),
             "revisions": _revisions(queries.revision_events(session, row.id)),
             **task_overview.read(session, state, status, groups, search, limit),
         }

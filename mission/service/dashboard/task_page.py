@@ -3,8 +3,9 @@
 from mission.ledger import leases, queries
 from mission.rules.lifecycle.guards import known_task
 from mission.service.backend import Backend
-from mission.service.dashboard.decisions import files_to_confirm
+from mission.service.dashboard import decisions
 from mission.service.dashboard.page_data import PageData
+from mission.service.dashboard.paging import Paging
 from mission.views.status import build_status
 
 MOST_ATTEMPTS = 10
@@ -12,7 +13,7 @@ MOST_NEIGHBOURS = 50
 LOG_TAIL_BYTES = 2**16
 
 
-def read(backend: Backend, mission_id: str, name: str) -> PageData:
+def read(backend: Backend, mission_id: str, name: str, paging: Paging) -> PageData:
     store = backend.ledger().artifacts
     with backend.snapshot(mission_id) as (session, state):
         attempts = queries.started_attempts(session, state.mission.id, name)
@@ -26,7 +27,6 @@ def read(backend: Backend, mission_id: str, name: str) -> PageData:
             whole = b"".join(store.read(stored)) if stored else leases.read_log(session, each.token, 0)
             logs[each.token] = whole[-LOG_TAIL_BYTES:].decode(errors="replace"), len(whole) > LOG_TAIL_BYTES
         neighbours = [*step.after[:MOST_NEIGHBOURS], *step.dependents[:MOST_NEIGHBOURS]] if step else []
-        blockers = [each for each in status.blockers if each.task == name]
         return {
             "mission": state.mission,
             "now": state.now,
@@ -35,8 +35,7 @@ def read(backend: Backend, mission_id: str, name: str) -> PageData:
             "step": step,
             "group": status.groups.get(name),
             "neighbours": build_status(state, neighbours).tasks,
-            "blockers": blockers,
-            "confirming": files_to_confirm(state, blockers),
+            **decisions.of_task(state, status, name, paging),
             "attempts": shown,
             "attempts_left_out": len(attempts) - len(shown),
             "logs": logs,

@@ -55,6 +55,7 @@ const logs = () => [...document.querySelectorAll(".log")];
 function show(page) {
   const scrolledBack = logs().filter((log) => log.scrollTop + log.clientHeight < log.scrollHeight - 8);
   localise(page);
+  document.dispatchEvent(new CustomEvent("beforeupdate", { detail: page }));
   document.title = page.title;
   merge(byId("main"), page.getElementById("main"));
   for (const log of logs()) if (!scrolledBack.includes(log)) log.scrollTop = log.scrollHeight;

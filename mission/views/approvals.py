@@ -1,0 +1,157 @@
+"""All that a waiting approval covers, in parts that a page can lay out."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from mission.domain.challenge import Challenge
+from mission.domain.paths import under_any
+from mission.domain.plans import Step
+from mission.domain.records import Evidence, Files
+from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.templates import as_text
+from mission.domain.values import LEVELS, rank
+from mission.rules import environments
+from mission.rules.state import State
+from mission.rules.verification import approval, visibility
+from mission.views import plan_difference, yaml_text
+from mission.views.blockers import BlockerView
+from mission.views.plan_difference import TaskDifference
+
+
+class FileSet(NamedTuple):
+    title: str
+    files: Files
+    # Whether they are what has to be read, and so are shown open.
+    central: bool = False
+
+
+@dataclass(frozen=True)
+class Coverage:
+    kind: Literal["task", "environment", "change", "confirm", "plan"]
+    # Why the operator is asked, or what to beware of.
+    cautions: list[str] = field(default_factory=list)
+    # What will be done: in words, or as the task's own keys.
+    summary: str = ""
+    definition: str = ""
+    facts: dict[str, list[str]] = field(default_factory=dict)
+    exceptions: list[str] = field(default_factory=list)
+    checks: list[Evidence] = field(default_factory=list)
+    challenge: Challenge | None = None
+    # The change, as the verifier found it. A long one is cut, and is whole among the files.
+    diff: str = ""
+    files: list[FileSet] = field(default_factory=list)
+    tasks: list[TaskDifference] = field(default_factory=list)
+
+    @property
+    def diff_is_cut(self) -> bool:
+        # No line of a diff starts with a bracket.
+        return "\n[...]\n" in self.diff
+
+
+def coverage(state: State, waiting: BlockerView) -> Coverage:
+    if waiting.plan:
+        return _of_plan(state)
+    task = state.task(waiting.task) if waiting.task else None
+    if token := task.token if task else state.mission.token:
+        return _of_confirmation(state, state.attempt(token))
+    assert task
+    step = state.step(task.id)
+    cautions = [approval.IN_DOUBT] if task.in_doubt else []
+    if step.resolves:
+        return _of_environment(state, step, cautions)
+    if step.summary:
+        return _of_change(state, step, cautions)
+    return _of_task(state, task, step, cautions)
+
+
+def _of_plan(state: State) -> Coverage:
+    proposal = state.mission.planning.proposal
+    assert proposal
+    return Coverage("plan", proposal.reasons, tasks=plan_difference.compare(state.plan(), dict(proposal.tasks)))
+
+
+def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Coverage:
+    request, network = state.request, step.task.network
+    # A pool may need more authority for it than the task states. Only the digest records how much.
+    levels = LEVELS[rank(step.task.least_authority) :]
+    asked = (
+        level for level in levels if task.blocker and task.blocker.digest == approval.task_digest(state, task, level)
+    )
+    lock, base = environments.lock(state, step), request.base
+    facts: dict[str, list[str]] = {
+        "Authority": list(islice(asked, 1)),
+        "Network": network if isinstance(network, list) else ["all that its host can reach"] * network,
+        "Item": [as_text(step.member.item)] if step.member else [],
+        "Variables": [f"{name}={value}" for name, value in visibility.variables(request, step).items()],
+        "Packages": [str(lock)] if lock else [],
+        "Runs on": [f"commit {base.commit} of {base.location}"] if base else [],
+    }
+    inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
+    own = {path: blob for path, blob in (inputs | consumed).items() if path in step.files or path in label}
+    files = [
+        FileSet("Its scripts, and the files that it names", own, central=True),
+        FileSet("From the tasks before it", _without(consumed, own)),
+        FileSet("Inputs", _without(inputs, own)),
+    ]
+    return Coverage("task", cautions, definition=yaml_text.of_task(step.task), facts=facts, files=files)
+
+
+def _of_environment(state: State, step: Step, cautions: list[str]) -> Coverage:
+    declared = step.task.environment
+    assert declared
+    named = under_any(state.request.inputs, environments.named_paths(declared)) | step.files
+    facts = {f"From {declared.tool}": declared.entries}
+    # A file of requirements can name any other.
+    others = _without(state.request.inputs, named) if declared.file else {}
+    files = [FileSet("Its files", named, central=True), FileSet("Other inputs, which those may name", others)]
+    return Coverage("environment", [*cautions, environments.UNTRUSTED], facts=facts, files=files)
+
+
+def _of_change(state: State, step: Step, cautions: list[str]) -> Coverage:
+    evidence = approval.evidence_of_needs(state, step)
+    return Coverage(
+        "change",
+        cautions,
+        summary=step.summary or "",
+        exceptions=list(dict.fromkeys(each for item in evidence for each in item.exceptions)),
+        checks=_checks(evidence),
+        challenge=next((item.challenge for item in evidence if item.challenge), None),
+        diff=_diff(evidence),
+        files=[FileSet("The whole patch", visibility.consumed(state, step))],
+    )
+
+
+def _of_confirmation(state: State, attempt: AttemptRow) -> Coverage:
+    evidence = attempt.evidence
+    due = approval.due_questions(state, attempt, evidence)
+    keys, diff = {each.key for each in due}, _diff(evidence)
+    produced = visibility.produced(state, attempt)
+    # What is due may be hidden from whoever looks.
+    subject = visibility.subject(state, attempt, due[0]) if due else produced
+    made = {path: blob for path, blob in subject.items() if path in produced}
+    return Coverage(
+        "confirm",
+        exceptions=[each for item in evidence if item.key in keys for each in item.exceptions],
+        checks=_checks(evidence),
+        challenge=next((item.challenge for item in evidence if item.challenge), None),
+        diff=diff,
+        files=[
+            FileSet("The whole patch" if diff else "The files in question", made, central=not diff),
+            FileSet("What they were made from", _without(subject, made)),
+        ],
+    )
+
+
+def _checks(evidence: list[Evidence]) -> list[Evidence]:
+    """Select each check's latest result. The diff is shown by itself."""
+    latest = {item.key: item for item in evidence if item.key}.values()
+    return [item.model_copy(update={"output": ""}) if item.changed else item for item in latest]
+
+
+def _diff(evidence: list[Evidence]) -> str:
+    return next((item.output for item in evidence if item.changed), "")
+
+
+def _without(files: Files, others: Files) -> Files:
+    return {path: blob for path, blob in files.items() if others.get(path) != blob}
