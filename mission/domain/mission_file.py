@@ -6,7 +6,7 @@ Stored events hold these models with their defaults left out. So a default never
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, create_model, model_validator
 
 from mission.domain.challenge import ChallengeSetting
 from mission.domain.check_kinds import CHECK_KINDS
@@ -18,7 +18,20 @@ from mission.domain.hosts import Network
 from mission.domain.network import Status
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.task_kinds.task_kind import TaskKind
-from mission.domain.values import Authority, Count, Data, FileModel, Level, Many, RelativePath, Seconds, Text, lowered
+from mission.domain.values import (
+    READ_ONLY,
+    Authority,
+    Count,
+    Data,
+    FileModel,
+    Level,
+    Many,
+    RelativePath,
+    Seconds,
+    Text,
+    lowered,
+    share_empty_values,
+)
 from mission.domain.variables import Env, Plain
 from mission.errors import Place
 
@@ -304,10 +317,17 @@ class Specification(FileModel):
         return self.model_copy(update={"deliverables": deliverables, "checks": _visible(self.checks), "fixtures": []})
 
 
+def _compact(task: Task, info: ValidationInfo) -> Task:
+    """Shrink each task as intake reads it. Done later, this would free only pieces too small to use again."""
+    for value in (task, *task.checks) if info.context == READ_ONLY else ():
+        share_empty_values(value)
+    return task
+
+
 class Mission(Specification):
     """A whole mission file: the specification, and the plan in `tasks`."""
 
-    tasks: dict[str, Task] = {}
+    tasks: dict[str, Annotated[Task, AfterValidator(_compact)]] = {}
 
     @property
     def specification(self) -> Specification:

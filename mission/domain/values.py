@@ -40,6 +40,8 @@ class Value(BaseModel):
                 field.default_factory, field.default = type(field.default), PydanticUndefined
 
 
+# The context of a validation whose result no user's code gets, and so may share its empty values.
+READ_ONLY = "read-only"
 _EMPTY: dict[type, object] = {list: [], dict: {}, set: set()}
 
 

@@ -12,7 +12,7 @@ from mission.domain.mission_file import Budget, Mission, Task
 from mission.domain.model_options import OPTION_KEYS
 from mission.domain.task_kinds import TASK_KINDS
 from mission.domain.text import closest, suggestion
-from mission.domain.values import error_message, jsonable
+from mission.domain.values import READ_ONLY, error_message, jsonable
 from mission.errors import Fault, Place, Refused
 
 SYNONYMS = {"depends_on": "needs", "depends": "needs", "after": "needs", "command": "run", "cmd": "run"}
@@ -42,7 +42,7 @@ def parse(data: Mapping[str, Any]) -> tuple[Mission | None, list[Fault], list[Pl
     dropped: list[Place] = []
     for first in [True, *[False] * MOST_PASSES]:
         try:
-            return Mission.model_validate(data, by_name=False), faults, dropped
+            return Mission.model_validate(data, by_name=False, context=READ_ONLY), faults, dropped
         except ValidationError as error:
             problems = error.errors()
         try:
