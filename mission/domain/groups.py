@@ -112,6 +112,8 @@ class MemberResult(NamedTuple):
     status: str
     passed_token: str | None
     outputs: Files
+    reused_from: str | None
+    must_run: bool
 
 
 class Tally(Frozen):

@@ -127,10 +127,8 @@ class Intake:
             # Each member gets its own share of these.
             paths = collector.expand([ITEM.sub("*", path) for path in paths], fixtures) if task.each else paths
             files = collector.collect(("tasks", name, "files"), paths, fixtures)
-            plan[name] = share_empty_values(PlannedTask(task=share_empty_values(task), files=files))
+            plan[name] = share_empty_values(PlannedTask(task=task, files=files))
         hashes.save()
-        for _, check in mission.placed_checks():
-            share_empty_values(check)
         if specification.repository and self.trust.repositories == "none":
             remedy = "submit this with `mission submit`, on a machine that has the repository"
             faults.append(Fault(("repository",), "an upload can't name a path on the server", remedy))

@@ -11,7 +11,7 @@ from mission.views.status import build_status
 
 def status_with_feedback(state: State) -> Reply:
     answer = redacted_status(state)
-    for task in state.all_tasks():
+    for task in state.listed_tasks():
         if task.failures and task.failed_token:
             answer["tasks"][task.id]["feedback"] = feedback(state, task)
     if paging.size(answer) > paging.MOST_BYTES:

@@ -1,5 +1,7 @@
 """Builds the job that a task or one of its checks last had, for `mission shell`."""
 
+from itertools import islice
+
 from mission.domain.jobs import Job, VerificationJob
 from mission.domain.rows import AttemptRow
 from mission.errors import Refused
@@ -19,7 +21,7 @@ def _attempts(state: State, name: str) -> list[AttemptRow]:
 
 def of_task(state: State, name: str) -> Job:
     if name in state.mission.groups:
-        example = "".join(f", such as `{member.id}`" for member in state.members(name)[:1])
+        example = "".join(f", such as `{member.id}`" for member in islice(state.member_results(name), 1))
         raise Refused(f"`{name}` is a group; name one of its members{example}")
     if not (attempts := _attempts(state, name)):
         raise Refused(f"`{name}` has not run in this revision; see `mission status {state.mission.id}`")

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
+from operator import attrgetter
 from typing import Protocol
 
 from mission.domain.events import DECIDING, GroupExpanded, StoredEvent
@@ -117,6 +118,12 @@ class State:
             self._has_all_tasks = True
         return sorted(self.tasks(self.task_rows), key=lambda task: task.position)
 
+    def all_with_earlier_members(self) -> list[TaskRow]:
+        """As `all_tasks`, with the members that its groups had in earlier revisions, and may be yet to get again."""
+        current, mission = self.all_tasks(), self.mission
+        earlier = (task for task in self.task_rows.values() if task.revision != mission.revision)
+        return [*current, *(task for task in earlier if task.member_of in mission.groups)]
+
     def all_but_done_members(self, groups: Collection[str] | None = None) -> list[TaskRow]:
         """As `all_tasks`, without the members that are done, of these groups or else of all."""
         if not (groups := self.mission.groups if groups is None else groups):
@@ -133,9 +140,7 @@ class State:
     def member_results(self, group: str) -> Iterator[MemberResult]:
         """Yield how each of a group's members stands, in order, without holding all their rows."""
         rows = (task for task in self.tasks(self.task_rows) if task.member_of == group)
-        held = sorted(
-            MemberResult(task.position, task.id, task.status, task.passed_token, task.outputs) for task in rows
-        )
+        held = sorted(MemberResult(*attrgetter(*MemberResult._fields)(task)) for task in rows)
         stored = self.loader.member_results(group) if self.loader else ()
         return heapq.merge(held, (each for each in stored if each.id not in self.task_rows))
 
@@ -158,7 +163,7 @@ class State:
 
     def plan(self) -> dict[str, PlannedTask]:
         """Return the current plan, without groups' members or the steps that Mission added."""
-        steps = self.steps([task.id for task in self.all_tasks() if not task.member_of])
+        steps = self.steps([task.id for task in self.all_but_done_members() if not task.member_of])
         return {s.id: PlannedTask(task=s.task, files=s.files, blind=s.blind) for s in steps if not s.inserted}
 
     def attempts(self, tokens: Collection[str]) -> list[AttemptRow]:

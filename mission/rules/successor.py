@@ -99,7 +99,8 @@ def _taken_over(state: State, predecessor: Predecessor) -> Successor:
     if mission.status == "running":
         ways = f"`mission wait {mission.id}`, or stop it with `mission cancel {mission.id}`"
         raise Refused(f"mission {mission.id} is still at work; wait for it with {ways}")
-    for name in {task.member_of or task.id for task in state.all_tasks() if _may_have_had_effect(state, task)}:
+    acted = (task for task in state.all_with_earlier_members() if _may_have_had_effect(state, task))
+    for name in {task.member_of or task.id for task in acted}:
         task = plan[name].task.model_copy(update={"approval": True})
         plan[name] = plan[name].model_copy(update={"task": task})
     feedback = request.predecessor.feedback if request.predecessor else []
@@ -109,7 +110,7 @@ def _taken_over(state: State, predecessor: Predecessor) -> Successor:
 
 
 def _may_have_had_effect(state: State, task: TaskRow) -> bool:
-    step = state.step(task.id)
+    step = state.step(task.member_of or task.id)
     if step.inserted or step.task.idempotent or not task.attempts:
         return False
     # A plugin may declare more authority than its task does.

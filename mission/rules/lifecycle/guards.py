@@ -43,7 +43,8 @@ def waiting_plan(state: State) -> Blocker:
 
 def weakening_reasons(state: State, plan: Plan, also: RuleSet | None = None) -> list[str]:
     """List why a plan from a model or an MCP client has to wait for the operator, by its mission's rules and `also`."""
-    old, in_doubt = state.plan(), {task.member_of or task.id for task in state.all_tasks() if task.in_doubt}
+    old = state.plan()
+    in_doubt = {task.member_of or task.id for task in state.all_with_earlier_members() if task.in_doubt}
     rules = dict.fromkeys([*state.rules.weakening, *(also.weakening if also else ())])
     return [reason for rule in rules for reason in rule(old, plan, in_doubt)]
 

@@ -1,8 +1,13 @@
 """Runs tasks for real when their reused outputs fail a check that judges them together with others."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 from mission.domain import events as e
+from mission.domain.groups import MemberResult
 from mission.domain.records import Evidence
-from mission.rules import budget, groups
+from mission.domain.rows import TaskRow
+from mission.rules import budget
 from mission.rules.lifecycle.journal import record, settle
 from mission.rules.state import State
 
@@ -40,5 +45,7 @@ def _judged_together(state: State, of_whole: list[Evidence]) -> list[str]:
 
 
 def _reused(state: State, names: list[str]) -> list[str]:
-    makers = (groups.passed(state, name) if name in state.mission.groups else [state.task(name)] for name in names)
-    return sorted(task.id for some in makers for task in some if task.reused_from and not task.must_run)
+    members = (each for name in names if name in state.mission.groups for each in state.member_results(name))
+    tasks = (state.task(name) for name in names if name not in state.mission.groups)
+    makers: Iterable[MemberResult | TaskRow] = chain((each for each in members if each.status == "done"), tasks)
+    return sorted(task.id for task in makers if task.reused_from and not task.must_run)

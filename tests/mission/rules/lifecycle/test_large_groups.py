@@ -5,6 +5,7 @@ import pytest
 from mission import Invalid, Refused
 from mission.domain import events as e
 from mission.rules import state as state_module
+from mission.rules import successor
 from mission.rules.lifecycle import attempt_commands
 from mission.rules.lifecycle.journal import record, settle
 from tests.support.missions import fan_out, groups_in_parts
@@ -90,6 +91,18 @@ def test_a_member_takes_no_path_of_one_that_another_group_has_yet_to_add(memory)
     source["tasks"]["late"] = fan_out({"from": "items"}, needs="list")["tasks"]["work"]
     source["tasks"]["list"] = {"run": "echo c > items", "outputs": "items"}
     assert "`out/c` overlaps the output `out/c` of `work.c`" in memory.run(source).groups["late"].problem
+
+
+def test_a_revision_asks_before_it_repeats_an_effect_of_a_member_that_was_not_added_again(memory):
+    keys = {"authority": "modify", "wanted": [{"run": "false"}], "top": {"authority": "modify"}}
+    mission_id = memory.run(fan_out(["a"], **keys)).id
+    memory.client.approve(mission_id, "work")
+    memory.wait(mission_id)
+    memory.client.replan(mission_id, memory.file(fan_out([*"xya"], **keys)))
+    memory.client.cancel(mission_id)
+    state = memory.missions[mission_id].read()
+    assert not state.tasks(["work.a"])
+    assert successor.revised(state, "again", ["work"]).plan["work"].task.approval
 
 
 def test_a_status_only_counts_the_done_members_of_a_very_large_group(memory, monkeypatch):
