@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import ColumnElement, Subquery
-from sqlmodel import Text, and_, case, cast, col, desc, exists, func, or_, select, tuple_
+from sqlmodel import Text, and_, bindparam, case, cast, col, desc, exists, func, or_, select, tuple_
 
 from mission.domain.events import Evaluated, PlanCommitted, StoredEvent, TaskClaimed, TaskKept
 from mission.domain.records import Blob
@@ -27,6 +27,9 @@ LARGEST_EVENT_READ_BYTES = 2**21
 
 event = Events.__table__.c
 EVENT_COLUMNS = {name: event[name] for name in StoredEvent._fields}
+# Every poll of a wait runs this, so it is built once.
+_later = and_(event.mission_id == bindparam("mission_id"), event.seq > bindparam("after"))
+EVENT_PAGE = select_many(*EVENT_COLUMNS.values()).where(_later).order_by(event.seq).limit(bindparam("most"))
 
 
 def resolve(session: LedgerSession, prefix: str) -> str:
@@ -45,13 +48,15 @@ def resolve(session: LedgerSession, prefix: str) -> str:
 
 
 def event_page(session: LedgerSession, mission_id: str, after: int, most: int = EVENTS_AT_ONCE) -> list[StoredEvent]:
-    later = select_many(*EVENT_COLUMNS.values()).where(event.mission_id == mission_id, event.seq > after)
-    return [StoredEvent(*row) for row in session.exec(later.order_by(event.seq).limit(most)).all()]
+    found = session.exec(EVENT_PAGE, params={"mission_id": mission_id, "after": after, "most": most})
+    return [StoredEvent(*row) for row in found.all()]
 
 
 def entries(session: LedgerSession, mission_id: str, after: int = 0) -> Iterator[StoredEvent]:
     while found := event_page(session, mission_id, after):
         yield from found
+        if len(found) < EVENTS_AT_ONCE:
+            return
         after = found[-1].seq
 
 
