@@ -33,8 +33,10 @@ test-landlock: install
 		$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup tests/product/test_false_success.py tests/workers/coding \
 		tests/mission/local/test_local_stack.py::test_the_examples_end_as_their_readmes_say
 
+# Later versions of Playwright send a command that Firefox 153 doesn't know.
 test-firefox: install
-	PYTHONDONTWRITEBYTECODE= TEST_BROWSER=firefox REQUIRE_EXTRAS=1 $(BIN)/python -m pytest tests/mission/web -m browser
+	[ -e .venv/firefox/pyee ] || $(BIN)/python -m pip install --quiet --no-deps --target .venv/firefox playwright==1.64.1 pyee==13.0.1
+	PYTHONDONTWRITEBYTECODE= PYTHONPATH="$$PWD/.venv/firefox" TEST_BROWSER=firefox REQUIRE_EXTRAS=1 $(BIN)/python -m pytest tests/mission/web -m browser
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
+from mission.domain.kept_log import Piece
 from mission.errors import MissionError
 from mission.ledger import leases
 from mission.ledger.unit_of_work import Tokens
@@ -108,22 +109,22 @@ class BatchRunner(Generic[R]):
         renewal_seconds = min(self._runtime.lease_seconds / 4, LONGEST_RENEWAL_SECONDS)
         renewed, sent, with_log = time.monotonic(), 0, True
         while not self._ended.wait(min(LIVE_LOG_SECONDS, renewal_seconds)):
-            printed = item.output.since(sent) if item.output and with_log else b""
-            if not printed and time.monotonic() - renewed < renewal_seconds:
+            printed = item.output.since(sent) if item.output and with_log else Piece(sent, b"")
+            if not printed.data and time.monotonic() - renewed < renewal_seconds:
                 continue
             try:
                 with self._runtime.ledger.transaction() as session:
                     if not leases.renew(session, item.token, item.verifier_epoch, self._runtime.lease_seconds):
                         self._stop.set()
                         return
-                    if printed:
-                        leases.append_log(session, item.token, sent, printed)
-                renewed, sent, with_log = time.monotonic(), sent + len(printed), True
+                    if printed.data:
+                        leases.append_log(session, item.token, printed, skips=printed.position > sent)
+                renewed, sent, with_log = time.monotonic(), printed.end, True
             except Exception as error:
                 # The work goes on. If the lease is gone when the ledger is back, the next renewal says so.
                 log.warning("can't renew a lease: %s", error, exc_info=not isinstance(error, MissionError))
                 # It may be the log that the ledger has no room for, and the lease must not depend on that.
-                with_log = not printed
+                with_log = not printed.data
 
 
 @contextmanager

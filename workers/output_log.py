@@ -6,8 +6,14 @@ import traceback
 from collections.abc import Collection
 from typing import Any
 
-KEPT_BYTES = 4 * 2**20
+from mission.domain import kept_log, terminal_output
+from mission.domain.kept_log import KEPT_BYTES, Piece
+
 MASK = b"***"
+# Past the log's start, a follower is given only this much of what is new, so a flood costs the ledger little.
+MOST_FOLLOWED_BYTES = 2**19
+# Of each end of a log, for its excerpt.
+MOST_SETTLED_BYTES = 2**17
 
 
 def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000) -> str:
@@ -16,6 +22,20 @@ def readable(text: str | bytes, secrets: Collection[str] = (), most: int = 4000)
     data = mask_secrets(data, secrets)
     if len(data) > most:
         data = data[: most // 4] + b"\n[...]\n" + data[-most * 3 // 4 :]
+    return data.decode(errors="backslashreplace").strip()
+
+
+def excerpt(printed: bytes, secrets: Collection[str] = (), most: int = 4000) -> str:
+    """As `readable`, for a program's output. It keeps its colours, and of a progress bar only the last state."""
+    if not terminal_output.NEEDS_READING.search(printed.decode("latin-1")):
+        return readable(printed, secrets, most)
+    printed, size = mask_secrets(printed, secrets), max(most, MOST_SETTLED_BYTES)
+    ends = [printed] if len(printed) <= 2 * size else [printed[:size], printed[-size:]]
+    data = mask_secrets(b"[...]\n".join(map(terminal_output.settled, ends)), secrets)
+    if len(data) > most:
+        # Between lines if it can be, so that no escape sequence is cut in two.
+        start, end = data[: most // 4], data[-most * 3 // 4 :].rstrip()
+        data = (start.rpartition(b"\n")[0] or start) + b"\n[...]\n" + (end.partition(b"\n")[2] or end)
     return data.decode(errors="backslashreplace").strip()
 
 
@@ -79,18 +99,22 @@ class Log:
             self._dropped += excess
             del self._tail[:excess]
 
-    def since(self, offset: int) -> bytes:
-        """Return what is new, for those who follow the log live. The finished log starts with the same bytes."""
+    def since(self, position: int) -> Piece:
+        """Return what is new, for those who follow the log live. After a flood, it starts past `position`."""
         with self._lock:
-            return bytes(self._head[offset:])
+            if position < KEPT_BYTES:
+                return Piece(position, bytes(self._head[position:]))
+            end = KEPT_BYTES + self._dropped + len(self._tail)
+            size = min(end - position, MOST_FOLLOWED_BYTES)
+            return Piece(end - size, bytes(self._tail[len(self._tail) - size :]))
 
     def finish(self) -> bytes:
         with self._lock:
             self._append(self._pending)
             self._append(b"\n" if self._notes else b"")
             self._pending = b""
-            gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
-            return bytes(self._head + gap + self._tail)
+            tail = Piece(len(self._head) + self._dropped, bytes(self._tail))
+            return kept_log.join([Piece(0, bytes(self._head)), tail])
 
     def write_traceback(self, error: BaseException) -> str:
         """Log an exception, without the frame that caught it, and return its last line."""

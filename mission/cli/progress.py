@@ -30,7 +30,7 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
             why = "" if fault is None else fault.output.replace("\n", "; ") if fault.kind == "receipt" else fault.label
             if fault and fault.result == "error" and not fault.hidden:
                 # A plugin's traceback has its cause below the frames.
-                lines = (line for line in fault.output.splitlines() if not line.startswith(("Traceback", " ")))
+                lines = (line for line in fault.plain_output.splitlines() if not line.startswith(("Traceback", " ")))
                 why = f"{one_line(why, 20)} could not be checked: {next(lines, '')}"
             return "failed", f"{event.task}: {one_line(why, 200)}"
         case e.TaskKept():

@@ -52,7 +52,7 @@ def print_recheck(checks: list[Rechecked]) -> int:
             word = Word(f"{item.result or 'not rerun':<11}")
             show(word, f"{item.deliverable or task or 'the whole result'}: {one_line(item.label, 200)}")
             if item.output and (item.result != "passed" or item.always_shown):
-                show(indented(item.output, 4))
+                show(indented(item.plain_output, 4))
     if counts["passed"] > MOST_LISTED_PASSES:
         show(f"and {counts['passed'] - MOST_LISTED_PASSES:,} more that passed")
     tally = f"{counts['passed']:,} passed, {counts['failed']:,} failed, {counts[None]:,} not rerun"

@@ -129,9 +129,10 @@ def print_evidence(item: Evidence, to: TextIO, with_output: bool = False) -> Non
         result = item.result or ("open" if item.output else "not run")
         show("    ", Word(result.ljust(8)), one_line(item.label), hidden, to=to)
     if item.output and (with_output or item.always_shown or item.result != "passed" or item.kind == "confirmation"):
-        show(indented(item.output, 6), to=to)
+        show(indented(item.plain_output, 6), to=to)
     elif item.output and item.kind == "check" and not item.changed:
-        show(indented("\n".join(one_line(line, 200) for line in item.output.splitlines()[-LINES_OF_A_PASS:]), 6), to=to)
+        last = item.plain_output.splitlines()[-LINES_OF_A_PASS:]
+        show(indented("\n".join(one_line(line, 200) for line in last), 6), to=to)
 
 
 def print_blocker(waiting: BlockerView, to: TextIO) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from mission.domain.challenge import Challenge
+from mission.domain.terminal_output import COLOUR
 from mission.domain.values import Frozen, Level, digest
 
 Outcome = Literal["verified", "objective_failed", "task_failed", "budget_exhausted", "timed_out", "cancelled"]
@@ -284,6 +285,15 @@ class Evidence(Frozen):
     def against(self) -> bool:
         """Whether it fails the attempt."""
         return self.result in ("failed", "error")
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether its output is for a person to decide on, so that even a colour in it is shown as text."""
+        return self.kind == "confirmation" or bool(self.changed)
+
+    @property
+    def plain_output(self) -> str:
+        return self.output if self.is_verbatim else COLOUR.sub("", self.output)
 
 
 class Delivered(Frozen):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sqlalchemy.dialects.postgresql import insert
 from sqlmodel import col, delete, func, select, update
 
+from mission.domain.kept_log import KEPT_BYTES, Piece
 from mission.domain.rows import AttemptRow
 from mission.ledger import hot_path
 from mission.ledger.sql_session import LedgerSession
@@ -61,16 +62,27 @@ def renew(session: LedgerSession, token: str, epoch: int, seconds: float) -> boo
     return session.exec(held.values(lease_until=func.clock_timestamp() + timedelta(seconds=seconds))).rowcount == 1
 
 
-def append_log(session: LedgerSession, token: str, position: int, data: bytes) -> None:
-    piece = insert(Logs).values(token=token, position=position, data=data)
+def append_log(session: LedgerSession, token: str, piece: Piece, skips: bool) -> None:
+    """Store more of a live log, and keep only its start and its unbroken end. `skips` says that a gap comes first."""
+    row = insert(Logs).values(token=token, position=piece.position, data=piece.data)
     # A commit whose answer was lost is sent again, perhaps with more in it.
-    session.exec(piece.on_conflict_do_update(Logs.__table__.primary_key, set_={"data": piece.excluded.data}))
+    session.exec(row.on_conflict_do_update(Logs.__table__.primary_key, set_={"data": row.excluded.data}))
+    if (first_kept := piece.position if skips else piece.end - KEPT_BYTES) > KEPT_BYTES:
+        session.exec(
+            delete(Logs).where(col(Logs.token) == token, col(Logs.position).between(KEPT_BYTES, first_kept - 1))
+        )
 
 
-def read_log(session: LedgerSession, token: str, offset: int) -> bytes:
-    pieces = select(Logs.position, Logs.data).where(Logs.token == token).order_by(col(Logs.position))
-    found = session.exec(pieces.where(Logs.position + func.length(Logs.data) > offset))
-    return b"".join(data[max(offset - position, 0) :] for position, data in found)
+def read_log(session: LedgerSession, token: str, start: int) -> list[Piece]:
+    """Return a live log from `start` on, in as few pieces as its gaps allow."""
+    rows = select(Logs.position, Logs.data).where(Logs.token == token).order_by(col(Logs.position))
+    runs: list[list[Piece]] = []
+    for position, data in session.exec(rows.where(Logs.position + func.length(Logs.data) > start)):
+        if not runs or position > runs[-1][-1].end:
+            runs.append([])
+        runs[-1].append(piece := Piece(position, data).since(start))
+        start = piece.end
+    return [Piece(run[0].position, b"".join(piece.data for piece in run)) for run in runs]
 
 
 def delete_log(session: LedgerSession, token: str) -> None:

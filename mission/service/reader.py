@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mission import artifacts
+from mission.domain import kept_log
 from mission.domain.challenge import Challenge
 from mission.domain.events import StoredEvent
 from mission.domain.fleet import Member, troubles
@@ -129,7 +130,7 @@ class Reader:
         sent: dict[str, int] = {}
         closed: set[str] = set()
 
-        def poll() -> tuple[list[tuple[AttemptRow, bytes]], bool]:
+        def poll() -> tuple[list[tuple[AttemptRow, list[kept_log.Piece]]], bool]:
             with self._backend.snapshot(mission_id) as (session, state):
                 attempts = queries.started_attempts(session, mission_id, task)
                 # A task that a replan has dropped keeps its logs.
@@ -141,11 +142,12 @@ class Reader:
 
         while True:
             live, active = self.retry_while_unavailable(poll)
-            for attempt, printed in live:
+            for attempt, pieces in live:
                 if attempt.report and attempt.report.log:
-                    printed = b"".join(self.store.read(attempt.report.log))[sent.get(attempt.token, 0) :]
-                sent[attempt.token] = sent.get(attempt.token, 0) + len(printed)
-                yield attempt, printed
+                    pieces = kept_log.split(b"".join(self.store.read(attempt.report.log)))
+                yield attempt, kept_log.join(pieces, sent.get(attempt.token, 0))
+                if pieces:
+                    sent[attempt.token] = pieces[-1].end
                 if attempt.ended_at or not (follow and active):
                     closed.add(attempt.token)
                     yield attempt, None

@@ -36,14 +36,14 @@ def _add_task(suite: Element, name: str, task: TaskView, tolerated: bool) -> Ele
     if task.status != "failed":
         return _add_case(suite, "tasks", name, None if task.status == "done" else "skipped", task.status)
     shown = [item for item in task.evidence if not item.hidden and (item.against or item.kind == "statement")]
-    details = "\n".join([*(f"{item.label}\n{item.output}" for item in shown), task.hint or ""])
+    details = "\n".join([*(f"{item.label}\n{item.plain_output}" for item in shown), task.hint or ""])
     return _add_case(suite, "tasks", name, "skipped" if tolerated else "failure", "failed", details)
 
 
 def _add_check(suite: Element, classname: str, check: Evidence) -> None:
     tag = {"passed": None, "failed": "failure", "error": "error", None: "skipped"}[check.result]
     # A CI's pages are often in reach of the agent that does the work.
-    label, output = (f"a hidden check ({check.key})", "") if check.hidden else (check.label, check.output)
+    label, output = (f"a hidden check ({check.key})", "") if check.hidden else (check.label, check.plain_output)
     _add_case(suite, classname, label, tag, check.result or "not run", output)
 
 

@@ -80,7 +80,7 @@ def _checks(status: Status) -> list[Evidence]:
 
 
 def _described(item: Evidence) -> tuple[str, str]:
-    return ("a hidden check", "") if item.hidden else (item.label, item.output)
+    return ("a hidden check", "") if item.hidden else (item.label, item.plain_output)
 
 
 def _evidence(item: Evidence, with_output: bool) -> Iterator[str]:

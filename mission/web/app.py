@@ -24,7 +24,7 @@ from mission.rules.state import State
 from mission.service import Service
 from mission.service.dashboard import Paging, Search
 from mission.views.spent_budgets import spent_budgets
-from mission.web import api, render
+from mission.web import api, render, viewers
 from mission.web.access import AccessMiddleware, error_reply, status_code
 from mission.web.api import Id, ServiceDep, Text
 from mission.web.previews import Previews
@@ -81,9 +81,9 @@ def mission(
 def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen: IfNoneMatch = "") -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
-    html = render.page(
-        "task", service.dashboard.task(mission_id, name, paging), previews=Previews(service.read.store), paging=paging
-    )
+    data = service.dashboard.task(mission_id, name, paging)
+    previews = Previews(service.read.store, mission_id, data["delivered_files"])
+    html = render.page("task", data, previews=previews, paging=paging)
     return HTMLResponse(html, headers={"etag": tag})
 
 
@@ -108,6 +108,7 @@ def application(service: Service, flower: str | None) -> FastAPI:
     app.state.flower = flower
     app.include_router(api.router)
     app.include_router(pages)
+    app.include_router(viewers.router)
     app.mount("/static", StaticFiles(directory=render.STATIC))
     for kind in (MissionError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _handle_error)

@@ -17,8 +17,8 @@ from mission.service import Service
 from mission.service.dashboard import MOST_DRAWN, REPORT_PAGES, PageData, Paging, Search
 from mission.views.next_steps import budget_flags, next_steps, steps_while_waiting
 from mission.views.status import AUTHORS
-from mission.web import graph_layout
-from mission.web.previews import Previews
+from mission.web import graph_layout, log_html
+from mission.web.previews import Previews, diffs
 from mission.web.roles import ACTOR
 
 STATIC = Path(__file__).with_name("static")
@@ -47,7 +47,8 @@ def page(template: str, data: PageData, **more: object) -> str:
 def mission_page(service: Service, mission_id: str, search: Search, limit: int, paging: Paging, **more: object) -> str:
     data = service.dashboard.mission(mission_id, search, limit, paging)
     drawing = graph_layout.draw(data["needs"]) if data["needs"] else None
-    return page("mission", data, drawing=drawing, previews=Previews(service.read.store), **more)
+    previews = Previews(service.read.store, data["mission"].id, data["delivered_files"], bool(more.get("live", True)))
+    return page("mission", data, drawing=drawing, previews=previews, **more)
 
 
 def report(service: Service, mission_id: str) -> str:
@@ -91,6 +92,7 @@ TEMPLATES.globals |= {"SIGNS": SIGNS, "STOPS": STOPS, "AUTHORS": AUTHORS, "STYLE
 TEMPLATES.filters |= {"duration": _duration, "one_line": one_line, "inline_code": _inline_code, "count": "{:,}".format}
 TEMPLATES.filters |= {"params": describe, "as_text": as_text}
 TEMPLATES.filters["sentence"] = lambda text: _inline_code(text[:1].upper() + text[1:])
+TEMPLATES.filters |= {"coloured": log_html.coloured, "diff_lines": diffs.lines}
 TEMPLATES.filters["tone"] = lambda state: TONES.get(state, "idle")
 TEMPLATES.filters["utc"] = lambda at: f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 TEMPLATES.filters["segment"] = lambda text: quote(safe(text), safe="")

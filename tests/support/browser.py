@@ -16,8 +16,6 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 AXE = ROOT / ".venv/js/node_modules/axe-core/axe.min.js"
 WIDE = {"width": 1280, "height": 720}
 PHONE = {"width": 375, "height": 700}
-# A stock Firefox can't emulate these, so they are left as the browser has them.
-DEFAULTS = {"viewport": WIDE} | dict.fromkeys(["color_scheme", "contrast", "forced_colors", "reduced_motion"], "null")
 
 expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
 
@@ -51,10 +49,10 @@ class Browser:
 
         A script's error, or a request to anywhere else, fails the test.
         """
-        with self._in_use(), self._browser.new_context(**DEFAULTS | options) as context:
+        with self._in_use(), self._browser.new_context(**{"viewport": WIDE, **options}) as context:
             page, faults = context.new_page(), []
             page.set_default_timeout(TIMEOUT_SECONDS * 1000)
-            page.on("pageerror", faults.append)
+            page.on("pageerror", lambda error: faults.append(error))
             page.on(
                 "console",
                 lambda said: "Content Security Policy" in said.text.replace("-", " ") and faults.append(said.text),

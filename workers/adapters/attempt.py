@@ -27,7 +27,7 @@ from workers.context import WorkerContext
 from workers.disk_watch import DiskFilled
 from workers.environments.installer import BuildFailed
 from workers.interrupt import StopSignal, TimedOut
-from workers.output_log import Log, readable
+from workers.output_log import Log, excerpt, readable
 from workers.outputs import BadOutput
 from workers.patched_repo import PatchedRepo, TreeError
 from workers.plugin_host import PluginError
@@ -89,7 +89,7 @@ def run_attempt(
             # At once, as the ledger may need that room to take the report.
             cleanup.close()
             spoilt = context.agent_run.account_for(spoilt) if context.agent_run else spoilt
-            statement = readable(log.finish(), worker.masked, most=2000)
+            statement = excerpt(log.finish(), worker.masked, most=2000)
             yield spoilt.model_copy(update={"seconds": round(time.monotonic() - began, 3), "statement": statement})
             return
         if report.exit_code:
@@ -107,7 +107,7 @@ def run_attempt(
             "seconds": round(time.monotonic() - began, 3),
             "error": report.error and readable(report.error, worker.masked),
             "question": readable(report.question or context.question(), worker.masked) or None,
-            "statement": readable(report.statement or printed, worker.masked, most=2000),
+            "statement": readable(report.statement, worker.masked, 2000) or excerpt(printed, worker.masked, 2000),
             "log": log_blob,
             "sandbox": worker.sandbox.name if context.has_run_commands else None,
             "key": key or (reuse.key(job, worker, time.monotonic() - began) if earlier else None),

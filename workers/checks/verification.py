@@ -37,7 +37,7 @@ from workers.disk_watch import DiskFilled
 from workers.environments.installer import BuildFailed
 from workers.folders import Folder
 from workers.interrupt import StopSignal, TimedOut
-from workers.output_log import Log, readable
+from workers.output_log import Log, excerpt, readable
 from workers.patched_repo import Overlay, TreeError
 from workers.sandbox.interface import Unsupported
 from workers.sandbox.missing_program import mount_hint
@@ -224,7 +224,7 @@ def run_check(context: VerifierContext, code: Callable[[VerifierContext], Eviden
     result = found.result
     if required.inverted and result in ("passed", "failed"):
         result = "passed" if result == "failed" else "failed"
-    printed = readable(context.output.finish(), most=MOST_OUTPUT_BYTES)
+    printed = excerpt(context.output.finish(), context.worker.masked, MOST_OUTPUT_BYTES)
     why = readable(found.output, context.worker.masked, MOST_OUTPUT_BYTES if required.built_in else 4000)
     labelled = required.evidence(result, f"{printed}\n{why}".strip())
     facts = {name: value for name in FACTS if (value := getattr(found, name))}

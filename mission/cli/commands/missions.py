@@ -1,6 +1,5 @@
 """The commands that read the missions in the ledger, from `mission status` to `mission graph`."""
 
-import codecs
 import json
 import sys
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mission.cli import summary
+from mission.cli.log_printer import LogPrinter
 from mission.cli.options import AnyTask, Id, Json, connect
 from mission.cli.output_file import write_file
 from mission.cli.terminal import Word, local_time, say, show, table, warn
@@ -77,8 +77,7 @@ def logs(
     raw: Annotated[bool, typer.Option("--raw", help="Only the task's own bytes, unescaped.")] = False,
 ) -> None:
     """Print what a task's attempts printed, and what their checks found."""
-    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-    current, mid_line = None, False
+    current, printer = None, LogPrinter(sys.stdout)
     service = connect()
     mission_id, task = service.read.choose_task(mission_id, task)
     for row, chunk in service.read.logs(mission_id, task, attempt, follow):
@@ -88,14 +87,13 @@ def logs(
             current = row.token
         if raw:
             sys.stdout.buffer.write(chunk or b"")
-        elif text := safe(decoder.decode(chunk or b"", final=chunk is None)):
-            sys.stdout.write(text)
-            mid_line = not text.endswith("\n")
-        if chunk is None and not raw:
+        elif chunk is not None:
+            printer.write(chunk)
+        else:
+            printer.finish()
             used = [f" ({usage})"] if (usage := (row.report and row.report.usage) or row.usage) else []
             name = "the reused outputs" if row.reused else f"attempt {row.number}"
-            show("\n" if mid_line else "", f"--- {name}: ", Word(row.status), *used)
-            mid_line = False
+            show(f"--- {name}: ", Word(row.status), *used)
             for item in row.evidence:
                 if item.result:
                     summary.print_evidence(item, sys.stdout, with_output=True)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from mission.domain.records import Blob, Files
 from mission.service.backend import Backend
-from mission.service.dashboard import decisions, mission_page, task_page
+from mission.service.dashboard import decisions, mission_page, stored, task_page
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import REPORT_PAGES, Paging
 from mission.service.dashboard.task_overview import MOST_DRAWN, Search
@@ -24,3 +25,9 @@ class Dashboard:
 
     def task(self, mission_id: str, name: str, paging: Paging) -> PageData:
         return task_page.read(self._backend, mission_id, name, paging)
+
+    def log(self, mission_id: str, task: str, token: str, start: int) -> stored.AttemptLog:
+        return stored.log(self._backend, mission_id, task, token, start)
+
+    def neighbours(self, mission_id: str, path: str, blob: Blob) -> Files:
+        return stored.neighbours(self._backend, mission_id, path, blob)

@@ -9,6 +9,7 @@ from mission.service.backend import Backend
 from mission.service.dashboard import decisions, task_overview
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Paging
+from mission.service.dashboard.stored import delivered_files
 from mission.service.dashboard.task_overview import Search
 from mission.views.status import build_status
 
@@ -39,6 +40,7 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: 
             "paging": paging,
             "now": state.now,
             "specification": state.request.specification,
+            "delivered_files": delivered_files(state),
             "delivered": row.evaluation.deliverables if row.evaluation else {},
             "waiting_cut": waiting,
             "failures_cut": failures,

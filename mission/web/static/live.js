@@ -4,12 +4,19 @@
 const QUICKEST_POLL_MS = 1000;
 // A page that is slow to make is asked for less often.
 const REST_PER_MS_OF_WORK = 4;
+const LONGEST_REST_MS = 10_000;
+// A server that has hung, or a network that has gone, fails no request for minutes.
+const LATE_MS = 5000;
+const GIVEN_UP_MS = 60_000;
 
 const root = document.documentElement;
 const byId = (id) => document.getElementById(id);
 let version = "";
 let latest = 0;
 let timer;
+let lastHeard = new Date();
+// Other scripts add functions here. The page is live only once each has done its work.
+const afterEachRefresh = [];
 
 function localise(scope) {
   for (const time of scope.querySelectorAll("time")) {
@@ -17,13 +24,16 @@ function localise(scope) {
   }
 }
 
-// Only what differs is touched, so focus, scrolling, typed text and open sections stay as they are.
+// Only what differs is touched, so focus, scrolling, selections, typed text and open sections stay as they are.
 function merge(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
+    if (old.data === fresh.data) return;
+    let same = 0;
+    while (old.data[same] === fresh.data[same]) same++;
+    old.replaceData(same, old.length, fresh.data.slice(same));
     return;
   }
-  if (old.isEqualNode(fresh)) return;
+  if (old.isEqualNode(fresh) || (old.hasAttribute("data-unmerged") && fresh.hasAttribute("data-unmerged"))) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -50,37 +60,64 @@ function merge(old, fresh) {
   }
 }
 
-const logs = () => [...document.querySelectorAll(".log")];
+// Returns the log that is being read, which has to stay put whatever changes above it.
+function logInView() {
+  return [...document.querySelectorAll("details[open] .log")].find((log) => {
+    const { top, bottom } = log.getBoundingClientRect();
+    return top < innerHeight && bottom > 0 && (scrollY > 0 || log.contains(document.activeElement));
+  });
+}
 
 function show(page) {
-  const scrolledBack = logs().filter((log) => log.scrollTop + log.clientHeight < log.scrollHeight - 8);
+  const log = logInView();
+  const top = log?.getBoundingClientRect().top;
   localise(page);
   document.dispatchEvent(new CustomEvent("beforeupdate", { detail: page }));
   document.title = page.title;
   merge(byId("main"), page.getElementById("main"));
-  for (const log of logs()) if (!scrolledBack.includes(log)) log.scrollTop = log.scrollHeight;
+  if (log?.isConnected) scrollBy(0, log.getBoundingClientRect().top - top);
+}
+
+const ask = (url, headers = {}) => fetch(url, { headers, signal: AbortSignal.timeout(GIVEN_UP_MS) });
+
+function showConnection(state, why = "") {
+  for (const [id, text] of Object.entries({ connection: state, offline: why })) {
+    if (byId(id).textContent !== text) byId(id).textContent = text;
+  }
+  byId("connection").className = state === "Live" ? "good" : "bad";
+}
+
+// Takes the response that refused a request, or the error of one that got none.
+function showFailure(failure) {
+  if (byId("refusal")) return showConnection("");
+  const reasons = { 401: "You are signed out. Reload the page to sign in", 503: "The server can't reach its ledger" };
+  const why = failure?.status ? (reasons[failure.status] ?? `The server answers ${failure.status}`) : "The server does not answer";
+  showConnection("Out of date", `${why}. This page is as it was at ${lastHeard.toLocaleTimeString()}.`);
 }
 
 async function refresh() {
   clearTimeout(timer);
   const [began, turn] = [performance.now(), ++latest];
-  let state = "Live";
+  const late = setTimeout(() => turn === latest && showFailure(), LATE_MS);
   try {
-    const response = await fetch(location.href, { headers: { "If-None-Match": version } });
+    const response = await ask(location.href, { "If-None-Match": version });
     const text = await response.text();
     if (turn !== latest) return;
     if (response.ok) {
       version = response.headers.get("ETag") || "";
       show(new DOMParser().parseFromString(text, "text/html"));
     } else if (response.status !== 304) {
-      state = byId("refusal") ? "" : "Out of date";
+      throw response;
     }
-  } catch {
-    state = "Out of date";
+    await Promise.all(afterEachRefresh.map((work) => work()));
+    lastHeard = new Date();
+    showConnection("Live");
+  } catch (failure) {
+    if (turn === latest) showFailure(failure);
+  } finally {
+    clearTimeout(late);
   }
-  if (byId("connection").textContent !== state) byId("connection").textContent = state;
-  byId("connection").className = state === "Live" ? "good" : "bad";
-  const rest = Math.max(QUICKEST_POLL_MS, (performance.now() - began) * REST_PER_MS_OF_WORK);
+  const rest = Math.min(Math.max(QUICKEST_POLL_MS, (performance.now() - began) * REST_PER_MS_OF_WORK), LONGEST_REST_MS);
   if (turn === latest && !document.hidden) timer = setTimeout(refresh, rest);
 }
 
@@ -106,5 +143,4 @@ document.addEventListener("pointerover", trace);
 document.addEventListener("focusin", trace);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 localise(document);
-for (const log of logs()) log.scrollTop = log.scrollHeight;
 timer = setTimeout(refresh, QUICKEST_POLL_MS);

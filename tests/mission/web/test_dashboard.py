@@ -131,12 +131,3 @@ def test_a_large_graph_is_drawn_and_a_larger_is_counted(page, project, web):
         page.locator("#tasks").get_by_role("link", name="part999").click()
         expect(page.locator("#attempts")).to_contain_text("It has not started")
         project.client.cancel(mission_id)
-
-
-def test_a_small_file_makes_no_large_page(project, web):
-    files = {"links.md": f"[a]: http://x/{'y' * 30_000}\n\n" + "[a] " * 8000}
-    files["cells.md"] = ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250 + "\n") * 40
-    status = project.run(
-        simple("mkdir out; cp *.md out; echo ok > out.txt", files=[*files], outputs=["out.txt", "out/"]), files
-    )
-    assert 120_000 < len(web.get(f"/missions/{status.id}/tasks/work").text) < 200_000

@@ -30,6 +30,9 @@ LEAST_ROLES = {
     "GET /metrics": "viewer",
     "GET /missions/{mission_id}": "viewer",
     "GET /missions/{mission_id}/tasks/{name}": "viewer",
+    "GET /missions/{mission_id}/tasks/{task}/logs/{token}": "viewer",
+    "GET /missions/{mission_id}/tasks/{task}/logs/{token}/matches": "viewer",
+    "GET /missions/{mission_id}/files/{sha256}": "viewer",
     "GET /api/missions": "viewer",
     f"GET {ID}": "viewer",
     f"GET {ID}/events": "viewer",
@@ -76,7 +79,7 @@ def routes():
 
 def address(route, mission_id, task="work", sha256="0" * 64):
     method, path = route.split()
-    path = path.format(mission_id=mission_id, name=task, task=task, sha256=sha256)
+    path = path.format(mission_id=mission_id, name=task, task=task, sha256=sha256, token="none")
     return method, path.replace("/static", "/static/style.css")
 
 
@@ -133,14 +136,14 @@ def test_only_an_operator_sees_a_hidden_check_or_a_fixture(project, people):
             # A stream stays open until its mission ends.
             asked = [route for route in reading if status.outcome or not route.endswith("/events")]
             replies = {route: client.request(*address(route, mission_id, sha256=fixture)) for route in asked}
-            assert {reply.status_code for reply in replies.values()} <= {200, 404, 409}, role
+            assert {reply.status_code for reply in replies.values()} <= {200, 404, 409, 422}, role
             told = {route for route, reply in replies.items() if MARKER in reply.text or fixture in reply.text}
             if role == "operator":
                 assert told >= {f"GET {ID}", f"GET {ID}/artifacts/{{sha256}}", "GET /missions/{mission_id}"}
                 continue
             # The refusal repeats the hash that was asked for.
-            assert told == {refused := f"GET {ID}/artifacts/{{sha256}}"}, (role, status.outcome)
-            assert replies[refused].status_code == 404 and MARKER not in replies[refused].text
+            assert told == {route for route in reading if route.endswith("{sha256}")}, (role, status.outcome)
+            assert all(replies[each].status_code == 404 and MARKER not in replies[each].text for each in told)
             shown = replies[f"GET {ID}"].json()["deliverables"]["result"]["checks"]
             assert [item["result"] for item in shown] == [item.result for item in status.deliverables["result"].checks]
             assert client.get(f"/api/missions/{mission_id}/artifacts/{output}").text == "ok\n"
