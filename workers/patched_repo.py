@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -69,6 +69,10 @@ class PatchedRepo:
     git: Git
     base_tree: str
     tree: str
+
+    @property
+    def git_folder(self) -> Path:
+        return Path(self.git.environment["GIT_DIR"])
 
     def apply(self, scratch: Scratch, patches: Patches) -> None:
         # A patch's paths start from the repository's top, so that `git apply` takes it there.
@@ -167,10 +171,20 @@ def open_patched(
     """Open the base commit with the patches applied, and then the overlay. `work` is where it may be checked out."""
     with (
         scratch.cached("bases", base.pack.sha256, partial(_unpack, scratch, base), stop, MOST_BASES_KEPT) as unpacked,
+        _Templates(scratch, base, unpacked / "git/objects", stop).get(patches, overlay or {}) as template,
         scratch.folder({}, sandboxed=False) as own,
     ):
-        objects = unpacked / "git/objects"
-        yield _Templates(scratch, base, objects, stop).copy(patches, overlay or {}, own.root, work or own.work)
+        yield _open(base, template, own.root, work or own.work)
+
+
+def _open(base: BaseCommit, template: Path, root: Path, work: Path) -> PatchedRepo:
+    """Make a git folder that starts as a template is, and borrows its objects."""
+    for name in ("", "info", "refs", "objects", "objects/info"):
+        (root / "git" / name).mkdir()
+    for name in ("HEAD", "config", "index", "shallow", "info/attributes", "info/exclude"):
+        shutil.copyfile(template / "git" / name, root / "git" / name)
+    (root / "git/objects/info/alternates").write_bytes(bytes(template / "git/objects") + b"\n")
+    return PatchedRepo(base, Git.isolated(root / "git", work), *(template / "trees").read_text().split())
 
 
 @dataclass(frozen=True)
@@ -182,7 +196,7 @@ class _Templates:
     objects: Path
     stop: StopSignal
 
-    def copy(self, patches: Patches, overlay: Overlay, root: Path, work: Path) -> PatchedRepo:
+    def get(self, patches: Patches, overlay: Overlay) -> AbstractContextManager[Path]:
         base = self.base
         named = [
             base.pack.sha256,
@@ -192,19 +206,21 @@ class _Templates:
             [*overlay.items()],
         ]
         key, build = hashlib.sha256(ascii(named).encode()).hexdigest(), partial(self._build, patches, overlay)
-        with self.scratch.cached("templates", key, build, self.stop, MOST_TEMPLATES_KEPT) as template:
-            shutil.copytree(template / "git", root / "git", copy_function=shutil.copyfile)
-            base_tree, tree = (template / "trees").read_text().split()
-        return PatchedRepo(base, Git.isolated(root / "git", work), base_tree, tree)
+        return self.scratch.cached("templates", key, build, self.stop, MOST_TEMPLATES_KEPT)
 
     def _build(self, patches: Patches, overlay: Overlay, root: Path) -> None:
         (work := root / "work").mkdir()
-        if overlay:
-            (repo := self.copy(patches, {}, root, work)).replace(overlay)
-        elif patches:
-            (repo := self.copy({}, {}, root, work)).apply(self.scratch, patches)
-        else:
+        if not (patches or overlay):
             repo = self._of_base(root / "git", work)
+        else:
+            with self.get(patches if overlay else {}, {}) as simpler:
+                repo = _open(self.base, simpler, root, work)
+                # Its objects and not a link to them, as it may be evicted first.
+                shutil.copytree(simpler / "git/objects", root / "git/objects", dirs_exist_ok=True)
+            if overlay:
+                repo.replace(overlay)
+            else:
+                repo.apply(self.scratch, patches)
         (root / "trees").write_text(f"{repo.base_tree} {repo.tree}")
 
     def _of_base(self, git_folder: Path, work: Path) -> PatchedRepo:

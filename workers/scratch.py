@@ -21,7 +21,7 @@ from workers.file_cache import INTACT, FileCache
 from workers.folder_cache import Build, cached_folder, locked
 from workers.folders import Folder, remove
 from workers.interrupt import StopSignal
-from workers.tree_pool import FEWEST_FILES, TreePool
+from workers.tree_pool import FEWEST_FILES, Source, TreePool
 
 LARGE_BYTES = 8 * 2**20
 # Each mount slows the sandbox's launch, so past this many the smaller files are copied.
@@ -157,6 +157,18 @@ class Scratch:
                 spares.append(folder.root)
             else:
                 remove(folder.root)
+
+    @contextmanager
+    def lend(self, folder: Folder, files: Files, source: Source) -> Iterator[None]:
+        """Fill a sandboxed folder that is empty with files that aren't stored ones. Its `work` is gone afterwards."""
+        with self._trees.lend(folder.work, files, f"from{source.at_ns}", source) as kept_bytes:
+            self._disk.folders[folder.root] += kept_bytes
+            try:
+                yield
+            finally:
+                # While the work's files are still there to be blamed.
+                with suppress(DiskFilled):
+                    self._disk.check()
 
     def add_files(self, folder: Folder, files: Files, sandboxed: bool, newest: bool = False) -> None:
         """Copy stored files into a folder. For a sandbox, a large one gets a placeholder and is mounted over it.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from mission.domain.records import Files
+from mission.domain.records import Blob, Files
 from mission.system.disk import Room
 from workers.file_cache import FileCache
 from workers.folders import remove
@@ -25,6 +25,15 @@ SAMPLED = 16
 UNUSABLE = (OSError, ValueError, EOFError)
 
 
+class Source(Protocol):
+    """Where the files that a tree lacks are copied from, and the time that they get."""
+
+    @property
+    def at_ns(self) -> int: ...
+
+    def fetch(self, blob: Blob) -> Path: ...
+
+
 class TreePool:
     """An idle tree is a folder, named for its last use, kind and size, that holds `work`, `stamps` and `sample`.
 
@@ -35,7 +44,7 @@ class TreePool:
         self._folder, self._cache = folder, cache
 
     @contextmanager
-    def lend(self, work: Path, files: Files, kind: str) -> Iterator[int]:
+    def lend(self, work: Path, files: Files, kind: str, source: Source | None = None) -> Iterator[int]:
         """Fill an empty folder, and take the files away again at the end. Yields the bytes that took no new room."""
         tree, entry, stamps = Tree(work, files), self._new_place(), Stamps()
         size = sum(blob.size for blob in files.values()) + BLOCK_BYTES * len(files)
@@ -48,8 +57,9 @@ class TreePool:
                 remove(work)
                 work.mkdir()
                 tree, stamps = Tree(work, files), {}
-            kept_bytes = size * sum(map(len, tree.stamps.values())) // len(files)
-            tree.fill(self._cache.fetch, self._cache.at_ns)
+            kept_bytes = size * sum(map(len, tree.stamps.values())) // (len(files) or 1)
+            source = source or self._cache
+            tree.fill(source.fetch, source.at_ns)
             try:
                 yield kept_bytes
             finally:

@@ -1,11 +1,12 @@
 """Writes a tree into a folder, with a `.git` for the work to look at."""
 
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mission.domain.plans import Tag
-from mission.system.git import nul_terminated
+from mission.system.git import Git, nul_terminated
 from workers.patched_repo import PatchedRepo, init_git
 
 HEAD_MESSAGE = "The start of this task"
@@ -13,44 +14,58 @@ EMPTY_MESSAGE = "An empty commit in place of an earlier one, so that `git descri
 
 
 def check_out(repo: PatchedRepo, work: Path) -> str:
-    """Check the index out, and return that tree, which has the linked files and lacks the base's private ones.
+    """Check the index out, and return that tree. The runtime never reads the folder's own `.git` back."""
+    tree = stage(repo)
+    repo.git("checkout-index", "--all", "--force", "--index")
+    write_git_folder(repo, work, tree, {})
+    return tree
 
-    The runtime never reads the folder's own `.git` back.
-    """
+
+def stage(repo: PatchedRepo) -> str:
+    """Put the linked files in the index and take the base's private ones out, and return that tree."""
     git, base = repo.git, repo.base
     if base.linked_tree:
         git.stage(git.entries(base.linked_tree))
     if base.private:
         git("update-index", "--force-remove", "-z", "--stdin", stdin=nul_terminated(base.private))
-    tree = git.line("write-tree")
-    git("checkout-index", "--all", "--force", "--index")
-    _write_git_folder(repo, work, tree)
-    return tree
+    return git.line("write-tree")
 
 
-def _write_git_folder(repo: PatchedRepo, work: Path, tree: str) -> None:
-    """Make a repository whose one commit with any files is HEAD, and which has the base's tags at their distances."""
+def pack_objects(git: Git, revisions: Sequence[str], folder: Path) -> None:
+    objects = git("rev-list", "--objects", "--max-count=1", *revisions, "--")
+    git("pack-objects", "--quiet", "--window=0", folder / "pack", stdin=objects)
+
+
+def write_git_folder(
+    repo: PatchedRepo, work: Path, tree: str, settings: Mapping[str, str], packed: tuple[str, Path] | None = None
+) -> None:
+    """Make a repository whose one commit with any files is HEAD, and which has the base's tags at their distances.
+
+    `packed` is a similar tree and a folder that has its pack, which is quicker to copy than to make.
+    """
     git, base = repo.git, repo.base
     task_git = init_git(work / ".git", work, base.commit)
-    task_git("config", "user.name", base.author[0])
-    task_git("config", "user.email", base.author[1])
+    for name, value in {"user.name": base.author[0], "user.email": base.author[1], **settings}.items():
+        task_git("config", name, value)
     # It was made by its path on the host, and has to work by its path in the sandbox.
     task_git("config", "--unset", "core.worktree", ok_codes=(0, 5))
     with (work / ".git/info/attributes").open("a") as attributes:
         # The work may define a filter, as `git lfs install` does.
         attributes.write("* -filter\n")
     is_base = tree == repo.base_tree and not (base.tags or base.subfolder)
-    objects = git("rev-list", "--objects", "--max-count=1", base.commit if is_base else tree, "--")
-    git("pack-objects", "--quiet", "--window=0", work / ".git/objects/pack/pack", stdin=objects)
+    revisions, packs = [base.commit if is_base else tree], work / ".git/objects/pack"
+    if packed:
+        shutil.copytree(packed[1], packs, dirs_exist_ok=True)
+        revisions.append(f"^{packed[0]}")
+    pack_objects(git, revisions, packs)
     if is_base:
         task_git("update-ref", "HEAD", base.commit)
     else:
         (work / ".git/shallow").unlink()
         at_seconds = git.line("log", "-1", "--format=%ct", base.commit, "--") or "0"
         task_git("fast-import", "--quiet", stdin=os.fsencode("".join(_history(tree, base.tags, int(at_seconds)))))
-    own = git.path("index").parent
     for name in ("index", "info/exclude"):
-        (work / ".git" / name).write_bytes((own / name).read_bytes())
+        (work / ".git" / name).write_bytes((repo.git_folder / name).read_bytes())
 
 
 def _history(tree: str, tags: Sequence[Tag], at_seconds: int) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from mission.domain import change
 from mission.domain.change import CACHES, MOST_BYTES, MOST_FILES
 from mission.domain.paths import with_parents, within, without_slash
 from mission.system.git import nul_terminated
+from workers.coding import kept_checkout
 from workers.coding.checkout import check_out
 from workers.coding.linked_files import filled_submodules, linked_file_faults
 from workers.coding.setup import cached_setup, copy_setup, setup_paths
@@ -50,11 +51,15 @@ def checked_out(
         cached_setup(context) as setup,
         scratch.folder({}, sandboxed) as folder,
         context.repo(work=folder.work) as repo,
+        ExitStack() as loan,
     ):
+        # A patch is taken by the index's exact record of each file, so a task's folder is always written afresh.
+        is_lent = context.verifies and sandboxed and kept_checkout.is_worthwhile(repo)
+        rest = loan.enter_context(kept_checkout.lend_base(context, repo, folder, setup)) if is_lent else None
         if setup:
             copy_setup(setup, folder, with_home=sandboxed, may_install=may_install)
         # After the copy, so that every source is newer than whatever `setup` built.
-        start_tree = check_out(repo, folder.work)
+        start_tree = rest.check_out() if rest else check_out(repo, folder.work)
         excluded = {*setup_paths(setup), *(make_room(folder.work, path) for path in [*files, *cleared])}
         if repository.tests and repository.tests.junit:
             # An agent that runs the suite leaves its report behind.

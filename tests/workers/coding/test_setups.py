@@ -11,6 +11,7 @@ from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
 from workers.agents import InstalledAgent
+from workers.coding import kept_checkout
 from workers.folders import Folder
 
 LOCAL = ("-c", "protocol.file.allow=always")
@@ -121,6 +122,28 @@ def test_an_agents_settings_are_not_written_through_a_link_that_setup_left(tmp_p
     agent.write_files(folder, "Do it")
     assert (folder.root / "home" / path).is_file()
     assert not any((tmp_path / "elsewhere").iterdir())
+
+
+def test_a_kept_checkout_is_the_tree_and_nothing_that_an_earlier_run_left(memory, monkeypatch):
+    monkeypatch.setattr(kept_checkout, "FEWEST_FILES", 0)
+    init_repository(memory, {"a/gone": "1", "a/kept": "1", "b/edited": "1", "b/same-size": "1", "made": "1"})
+    (memory.folder / "link").symlink_to("README")
+    git(memory, "add", "link")
+    commit(memory, {"c/file": "1", "answers": "sealed"})
+    fetched, fetch = [], kept_checkout.Export.fetch
+    monkeypatch.setattr(kept_checkout.Export, "fetch", lambda *given: fetched.append(path := fetch(*given)) or path)
+    is_clean = "git diff-index --quiet HEAD && git fsck && test -L link -a ! -e a/gone -a ! -e litter -a -x b/edited"
+    has_files = "test $(cat a/kept b/same-size c/file made) = 1111 -a b/edited -nt README -a README -nt built"
+    has_files += " && ! git cat-file --batch-all-objects --batch | grep -a sealed"
+    spoil = "touch litter; printf 2 > b/same-size; touch -r README b/same-size; rm a/kept; chmod 0 c/file"
+    checks = [{"run": f"{is_clean} && {has_files} && {{ {spoil}; }} # {n}"} for n in range(2)]
+    mission = change(
+        "rm a/gone; chmod +x b/edited", checks, {"setup": "touch built; rm made; mkdir made; touch made/x"}
+    )
+    mission["tasks"]["work"]["edits"], mission["fixtures"] = ["./"], ["answers"]
+    status = memory.run(mission)
+    assert status.outcome == "verified", status
+    assert [path.name for path in fetched].count("calc.py") == 1
 
 
 def test_every_source_is_newer_than_what_setup_built_by_a_whole_second(memory):

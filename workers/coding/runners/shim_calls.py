@@ -33,7 +33,8 @@ class ToolCall:
 
 
 def has_file(folders: RunFolders, *names: str) -> bool:
-    return any(posixpath.basename(path) in names for path in folders.paths)
+    # The first test is only to save time in a large repository.
+    return any(path.endswith(names) and posixpath.basename(path) in names for path in folders.paths)
 
 
 def install_shim(folders: RunFolders, name: str) -> str:
