@@ -77,10 +77,10 @@ def routes():
         return [f"{method} {route.path}" for route in found for method in (route.methods or {"GET"}) - {"HEAD"}]
 
 
-def address(route, mission_id, task="work", sha256="0" * 64):
+def address(route, mission_id, task="work", sha256="0" * 64, token="none"):
     method, path = route.split()
-    path = path.format(mission_id=mission_id, name=task, task=task, sha256=sha256, token="none")
-    return method, path.replace("/static", "/static/style.css")
+    path = path.format(mission_id=mission_id, name=task, task=task, sha256=sha256, token=token)
+    return method, path.replace("/static", "/static/style.css").replace("/matches", "/matches?q=ok")
 
 
 def test_every_route_takes_the_role_that_the_table_says(web, project, people):
@@ -132,11 +132,12 @@ def test_only_an_operator_sees_a_hidden_check_or_a_fixture(project, people):
     reading = [route for route in routes() if route.startswith("GET")]
     for mission_id in ids():
         status = project.client.status(mission_id)
+        named = {"sha256": fixture, "token": project.events(mission_id, "task-started")[0]["token"]}
         for role, client in people.items():
             # A stream stays open until its mission ends.
             asked = [route for route in reading if status.outcome or not route.endswith("/events")]
-            replies = {route: client.request(*address(route, mission_id, sha256=fixture)) for route in asked}
-            assert {reply.status_code for reply in replies.values()} <= {200, 404, 409, 422}, role
+            replies = {route: client.request(*address(route, mission_id, **named)) for route in asked}
+            assert {reply.status_code for reply in replies.values()} <= {200, 404, 409}, role
             told = {route for route, reply in replies.items() if MARKER in reply.text or fixture in reply.text}
             if role == "operator":
                 assert told >= {f"GET {ID}", f"GET {ID}/artifacts/{{sha256}}", "GET /missions/{mission_id}"}
@@ -144,6 +145,7 @@ def test_only_an_operator_sees_a_hidden_check_or_a_fixture(project, people):
             # The refusal repeats the hash that was asked for.
             assert told == {route for route in reading if route.endswith("{sha256}")}, (role, status.outcome)
             assert all(replies[each].status_code == 404 and MARKER not in replies[each].text for each in told)
+            assert all(reply.is_success for route, reply in replies.items() if "/log" in route)
             shown = replies[f"GET {ID}"].json()["deliverables"]["result"]["checks"]
             assert [item["result"] for item in shown] == [item.result for item in status.deliverables["result"].checks]
             assert client.get(f"/api/missions/{mission_id}/artifacts/{output}").text == "ok\n"
