@@ -1,6 +1,7 @@
 """A worker's one Celery task: start some attempts, do them, and report."""
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from workers.adapters.attempt import refusal, run_attempt
 from workers.context import WorkerContext
 from workers.interrupt import Stopped, StopSignal
 from workers.output_log import Log, readable
+from workers.reuse import EarlierWork
 
 # If the ledger has no room for smaller outputs, that is not their task's doing.
 LARGE_BYTES = 16 * 2**20
@@ -45,17 +47,21 @@ class Worker:
                 return Report(error=f"the worker refused to run it: {reason}")
             own = paths.setdefault(job.token, {})
             context = metered(self.context, self.runtime, job.mission, job.token, epoch=0)
-            return folders.enter_context(run_attempt(job, context, output, stop, own, self._earlier_report))
+            return folders.enter_context(run_attempt(job, context, output, stop, own, earlier))
 
         with log_if_given_up("attempt", tokens), ExitStack() as folders:
-            logs = ((job, Log(self.context.masked)) for job in self._take(tokens, batched))
+            jobs = self._take(tokens, batched)
+            earlier = EarlierWork(jobs, self._take_earlier)
+            logs = ((job, Log(self.context.masked)) for job in jobs)
             if items := [BatchItem(job.token, partial(work, job, output), output=output) for job, output in logs]:
                 BatchRunner(self.runtime, items, partial(self._report, tokens, paths)).run(batched)
 
-    def _earlier_report(self, job: Job, key: str) -> Report | None:
-        def look_up() -> Report | None:
+    def _take_earlier(self, wanted: Sequence[tuple[Job, str]]) -> dict[str, Report]:
+        allowed = [(job, key) for job, key in wanted if not refusal(job, self.pool)]
+
+        def look_up() -> dict[str, Report]:
             with self.runtime.ledger.transaction() as session:
-                return reuse_index.take(session, job, key, self.pool.pool)
+                return reuse_index.take(session, allowed, self.pool.pool)
 
         return retry_while_unavailable(look_up)
 

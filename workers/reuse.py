@@ -1,6 +1,6 @@
 """The reuse key, a hash of all that a task could see. Two attempts with one key are the same work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mission.domain import file_sets
 from mission.domain.jobs import Job
@@ -9,8 +9,8 @@ from mission.domain.records import Report
 from mission.domain.values import digest
 from workers.context import WorkerContext
 
-# Given a job and its key, this returns the report of an earlier attempt that the job may take, if there is one.
-Lookup = Callable[[Job, str], Report | None]
+# Given jobs with their keys, this returns the reports of the earlier attempts that they may take, by the jobs' tokens.
+Lookup = Callable[[Sequence[tuple[Job, str]]], dict[str, Report]]
 
 # Any other field of a job, and any other key of its task, is part of the key. So one that is added later is, too.
 NOT_OF_THE_JOB = {"token", "attempt", "approved", "idempotency_key", "merging", "feedback", "briefing", "reuse"}
@@ -19,6 +19,26 @@ NOT_OF_THE_JOB |= {"prior"}
 # These either decide only how it is judged, or choose files, variables and packages that the job itself lists.
 NOT_OF_THE_TASK = BESIDE_THE_WORK | {"needs", "files", "inputs", "only_params", "env", "environment"}
 NOT_OF_THE_TASK |= {"allow_empty", "idempotent"}
+
+
+class EarlierWork:
+    """What the jobs of one message may take. The first that asks looks them all up, so a batch shares one commit."""
+
+    def __init__(self, jobs: Sequence[Job], look_up: Lookup) -> None:
+        self._takers = {job.token: job for job in jobs if job.reuse and job.reuse.may_take}
+        self._look_up = look_up
+        self._found: dict[str, tuple[str | None, Report | None]] = {}
+
+    def find(self, job: Job, worker: WorkerContext) -> tuple[str | None, Report | None]:
+        """Return a job's key, and the report that it takes. A batch's jobs have one demand, and so one `worker`."""
+        if job.token not in self._takers:
+            return key(job, worker), None
+        if not self._found:
+            keys = {token: key(each, worker) for token, each in self._takers.items()}
+            wanted = [(self._takers[token], own) for token, own in keys.items() if own]
+            taken = self._look_up(wanted) if wanted else {}
+            self._found = {token: (own, taken.get(token)) for token, own in keys.items()}
+        return self._found[job.token]
 
 
 def key(job: Job, worker: WorkerContext, ran_seconds: float | None = None) -> str | None:

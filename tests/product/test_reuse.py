@@ -30,6 +30,30 @@ def test_every_view_says_where_reused_outputs_came_from(project, web):
         assert first in bundle.read("events.jsonl").decode()
 
 
+def test_each_task_of_a_batch_takes_its_own_earlier_outputs(fleet):
+    def mission(names):
+        tasks = {name: {"run": f"echo {name} $RANDOM$RANDOM > {name}", "outputs": [name]} for name in names}
+        return simple(top={"reuse": True}) | {"tasks": simple()["tasks"] | tasks}
+
+    dispatchers = [fleet.launch("scheduler"), fleet.launch("verifier")]
+    fleet.wait_until_registered(*dispatchers, fleet.launch("worker"))
+    first = fleet.run(mission("abc")).id
+    for role in dispatchers:
+        role.signal_all(signal.SIGSTOP)
+    second = fleet.submit(mission("axbc"))
+    # As if its tasks were known to be short.
+    fleet.sql("UPDATE mission.missions SET batch_size = 16")
+    for role in dispatchers:
+        role.signal_all(signal.SIGCONT)
+    tasks = fleet.wait_for_outcome(second).tasks
+    assert len({claim["batch"] for claim in fleet.events(second, "task-claimed")[:5]}) == 1
+    assert [tasks[name].reused_from for name in "axbc"] == [first, None, first, first]
+    made = [fleet.output(first, name, name) for name in "abc"]
+    fleet.sql("DELETE FROM mission.missions WHERE id = %s", first)
+    pruning.prune(Ledger(fleet.url()), timedelta(days=1))
+    assert [fleet.output(second, name, name) for name in "abc"] == made
+
+
 def test_pruning_the_source_breaks_nothing_even_while_its_outputs_are_taken(fleet):
     fleet.wait_until_registered(fleet.launch("scheduler"), fleet.launch("verifier"), worker := fleet.launch("worker"))
     ledger, mission = Ledger(fleet.url()), simple(UNIQUE, top={"reuse": True})

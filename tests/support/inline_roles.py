@@ -29,6 +29,7 @@ from workers.adapters.attempt import refusal, run_attempt
 from workers.checks.verification import run_checks
 from workers.interrupt import StopSignal
 from workers.output_log import Log
+from workers.reuse import EarlierWork
 
 LEASE_SECONDS = 30
 ADAPTERS = {name: Offer(authority="observe") for name in BUILT_IN_ADAPTERS if name not in ("agent", "model", "inspect")}
@@ -126,7 +127,7 @@ class InlineRoles:
             job, paths = job_builder.job(state, attempt), {}
         assert refusal(job, self.members[0].contract) is None
         context = replace(self.worker_context, gateway=self.gateway, meter=self.meter(mission, token, 0))
-        with run_attempt(job, context, Log(), StopSignal(), paths, self.earlier_report) as report:
+        with run_attempt(job, context, Log(), StopSignal(), paths, EarlierWork([job], self.take_earlier)) as report:
             self.store.put(paths)
         with mission.change() as state:
             attempt_commands.report(state, token, report, "worker")
@@ -137,6 +138,9 @@ class InlineRoles:
                 return budget.hold(state, token, epoch, used, call)
 
         return Meter(hold)
+
+    def take_earlier(self, wanted):
+        return {job.token: report for job, key in wanted if (report := self.earlier_report(job, key))}
 
     def earlier_report(self, job, key):
         """Search the other missions as the ledger's index does."""

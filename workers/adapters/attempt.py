@@ -64,7 +64,7 @@ def run_attempt(
     log: Log,
     stop: StopSignal,
     paths: dict[Blob, Path],
-    earlier: reuse.Lookup | None = None,
+    earlier: reuse.EarlierWork | None = None,
 ) -> Iterator[Report]:
     """Run a job and yield its report. `paths` is told where each of the report's blobs is, until the block ends.
 
@@ -72,8 +72,9 @@ def run_attempt(
     """
     if agent := job.task.kind.named_agent:
         worker = replace(worker, agent=worker.agents[agent])
-    began, key = time.monotonic(), reuse.key(job, worker) if earlier else None
-    if earlier and key and job.reuse and job.reuse.may_take and (taken := earlier(job, key)):
+    began = time.monotonic()
+    key, taken = earlier.find(job, worker) if earlier else (None, None)
+    if taken:
         yield taken.model_copy(update={"seconds": round(time.monotonic() - began, 3)})
         return
     try:

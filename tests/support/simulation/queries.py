@@ -510,7 +510,11 @@ def any_due(session):
 
 
 @replaces(reuse_index)
-def take(session, job, key, pool):
+def take(session, wanted, pool):
+    return {job.token: report for job, key in wanted if (report := _earlier_report(session, job, key, pool))}
+
+
+def _earlier_report(session, job, key, pool):
     tried = [(_owner(session, each), each) for each in session.rows("attempts").values()]
     named = [each for owner, each in tried if (owner, each.task) == (job.reuse.mission, job.name) and each.report]
     if same := [each for each in named if each.report.key == key and reuse.has_clean_receipt(each)]:

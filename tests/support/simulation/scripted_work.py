@@ -49,10 +49,13 @@ class ScriptedWork:
                 raise Stopped
         return seconds
 
+    def reuse_key(self, job, context):
+        return job.reuse and digest([job.task.kind.value, job.task.outputs, job.patch])
+
     @contextmanager
     def run_attempt(self, job, context, log, stop, paths, earlier):
-        key = job.reuse and digest([job.task.kind.value, job.task.outputs, job.patch])
-        if key and job.reuse.may_take and (taken := earlier(job, key)):
+        key, taken = earlier.find(job, context)
+        if taken:
             yield taken.model_copy(update={"seconds": 0.01})
             return
         self._world.missions[job.mission.id].watch.work_begins(job)

@@ -24,7 +24,7 @@ from tests.support.simulation.redis import MemoryRedis
 from tests.support.simulation.roles import Role, choose_fleet
 from tests.support.simulation.scripted_work import ScriptedWork
 from tests.support.simulation.workload import FLAVORS
-from workers import interrupt
+from workers import interrupt, reuse
 
 FAULTY_SECONDS = 25
 # After a model's outage, a mission may wait for five minutes.
@@ -114,6 +114,7 @@ class World:
             *queries.stand_ins(),
             *((module, name, fake) for module in code for name, fake in modules.items() if name in vars(module)),
             (execute, "run_attempt", work.run_attempt),
+            (reuse, "key", work.reuse_key),
             (verify, "run_checks", work.run_checks),
             (verifier_slots, "current_process_index", lambda base: self.kernel.process.index),
             (advisers, "consult", work.consult),
