@@ -258,7 +258,8 @@ def _verified(state: State, event: e.TaskVerified) -> None:
     attempt.reuse_key, origin = reuse.shared_key(state, attempt), attempt.reused
     transitions.end_attempt(state, attempt, "passed" if event.passed else "failed")
     if not step.task.each:
-        batching.resize(state.mission, attempt.report.seconds, event.passed)
+        # A step that Mission adds, such as `environment`, may do no work, and says nothing of how long the others take.
+        batching.resize(state.mission, attempt.report.seconds, event.passed and not step.inserted)
         task.seconds = attempt.report.seconds
     if event.passed:
         task.passed_token, task.fingerprint, task.outputs = attempt.token, attempt.fingerprint, attempt.report.outputs

@@ -27,6 +27,12 @@ def test_a_task_whose_batch_was_cut_is_not_claimed_for_another_that_was_filled_b
     assert [attempt.batch for attempt in claim(None)] == [None]
 
 
+def test_a_quick_step_that_mission_adds_starts_no_batches(memory):
+    status = memory.run(simple("exit 1", top={"intent": "diagnose", "symptom": {"run": "exit 1"}}))
+    assert status.tasks["symptom"].status == "done"
+    assert memory.missions[status.id].row.batch_size == 0
+
+
 @pytest.mark.parametrize("path", ["out/../x", "out//x", "out/./x", "out/x\0", "other/x"])
 def test_a_report_may_name_only_plain_paths_among_its_outputs(memory, path):
     status = memory.run(simple("mkdir out; echo ok | tee out.txt out/x", outputs=["out.txt", "out/"]))
