@@ -21,7 +21,9 @@ _owners, _keys, _hashes = (bindparam(name, type_=ARRAY(Text)) for name in ("owne
 _wanted = select(func.unnest(_owners).label("owner"), func.unnest(_keys).label("key")).subquery()
 _same = select(Attempts).where(Attempts.reuse_key == _wanted.c.key, Attempts.mission_id != _wanted.c.owner)
 # A pool's workers could report any key, so they supply no other pool's tasks.
-_newest = _same.where(Attempts.pool == bindparam("pool")).order_by(desc(Attempts.ended_at)).limit(1).lateral()
+_in_pool = _same.where(Attempts.pool == bindparam("pool"))
+# Attempts that were judged together end at the same time.
+_newest = _in_pool.order_by(desc(Attempts.ended_at), desc(Attempts.token)).limit(1).lateral()
 NEWEST = select(_wanted.c.owner, aliased(Attempts, _newest)).join_from(_wanted, _newest, true())
 _of_task = select(Attempts).filter_by(mission_id=bindparam("mission_id"), task=bindparam("task"))
 OF_TASK = _of_task.order_by(desc(Attempts.claimed_at))

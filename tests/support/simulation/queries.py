@@ -521,4 +521,5 @@ def _earlier_report(session, job, key, pool):
         best = max(same, key=lambda each: (each.status == "passed", each.claimed_at))
         return reuse.taken(job.reuse.mission, best, named=True)
     shared = [pair for pair in tried if pair[0] != job.mission.id and (pair[1].reuse_key, pair[1].pool) == (key, pool)]
-    return reuse.taken(*max(shared, key=lambda pair: pair[1].ended_at)) if shared and job.reuse.any_mission else None
+    newest = max(shared, key=lambda pair: (pair[1].ended_at, pair[1].token), default=None)
+    return reuse.taken(*newest) if newest and job.reuse.any_mission else None
