@@ -3,10 +3,10 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from mission.domain.records import Blob
 from mission.errors import MissionError
@@ -21,6 +21,14 @@ class Store(Protocol):
 
     def read(self, blob: Blob) -> Iterator[bytes]:
         """Yield a blob's bytes in pieces. Raise `CorruptArtifact` after the last if they don't match its hash."""
+
+
+@runtime_checkable
+class BulkStore(Protocol):
+    """A store for which one request for many small artifacts is much quicker than one for each."""
+
+    def first_pieces(self, hashes: Collection[str]) -> dict[str, bytes]:
+        """Return the start of each artifact that it has at hand, unchecked. The reader has to check the hash."""
 
 
 class LocalStore:

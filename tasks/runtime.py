@@ -7,7 +7,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TypeVar
@@ -66,6 +66,9 @@ class Runtime:
     def read(self, blob: Blob) -> Iterator[bytes]:
         """Read stored bytes, waiting out an outage of Postgres at any point on the way."""
         return self.ledger.artifacts.read(blob, retry=retry_while_unavailable)
+
+    def first_pieces(self, hashes: Collection[str]) -> dict[str, bytes]:
+        return retry_while_unavailable(lambda: self.ledger.artifacts.first_pieces(hashes))
 
     def snapshot(self) -> tuple[datetime, dict[str, object]]:
         with self.ledger.transaction(snapshot=True) as session:

@@ -1,17 +1,20 @@
 """A role's cache of stored bytes, one file for each hash."""
 
+import hashlib
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mission import artifacts
 from mission.domain.records import Blob
-from workers.small_files import SmallFiles
+from workers.small_files import SMALL_BYTES, SmallFiles
 
 CACHE_BYTES = 10 * 2**30
 IN_USE_SECONDS = 600
+# That many small files come to at most 16 MB.
+READ_AT_ONCE, FEWEST_READ_AT_ONCE = 64, 8
 # The oldest file of a role's root, and so the first that a cleaner takes.
 INTACT = "intact"
 
@@ -36,6 +39,18 @@ class FileCache:
             self._make_room(blob.size)
             artifacts.save(self._store, blob, path, self.at_ns)
         return path
+
+    def contents(self, blobs: Sequence[Blob]) -> Iterator[bytes | Path]:
+        """Yield each blob's checked bytes, or a cached file that has them. Many small ones bypass the cache."""
+        for start in range(0, len(blobs), READ_AT_ONCE):
+            some, found = blobs[start : start + READ_AT_ONCE], {}
+            small = {blob.sha256 for blob in some if blob.size < SMALL_BYTES and blob.sha256.isalnum()}
+            if len(small) >= FEWEST_READ_AT_ONCE and isinstance(self._store, artifacts.BulkStore):
+                found = self._store.first_pieces(small)
+            for blob in some:
+                data = found.get(blob.sha256, b"")
+                is_whole = len(data) == blob.size and hashlib.sha256(data).hexdigest() == blob.sha256
+                yield data if is_whole else self.fetch(blob)
 
     @contextmanager
     def temporary(self, pieces: Iterable[bytes], executable: bool) -> Iterator[Blob]:

@@ -14,7 +14,7 @@ import struct
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -86,16 +86,18 @@ class Tree:
             os.close(descriptor)
         return names.difference(self.stamps[folder])
 
-    def fill(self, fetch: Callable[[Blob], Path], at_ns: int) -> None:
+    def fill(self, contents: Callable[[Sequence[Blob]], Iterable[bytes | Path]], at_ns: int) -> None:
         """Copy in the files that it lacks, and begin to watch for writes."""
-        newest_ns = 0
+        lacking, newest_ns = [], 0
         for folder, wanted in sorted(self._wanted.items()):
             if folder not in self.stamps:
                 (self._top / folder).mkdir(exist_ok=True)
             own = self.stamps.setdefault(folder, {})
-            for name in sorted(wanted.keys() - own.keys()) if len(own) < len(wanted) else ():
-                status = _copy(fetch, wanted[name], f"{self._top}/{folder}/{name}", at_ns)
-                own[name], newest_ns = _stamp(wanted[name], status), max(newest_ns, status.st_ctime_ns)
+            if len(own) < len(wanted):
+                lacking += [(folder, name, blob) for name, blob in wanted.items() if name not in own]
+        for (folder, name, blob), source in zip(lacking, contents([blob for *_, blob in lacking]), strict=True):
+            status = _write(f"{self._top}/{folder}/{name}", source, blob.executable, at_ns)
+            self.stamps[folder][name], newest_ns = _stamp(blob, status), max(newest_ns, status.st_ctime_ns)
         # Without either, the work still gets its files, and no one gets them after it.
         with suppress(OSError):
             _wait_for_tick(self._top, newest_ns)
@@ -133,13 +135,16 @@ def _attributes(folder: str) -> object:
         os.close(descriptor)
 
 
-def _copy(fetch: Callable[[Blob], Path], blob: Blob, target: str, at_ns: int) -> os.stat_result:
-    descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if blob.executable else 0o666)
+def _write(target: str, source: bytes | Path, executable: bool, at_ns: int) -> os.stat_result:
+    descriptor = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if executable else 0o666)
     try:
-        if blob.size:
-            with fetch(blob).open("rb", buffering=0) as source:
-                while os.sendfile(descriptor, source.fileno(), None, 2**30):
+        if isinstance(source, Path):
+            with source.open("rb", buffering=0) as file:
+                while os.sendfile(descriptor, file.fileno(), None, 2**30):
                     pass
+        else:
+            while source:
+                source = source[os.write(descriptor, source) :]
         os.utime(descriptor, ns=(at_ns, at_ns))
         return os.fstat(descriptor)
     finally:

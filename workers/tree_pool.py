@@ -3,8 +3,9 @@
 import marshal
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -58,8 +59,7 @@ class TreePool:
                 work.mkdir()
                 tree, stamps = Tree(work, files), {}
             kept_bytes = size * sum(map(len, tree.stamps.values())) // (len(files) or 1)
-            source = source or self._cache
-            tree.fill(source.fetch, source.at_ns)
+            tree.fill(partial(_fetched, source) if source else self._cache.contents, (source or self._cache).at_ns)
             try:
                 yield kept_bytes
             finally:
@@ -102,6 +102,10 @@ class TreePool:
         self._folder.mkdir(exist_ok=True)
         entry.rename(self._folder / f"{time.monotonic_ns():020}-{kind}-{size}-{entry.name}")
         self.evict(min(MOST_BYTES, Room.at(self._folder).free // 4))
+
+
+def _fetched(source: Source, blobs: Sequence[Blob]) -> Iterator[bytes | Path]:
+    return (source.fetch(blob) if blob.size else b"" for blob in blobs)
 
 
 def _describe(entry: Path, files: Files, stamps: Stamps) -> None:

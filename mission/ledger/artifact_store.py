@@ -1,7 +1,7 @@
 """Stores and streams artifacts, by their hash: as chunks in Postgres, or the large ones in an object store."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import count
@@ -36,6 +36,9 @@ _objects = func.unnest(bindparam("objects", type_=ARRAY(Text)))
 _sized = select(_hashes, func.unnest(bindparam("sizes", type_=ARRAY(BigInteger))), _objects)
 _new = insert(Artifacts.__table__).from_select(["sha256", "size", "object"], _sized).on_conflict_do_nothing()
 ADD_ARTIFACTS = _new.returning(Artifacts.__table__)
+FIRST_CHUNKS = select(Chunks.sha256, Chunks.data).filter_by(
+    sha256=any_(bindparam("hashes", type_=ARRAY(Text))), position=0
+)
 DROP_DAMAGED = select(func.mission.drop_damaged(bindparam("hashes", type_=ARRAY(Text))))
 LOCK_SHARDS = select(
     func.pg_advisory_xact_lock_shared(LOCK_SPACE, func.unnest(bindparam("locks", type_=ARRAY(Integer))))
@@ -131,6 +134,11 @@ class ArtifactStore:
         if blob.size > large_artifacts.LARGEST_SMALL_BYTES and (found := retry(partial(self._find_object, blob))):
             return large_artifacts.read(self._stores, found, blob.sha256, blob.size)
         return checked(blob.sha256, blob.size, self._stream(blob.sha256, retry))
+
+    def first_pieces(self, hashes: Collection[str]) -> dict[str, bytes]:
+        with self._transaction() as session:
+            session.tune()
+            return dict(session.exec(FIRST_CHUNKS, params={"hashes": list(hashes)}).all())
 
     def _find_object(self, blob: Blob) -> Objects | None:
         with self._transaction() as session:

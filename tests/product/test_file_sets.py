@@ -14,6 +14,7 @@ from mission.proof.ledger_audit import audit_ledger
 from mission.rules.lifecycle.guards import guard
 from mission.rules.replay import AuditFailure, replay
 from tests.support.missions import fan_out, simple
+from tests.support.web import WebClient
 
 COUNTS = "test $(ls made | wc -l) = 210"
 MAKE = {"run": "mkdir made; cd made; for n in $(seq 210); do echo x > $n; done", "outputs": ["made/"]}
@@ -70,10 +71,13 @@ def test_the_ledger_holds_a_set_once_and_every_reader_finds_it(fleet):
         mission["tasks"][name] = {"run": f"{COUNTS}; touch {name}", "needs": ["make"], "outputs": [name]}
     status, ledger = fleet.run(mission), Ledger(fleet.url())
     assert status.outcome == "verified"
+    assert len(fleet.cli("events", status.id).stdout.split("task-claimed  work")[1].partition("\n")[0]) < 200
     rows = "SELECT count(*) FROM mission.{} t WHERE t::text LIKE '%%made/17%%' AND t::text NOT LIKE '%%make%%'"
     assert [fleet.sql(rows.format(table))[0][0] for table in ("events", "attempts")] == [0, 0]
     assert fleet.sql("SELECT count(*) FROM mission.file_sets WHERE strpos(files::text, 'made/17\"') > 0") == [(1,)]
     assert fleet.cli("why", status.id, "result").stdout.count("consumed made/") == 210
+    with WebClient(fleet) as web:
+        assert "made/100" in web.get(f"/missions/{status.id}/tasks/work").text
     fleet.cli("export", status.id, "--out", "proof.zip")
     assert "rechecked: 2 passed, 0 failed" in fleet.cli("audit", "--bundle", "proof.zip", "--recheck").stdout
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from mission.artifacts import CorruptArtifact
 from mission.domain.records import EMPTY, Blob
 from mission.system import inotify
 from tests.support.inline_roles import MemoryStore
@@ -162,5 +163,30 @@ def test_a_mission_may_spoil_its_inputs_and_put_outputs_among_them(memory, monke
     checks = [{"run": f"{same}; test ! -e data/made; grep 42 answer"}, {"reproducible": True}, {"contains": "4"}]
     mission = simple(look, checks, {"inputs": ["data/[0-9]", "data/large"], "fixtures": ["answer"]}, needs=["first"])
     mission["tasks"]["first"] = first
-    status = memory.run(mission, inputs)
+    mission_id, idle, put = memory.submit(mission, inputs), [], MemoryStore.put
+
+    def counting_trees(store, paths):
+        idle.append(len(list(memory.roles.context.scratch.root.glob("trees/*"))))
+        put(store, paths)
+
+    monkeypatch.setattr(MemoryStore, "put", counting_trees)
+    status = memory.wait(mission_id)
     assert status.outcome == "verified", first_failure(status)
+    # The tree is back before the outputs are stored, which in a batch is after its last task.
+    assert idle == [1, 1]
+
+
+def test_small_files_that_are_read_together_are_each_checked_against_their_hashes(tmp_path):
+    class InBulk(MemoryStore):
+        def first_pieces(self, hashes):
+            return {name: self[name] for name in hashes}
+
+    scratch = Scratch(tmp_path, store := InBulk())
+    files = stored(store, texts := {f"in/{number}": str(number) for number in range(10)})
+    sound, store[files["in/7"].sha256] = dict(store), b"8"
+    with pytest.raises(CorruptArtifact):
+        copies(scratch, files)
+    store.update(sound)
+    with scratch.folder(files, sandboxed=True) as folder:
+        assert {path: (folder.work / path).read_text() for path in texts} == texts
+    assert [path.name for path in scratch.root.glob("cache-*/*")] == ["intact"]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Fields that are long or mean nothing to a reader. `--json` has them.
 OMITTED = {"seq", "type", "at", "hash", "task", "token", "queue", "consumed", "request", "tasks", "evidence", "report"}
+OMITTED |= {"consumed_sets"}
 
 
 def status(mission_id: Id, as_json: Json = False) -> None:

@@ -39,6 +39,6 @@ def neighbours(backend: Backend, mission_id: str, path: str, blob: Blob) -> File
         delivered = delivered_files(state)
         for attempt in queries.latest_attempts(session, state.mission.id, MOST_ATTEMPTS_SEARCHED):
             if attempt.report and (made := attempt.report.outputs.get(path)) and made.sha256 == blob.sha256:
-                own = attempt.consumed | attempt.report.outputs
+                own = state.consumed(attempt) | attempt.report.outputs
                 return own | delivered if delivered.get(path) == made else delivered | own
         return delivered

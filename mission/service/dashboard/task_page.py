@@ -20,6 +20,7 @@ def read(backend: Backend, mission_id: str, name: str, paging: Paging) -> PageDa
         planned = state.tasks([name]) if attempts else [known_task(state, name)]
         status, step = build_status(state, [name]), state.step(name) if planned else None
         attempts_cut = paging.cut("attempts", len(attempts), MOST_ATTEMPTS)
+        shown = attempts_cut.of(reversed(attempts))
         related = {"needs": step.after, "dependents": step.dependents} if step else {}
         neighbours = [
             other for kind, own in related.items() for other in paging.cut(kind, len(own), MOST_NEIGHBOURS).of(own)
@@ -33,7 +34,8 @@ def read(backend: Backend, mission_id: str, name: str, paging: Paging) -> PageDa
             "group": status.groups.get(name),
             "neighbours": build_status(state, neighbours).tasks,
             **decisions.of_task(state, status, name, paging),
-            "attempts": attempts_cut.of(reversed(attempts)),
+            "attempts": shown,
+            "consumed": {each.token: state.consumed(each) for each in shown},
             "attempts_cut": attempts_cut,
             "delivered_files": delivered_files(state),
         }
