@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import psycopg
@@ -50,7 +51,7 @@ def verified(client: Client, given: dict) -> str:
     return status.id
 
 
-def inputs(client: Client) -> str:
+def inputs(client: Client) -> Iterator[str]:
     """Seconds of CPU in every process of the stack, with their sandboxes, from submission to the end.
 
     A task's cost is what a mission takes beyond one that has a single task. A role needs a copy of the tree for each
@@ -66,15 +67,14 @@ def inputs(client: Client) -> str:
         make_tree(Path(folder, "data"))
         os.chdir(folder)
         first, single = cpu(1, False), cpu(1, False)
-        lines = [f"a mission of one task: {sum(first.values()):.1f} s at first, then {sum(single.values()):.1f} s"]
+        yield f"a mission of one task: {sum(first.values()):.1f} s at first, then {sum(single.values()):.1f} s"
         for name, chained in (("a chain", True), ("a first fan", False), ("a second fan", False)):
             each = {role: round((used - single[role]) / TASKS, 3) for role, used in cpu(TASKS + 1, chained).items()}
-            lines.append(f"{name}: {sum(each.values()):.2f} s a task {each}")
+            yield f"{name}: {sum(each.values()):.2f} s a task {each}"
         os.chdir("/")
-    return "\n".join(lines)
 
 
-def consumed(client: Client) -> str:
+def consumed(client: Client) -> Iterator[str]:
     """Bytes that a task adds to the ledger: as text in all of its rows, and on disk with indexes and dead rows."""
     make = {"run": f"mkdir made; for n in $(seq {OUTPUTS}); do echo $n > made/$n.txt; done", "outputs": ["made/"]}
     make["checks"] = [{"run": "test -s made/1.txt"}]
@@ -94,7 +94,7 @@ def consumed(client: Client) -> str:
     # The first stores the outputs themselves.
     _, single, many = growth(1), growth(1), growth(TASKS + 1)
     text, disk = ((more - one) / TASKS / 1000 for more, one in zip(many, single, strict=True))
-    return f"{text:.1f} KB a task as text, {disk:.1f} KB on disk"
+    yield f"{text:.1f} KB a task as text, {disk:.1f} KB on disk"
 
 
 if __name__ == "__main__":
@@ -103,4 +103,5 @@ if __name__ == "__main__":
         sys.exit(f"there is no measure {min(unknown)}; the measures are {', '.join(named)}")
     with stack() as client:
         for name in sys.argv[1:] or named:
-            print(f"{name}: {named[name](client)}", flush=True)
+            for line in named[name](client):
+                print(f"{name}: {line}", flush=True)

@@ -166,7 +166,7 @@ def test_a_mission_may_spoil_its_inputs_and_put_outputs_among_them(memory, monke
     mission_id, idle, put = memory.submit(mission, inputs), [], MemoryStore.put
 
     def counting_trees(store, paths):
-        idle.append(len(list(memory.roles.context.scratch.root.glob("trees/*"))))
+        idle.append(len(list(next(iter(paths.values())).parents[2].glob("trees/*"))))
         put(store, paths)
 
     monkeypatch.setattr(MemoryStore, "put", counting_trees)
