@@ -1,4 +1,4 @@
-"""What to do about a mission that has failed, or waits. The terminal and the dashboard both show exactly these."""
+"""What to do about a mission that has ended unverified, or waits. The terminal and the dashboard both show exactly these."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ def steps_while_waiting(status: Status, has_all_tasks: bool = True) -> list[Next
 
 
 def next_steps(status: Status) -> list[NextStep]:
+    if status.status == "cancelled" and not status.repository:
+        return [NextStep("to start again from what was done", f"mission run FILE --from {status.id}")]
     if status.status != "failed":
         return []
     repository, flags = status.repository, budget_flags(status)
