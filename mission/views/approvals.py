@@ -85,7 +85,7 @@ def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Co
         "Item": [as_text(step.member.item)] if step.member else [],
         "Variables": [f"{name}={value}" for name, value in visibility.variables(request, step).items()],
         "Packages": [str(lock)] if lock else [],
-        "Runs on": [f"commit {base.commit} of {base.location}"] if base else [],
+        "Runs on": [f"commit {base.commit} of {base.location}, whose files are not listed here"] if base else [],
     }
     inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
     own = {path: blob for path, blob in (inputs | consumed).items() if path in step.files or path in label}

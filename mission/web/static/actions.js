@@ -58,7 +58,9 @@
       return;
     }
     const isRecorded = decision?.querySelector("q")?.textContent.trim() === card.dataset.typed;
-    if (card.dataset.typed && !isRecorded) outcome.append(` Your words were not recorded: ${card.dataset.typed}`);
+    if (card.dataset.typed && !isRecorded) {
+      outcome.append(element("p", { className: "words" }, `Your words were not recorded: ${card.dataset.typed}`));
+    }
   }
 
   // Gives a fresh page the cards of this one, in their present order, with new cards after them.
@@ -155,7 +157,9 @@
     if (form.dataset.ask && (body.reason = prompt(form.dataset.ask)) === null) return;
     sending.add(form);
     form.ariaBusy = "true";
-    complain(await post(`${form.dataset.post}/${event.submitter.value}`, body));
+    const problem = await post(`${form.dataset.post}/${event.submitter.value}`, body);
+    complain(problem);
+    if (!problem) form.reset();
     await refresh();
     form.ariaBusy = null;
     sending.delete(form);

@@ -7,7 +7,9 @@ from unittest import mock
 import pytest
 from playwright.sync_api import expect
 
+from mission.domain.fleet import Contract, Member
 from mission.service import Service
+from mission.web import render
 from tests.support.browser import PHONE, assert_accessible
 from tests.support.missions import ASKS, graph, plan, simple
 from tests.support.repositories import FIX, git, init_repository, with_suite
@@ -227,6 +229,41 @@ def test_a_spent_budget_has_the_terminals_next_steps_and_a_retry_that_works(page
     expect(page.locator("#decisions")).to_contain_text("attempts=5")
     expect(page.locator("#problem")).to_be_hidden()
     assert decided(project, mission_id) == [("retry", None)]
+
+
+def test_a_viewer_reads_what_waits_and_has_no_button(browser, project, web):
+    waiting = project.run(simple("sh deploy.sh", files=["deploy.sh"], approval=True), {"deploy.sh": DEPLOY}).id
+    failed = project.run(simple("false", attempts=1)).id
+    token = project.cli("token", "add", f"viewer-{waiting}", "--role", "viewer").stdout.strip()
+    with browser.page(web.url, token) as page:
+        for mission_id, text in ((waiting, 'cat "regions.txt"'), (failed, f"mission retry {failed}")):
+            page.goto(f"{web.url}/missions/{mission_id}")
+            expect(page.locator("main")).to_contain_text(text)
+            expect(page.locator("form[data-post]")).to_have_count(0)
+    project.client.cancel(waiting)
+
+
+def test_states_and_slots_are_in_a_readers_words(page, project, web, show):
+    verified = project.run(simple(top={"objective": "in plain words"})).id
+    page.goto(f"{web.url}/?q=plain+words")
+    page.get_by_label("State").select_option(label="verified")
+    button(page, "Search").click()
+    page.wait_for_url("**status=completed*")
+    expect(page.locator(f"#row-{verified} .state")).to_contain_text("verified")
+
+    project.wait_for_task(mission_id := project.submit(simple("sleep 600")), "running")
+    project.client.cancel(mission_id)
+    show(mission_id)
+    expect(page.locator("#timeline").get_by_title("whatever this attempt reports is ignored")).to_contain_text(
+        "called off"
+    )
+    expect(page.locator("#next")).to_contain_text(f"--from {mission_id}")
+
+    stopping = Member(id="w", role="worker", slots=0, contract=(pool := Contract(pool="default", adapters={})))
+    fleet = {"members": [stopping], "pools": [pool], "busy": {"w": 1}, "flower": ""}
+    page.route("**/fleet", lambda route: route.fulfill(body=render.page("fleet", fleet), content_type="text/html"))
+    page.goto(f"{web.url}/fleet")
+    expect(page.locator("#pools h3")).to_contain_text("1 running, and no slot free")
 
 
 def test_many_failures_and_waiting_tasks_are_all_within_reach(page, project, show):
