@@ -22,8 +22,9 @@ from mission.views.plan_difference import TaskDifference
 class FileSet(NamedTuple):
     title: str
     files: Files
-    # Whether they are what has to be read, and so are shown open.
-    central: bool = False
+    is_open: bool = False
+    # Whether they may be run. Any file can be, whatever its name, and a preview of a document or an image hides text.
+    is_code: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Co
     inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
     own = {path: blob for path, blob in (inputs | consumed).items() if path in step.files or path in label}
     files = [
-        FileSet("Its scripts, and the files that it names", own, central=True),
+        FileSet("Its scripts, and the files that it names", own, is_open=True, is_code=True),
         FileSet("From the tasks before it", _without(consumed, own)),
         FileSet("Inputs", _without(inputs, own)),
     ]
@@ -104,7 +105,10 @@ def _of_environment(state: State, step: Step, cautions: list[str]) -> Coverage:
     facts = {f"From {declared.tool}": declared.entries}
     # A file of requirements can name any other.
     others = _without(state.request.inputs, named) if declared.file else {}
-    files = [FileSet("Its files", named, central=True), FileSet("Other inputs, which those may name", others)]
+    files = [
+        FileSet("Its files", named, is_open=True, is_code=True),
+        FileSet("Other inputs, which those may name", others),
+    ]
     return Coverage("environment", [*cautions, environments.UNTRUSTED], facts=facts, files=files)
 
 
@@ -137,7 +141,7 @@ def _of_confirmation(state: State, attempt: AttemptRow) -> Coverage:
         challenge=next((item.challenge for item in evidence if item.challenge), None),
         diff=diff,
         files=[
-            FileSet("The whole patch" if diff else "The files in question", made, central=not diff),
+            FileSet("The whole patch" if diff else "The files in question", made, is_open=not diff),
             FileSet("What they were made from", _without(subject, made)),
         ],
     )

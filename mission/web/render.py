@@ -63,7 +63,7 @@ def report(service: Service, mission_id: str) -> str:
 
 def _inline_code(message: str) -> Markup:
     """Show as code what a message puts in backticks."""
-    parts = enumerate(message.split("`"))
+    parts = enumerate([message] if message.count("`") % 2 else message.split("`"))
     return Markup().join(Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in parts)
 
 

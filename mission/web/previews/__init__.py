@@ -55,10 +55,13 @@ class Previews:
         self._store, self._bytes_left = store, MOST_ON_A_PAGE
         self._mission_id, self._delivered, self._live = mission_id, delivered, live
 
-    def listing(self, files: Files, previewed: bool, neighbours: Files) -> list[tuple[str, Blob, Preview | None]]:
+    def listing(
+        self, files: Files, previewed: bool, neighbours: Files, as_text: bool
+    ) -> list[tuple[str, Blob, Preview | None]]:
         """List the files by path, and preview the first few of them."""
+        most = MOST_PREVIEWS if previewed else 0
         return [
-            (path, blob, self.preview(path, blob, neighbours) if previewed and index < MOST_PREVIEWS else None)
+            (path, blob, self.preview(path, blob, neighbours, as_text=as_text) if index < most else None)
             for index, (path, blob) in enumerate(sorted(files.items()))
         ]
 
