@@ -1,4 +1,4 @@
-"""What to do about a mission that has ended unverified, or waits. The terminal and the dashboard both show exactly these."""
+"""What to do about a mission that has ended unverified, or waits. The terminal and the dashboard both show these."""
 
 from __future__ import annotations
 

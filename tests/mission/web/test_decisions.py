@@ -1,7 +1,7 @@
 """Deciding in a real browser: what an approval shows, what a click is bound to, and what is kept of it."""
 
 import os
-from contextlib import chdir, closing
+from contextlib import chdir, closing, contextmanager
 from unittest import mock
 
 import pytest
@@ -11,7 +11,7 @@ from mission.domain.fleet import Contract, Member
 from mission.service import Service
 from mission.web import render
 from tests.support.browser import PHONE, assert_accessible
-from tests.support.missions import ASKS, graph, plan, simple
+from tests.support.missions import ASKS, graph, plan, simple, unplanned
 from tests.support.repositories import FIX, git, init_repository, with_suite
 from tests.support.waiting import eventually
 from tests.support.web import WebClient
@@ -38,12 +38,18 @@ def show(page, project, web):
             project.client.cancel(mission_id)
 
 
-def propose(project, mission_id, tasks, files=None):
-    """Offer a plan as an MCP client in the project's folder does."""
-    project.write(files or {})
-    environment = mock.patch.dict(os.environ, project.env, clear=True)
+@contextmanager
+def mcp_client(project, **variables):
+    """The service as an MCP client in the project's folder has it."""
+    environment = mock.patch.dict(os.environ, project.env | variables, clear=True)
     with environment, chdir(project.folder), closing(Service("mcp")) as service:
-        service.propose(mission_id, tasks, service.read.status(mission_id).revision + 1)
+        yield service
+
+
+def propose(project, mission_id, tasks, files=None):
+    project.write(files or {})
+    with mcp_client(project) as service:
+        service.propose(mission_id, tasks, 2)
 
 
 def decided(project, mission_id):
@@ -280,12 +286,11 @@ def test_many_failures_and_waiting_tasks_are_all_within_reach(page, project, sho
 
 
 def test_missions_with_no_plan_are_all_listed_and_offer_only_what_can_work(browser, fleet):
-    unplanned = {key: value for key, value in simple().items() if key != "tasks"}
-    with mock.patch.dict(os.environ, fleet.env, clear=True), closing(Service("mcp")) as service:
-        ids = [service.submit(unplanned | {"objective": f"number {n}"}) for n in range(25)]
     fleet.write({"asks.toml": "[policy]\napprove_plans = true\n"})
-    fleet.env["MISSION_CONFIG"] = str(fleet.folder / "asks.toml")
-    propose(fleet, ids[-1], plan()["tasks"])
+    ids = [fleet.submit(unplanned(objective=f"number {n}")) for n in range(25)]
+    with mcp_client(fleet, MISSION_CONFIG="asks.toml") as service:
+        for mission_id in ids:
+            service.propose(mission_id, plan()["tasks"], 1)
     with WebClient(fleet) as web, browser.page(web.url, web.token) as page:
         expect(page.locator("#inbox")).to_contain_text("1 to 20 of 25 missions")
         page.get_by_role("link", name="Next 5").click()
