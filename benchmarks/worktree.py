@@ -1,7 +1,7 @@
 """The runtime's own time on a repository of 10,000 files, beside a plain `git worktree add`.
 
 It times a mission that makes one edit, and the command `mission check`. Each check is of a new change to the same
-commit, with a new test, so the suite runs three times. That suite takes a few milliseconds, and nothing is subtracted.
+commit, with a new test, so the suite runs five times. It takes a few milliseconds, and nothing is subtracted.
 """
 
 import argparse
