@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from subprocess import DEVNULL
@@ -62,18 +62,27 @@ def processes() -> dict[str, list[psutil.Process]]:
     return found | {"supervisor": found["supervisor"][:1]}
 
 
-def peaks_mb() -> dict[str, int]:
+def readings(read: Callable[[psutil.Process], float]) -> dict[str, list[float]]:
+    """Read each process of each role, and this one. Some of Postgres's end at any moment."""
+    found: dict[str, list[float]] = {}
+    for name, own in (processes() | {"client": [psutil.Process()]}).items():
+        for process in own:
+            with suppress(psutil.NoSuchProcess, OSError, IndexError):
+                found.setdefault(name, []).append(read(process))
+    return found
+
+
+def peaks_mb() -> dict[str, float]:
     """The most that any one process of each role has held."""
 
     def peak(process: psutil.Process) -> int:
         return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
 
-    return {name: max(map(peak, own)) for name, own in (processes() | {"client": [psutil.Process()]}).items()}
+    return {name: max(own) for name, own in readings(peak).items()}
 
 
 def cpu_seconds() -> dict[str, float]:
-    everyone = processes() | {"client": [psutil.Process()]}
-    return {name: sum(sum(process.cpu_times()[:4]) for process in own) for name, own in everyone.items()}
+    return {name: sum(own) for name, own in readings(lambda process: sum(process.cpu_times()[:4])).items()}
 
 
 def timed(work: Callable[[], object], runs: int = 1) -> float:
@@ -313,7 +322,8 @@ def idle(_: Client) -> str:
     used = {
         role: round((after - before[role]) / 30 * 100, 2) for role, after in cpu_seconds().items() if role != "client"
     }
-    sizes = {role: sum(each.memory_full_info().pss for each in own) // 2**20 for role, own in processes().items()}
+    held = readings(lambda process: process.memory_full_info().pss)
+    sizes = {role: sum(own) // 2**20 for role, own in held.items() if role != "client"}
     return f"{sum(used.values()):.1f}% of a core {used}; {sum(sizes.values())} MB PSS {sizes}"
 
 
