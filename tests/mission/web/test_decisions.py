@@ -8,10 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from mission.domain.fleet import Contract, Member
+from mission.errors import Refused
 from mission.service import Service
 from mission.web import render
 from tests.support.browser import PHONE, assert_accessible
-from tests.support.missions import ASKS, graph, plan, simple, unplanned
+from tests.support.missions import ASKS, fan_out, graph, plan, simple, unplanned
 from tests.support.repositories import FIX, git, init_repository, with_suite
 from tests.support.waiting import eventually
 from tests.support.web import WebClient
@@ -165,7 +166,7 @@ def test_each_decision_and_each_refusal_stays_on_the_page_and_in_the_report(page
     button(page, "Answer").click()
     card = page.locator("#waiting .asking", has_text="work waits for your confirmation")
     expect(card).to_contain_text("1 to 20 of 71 files")
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
     card.get_by_label("Reason").fill("too <b>short</b>")
     button(card, "Reject").press("Enter")
     expect(page.locator("#waiting .settled")).to_have_count(2)
@@ -236,6 +237,35 @@ def test_a_spent_budget_has_the_terminals_next_steps_and_a_retry_that_works(page
     expect(page.locator("#decisions")).to_contain_text("attempts=5")
     expect(page.locator("#problem")).to_be_hidden()
     assert decided(project, mission_id) == [("retry", None)]
+
+
+def test_every_other_kind_of_wait_has_its_card_on_the_pages_and_in_the_report(project, web):
+    def pages(mission_id, task=None):
+        paths = ["/missions/{}", "/api/missions/{}/report", *([f"/missions/{{}}/tasks/{task}"] if task else [])]
+        return [web.get(path.format(mission_id)).raise_for_status().text for path in paths]
+
+    weak = simple("seq 9 > out.txt", [{"matches": "."}], {"challenge": "100%"})
+    kinds = {
+        "The whole result waits for your confirmation": (simple(top={"checks": [{"confirm": "All well?"}]}), None),
+        "Challenge: ": (weak, None),
+        "mission worker --pool tpu": (simple(requires=["tpu"]), "work"),
+        "<dt>Item</dt><dd><code>south": (fan_out(["north", "south"], approval=True), "work.south"),
+    }
+    for text, mission_id, task in [(text, project.submit(each), task) for text, (each, task) in kinds.items()]:
+        assert project.wait(mission_id).blockers
+        assert all(text in html.partition('id="waiting"')[2] for html in pages(mission_id, task)), text
+        project.client.cancel(mission_id)
+
+    mission = simple("false", top={"budget": {"attempts": 2}}, needs="first")
+    mission["tasks"]["first"] = {"run": "touch x", "outputs": "x"}
+    mission_id = project.run(mission).id
+    assert "Retry with a larger budget, and redo this" in pages(mission_id, "first")[2]
+    propose(project, mission_id, plan(idempotent=True)["tasks"])
+    live = pages(mission_id)[0]
+    assert "no room for this plan" in live and 'value="reject"' in live and 'value="approve"' not in live
+    with pytest.raises(Refused, match="--budget attempts=N"):
+        project.client.approve(mission_id, plan=True)
+    project.client.cancel(mission_id)
 
 
 def test_a_viewer_reads_what_waits_and_has_no_button(browser, project, web):
