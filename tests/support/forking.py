@@ -133,6 +133,9 @@ def _execv(program, args):
 
 def _forget_parent(kept_descriptors):
     """Drop what a new interpreter would not have had: the parent's files, signal handlers and logging."""
+    # A supervisor has a connection to Redis. Kombu would close that in each slot, under a number that is in use again.
+    if pools := sys.modules.get("kombu.pools"):
+        pools.reset()
     # Collecting the parent's garbage would close descriptors whose numbers have been given out again.
     gc.freeze()
     gc.set_threshold(*GC_THRESHOLD)
