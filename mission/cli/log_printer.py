@@ -27,7 +27,7 @@ class LogPrinter:
             self._print(ended + newline)
         if len(self._held) > MOST_HELD_BYTES:
             self.finish()
-        elif self._stream.isatty():
+        elif self._held and self._stream.isatty():
             width = shutil.get_terminal_size().columns - 1
             self._shown = _text(self._held).rstrip("\n").expandtabs()[:width]
             self._stream.write(ERASE_LINE + self._shown)

@@ -16,6 +16,8 @@ from mission.web.previews import json_text, markdown, tables
 LARGEST_IMAGE = 2**21
 MOST_ON_A_PAGE = 2**23
 MOST_PREVIEWS = 10
+# A document could otherwise name a tiny image thousands of times, and each would be read.
+BYTES_A_QUERY_COUNTS_AS = 2**14
 # A browser runs nothing in an SVG that it shows as an image.
 IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 MARKDOWN = (".md", ".markdown")
@@ -112,6 +114,7 @@ class Previews:
     def image(self, path: str, blob: Blob) -> str | None:
         """Return a stored image as a data URL, or None if it is none or can't be shown."""
         suffix = PurePosixPath(path).suffix.lower()
+        self._bytes_left -= BYTES_A_QUERY_COUNTS_AS
         try:
             return self._image(suffix, blob) if suffix in IMAGES else None
         except (CorruptArtifact, _TooLarge):

@@ -53,3 +53,12 @@ def test_a_followed_log_reads_the_same_wherever_it_is_split():
         printer.write(printed[cut:])
         printer.finish()
         assert stream.getvalue() == "wait... ok\né\n99%\nend\n"
+
+
+def test_a_terminal_is_shown_the_bar_that_a_followed_log_is_drawing():
+    stream = io.StringIO()
+    stream.isatty = lambda: True
+    printer = LogPrinter(stream)
+    for printed, shown in ((b"one\n\r10%", "one\n10%"), (b"\r99%", "one\n99%"), (b"\rdone\n", "one\ndone\n")):
+        printer.write(printed)
+        assert plain(stream.getvalue()) == shown

@@ -33,7 +33,7 @@ def preview(tmp_path):
         data = content if isinstance(content, bytes) else content.encode()
         (tmp_path / "file").write_bytes(data)
         blob = Blob(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
-        return Previews(LocalStore({blob.sha256: tmp_path / "file"}), "id", {}).preview(path, blob, {}, **options)
+        return Previews(LocalStore({blob.sha256: tmp_path / "file"}), "id", {"b.png": blob}).preview(path, blob, {}, **options)
 
     return preview
 
@@ -139,6 +139,7 @@ def test_a_small_document_makes_no_large_page(preview):
     links = f"[a]: http://x/{'y' * 20_000} '{'z' * 9000}'\n\n" + "[a] ![a] " * 3000
     cells = ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250 + "\n") * 40
     assert len(preview("a.md", links).content) < 200_000 and preview("a.md", cells).kind == "text"
+    assert 0 < preview("a.md", "![](b.png)" * 600).content.count("<img") < 512
 
 
 def test_a_removed_line_is_not_taken_for_a_files_name():
