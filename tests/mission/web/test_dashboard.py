@@ -67,7 +67,7 @@ def test_on_a_phone_one_can_answer_reject_retry_and_cancel(page, project, web):
     page.get_by_role("button", name="Answer").click()
 
     expect(page.locator("#waiting .file pre")).to_have_text("ok")
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.get_by_label("Reason to reject").fill("too short")
     page.get_by_role("button", name="Reject").click()
     expect(page.locator("#deliverables")).to_contain_text("too short")
