@@ -60,7 +60,7 @@ class Browser:
             page.on("request", lambda sent: sent.url.startswith((url, "file:", "data:")) or faults.append(sent.url))
             page.goto(f"{url}/?token={token}" if token else url)
             yield page
-        assert faults == []
+        assert not faults, faults
 
     def close(self):
         with self._in_use():

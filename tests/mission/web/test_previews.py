@@ -33,7 +33,9 @@ def preview(tmp_path):
         data = content if isinstance(content, bytes) else content.encode()
         (tmp_path / "file").write_bytes(data)
         blob = Blob(sha256=hashlib.sha256(data).hexdigest(), size=len(data))
-        return Previews(LocalStore({blob.sha256: tmp_path / "file"}), "id", {"b.png": blob}).preview(path, blob, {}, **options)
+        return Previews(LocalStore({blob.sha256: tmp_path / "file"}), "id", {"b.png": blob}).preview(
+            path, blob, {}, **options
+        )
 
     return preview
 
