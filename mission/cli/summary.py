@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -14,6 +15,7 @@ from mission.views.next_steps import next_steps, steps_while_waiting
 
 if TYPE_CHECKING:
     from mission.domain.records import Evidence
+    from mission.rules.decisions import Decision
     from mission.views.blockers import BlockerView
     from mission.views.status import GroupView, Status, TaskView
 
@@ -150,14 +152,22 @@ def print_blocker(waiting: BlockerView, to: TextIO) -> None:
 
 
 def _print_decisions(status: Status, to: TextIO) -> None:
-    if status.decisions:
+    """Print the latest decisions. One command's on a group's members share a line."""
+
+    def command(each: Decision) -> tuple[object, ...]:
+        return each.at, each.by, each.action, each.reason
+
+    commands = [list(together) for _, together in groupby(status.decisions, command)]
+    if commands:
         show("\ndecisions:", to=to)
-    if (left_out := len(status.decisions) - MOST_LISTED) > 0:
+    if left_out := sum(map(len, commands[:-MOST_LISTED])):
         show(f"  {left_out:,} earlier ones are in `mission status {status.id} --json`", to=to)
-    for each in status.decisions[-MOST_LISTED:]:
+    for each, *others in commands[-MOST_LISTED:]:
+        group = max((name for name in status.groups if (each.task or "").startswith(f"{name}.")), key=len, default="")
+        said = each.model_copy(update={"task": f"{len(others) + 1:,} members of {group}"}) if others else each
         question = f" ({one_line(each.question, 200)})" if each.question else ""
         words = f": {one_line(each.reason, 1000)}" if each.reason else ""
-        show(f"  {local_time(each.at)}  {each.by} {one_line(each.summary, 200)}{question}{words}", to=to)
+        show(f"  {local_time(each.at)}  {each.by} {one_line(said.summary, 200)}{question}{words}", to=to)
 
 
 def _print_tasks(status: Status, to: TextIO) -> None:

@@ -65,6 +65,7 @@ def test_a_group_is_one_line_and_one_approval_and_its_result_is_every_members(pr
     assert project.wait(mission_id).outcome == "verified"
     shown = project.cli("status", mission_id).stdout
     assert "work  done  [####################] 3 of 3 done" in shown and "work.a" not in shown
+    assert "approved 3 members of work" in shown
     assert "3 of 3 done" in web.get(f"/missions/{mission_id}/tasks/work").text
     assert "<dt>Item 1</dt><dd><code>b</code>" in web.get(f"/missions/{mission_id}/tasks/work.b").text
     assert [path.name for path in project.client.result(mission_id, project.folder / "o", "work")] == ["a", "b", "c"]
