@@ -75,26 +75,24 @@ def inputs(client: Client) -> Iterator[str]:
 
 
 def consumed(client: Client) -> Iterator[str]:
-    """Bytes that a task adds to the ledger: as text in all of its rows, and on disk with indexes and dead rows."""
+    """Bytes that a task adds to the ledger: all of its rows as text, before Postgres compresses any."""
     make = {"run": f"mkdir made; for n in $(seq {OUTPUTS}); do echo $n > made/$n.txt; done", "outputs": ["made/"]}
     make["checks"] = [{"run": "test -s made/1.txt"}]
 
-    def sizes() -> tuple[int, int]:
+    def size() -> int:
         with psycopg.connect(home().database_url("postgres")) as connection:
-            tables = connection.execute("SELECT 'mission.' || tablename FROM pg_tables WHERE schemaname = 'mission'")
-            each = "SELECT coalesce(sum(length(to_json(t)::text)), 0), pg_total_relation_size('{0}') FROM {0} t"
-            found = [connection.execute(each.format(table)).fetchone() for (table,) in tables.fetchall()]
-        return sum(text for text, _ in found), sum(disk for _, disk in found)
+            tables = connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'mission'").fetchall()
+            each = "SELECT coalesce(sum(length(to_json(t)::text)), 0) FROM mission.{} t"
+            return sum(connection.execute(each.format(table)).fetchone()[0] for (table,) in tables)
 
-    def growth(count: int) -> list[int]:
-        before = sizes()
+    def growth(count: int) -> int:
+        before = size()
         verified(client, mission({"make": make, **checked_tasks(count, "made", False, ("make",))}))
-        return [now - then for now, then in zip(sizes(), before, strict=True)]
+        return size() - before
 
     # The first stores the outputs themselves.
     _, single, many = growth(1), growth(1), growth(TASKS + 1)
-    text, disk = ((more - one) / TASKS / 1000 for more, one in zip(many, single, strict=True))
-    yield f"{text:.1f} KB a task as text, {disk:.1f} KB on disk"
+    yield f"{(many - single) / TASKS / 1000:.1f} KB a task"
 
 
 if __name__ == "__main__":
