@@ -33,6 +33,11 @@ def only_patches(files: Files) -> Files:
     return {path: files[path] for path in sorted(files) if is_reserved(path)}
 
 
+def is_cut(diff: str) -> bool:
+    """Whether a check's output lacks the middle of its diff. No line of a diff starts with a bracket."""
+    return "\n[...]\n" in diff
+
+
 def branch(request: Request, mission_id: str) -> str:
     """Name the branch that a change is applied to."""
     base, repository = request.base, request.specification.repository

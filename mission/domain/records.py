@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from mission.domain.challenge import Challenge
+from mission.domain.suite_report import Names, SuiteReport
 from mission.domain.terminal_output import COLOUR
 from mission.domain.values import Frozen, Level, digest
 
@@ -22,6 +23,7 @@ SandboxName = Literal["bubblewrap", "landlock"]
 EvidenceKind = Literal["check", "observation", "confirmation", "statement", "receipt"]
 # A worker reports one, and a column of text has to be able to hold it.
 MissionId = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,200}$")]
+MOST_REFUSED_HOSTS = 50
 
 
 class Blob(Frozen):
@@ -269,6 +271,9 @@ class Evidence(Frozen):
     # Where the commands behind it ran, if there were any.
     sandbox: SandboxName | None = None
     changed: Changed | None = None
+    # What the change did to the tests, and the tests or checks that `prove` found to fail without it.
+    tests: SuiteReport | None = None
+    proof: Names | None = None
     # What it passed in spite of, each of which the operator has to accept before the change is verified.
     exceptions: list[str] = []
     # Whether a view has to show its output even when it passed, as that says what the pass is worth.

@@ -253,5 +253,10 @@ class AttemptRow(Row):
         return self.report.reused if self.report else None
 
     @property
+    def work_usage(self) -> Usage | None:
+        """What its agent or model used, as the mission is charged for it."""
+        return (self.report.usage if self.report else None) or self.usage
+
+    @property
     def is_consultation(self) -> bool:
         return self.kind in ("planner", "decider")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 ID_BYTES = 8
 MOST_IDS_SHOWN = 5
 LARGEST_EVENT_READ_BYTES = 2**21
+# A search for this and a name finds the missions of that schedule.
+OF_SCHEDULE = "schedule:"
+
+Condition = ColumnElement[bool]
 
 event = Events.__table__.c
 EVENT_COLUMNS = {name: event[name] for name in StoredEvent._fields}
@@ -87,7 +91,9 @@ def missions(
 ) -> Sequence[MissionRow]:
     """List missions, newest first. A page starts after the mission `before`, so it stays put while others arrive."""
     query = select(Missions).order_by(desc(Missions.created_at), desc(Missions.id)).limit(most)
-    if text:
+    if text.startswith(OF_SCHEDULE) and NAME.fullmatch(name := text.removeprefix(OF_SCHEDULE)):
+        query = query.where(Missions.schedule == name)
+    elif text:
         by_id = func.starts_with(Missions.id, text.strip().lower())
         query = query.where(or_(by_id, has_words(Missions.objective, text)))
     if status:
@@ -114,30 +120,68 @@ def waiting_missions(session: LedgerSession) -> Sequence[str]:
     return session.exec(query.order_by(col(Missions.created_at), Missions.id)).all()
 
 
-def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int | None = None) -> Sequence[str]:
+def blocked_task_ids(session: LedgerSession, mission: MissionRow, most: int, skip: int = 0) -> Sequence[str]:
     """List the tasks that have a blocker. Those that wait for a person come first."""
     query = select(Tasks.id).where(Tasks.mission_id == mission.id, col(Tasks.blocker).is_not(None))
     query = query.order_by(col(Tasks.on_fleet), col(Tasks.position))
-    return session.exec(query.limit(most)).all() if mission.waiting else []
+    return session.exec(query.offset(skip).limit(most)).all() if mission.waiting else []
 
 
 def _failed(mission: MissionRow) -> ColumnElement[bool]:
     return and_(Tasks.mission_id == mission.id, Tasks.revision == mission.revision, Tasks.status == "failed")
 
 
-def failed_task_ids(session: LedgerSession, mission: MissionRow) -> Sequence[str]:
+def failed_task_ids(session: LedgerSession, mission: MissionRow, most: int, skip: int) -> Sequence[str]:
     """List the tasks that have failed. The members of groups, which may be tolerated, come last."""
     order = col(Tasks.member_of).is_not(None), col(Tasks.position)
-    return session.exec(select(Tasks.id).where(_failed(mission)).order_by(*order)).all()
+    return session.exec(select(Tasks.id).where(_failed(mission)).order_by(*order).offset(skip).limit(most)).all()
 
 
-def refused_tokens(session: LedgerSession, mission: MissionRow) -> Sequence[str]:
-    """List the attempts at tasks that did not pass, newest first, but for the last of each task that has failed."""
+def refused_attempts(mission: MissionRow) -> ColumnElement[bool]:
+    """Match the attempts at tasks that did not pass, but for the last of each task that has failed."""
     is_last = exists().where(
         _failed(mission), col(Tasks.id) == Attempts.task, col(Tasks.failed_token) == Attempts.token
     )
-    query = select(Attempts.token).where(Attempts.mission_id == mission.id, Attempts.kind == "work")
-    return session.exec(query.where(Attempts.status == "failed", ~is_last).order_by(desc(Attempts.claimed_at))).all()
+    return and_(Attempts.mission_id == mission.id, Attempts.kind == "work", Attempts.status == "failed", ~is_last)
+
+
+def attempts_with_usage(mission: MissionRow) -> ColumnElement[bool]:
+    """Match the attempts in which an agent or a model did the work, or a host was refused."""
+    # The document is searched as text, since Postgres won't look inside one that holds a NUL. It has no defaults.
+    report = cast(Attempts.report, Text)
+    usage, hosts, reused = (func.strpos(report, f'"{key}":') > 0 for key in ("usage", "refused_hosts", "reused"))
+    has_any = or_(col(Attempts.usage).is_not(None), and_(or_(usage, hosts), ~reused))
+    return and_(Attempts.mission_id == mission.id, Attempts.kind == "work", has_any)
+
+
+def count_attempts(session: LedgerSession, matching: ColumnElement[bool]) -> int:
+    return session.exec(select(func.count()).select_from(Attempts).where(matching)).one()
+
+
+def attempt_page(session: LedgerSession, matching: ColumnElement[bool], most: int, skip: int) -> Sequence[AttemptRow]:
+    """List attempts, newest first."""
+    query = select(Attempts).where(matching).order_by(desc(Attempts.claimed_at), col(Attempts.token))
+    return session.exec(query.offset(skip).limit(most)).all()
+
+
+def reuse_counts(session: LedgerSession, mission: MissionRow) -> Sequence[tuple[str, int]]:
+    """Count the tasks that are done with each other mission's outputs, the most first. A group isn't one of them."""
+    query = select_many(Tasks.reused_from, func.count()).where(col(Tasks.reused_from).is_not(None))
+    query = query.where(Tasks.mission_id == mission.id, Tasks.revision == mission.revision, Tasks.status == "done")
+    query = query.where(col(Tasks.id).not_in(mission.groups)).group_by(Tasks.reused_from)
+    return session.exec(query.order_by(desc(func.count()), col(Tasks.reused_from))).all()
+
+
+def stored_missions(session: LedgerSession, mission_ids: Iterable[str | None]) -> set[str]:
+    """Select those of the missions that have not been pruned."""
+    wanted = sorted({each for each in mission_ids if each})
+    return set(session.exec(select(Missions.id).where(col(Missions.id).in_(wanted)))) if wanted else set()
+
+
+def planned_task_ids(session: LedgerSession, mission: MissionRow) -> Sequence[str]:
+    """List the current plan's own tasks, which leaves out the members of its groups."""
+    query = select(Tasks.id).where(Tasks.mission_id == mission.id, Tasks.revision == mission.revision)
+    return session.exec(query.where(col(Tasks.member_of).is_(None)).order_by(col(Tasks.position))).all()
 
 
 def _planned_tasks(mission: MissionRow) -> Subquery:
@@ -167,12 +211,31 @@ def tasks(session: LedgerSession, mission: MissionRow, text: str, status: str, s
     """List the tasks that match. Those that have failed, wait or are under way come first."""
     task = _planned_tasks(mission).c
     reused = case((task.shown == "done", task.reused_from)).label("reused_from")
-    query = select_many(task.id, task.shown.label("status"), task.attempts, task.pool, task.cause, task.seconds, reused)
+    plain = task.id, task.attempts, task.pool, task.cause, task.seconds, task.member_of
+    query = select_many(*plain, task.shown.label("status"), reused)
     query = query.where(has_words(task.id, text))
     if status:
         query = query.where(task.shown == status)
     order = [task.status != "failed", task.blocker.is_(None), task.status != "claimed", task.status == "done"]
     return session.exec(query.order_by(*order, task.position).offset(skip).limit(most)).all()
+
+
+def members(
+    session: LedgerSession, mission: MissionRow, group: str, text: str, status: str, most: int, skip: int
+) -> Sequence[str]:
+    """List the members that match, in the order of their items."""
+    task = _planned_tasks(mission).c
+    query = select(task.id).where(_is_member(task, group, text, status)).order_by(task.position)
+    return session.exec(query.offset(skip).limit(most)).all()
+
+
+def count_members(session: LedgerSession, mission: MissionRow, group: str, text: str, status: str) -> int:
+    task = _planned_tasks(mission).c
+    return session.exec(select(func.count(task.id)).where(_is_member(task, group, text, status))).one()
+
+
+def _is_member(task: Any, group: str, text: str, status: str) -> ColumnElement[bool]:
+    return and_(task.member_of == group, has_words(task.id, text), *([task.shown == status] if status else []))
 
 
 def latest_attempts(session: LedgerSession, mission_id: str, most: int) -> Sequence[AttemptRow]:

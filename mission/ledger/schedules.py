@@ -57,6 +57,10 @@ def listed(session: LedgerSession) -> list[Schedule]:
     return [Schedule(*row) for row in session.exec(SCHEDULES.order_by(Schedules.name))]
 
 
+def is_stored(session: LedgerSession, name: str) -> bool:
+    return session.exec(select(exists().where(col(Schedules.name) == name))).one()
+
+
 def lock(session: LedgerSession, name: str) -> Schedule | None:
     row = NAME.fullmatch(name) and session.exec(SCHEDULES.where(col(Schedules.name) == name).with_for_update()).first()
     return Schedule(*row) if row else None

@@ -8,6 +8,9 @@ from mission.rules.state import State
 from mission.rules.verification import challenge
 from mission.views.status import build_status
 
+# Each check's output has the start of these, and a reply is small.
+LONG_LISTS = {"__all__": {"checks": {"__all__": {"tests", "proof"}}}}
+
 
 def status_with_feedback(state: State) -> Reply:
     answer = redacted_status(state)
@@ -29,4 +32,4 @@ def redacted_status(state: State) -> Reply:
     if status.challenge and challenge.tells_of_hidden_checks(state):
         status = status.model_copy(update={"challenge": status.challenge.counts_alone})
     # A reason for rejecting the work may tell what a hidden `confirm` asks.
-    return status.model_dump(mode="json", exclude={"decisions"})
+    return status.model_dump(mode="json", exclude={"decisions": True, "deliverables": LONG_LISTS})

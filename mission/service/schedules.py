@@ -85,23 +85,27 @@ class Schedules:
             schedules.remove(session, name)
 
     def listed(self) -> list[ScheduleView]:
-        with self._backend.ledger().transaction(snapshot=True) as session:
-            found, now = schedules.listed(session), schedules.now(session)
-            firings = grouped((row[0], row[1:]) for row in schedules.firings(session))
-        views = []
-        for each in found:
-            local = Cron(each.cron, each.timezone).local
-            runs = [
-                RunView.model_validate(
-                    {"scheduled_at": local(firing.at), "status": status, "outcome": outcome}
-                    | firing.model_dump(include={"result", "reason", "mission"})
-                )
-                for firing, status, outcome in firings.get(each.name, [])
-            ]
-            times = {"added_at": local(each.added_at), "next_at": each.next_at and local(each.next_at)}
-            state = {"paused": not each.next_at, "overdue": bool(each.next_at and each.next_at + OVERDUE_AFTER < now)}
-            views.append(ScheduleView.model_validate(each._asdict() | times | state | {"runs": runs}, extra="ignore"))
-        return views
+        return listed(self._backend)
+
+
+def listed(backend: Backend) -> list[ScheduleView]:
+    with backend.ledger().transaction(snapshot=True) as session:
+        found, now = schedules.listed(session), schedules.now(session)
+        firings = grouped((row[0], row[1:]) for row in schedules.firings(session))
+    views = []
+    for each in found:
+        local = Cron(each.cron, each.timezone).local
+        runs = [
+            RunView.model_validate(
+                {"scheduled_at": local(firing.at), "status": status, "outcome": outcome}
+                | firing.model_dump(include={"result", "reason", "mission"})
+            )
+            for firing, status, outcome in firings.get(each.name, [])
+        ]
+        times = {"added_at": local(each.added_at), "next_at": each.next_at and local(each.next_at)}
+        state = {"paused": not each.next_at, "overdue": bool(each.next_at and each.next_at + OVERDUE_AFTER < now)}
+        views.append(ScheduleView.model_validate(each._asdict() | times | state | {"runs": runs}, extra="ignore"))
+    return views
 
 
 def _require_repeatable(given: Submission) -> None:

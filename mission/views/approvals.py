@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from mission.domain.challenge import Challenge
+from mission.domain.change import is_cut
 from mission.domain.paths import under_any
 from mission.domain.plans import Step
 from mission.domain.records import Evidence, Files
@@ -46,8 +47,7 @@ class Coverage:
 
     @property
     def diff_is_cut(self) -> bool:
-        # No line of a diff starts with a bracket.
-        return "\n[...]\n" in self.diff
+        return is_cut(self.diff)
 
 
 def coverage(state: State, waiting: BlockerView) -> Coverage:

@@ -184,8 +184,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
     tasks = state.listed_tasks() if only is None else state.tasks(only)
     producers = state.tasks(mission.covers.values())
     tokens = (token for task in producers for token in (task.token, task.failed_token, task.passed_token) if token)
-    state.attempts([*tokens, *(token for task in tasks for token in (task.token, task.failed_token) if token)])
-    state.attempts([token for token in map(_reporting_token, tasks) if token])
+    state.attempts(list(tokens))
     whole = state.attempt(mission.token).evidence if mission.token else evaluation.evidence if evaluation else []
     whole = whole or (mission.planning.pending_failure.evidence if mission.planning.pending_failure else [])
     closing = _closing_evidence(state)
@@ -218,7 +217,7 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         challenge=next((item.challenge for item in [*closing, *whole] if item.challenge), None),
         planned_by=mission.planning.author if mission.revision else None,
         intent=specification.purpose,
-        tasks={task.id: _task_view(state, task) for task in tasks},
+        tasks=_task_views(state, tasks),
         groups={name: _group_view(tally) for name, tally in sorted(mission.groups.items())},
         deliverables=deliverables,
         checks=[
@@ -237,6 +236,17 @@ def build_status(state: State, only: Collection[str] | None = None) -> Status:
         spent=(mission.evaluation.short_of if mission.evaluation else None) or budget.spent(mission),
         to_raise=spent_budgets(state),
     )
+
+
+def task_views(state: State, names: Collection[str]) -> dict[str, TaskView]:
+    return _task_views(state, state.tasks(names))
+
+
+def _task_views(state: State, tasks: list[TaskRow]) -> dict[str, TaskView]:
+    # One query loads them all.
+    tokens = (token for task in tasks for token in (task.token, task.failed_token, _reporting_token(task)))
+    state.attempts([token for token in tokens if token])
+    return {task.id: _task_view(state, task) for task in tasks}
 
 
 def _symptom_results(state: State) -> list[Evidence]:

@@ -78,13 +78,33 @@ def mission(
 
 @pages.get("/missions/{mission_id}/tasks/{name}")
 @open_to("viewer")
-def task(service: ServiceDep, mission_id: Id, name: str, paging: PagingDep, seen: IfNoneMatch = "") -> Response:
+def task(
+    service: ServiceDep,
+    mission_id: Id,
+    name: str,
+    paging: PagingDep,
+    q: Text = "",
+    status: Text = "",
+    seen: IfNoneMatch = "",
+) -> Response:
     if (tag := service.read.view(mission_id, _etag)) == seen:
         return Response(status_code=304)
-    data = service.dashboard.task(mission_id, name, paging)
+    data = service.dashboard.task(mission_id, name, Search(q.strip(), status), paging)
     previews = Previews(service.read.store, mission_id, data["delivered_files"])
     html = render.page("task", data, previews=previews, paging=paging)
     return HTMLResponse(html, headers={"etag": tag})
+
+
+@pages.get("/schedules")
+@open_to("viewer")
+def schedules(service: ServiceDep, paging: PagingDep) -> Response:
+    return HTMLResponse(render.page("schedules", service.dashboard.schedules(paging)))
+
+
+@pages.get("/schedules/{name}")
+@open_to("viewer")
+def schedule(service: ServiceDep, name: str, paging: PagingDep) -> Response:
+    return HTMLResponse(render.page("schedule", service.dashboard.schedule(name), paging=paging))
 
 
 @pages.get("/fleet")

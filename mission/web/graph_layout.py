@@ -10,6 +10,7 @@ MOST_BOXES_IN_A_LAYER = 12
 MOST_NAMED = 400
 LONGEST_LABEL = 40
 LETTER_WIDTH = 8
+CAPTION_LETTER_WIDTH = 6.2
 BESIDE_A_LABEL = 30
 MOST_EDGES = 4000
 MARGIN = 12
@@ -53,10 +54,13 @@ class Drawing(NamedTuple):
     edges_left_out: int
 
 
-def draw(needs: Mapping[str, list[str]]) -> Drawing:
+def draw(needs: Mapping[str, list[str]], longest_caption: int = 0) -> Drawing:
+    """`longest_caption` is in letters, of the smaller line that a box has under its name."""
     layers = _layers(needs)
     labels = {name: _label(name) for name in needs} if len(needs) <= MOST_NAMED else {}
     scale = _scale(layers, labels)
+    if scale.name == "boxes":
+        scale = scale._replace(width=max(scale.width, round(CAPTION_LETTER_WIDTH * longest_caption) + BESIDE_A_LABEL))
     places = _places(layers, scale)
     pairs = [(need, name) for name, own in needs.items() for need in own]
     # Taken evenly, so that the shape of a dense graph still shows.

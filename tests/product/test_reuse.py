@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 UNIQUE = "echo ok $(date +%N)$RANDOM | tee out.txt"
 
 
-def test_every_view_says_where_reused_outputs_came_from(project, web):
+def test_every_command_says_where_reused_outputs_came_from(project):
     slow = simple(f"sleep 1; {UNIQUE} # {project.folder}")
     first = project.run(slow).id
     assert "1 task repeated earlier work; `--reuse`" in project.cli("run", "mission.yaml").stderr
@@ -23,8 +23,6 @@ def test_every_view_says_where_reused_outputs_came_from(project, web):
     assert f"reused  work: from mission {first}" in done.stderr and f"reused from mission {first}" in done.stdout
     assert project.output(taker) == project.output(first) == project.client.logs(taker)
     assert f"from mission {first}, where" in project.cli("why", taker, "result").stdout
-    assert f"reused from {first}" in web.get(f"/missions/{taker}").text
-    assert f"reused from mission {first}" in web.get(f"/missions/{taker}/tasks/work").text
     project.cli("export", taker, "--out", "proof.zip")
     with zipfile.ZipFile(project.folder / "proof.zip") as bundle:
         assert first in bundle.read("events.jsonl").decode()

@@ -1,10 +1,12 @@
 """Looks for what `prove` asks: something that fails without the change, now that all else has passed with it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from mission.domain.check_kinds.check_kind import evidence
 from mission.domain.jobs import CheckJob, VerificationJob
 from mission.domain.records import Evidence, Result
+from mission.domain.suite_report import Names
 from mission.domain.text import first_few
 from workers.checks.base_tests import CheckSplit
 from workers.coding import must_pass, tester
@@ -12,6 +14,7 @@ from workers.coding.results import COMMAND, TestId
 from workers.coding.review import was_red
 from workers.coding.suite import Suite, TreeResults
 from workers.context import BaseJobContext
+from workers.output_log import readable
 from workers.patched_repo import Overlay
 
 # Runs a check on the patched tree under an overlay, or with None on the base.
@@ -24,9 +27,10 @@ def check_effect(context: BaseJobContext, job: VerificationJob, run: RunCheck) -
     request, repository = job.mission.request, job.mission.request.specification.repository
     assert repository
     suite = Suite(context) if repository.tests else None
+    clean = partial(readable, secrets=context.worker.masked)
     required = _required_tests(suite, repository.must_pass) if suite else []
     if found := required or _checks(context, job, run, with_changed_tests=False):
-        return _shown("passed", f"failed at the base: {_listed(found)}")
+        return _shown("passed", f"failed at the base: {_listed(found)}", Names.of(found, clean))
     if repository.prove == "must-pass":
         problem = "no test of `must_pass`, and no check that the base has, fails at the base"
         return _shown(None, f"{problem}. With `prove: new-tests`, a test that the change brings would count")
@@ -38,11 +42,14 @@ def check_effect(context: BaseJobContext, job: VerificationJob, run: RunCheck) -
         proof = f"with the change's own tests, these fail on the base's source and pass on the change: {_listed(found)}"
     else:
         return _shown(None, "no test, old or new, fails on the base's source and passes on the change")
-    return _shown("passed", proof) if request.author == "person" else _shown(None, f"{proof}; {UNTRUSTED}")
+    names = Names.of(found, clean) if found else None
+    if request.author != "person":
+        return _shown(None, f"{proof}; {UNTRUSTED}", names)
+    return _shown("passed", proof, names)
 
 
-def _shown(result: Result | None, output: str) -> Evidence:
-    return evidence(result, output, always_shown=True)
+def _shown(result: Result | None, output: str, proof: Names | None = None) -> Evidence:
+    return evidence(result, output, proof=proof, always_shown=True)
 
 
 def _listed(names: list[str]) -> str:

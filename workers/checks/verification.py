@@ -48,7 +48,10 @@ MOST_OUTPUT_BYTES = 16_000
 MOST_SEARCHED_BYTES = 2**17
 RUN_COMMANDS_IN_OTHER_CONTEXTS = ("tests", "shown", "challenge", "environment")
 # What a check's own code may add to its evidence.
-FACTS = ("changed", "observation", "usage", "always_shown", "challenge", "hidden", "broken", "lock", "shortfall")
+FACTS = (
+    *("changed", "tests", "proof", "observation", "usage", "always_shown", "challenge"),
+    *("hidden", "broken", "lock", "shortfall"),
+)
 
 
 class VerifierContext(BaseJobContext):

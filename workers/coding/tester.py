@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import partial
 
 from mission.domain.check_kinds.check_kind import COULD_NOT_START, evidence
 from mission.domain.mission_file import Repository
@@ -12,7 +13,9 @@ from workers.coding.comparison import Comparison
 from workers.coding.results import COMMAND, Results, TestId
 from workers.coding.suite import Suite
 from workers.context import BaseJobContext
+from workers.output_log import readable
 
+MOST_NAMED = 10
 MANIFESTS = (
     *("pyproject.toml", "setup.py", "setup.cfg", "requirements", "uv.lock", "poetry.lock", "package.json"),
     *("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "go.mod", "Cargo.toml", "Cargo.lock", "pom.xml", "Gemfile"),
@@ -41,7 +44,10 @@ def check_tests(context: BaseJobContext) -> Evidence:
         printed = (suite.change if differences.faults else suite.base_tests).first.printed
         return evidence("failed", "\n".join([printed, "", found.output, *_setup_hint(suite, repository)]))
     untested = [f"`{path}`, if the tests import the copy that `setup` installed" for path in installed_copies(suite)]
-    return found.model_copy(update={"output": review.describe(comparison, suite.split, untested), "always_shown": True})
+    report = review.describe(comparison, suite.split, untested, partial(readable, secrets=context.worker.masked))
+    return found.model_copy(
+        update={"output": "\n".join(report.lines(MOST_NAMED)), "tests": report, "always_shown": True}
+    )
 
 
 def _why_unusable(results: Results) -> str | None:

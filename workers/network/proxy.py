@@ -12,6 +12,7 @@ import h11
 import httpx2 as httpx
 
 from mission.domain import hosts
+from mission.domain.records import MOST_REFUSED_HOSTS
 from mission.system.threads import start_vital
 from workers.http_client import addresses_in, forbidden_address
 from workers.network import host_settings
@@ -19,7 +20,6 @@ from workers.network.connection import Connection, end_to_end
 from workers.network.upstream import Upstream
 
 MOST_CONNECTIONS = 256
-MOST_REFUSALS_KEPT = 50
 # A name that is being looked up can't be cancelled, and is not waited for any longer than this.
 CLOSING_SECONDS = 5
 TEXT = (b"content-type", b"text/plain; charset=utf-8")
@@ -194,6 +194,6 @@ class Proxy:
             await connection.respond(response.status_code, end_to_end(response.headers.raw), response.aiter_raw())
 
     def _record(self, endpoint: str, reason: str) -> None:
-        if endpoint not in self.refused and len(self.refused) < MOST_REFUSALS_KEPT:
+        if endpoint not in self.refused and len(self.refused) < MOST_REFUSED_HOSTS:
             self.refused.append(endpoint)
             self._log(f"refused {endpoint}: {reason}")

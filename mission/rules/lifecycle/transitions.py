@@ -217,7 +217,7 @@ def end_attempt(state: State, attempt: AttemptRow, status: AttemptStatus) -> Non
     report = attempt.report
     if report and report.shortfall and (agent := report.shortfall.unpriced):
         planning.update(state, unpriced=state.mission.planning.unpriced | {agent: report.shortfall})
-    budget.charge(state, [(report and report.usage) or attempt.usage, *(item.usage for item in attempt.evidence)])
+    budget.charge(state, [attempt.work_usage, *(item.usage for item in attempt.evidence)])
     if attempt.is_consultation:
         state.mission.consulting = None
         return

@@ -6,7 +6,7 @@ from datetime import datetime
 from mission.domain import events as e
 from mission.ledger import queries
 from mission.service.backend import Backend
-from mission.service.dashboard import decisions, task_overview
+from mission.service.dashboard import attempts, change, decisions, members, origins, task_overview
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Paging
 from mission.service.dashboard.stored import delivered_files
@@ -28,13 +28,14 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: 
     with backend.snapshot(mission_id) as (session, state):
         row = state.mission
         groups = task_overview.count(session, state)
-        blocked, failed = queries.blocked_task_ids(session, row), queries.failed_task_ids(session, row)
-        waiting = paging.cut("waiting", len(blocked), decisions.MOST_WAITING)
-        failures = paging.cut("failures", len(failed), MOST_FAILURES)
-        blocked, failed = waiting.of(blocked), failures.of(failed)
-        status = build_status(state, None if task_overview.can_be_drawn(groups) else [*blocked, *failed])
-        tokens = queries.refused_tokens(session, row)
-        refused = paging.cut("refused", len(tokens), MOST_FAILURES)
+        waiting = paging.cut("waiting", row.waiting, decisions.MOST_WAITING)
+        failures = paging.cut("failures", task_overview.totals(state, groups)["failed"], MOST_FAILURES)
+        blocked = queries.blocked_task_ids(session, row, waiting.size, waiting.start)
+        failed = queries.failed_task_ids(session, row, failures.size, failures.start) if failures.total else []
+        status = build_status(state, task_overview.tasks_to_load(session, state, groups, [*blocked, *failed]))
+        overview = task_overview.read(session, state, status, groups, search, limit)
+        refused_cut, refused = attempts.page(session, paging, "refused", queries.refused_attempts(row))
+        usage_cut, with_usage = attempts.page(session, paging, "usage", queries.attempts_with_usage(row))
         return {
             "mission": row,
             "paging": paging,
@@ -45,11 +46,16 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: 
             "waiting_cut": waiting,
             "failures_cut": failures,
             "failed": failed,
-            "refused_cut": refused,
-            "refused": state.attempts(refused.of(tokens)),
+            "refused_cut": refused_cut,
+            "refused": refused,
+            "usage_cut": usage_cut,
+            "with_usage": with_usage,
+            "change": change.read(state, status),
+            **members.of_mission(session, state, paging),
+            **origins.of_mission(session, state, paging),
             **decisions.of_mission(state, status, blocked, paging),
             "revisions": _revisions(queries.revision_events(session, row.id)),
-            **task_overview.read(session, state, status, groups, search, limit),
+            **overview,
         }
 
 

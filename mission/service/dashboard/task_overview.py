@@ -28,8 +28,29 @@ def count(session: LedgerSession, state: State) -> dict[str, dict[str, int]]:
     return queries.task_counts_by_group(session, state.mission)
 
 
-def can_be_drawn(groups: dict[str, dict[str, int]]) -> bool:
-    return sum(sum(own.values()) for own in groups.values()) <= MOST_DRAWN
+def totals(state: State, groups: dict[str, dict[str, int]]) -> Counter[str]:
+    """Count all the tasks in each state. A member that is yet to be added is pending."""
+    unadded = Counter(pending=sum(tally.unadded for tally in state.mission.groups.values()))
+    return sum(map(Counter, groups.values()), Counter[str]()) + unadded
+
+
+def _rows(groups: dict[str, dict[str, int]]) -> int:
+    return sum(sum(own.values()) for own in groups.values())
+
+
+def _can_be_drawn(state: State, groups: dict[str, dict[str, int]]) -> bool:
+    """A group is one node, whatever its size."""
+    return _rows(groups) - sum(tally.added for tally in state.mission.groups.values()) <= MOST_DRAWN
+
+
+def tasks_to_load(
+    session: LedgerSession, state: State, groups: dict[str, dict[str, int]], shown: Sequence[str]
+) -> list[str] | None:
+    """Name the tasks that the page's status needs beside those `shown`, or return None if all of them are few."""
+    if _rows(groups) <= MOST_DRAWN:
+        return None
+    drawn = queries.planned_task_ids(session, state.mission) if _can_be_drawn(state, groups) else ()
+    return list(dict.fromkeys([*drawn, *shown]))
 
 
 def read(
@@ -40,8 +61,8 @@ def read(
     listed = queries.tasks(session, row, search.text, search.status, (search.page - 1) * limit, limit + 1)
     largest = sorted(groups, key=lambda group: -sum(groups[group].values()))[:MOST_GROUPS]
     return {
-        "counts": sum(map(Counter, groups.values()), Counter[str]()),
-        "needs": _needs(state, status) if can_be_drawn(groups) else {},
+        "counts": totals(state, groups),
+        "needs": _needs(state, status) if _can_be_drawn(state, groups) else {},
         "groups": {group: own for group, own in groups.items() if group in largest},
         "groups_left_out": len(groups) - len(largest),
         "search": search,

@@ -1,4 +1,4 @@
-"""Every kind of page, judged by axe-core."""
+"""Every kind of page, judged by axe-core. Those that need a group, a change or a schedule are in `test_results.py`."""
 
 from tests.support.browser import assert_accessible
 from tests.support.missions import simple
@@ -12,6 +12,7 @@ def test_no_kind_of_page_has_a_serious_fault(page, project, web):
     for path in (
         "",
         "fleet",
+        "schedules",
         "missing",
         f"missions/{verified}",
         f"missions/{waiting}",

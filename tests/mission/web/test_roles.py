@@ -27,6 +27,8 @@ LEAST_ROLES = {
     "GET /static": None,
     "GET /": "viewer",
     "GET /fleet": "viewer",
+    "GET /schedules": "viewer",
+    "GET /schedules/{name}": "viewer",
     "GET /metrics": "viewer",
     "GET /missions/{mission_id}": "viewer",
     "GET /missions/{mission_id}/tasks/{name}": "viewer",
