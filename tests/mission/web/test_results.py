@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.support.browser import PHONE, assert_accessible
 from tests.support.fleet import Fleet
 from tests.support.missions import fan_out, simple
-from tests.support.repositories import FIX, init_repository, with_suite
+from tests.support.repositories import FIX, change, commit, init_repository, with_suite
 from tests.support.services import HttpService
 from tests.support.waiting import eventually
 from tests.support.web import WebClient
@@ -179,9 +179,13 @@ def test_the_tests_red_and_green_stand_beside_the_diff(page, web, fleet):
             listed = page.locator(f"#tests [data-finding={finding}] li")
             expect(listed).to_contain_text(names)
             assert listed.count() == len(names)
-    unproved = fleet.run(with_suite(FIX)).id
+    unproved = fleet.run(change(checks=[{"run": "test -f README"}])).id
     fleet.client.approve(unproved, "combined-review")
-    page.goto(f"{web.url}/missions/{unproved}")
+    assert fleet.wait_for_outcome(unproved).outcome == "verified"
+    commit(fleet, {"later": "text"})
+    fleet.cli("rebase", unproved, code=None)
+    page.goto(f"{web.url}/missions/last")
+    page.locator("#predecessor").get_by_role("link", name=unproved).press("Enter")
     expect(page.locator("#verdict")).to_contain_text("verified")
     expect(page.locator("#prove")).to_contain_text("left it to the operator")
 
