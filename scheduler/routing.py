@@ -21,9 +21,11 @@ def routes(demand: Demand, capacity: "Capacity", rules: Policy) -> list[Route] |
     if rank(demand.authority) > rank(rules.authority):
         return _over_limit(demand.authority, "policy", rules.authority)
     if demand.repository and not (offering := [pool for pool in offering if pool.reaches(demand.repository)]):
-        return Blocker(missing="capability", name=f"repository {demand.repository}", detail=demand.repository)
+        path = demand.repository
+        return Blocker(missing="capability", name=f"repository {path}", detail=path, repository=path)
     if not offering and (capacity.pools or not demand.requires):
-        return Blocker(missing="adapter", name=f"agent {demand.agent}" if demand.agent else demand.adapter)
+        name = f"agent {demand.agent}" if demand.agent else demand.adapter
+        return Blocker(missing="adapter", name=name, agent=demand.agent)
     if demand.reviewed and not capacity.has_model:
         return Blocker(missing="adapter", name="model", detail="no verifier that is present has one for its `review`")
     for needed_there in (demand.verifier, demand.last_verifier):

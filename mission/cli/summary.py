@@ -143,8 +143,9 @@ def print_blocker(waiting: BlockerView, to: TextIO) -> None:
         show("a plan waits for approval:" if waiting.missing == "approval" else "the mission waits for a plan:", to=to)
         show(indented(waiting.detail, 4), to=to)
     elif waiting.missing in ("approval", "information"):
-        show(f"{who} waits for {waiting.missing}:", to=to)
         question = "" if waiting.name == waiting.task else waiting.name
+        wanted = "confirmation" if question and waiting.missing == "approval" else waiting.missing
+        show(f"{who} waits for {wanted}:", to=to)
         show(indented(f"{question}\n{waiting.detail}".strip(), 4), to=to)
     else:
         why = waiting.detail if waiting.detail and waiting.missing != "capability" else "no pool that is present has it"

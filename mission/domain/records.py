@@ -80,6 +80,9 @@ class Blocker(Frozen):
     outdated: bool = False
     # For a capability: whether a verifier has to have it, and not a worker.
     verifier: bool = False
+    # For a capability: the repository that no pool reaches. For an adapter: the agent that no pool offers.
+    repository: str | None = None
+    agent: str | None = None
 
     @property
     def on_fleet(self) -> bool:

@@ -55,3 +55,8 @@ def suggestion(word: str, known: Collection[str], otherwise: str) -> str:
 def titled(sections: dict[str, str]) -> str:
     """Lay out a prompt as Markdown sections, and leave out the empty ones."""
     return "\n".join(f"# {title}\n\n{text.strip()}\n" for title, text in sections.items() if text)
+
+
+def is_binary(data: bytes) -> bool:
+    """Whether bash would refuse to run this as a script. A NUL in a later line doesn't stop it."""
+    return b"\0" in data.partition(b"\n")[0]

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 class Backend:
     """Connects on first use, so that a refused file starts no server."""
 
+    is_screened = False
+
     def __init__(self, settings: Settings, inherit_settings: bool) -> None:
         """With `inherit_settings`, what the settings leave unset stays as the local stack last had it."""
         if settings.broker_url and not settings.database_url:

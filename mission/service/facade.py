@@ -177,6 +177,8 @@ class Service:
         reuse_from: str | None = None,
         redo: Sequence[str] = (),
     ) -> str:
+        if given.plan is None and not self.actor.is_operator:
+            raise Refused("a submitter's mission needs `tasks`, as no model plans it; add them")
         weak_checks.require_failable_checks(given, self.settings)
         ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
         if reuse_from is not None:

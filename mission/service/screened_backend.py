@@ -10,6 +10,8 @@ from mission.service.backend import Backend
 class ScreenedBackend(Backend):
     """Shares another backend's connections, and gives nothing of a hidden check or a fixture."""
 
+    is_screened = True
+
     def __init__(self, backend: Backend) -> None:
         self._shared = backend
 

@@ -1,5 +1,6 @@
 """All that a waiting approval covers, in parts that a page can lay out."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -7,16 +8,17 @@ from typing import Literal, NamedTuple
 from mission.domain.challenge import Challenge
 from mission.domain.change import is_cut
 from mission.domain.paths import under_any
-from mission.domain.plans import Step
-from mission.domain.records import Evidence, Files
+from mission.domain.plans import Request, Step
+from mission.domain.records import Blob, Evidence, Files
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.templates import as_text
 from mission.domain.values import LEVELS, rank
-from mission.rules import environments
+from mission.rules import environments, groups
 from mission.rules.state import State
 from mission.rules.verification import approval, visibility
 from mission.views import plan_difference, yaml_text
 from mission.views.blockers import BlockerView
+from mission.views.named_paths import NamedPaths
 from mission.views.plan_difference import TaskDifference
 
 
@@ -26,6 +28,15 @@ class FileSet(NamedTuple):
     is_open: bool = False
     # Whether they may be run. Any file can be, whatever its name, and a preview of a document or an image hides text.
     is_code: bool = False
+
+
+class InRepository(NamedTuple):
+    """Which of the repository's files an approval is about."""
+
+    named: NamedPaths
+    patches: list[Blob]
+    # The mission's own files, which are laid over the tree.
+    replaced: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Coverage:
     diff: str = ""
     files: list[FileSet] = field(default_factory=list)
     tasks: list[TaskDifference] = field(default_factory=list)
+    in_repository: InRepository | None = None
 
     @property
     def diff_is_cut(self) -> bool:
@@ -67,9 +79,30 @@ def coverage(state: State, waiting: BlockerView) -> Coverage:
 
 
 def _of_plan(state: State) -> Coverage:
-    proposal = state.mission.planning.proposal
+    request, proposal = state.request, state.mission.planning.proposal
     assert proposal
-    return Coverage("plan", proposal.reasons, tasks=plan_difference.compare(state.plan(), dict(proposal.tasks)))
+    named = NamedPaths(planned.task.kind.label for _, planned in proposal.tasks)
+    own = {path: blob for path, blob in request.inputs.items() if path in named}
+    return Coverage(
+        "plan",
+        proposal.reasons,
+        facts=_setting(request, None),
+        files=[
+            FileSet("The inputs that its tasks name", own, is_open=True, is_code=True),
+            FileSet("Inputs", _without(request.inputs, own)),
+        ],
+        tasks=plan_difference.compare(state.plan(), dict(proposal.tasks)),
+        in_repository=InRepository(named, [], request.inputs) if request.base else None,
+    )
+
+
+def _setting(request: Request, step: Step | None) -> dict[str, list[str]]:
+    """Give the facts of what a task runs in, or with None of what all tasks do."""
+    base = request.base
+    return {
+        "Variables": [f"{name}={value}" for name, value in visibility.variables(request, step).items()],
+        "Runs on": [f"commit {base.commit} of {base.location}"] if base else [],
+    }
 
 
 def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Coverage:
@@ -79,23 +112,31 @@ def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Co
     asked = (
         level for level in levels if task.blocker and task.blocker.digest == approval.task_digest(state, task, level)
     )
-    lock, base = environments.lock(state, step), request.base
+    lock = environments.lock(state, step)
     facts: dict[str, list[str]] = {
         "Authority": list(islice(asked, 1)),
         "Network": network if isinstance(network, list) else ["all that its host can reach"] * network,
         "Item": [as_text(step.member.item)] if step.member else [],
-        "Variables": [f"{name}={value}" for name, value in visibility.variables(request, step).items()],
         "Packages": [str(lock)] if lock else [],
-        "Runs on": [f"commit {base.commit} of {base.location}, whose files are not listed here"] if base else [],
+        **_setting(request, step),
     }
     inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
-    own = {path: blob for path, blob in (inputs | consumed).items() if path in step.files or path in label}
+    named, given = NamedPaths([label]), inputs | consumed
+    own = {path: blob for path, blob in given.items() if path in step.files or path in label or path in named}
     files = [
         FileSet("Its scripts, and the files that it names", own, is_open=True, is_code=True),
         FileSet("From the tasks before it", _without(consumed, own)),
         FileSet("Inputs", _without(inputs, own)),
     ]
-    return Coverage("task", cautions, definition=yaml_text.of_task(step.task), facts=facts, files=files)
+    patches = [consumed[each.path] for each in groups.with_member_patches(state, step).patches if each.path in consumed]
+    return Coverage(
+        "task",
+        cautions,
+        definition=yaml_text.of_task(step.task),
+        facts=facts,
+        files=files,
+        in_repository=InRepository(named, patches, given) if request.base else None,
+    )
 
 
 def _of_environment(state: State, step: Step, cautions: list[str]) -> Coverage:

@@ -27,10 +27,9 @@ def list_blockers(mission: MissionRow, tasks: list[TaskRow]) -> list[BlockerView
     found: list[tuple[str | None, Blocker]] = [(task.id, task.blocker) for task in tasks if task.blocker]
     found += [(None, blocker) for blocker in (mission.blocker, planning.proposal_blocker(mission)) if blocker]
     found.sort(key=lambda each: (each[0] is not None, each[1].on_fleet))
+    shown = set(BlockerView.model_fields)
     return [
-        BlockerView(
-            task=name, remedy=_remedy(mission.id, name, blocker), **blocker.model_dump(exclude={"limit", "verifier"})
-        )
+        BlockerView(task=name, remedy=_remedy(mission.id, name, blocker), **blocker.model_dump(include=shown))
         for name, blocker in found
     ]
 
@@ -40,7 +39,7 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
     target = f"{mission_id} {'--plan' if blocker.plan else task or ''}".strip()
     if blocker.plan and blocker.missing != "approval":
         by_a_model = f"; or MISSION_MODEL=PROVIDER:MODEL mission wait {mission_id}" if blocker.on_fleet else ""
-        return f"mission replan {mission_id} FILE  # a file with `tasks`{by_a_model}"
+        return f"mission replan {mission_id} FILE  # where FILE has `tasks`{by_a_model}"
     if blocker.missing == "approval":
         return f"mission approve {target} --digest {(blocker.digest or '')[:12]}"
     if blocker.outdated:
@@ -50,13 +49,12 @@ def _remedy(mission_id: str, task: str | None, blocker: Blocker) -> str:
     if blocker.verifier:
         flags = " ".join(f"--capability {name}" for name in blocker.detail.split())
         return f"mission verifier {flags}  # on a host that can run its checks"
-    if blocker.missing == "capability" and blocker.name.startswith("repository "):
-        return f"mission worker --pool apply --repository {shlex.quote(blocker.detail)}  # on the host that has it"
+    if blocker.repository:
+        return f"mission worker --pool apply --repository {shlex.quote(blocker.repository)}  # on the host that has it"
     if blocker.missing == "capability":
         return f"mission worker --pool {blocker.name} " + " ".join(f"--capability {c}" for c in blocker.detail.split())
-    if blocker.missing == "adapter" and blocker.name.startswith("agent "):
-        name = blocker.name.removeprefix("agent ")
-        tables = f"[agents.{name}] among the `agents` of [pools.default] in the MISSION_CONFIG file"
+    if blocker.agent:
+        tables = f"[agents.{blocker.agent}] among the `agents` of [pools.default] in the MISSION_CONFIG file"
         return f"mission wait {mission_id}  # with {tables}; after `mission fix`, in a shell that has the agent's key"
     if blocker.missing == "adapter":
         kind = BUILT_IN_KINDS.get(blocker.name)

@@ -67,6 +67,10 @@ def next_steps(status: Status) -> list[NextStep]:
     if repository and repository.requested_change:
         steps.append(retry("try again as it is"))
         steps.append(NextStep("if the commands are wrong", "mission fix REQUEST --test CMD --setup CMD"))
+    elif _has_broken_specification(status):
+        steps.append(NextStep("mend the broken check, then", f"mission run FILE --from {status.id}"))
+        steps.append(retry("or, if the verifier only lacked a program"))
+        return steps
     else:
         steps += [NextStep("look around in it", f"mission shell {status.id} {failed}")] if failed else []
         steps.append(NextStep("mend the tasks, then", f"mission replan {status.id} FILE{flags}"))
@@ -75,6 +79,12 @@ def next_steps(status: Status) -> list[NextStep]:
     if repository and any(not each.file for each in status.deliverables.values()):
         steps.append(NextStep("or go on with feedback", f"mission revise {status.id} TEXT"))
     return steps
+
+
+def _has_broken_specification(status: Status) -> bool:
+    """Whether a check is broken that no plan can change."""
+    of_deliverables = (item for each in status.deliverables.values() for item in each.checks)
+    return any(item.broken for item in (*status.checks, *of_deliverables))
 
 
 def _task_to_read(status: Status) -> str | None:

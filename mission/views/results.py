@@ -19,8 +19,9 @@ COLOURS |= dict.fromkeys(["claimed", "running", "reported"], "#1d55c9")
 def deliverable_files(state: State) -> Files:
     mission = state.mission
     if mission.evaluation is None or mission.outcome != "verified":
-        look = f"see `mission status {mission.id}`; `--task TASK` writes a task's unverified outputs"
-        raise MissionError(f"mission {mission.id} has no result, as it is {mission.outcome or mission.status}; {look}")
+        look = f"see `mission status {mission.id}`; `mission result --task TASK` writes a task's unverified outputs"
+        why = f"ended as {mission.outcome}" if mission.outcome else f"is {mission.status}"
+        raise MissionError(f"mission {mission.id} has no result, as it {why}; {look}")
     return {path: blob for each in mission.evaluation.deliverables.values() for path, blob in each.files.items()}
 
 

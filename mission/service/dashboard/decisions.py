@@ -1,7 +1,7 @@
 """What waits for the operator, and what has been decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from mission.domain.values import digest
@@ -9,6 +9,8 @@ from mission.ledger import queries, unit_of_work
 from mission.rules.decisions import Decision
 from mission.rules.state import State
 from mission.service.backend import Backend
+from mission.service.dashboard import committed
+from mission.service.dashboard.committed import Committed
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Cut, Paging
 from mission.views import approvals
@@ -32,6 +34,7 @@ class Card:
     # For a plan: a page of its tasks, each with how its scripts change.
     plan_cut: Cut | None = None
     plan_tasks: Sequence[tuple[TaskDifference, dict[str, str]]] = ()
+    committed: Committed | None = None
 
     @property
     def asks_for(self) -> Literal["approval", "answer"] | None:
@@ -55,17 +58,17 @@ def inbox(backend: Backend, paging: Paging) -> PageData:
     return {"inbox": found, "inbox_cut": cut, "paging": paging}
 
 
-def of_mission(state: State, status: Status, blocked: Sequence[str], paging: Paging) -> PageData:
+def of_mission(backend: Backend, state: State, status: Status, blocked: Sequence[str], paging: Paging) -> PageData:
     """Make the cards of the mission's own blockers, and of those of the tasks in `blocked`."""
-    return _cards(state, status, list_blockers(state.mission, state.tasks(blocked)), paging)
+    return _cards(backend, state, status, list_blockers(state.mission, state.tasks(blocked)), paging)
 
 
-def of_task(state: State, status: Status, name: str, paging: Paging) -> PageData:
-    return _cards(state, status, [each for each in status.blockers if each.task == name], paging, name)
+def of_task(backend: Backend, state: State, status: Status, name: str, paging: Paging) -> PageData:
+    return _cards(backend, state, status, [each for each in status.blockers if each.task == name], paging, name)
 
 
 def _cards(
-    state: State, status: Status, blockers: list[BlockerView], paging: Paging, only: str | None = None
+    backend: Backend, state: State, status: Status, blockers: list[BlockerView], paging: Paging, only: str | None = None
 ) -> PageData:
     """Make the cards, and list the decisions newest first, each with the key of the card that it answered."""
     last: dict[tuple[str | None, bool], int] = {}
@@ -81,7 +84,20 @@ def _cards(
         subject = waiting.task, waiting.plan
         key = _key(subject, waiting.digest or waiting.name, last.get(subject, 0))
         cards.append(_card(state, key, waiting, paging))
+    # A screened state doesn't say which committed files are fixtures.
+    if not backend.is_screened and any(each.covers and each.covers.in_repository for each in cards):
+        cards = _with_committed(state, cards)
     return {"cards": cards, "decided": decided[::-1], "status": status}
+
+
+def _with_committed(state: State, cards: list[Card]) -> list[Card]:
+    with committed.open_reader(state) as reader:
+        return [
+            replace(each, committed=reader.read(*each.covers.in_repository))
+            if each.covers and each.covers.in_repository
+            else each
+            for each in cards
+        ]
 
 
 def _key(subject: Sequence[object], shown: str | None, last_decision_seq: int) -> str:

@@ -53,7 +53,7 @@ def read(backend: Backend, mission_id: str, search: Search, limit: int, paging: 
             "change": change.read(state, status),
             **members.of_mission(session, state, paging),
             **origins.of_mission(session, state, paging),
-            **decisions.of_mission(state, status, blocked, paging),
+            **decisions.of_mission(backend, state, status, blocked, paging),
             "revisions": _revisions(queries.revision_events(session, row.id)),
             **overview,
         }

@@ -37,7 +37,7 @@ def read(backend: Backend, mission_id: str, name: str, search: Search, paging: P
             "search": search,
             **origins.of_task(session, shown, own_members),
             "neighbours": build_status(state, neighbours).tasks,
-            **decisions.of_task(state, status, name, paging),
+            **decisions.of_task(backend, state, status, name, paging),
             "attempts": shown,
             "consumed": {each.token: state.consumed(each) for each in shown},
             "attempts_cut": attempts_cut,

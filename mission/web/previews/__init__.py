@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from mission.artifacts import CorruptArtifact, Store
 from mission.domain.records import Blob, Files
-from mission.domain.text import storable
+from mission.domain.text import is_binary, storable
 from mission.domain.values import digest
 from mission.web.previews import json_text, markdown, tables
 
@@ -88,7 +88,7 @@ class Previews:
             if data.startswith(UTF_16) and len(data) == blob.size:
                 # Its positions aren't those of the file, so it is shown at once.
                 data, size = data.decode("utf-16", "backslashreplace").encode(), size._replace(rows=len(data))
-            if b"\0" in data:
+            if is_binary(data) if as_text else b"\0" in data:
                 return Preview("none", "It is not text in UTF-8.")
             data = _whole_lines(data) if is_cut else data
             rest = start + len(data) if is_cut else None

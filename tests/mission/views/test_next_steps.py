@@ -46,3 +46,16 @@ def test_a_cancelled_mission_can_only_be_started_again(memory):
     assert [step.command for step in next_steps(memory.client.status(mission_id))] == [
         f"mission run FILE --from {mission_id}"
     ]
+
+
+@pytest.mark.parametrize("where", ["deliverable", "whole", "task"])
+def test_a_replan_is_offered_for_a_broken_check_only_if_the_plan_has_it(memory, where):
+    broken = [{"run": "no-such-program out.txt"}]
+    missions = {
+        "deliverable": simple(checks=broken),
+        "whole": simple(top={"checks": broken}),
+        "task": simple(),
+    }
+    missions["task"]["tasks"]["work"]["checks"] = broken
+    commands = " ".join(step.command for step in next_steps(memory.run(missions[where])))
+    assert ("mission replan" in commands, "--from" in commands) == (where == "task", where != "task")

@@ -1,7 +1,7 @@
 """Deciding in a real browser: what an approval shows, what a click is bound to, and what is kept of it."""
 
 import os
-from contextlib import chdir, closing, contextmanager
+from contextlib import chdir, closing, contextmanager, suppress
 from unittest import mock
 
 import pytest
@@ -13,7 +13,7 @@ from mission.service import Service
 from mission.web import render
 from tests.support.browser import PHONE, assert_accessible
 from tests.support.missions import ASKS, fan_out, graph, plan, simple, unplanned
-from tests.support.repositories import FIX, git, init_repository, with_suite
+from tests.support.repositories import FIX, change, git, init_repository, with_suite
 from tests.support.waiting import eventually
 from tests.support.web import WebClient
 
@@ -36,7 +36,9 @@ def show(page, project, web):
     yield show
     for mission_id in shown:
         if not project.client.status(mission_id).outcome:
-            project.client.cancel(mission_id)
+            # It may end in between.
+            with suppress(Refused):
+                project.client.cancel(mission_id)
 
 
 @contextmanager
@@ -246,7 +248,7 @@ def test_every_other_kind_of_wait_has_its_card_on_the_pages_and_in_the_report(pr
 
     weak = simple("seq 9 > out.txt", [{"matches": "."}], {"challenge": "100%"})
     kinds = {
-        "The whole result waits for your confirmation": (simple(top={"checks": [{"confirm": "All well?"}]}), None),
+        "The whole result waits for ": (simple(top={"checks": [{"confirm": "All well?"}]}), None),
         "Challenge: ": (weak, None),
         "mission worker --pool tpu": (simple(requires=["tpu"]), "work"),
         "<dt>Item</dt><dd><code>south": (fan_out(["north", "south"], approval=True), "work.south"),
@@ -278,6 +280,32 @@ def test_a_viewer_reads_what_waits_and_has_no_button(browser, project, web):
             expect(page.locator("main")).to_contain_text(text)
             expect(page.locator("form[data-post]")).to_have_count(0)
     project.client.cancel(waiting)
+
+
+def test_a_plans_card_shows_the_missions_variables_and_a_script_that_is_an_input(project, web):
+    top = {"inputs": ["go.sh", "rows.txt"], "env": {"STAGE": "production"}, "authority": "communicate"}
+    project.write({"go.sh": "true\n\0\necho from an input", "rows.txt": "1"})
+    with mcp_client(project) as service:
+        mission_id = service.submit(unplanned(**top))
+        service.propose(mission_id, plan("sh ./go.sh", network=["example.invalid"])["tasks"], 1)
+    card = web.get(f"/missions/{mission_id}").text.partition('id="waiting"')[2].partition("</article>")[0]
+    project.client.cancel(mission_id)
+    assert all(text in card for text in ("STAGE=production", "echo from an input", "rows.txt"))
+
+
+def test_an_operator_reads_a_committed_script_as_the_task_will_find_it(project, web):
+    init_repository(project, {"src/go.sh": "echo <committed>\n", "key.txt": "a fixture", "other.txt": "not named"})
+    command = "cd src; sh go.sh; cat key.txt"
+    mission = change(command, top={"fixtures": ["key.txt"]}, approval=True, needs="first")
+    mission["tasks"]["first"] = {"run": "echo 'echo patched' >> src/go.sh", "edits": ["src/"]}
+    mission_id = project.run(mission).id
+    token = project.client._service.tokens.add(f"viewer-{mission_id}", "viewer")
+    shown = web.get(f"/missions/{mission_id}").text
+    screened = web.get(f"/missions/{mission_id}", headers={"Authorization": f"Bearer {token}"}).text
+    project.client.cancel(mission_id)
+    assert "echo &lt;committed&gt;\necho patched\n" in shown
+    assert "a fixture" not in shown and "not named" not in shown
+    assert command in screened and "Only an operator is shown the repository" in screened
 
 
 def test_states_and_slots_are_in_a_readers_words(page, project, web, show):

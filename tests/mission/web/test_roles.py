@@ -16,7 +16,7 @@ from fastapi.routing import iter_route_contexts
 from mission.domain.people import ROLES, Actor
 from mission.service import Service
 from mission.web import app, roles
-from tests.support.missions import simple
+from tests.support.missions import simple, unplanned
 from tests.support.waiting import TIMEOUT_SECONDS
 
 ID = "/api/missions/{mission_id}"
@@ -163,6 +163,8 @@ def test_a_submitters_mission_is_not_trusted_as_a_persons(project, people):
     submitter, operator = people["submitter"], people["operator"]
     weak = submitter.post("/api/missions", json=simple(checks=[{"run": "true"}]))
     assert weak.status_code == 422 and "would pass with an empty output" in weak.text
+    for_a_model = submitter.post("/api/missions", json=unplanned())
+    assert for_a_model.status_code == 409 and "needs `tasks`" in for_a_model.text
     reaching = simple(
         top={"author": "person", "authority": "communicate"}, network=["example.invalid"], authority="communicate"
     )
