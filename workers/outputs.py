@@ -1,7 +1,9 @@
 """Collects a task's outputs from its folder. Only plain files and folders count, and no link is ever followed."""
 
 import os
+import re
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,9 @@ from mission.domain.records import EMPTY, Files
 MOST_FILES = 100_000
 MOST_BYTES = 64 * 2**30
 KINDS = {stat.S_IFLNK: "a link", stat.S_IFIFO: "a pipe", stat.S_IFSOCK: "a socket", stat.S_IFDIR: "a folder"}
+BYTECODE = re.compile(r"(.*/|)__pycache__/([^/]+?)\.[^./]+(?:\.opt-\d)?\.pyc", re.DOTALL)
+# After Python's version: flags that are 0 if it goes by time, and the source's time in seconds and size (PEP 552).
+BYTECODE_HEADER = struct.Struct("<4xIII")
 
 
 class BadOutput(Exception):
@@ -34,9 +39,20 @@ def collect(work: Path, declared: list[str]) -> Files:
         return {
             path: EMPTY if path.endswith("/") else describe(work / path, bool(status.st_mode & stat.S_IXUSR))
             for path, status in found.items()
+            if not _is_outdated_bytecode(work, path, found)
         }
     except OSError as error:
         raise BadOutput(f"`{os.path.relpath(error.filename or work, work)}` can't be read: {error.strerror}") from None
+
+
+def _is_outdated_bytecode(work: Path, path: str, found: dict[str, os.stat_result]) -> bool:
+    """Whether only its source's time shows Python that a file is out of date. Elsewhere the source has another time."""
+    if not (match := BYTECODE.fullmatch(path)) or not (source := found.get(f"{match[1]}{match[2]}.py")):
+        return False
+    with (work / path).open("rb") as file:
+        header = file.read(BYTECODE_HEADER.size).ljust(BYTECODE_HEADER.size, b"\xff")
+    flags, at_seconds, size = BYTECODE_HEADER.unpack(header)
+    return not flags and size == source.st_size and at_seconds != int(source.st_mtime) % 2**32
 
 
 def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:

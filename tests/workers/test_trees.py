@@ -190,3 +190,13 @@ def test_small_files_that_are_read_together_are_each_checked_against_their_hashe
     with scratch.folder(files, sandboxed=True) as folder:
         assert {path: (folder.work / path).read_text() for path in texts} == texts
     assert [path.name for path in scratch.root.glob("cache-*/*")] == ["intact"]
+
+
+def test_bytecode_of_a_source_that_was_then_edited_is_not_taken_for_that_of_the_output(memory):
+    inputs = {f"data/{number}": "" for number in range(5)} | {f"data/{name}.py": "x = 1" for name in ("new", "same")}
+    build = "cp -a data lib; python3 -Sm compileall lib; sed -i s/1/2/ lib/new.py"
+    use = "PYTHONPATH=lib python3 -Sc 'import new; print(new.x)' > out.txt; ls lib/__pycache__/same.*"
+    mission = simple(use, [{"contains": "2"}], {"inputs": ["data/"]}, needs=["build"], attempts=1)
+    mission["tasks"]["build"] = {"run": build, "outputs": ["lib/"]}
+    status = memory.wait(memory.submit(mission, inputs))
+    assert status.outcome == "verified", first_failure(status)
