@@ -59,9 +59,10 @@ def apply(setup: Path, root: Path) -> None:
     old, *paths = (setup / "mentions").read_bytes().split(b"\0")[:-1]
     if len(new := bytes(root)) != len(old):
         raise Unsupported(f"under Landlock, what `setup` made in {os.fsdecode(old)} can't be moved to {root}")
-    for file in (root / os.fsdecode(path) for path in paths):
-        # What `setup` did to a tracked file is dropped.
-        if not os.path.lexists(file):
+    for path in map(os.fsdecode, paths):
+        # What `setup` did to a tracked file is dropped, and the base's own version may be there already.
+        is_tracked = path.startswith("work/") and not os.path.lexists(setup / path)
+        if is_tracked or not os.path.lexists(file := root / path):
             continue
         status = file.lstat()
         if file.is_symlink():

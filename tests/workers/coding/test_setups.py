@@ -10,6 +10,7 @@ from mission.config.operator_file import Agent
 from mission.errors import Invalid
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
+from tests.support.sandboxes import require
 from workers.agents import InstalledAgent
 from workers.coding import kept_checkout
 from workers.folders import Folder
@@ -144,6 +145,14 @@ def test_a_kept_checkout_is_the_tree_and_nothing_that_an_earlier_run_left(memory
     status = memory.run(mission)
     assert status.outcome == "verified", status
     assert [path.name for path in fetched].count("calc.py") == 1
+
+
+def test_under_landlock_a_kept_checkout_has_an_empty_file_in_which_setup_wrote_its_path(memory, monkeypatch):
+    require("landlock")
+    monkeypatch.setattr(kept_checkout, "FEWEST_FILES", 0)
+    memory.roles.sandbox = "landlock"
+    init_repository(memory, {"paths": ""})
+    run_everywhere(memory, 'test ! -s paths; test "$(cat made)" = "$PWD"', 'echo "$PWD" | tee paths made')
 
 
 def test_every_source_is_newer_than_what_setup_built_by_a_whole_second(memory):
