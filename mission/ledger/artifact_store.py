@@ -112,6 +112,8 @@ class ArtifactStore:
             session.set_stall_limit(usual_limit)
 
     def _add_object(self, session: LedgerSession, new: Objects, sha256: str, size: int, path: Path) -> None:
+        # This raises if there is no such store. No prune could ever clear a row that names a mistyped one.
+        self._stores[new.store].size(new.name)
         # Committed apart, so that pruning finds the object even if `session` is rolled back.
         with self._transaction() as own:
             own.exec(insert(Objects.__table__).values(name=new.name, store=new.store))

@@ -33,6 +33,7 @@ class Folder:
         self.folder = root / "objects"
         self.folder.mkdir()
         self.env = {"MISSION_ARTIFACTS": f"file://{self.folder}"}
+        self.mistyped = f"file://{root}/object"
 
     def stop(self):
         self.folder.rename(self.folder.with_name("away"))
@@ -42,6 +43,8 @@ class Folder:
 
 
 class Minio:
+    mistyped = "s3://buckte/some/prefix"
+
     def __init__(self, root):
         self.root, self.port = root / "minio", free_port()
         (self.root / "bucket").mkdir(parents=True)
@@ -99,6 +102,9 @@ def test_objects_are_checked_repaired_and_pruned(fleet, server, tmp_path):
         plain, store = Ledger(fleet.url("mission_operator")), ledger.stores.for_new
         (old := tmp_path / "old").write_bytes(os.urandom(2**21))
         (new := tmp_path / "new").write_bytes(data := os.urandom(9_000_000))
+        mistyped = Ledger(fleet.url(), store=server.mistyped)
+        with closing(mistyped), pytest.raises(StoreFault, match="can't use the artifact store"):
+            add(mistyped, new)
         in_postgres, blob = add(plain, old), add(ledger, new)
         assert add(ledger, old) == in_postgres and b"".join(ledger.artifacts.read(in_postgres)) == old.read_bytes()
         assert fleet.sql("SELECT DISTINCT sha256 FROM mission.chunks") == [(in_postgres.sha256,)]
