@@ -29,7 +29,7 @@ def cached_folder(entry: Path, build: Build, stop: StopSignal, most: int) -> Ite
         if held := try_lock(entry, fcntl.LOCK_EX):
             with held:
                 if not (entry / "whole").exists():
-                    _evict_folders(entry.parent, most)
+                    evict_folders(entry.parent, most)
                     remove(entry / "partial")
                     (entry / "partial").mkdir()
                     try:
@@ -54,7 +54,8 @@ def try_lock(entry: Path, how: int) -> ExitStack | None:
     return None
 
 
-def _evict_folders(kind: Path, most: int) -> None:
+def evict_folders(kind: Path, most: int) -> None:
+    """Delete the folders that are neither in use nor among the `most` last used."""
     with suppress(FileNotFoundError):
         for entry in sorted(kind.iterdir(), key=lambda entry: -entry.stat().st_mtime)[most:]:
             if held := try_lock(entry, fcntl.LOCK_EX):

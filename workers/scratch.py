@@ -18,7 +18,7 @@ from mission.domain.records import EMPTY, Blob, Files
 from mission.system.disk import shortage
 from workers.disk_watch import DiskFilled, DiskWatch
 from workers.file_cache import INTACT, FileCache
-from workers.folder_cache import Build, cached_folder, locked
+from workers.folder_cache import Build, cached_folder, evict_folders, locked
 from workers.folders import Folder, remove
 from workers.interrupt import StopSignal
 from workers.tree_pool import FEWEST_FILES, Source, TreePool
@@ -28,6 +28,8 @@ LARGE_BYTES = 8 * 2**20
 MOST_MOUNTED = 200
 # On a disk that is nearly full, the cache keeps only what was used this recently.
 JUST_USED_SECONDS = 5
+# The kind of cached folder that trees of a repository are copied from.
+EXPORTS = "exports"
 
 
 class ScratchCleaned(HostFault):
@@ -84,6 +86,7 @@ class Scratch:
                     self._lay_out()
             if self._disk.room().is_low:
                 self._trees.evict(0)
+                evict_folders(self.root / EXPORTS, 0)
                 self._cache.evict(0, JUST_USED_SECONDS)
                 if (room := self._disk.room()).is_low:
                     raise HostFault(shortage(parent, room), before_work=True)

@@ -18,15 +18,20 @@ from pydantic import TypeAdapter
 from mission.domain.paths import with_parents
 from mission.domain.records import Blob, Files
 from mission.domain.values import digest
+from mission.system.disk import Room
 from workers.coding import checkout
 from workers.coding.setup import setup_paths
 from workers.context import BaseJobContext
 from workers.folders import Folder
 from workers.patched_repo import PatchedRepo
+from workers.scratch import EXPORTS
+from workers.tree_pool import BLOCK_BYTES
 
 # Fewer are as quick to write.
 FEWEST_FILES = 1000
 MOST_EXPORTS_KEPT = 3
+# Source grows about fivefold out of its pack, and is then there twice. That should take a small part of the free room.
+ROOM_PER_PACKED_BYTE = 40
 # With these, git knows a copy of a file by its size and time, and so one index fits every copy of a tree.
 BY_SIZE_AND_TIME = {"core.checkStat": "minimal", "core.trustctime": "false"}
 FILES = TypeAdapter(Files)
@@ -56,9 +61,12 @@ def _read_files(export: Path) -> Files:
 
 
 def is_worthwhile(repo: PatchedRepo) -> bool:
+    """Whether the tree is large, and the disk has ample room for a spare copy of it."""
     with repo.git_folder.joinpath("index").open("rb") as index:
         # The third word of an index is its number of entries.
-        return int.from_bytes(index.read(12)[8:]) >= FEWEST_FILES
+        count = int.from_bytes(index.read(12)[8:])
+    wanted_bytes = ROOM_PER_PACKED_BYTE * repo.base.pack.size + 8 * BLOCK_BYTES * count
+    return count >= FEWEST_FILES and Room.at(repo.git_folder).free >= wanted_bytes
 
 
 @contextmanager
@@ -68,7 +76,7 @@ def lend_base(context: BaseJobContext, repo: PatchedRepo, folder: Folder, setup:
     # A `setup` that has run again needs sources that are newer than what it built.
     built = setup and [setup.parent.name, (setup / "products").stat().st_mtime_ns]
     key = digest([base.pack.sha256, base.commit, base.subfolder, base.private, base.linked_tree, built])
-    with scratch.cached("exports", key, partial(_export, context), context.stop, MOST_EXPORTS_KEPT) as kept:
+    with scratch.cached(EXPORTS, key, partial(_export, context), context.stop, MOST_EXPORTS_KEPT) as kept:
         base_tree, at_ns = (kept / "facts").read_text().split()
         export, tree = Export(kept, base_tree, int(at_ns), _read_files(kept)), checkout.stage(repo)
         # The list has no limit on its size, so it is kept only for this check's other runs.

@@ -7,7 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from mission.config.operator_file import Agent
+from mission.domain.outages import HostFault
 from mission.errors import Invalid
+from mission.system.disk import Room
 from tests.support.missions import first_failure
 from tests.support.repositories import ADDS, CALC, FILES, FIX, change, commit, git, init_repository
 from tests.support.sandboxes import require
@@ -145,6 +147,18 @@ def test_a_kept_checkout_is_the_tree_and_nothing_that_an_earlier_run_left(memory
     status = memory.run(mission)
     assert status.outcome == "verified", status
     assert [path.name for path in fetched].count("calc.py") == 1
+
+
+def test_a_disk_that_is_short_of_room_keeps_no_spare_checkout(memory, monkeypatch):
+    monkeypatch.setattr(kept_checkout, "FEWEST_FILES", 0)
+    init_repository(memory)
+    scratch = memory.roles.verifier_context.scratch
+    assert memory.run(change()).outcome == "verified" and any(scratch.root.glob("exports/*"))
+    with monkeypatch.context() as low, pytest.raises(HostFault, match="free some room"):
+        low.setattr(Room, "is_low", True)
+        scratch.require_ready()
+    monkeypatch.setattr(kept_checkout, "ROOM_PER_PACKED_BYTE", 2**60)
+    assert memory.run(change()).outcome == "verified" and not any(scratch.root.glob("exports/*"))
 
 
 def test_under_landlock_a_kept_checkout_has_an_empty_file_in_which_setup_wrote_its_path(memory, monkeypatch):
