@@ -18,7 +18,7 @@ from mission.rules.state import State
 from mission.rules.verification import approval, visibility
 from mission.views import plan_difference, yaml_text
 from mission.views.blockers import BlockerView
-from mission.views.named_paths import NamedPaths
+from mission.views.named_paths import NamedPaths, with_variables
 from mission.views.plan_difference import TaskDifference
 
 
@@ -81,7 +81,8 @@ def coverage(state: State, waiting: BlockerView) -> Coverage:
 def _of_plan(state: State) -> Coverage:
     request, proposal = state.request, state.mission.planning.proposal
     assert proposal
-    named = NamedPaths(planned.task.kind.label for _, planned in proposal.tasks)
+    shared, tasks = request.variables, (planned.task for _, planned in proposal.tasks)
+    named = NamedPaths(text for task in tasks for text in with_variables(task.kind.label, shared | task.env))
     own = {path: blob for path, blob in request.inputs.items() if path in named}
     return Coverage(
         "plan",
@@ -121,7 +122,7 @@ def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Co
         **_setting(request, step),
     }
     inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
-    named, given = NamedPaths([label]), inputs | consumed
+    named, given = NamedPaths(with_variables(label, visibility.variables(request, step))), inputs | consumed
     own = {path: blob for path, blob in given.items() if path in step.files or path in label or path in named}
     files = [
         FileSet("Its scripts, and the files that it names", own, is_open=True, is_code=True),

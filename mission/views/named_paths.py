@@ -2,16 +2,26 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from string import Template
 
 WORD = re.compile(r"""[^\s"'`;|&<>()=]+""")
 QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+# A longer value is unlikely to be a path, and a command may repeat it thousands of times.
+LONGEST_VALUE = 256
 # Programs that run what a file says without naming it.
 IMPLIED = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
     "just": ("justfile", "Justfile"),
     **dict.fromkeys(["npm", "pnpm", "yarn"], ("package.json",)),
 }
+
+
+def with_variables(command: str, variables: Mapping[str, str]) -> Iterator[str]:
+    """Yield a command with its variables' values put in, and each value, as a program may read that by itself."""
+    short = {name: value for name, value in variables.items() if len(value) <= LONGEST_VALUE}
+    yield Template(command).safe_substitute(short)
+    yield from short.values()
 
 
 class NamedPaths:

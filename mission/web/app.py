@@ -4,6 +4,7 @@ import logging
 import socket
 import sys
 from collections.abc import Collection
+from http import HTTPStatus
 from importlib.metadata import version
 from typing import Annotated, Literal
 
@@ -152,7 +153,9 @@ def application(service: Service, flower: str | None) -> FastAPI:
 
 def _handle_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        response = error_reply(request, error.status_code, error.detail)
+        no_route = error.status_code == 404 and error.detail == HTTPStatus.NOT_FOUND.phrase
+        message = "there is nothing at this address; `/` lists the missions" if no_route else error.detail
+        response = error_reply(request, error.status_code, message)
         response.headers.update(error.headers or {})
         return response
     if isinstance(error, Invalid):

@@ -295,8 +295,8 @@ def test_a_plans_card_shows_the_missions_variables_and_a_script_that_is_an_input
 
 def test_an_operator_reads_a_committed_script_as_the_task_will_find_it(project, web):
     init_repository(project, {"src/go.sh": "echo <committed>\n", "key.txt": "a fixture", "other.txt": "not named"})
-    command = "cd src; sh go.sh; cat key.txt"
-    mission = change(command, top={"fixtures": ["key.txt"]}, approval=True, needs="first")
+    command = "cd src; sh $STEP.sh; cat key.txt"
+    mission = change(command, top={"fixtures": ["key.txt"]}, approval=True, needs="first", env={"STEP": "go"})
     mission["tasks"]["first"] = {"run": "echo 'echo patched' >> src/go.sh", "edits": ["src/"]}
     mission_id = project.run(mission).id
     token = project.client._service.tokens.add(f"viewer-{mission_id}", "viewer")

@@ -98,6 +98,10 @@ def test_every_route_takes_the_role_that_the_table_says(web, project, people):
             assert code in ((200, 404, 409, 422) if allowed else (403,)), (route, role, code)
 
 
+def test_an_unknown_address_says_where_to_go(web):
+    assert "lists the missions" in web.get("/missions/").text
+
+
 def test_a_route_that_names_no_role_is_an_operators():
     with application() as made:
         made.get("/later/{name}")(lambda name: name)
