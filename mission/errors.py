@@ -63,6 +63,10 @@ class Fault:
         return ": ".join(part for part in (position, path, f"{self.problem}; {self.remedy}") if part)
 
 
+class UnplacedFault(Exception):
+    """Its arguments are a problem and its remedy. The caller knows the place in the file, and makes a `Fault`."""
+
+
 class Invalid(Refused):
     """A mission file with faults, all of which are in `faults`."""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mission.artifacts import Store
 from mission.domain.events import Consulted
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.domain.jobs import Consultation
 from mission.domain.paths import select, without_slash
 from mission.domain.plans import PlannedTask
@@ -48,7 +48,7 @@ class Advice(NamedTuple):
 
 
 def consult(
-    job: Consultation, gateway: Gateway | None, meter: Meter, members: list[Member], store: Store, who: str
+    job: Consultation, gateway: Gateway | None, meter: Meter, members: list[FleetMember], store: Store, who: str
 ) -> Advice:
     """Make one call to the model. Only planning raises ProviderDown, since tasks can always go in the plan's order."""
     consulted = partial(Consulted, token=job.token, verifier=who)
@@ -91,7 +91,7 @@ def _parse_order(reply: Reply, job: Consultation) -> list[str]:
     return list(dict.fromkeys([*(name for name in named if isinstance(name, str) and name in job.plan), *job.plan]))
 
 
-def _planner_prompt(job: Consultation, members: list[Member], store: Store) -> str:
+def _planner_prompt(job: Consultation, members: list[FleetMember], store: Store) -> str:
     request, failure = job.mission.request, job.pending_failure
     failures = [f"## {name}\n{told}" for name, told in list(job.failures.items())[:MOST_FAILURES_SHOWN]]
     for item in failure.evidence if failure else ():
@@ -116,7 +116,7 @@ def _plan_files(plan: Mapping[str, PlannedTask]) -> Files:
     return {path: blob for planned in plan.values() for path, blob in planned.files.items()}
 
 
-def _parse_plan(reply: Reply, job: Consultation, members: list[Member]) -> dict[str, PlannedTask]:
+def _parse_plan(reply: Reply, job: Consultation, members: list[FleetMember]) -> dict[str, PlannedTask]:
     """Read the reply's `tasks`. They may name only the last plan's `files`, as no one is here to send others."""
     mission, faults, _ = parsing.parse({"objective": "?", "tasks": json_object(reply.text).get("tasks")})
     if mission is None or faults:

@@ -11,7 +11,7 @@ from datetime import datetime
 from mission.broker import Broker
 from mission.domain.cron import Cron
 from mission.domain.schedules import Firing
-from mission.domain.text import one_line, storable
+from mission.domain.text import error_line
 from mission.errors import MissionError, Unavailable
 from mission.ledger import queries, schedules
 from mission.ledger.connection import Ledger
@@ -51,7 +51,7 @@ def _fire_or_fail(ledger: Ledger, broker: Broker, schedule: Schedule) -> None:
         raise
     except Exception as error:
         log.exception("schedule `%s` failed to fire", schedule.name)
-        problem = one_line(storable(str(error) or type(error).__name__).replace("\0", ""), LONGEST_REASON)
+        problem = error_line(error, LONGEST_REASON)
         _fire(ledger, broker, schedule, f"{problem}; store the file again with `mission schedule add --replace`")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.rules import batching
 
 TICK_SECONDS = 0.5
@@ -54,7 +54,7 @@ class LeaseClock:
     def note_outage(self) -> None:
         self._gaps = [_Gap(min([self._now, *(gap.began for gap in self._gaps)]), is_backward=self.went_back)]
 
-    def advance(self, now: datetime, members: Iterable[Member]) -> datetime:
+    def advance(self, now: datetime, members: Iterable[FleetMember]) -> datetime:
         """Take the ledger's time and members at a tick. The leases that ended by the result may be taken back."""
         heard_at = next((each.seen_at for each in members if each.id == self._member_id), None) or now
         passed_seconds = (now - self._now).total_seconds()

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from mission.broker import Broker, Message
-from mission.domain.fleet import Member, Policy, policy
+from mission.domain.fleet import FleetMember, Policy, policy
 from mission.domain.records import Blocker
 from mission.domain.values import grouped
 from mission.errors import Unavailable
@@ -90,7 +90,9 @@ def recover(ledger: Ledger, broker: Broker, grace_seconds: float, clock: LeaseCl
     return running
 
 
-def _undo_step_back(ledger: Ledger, clock: LeaseClock, members: list[Member], now: datetime, is_settled: bool) -> None:
+def _undo_step_back(
+    ledger: Ledger, clock: LeaseClock, members: list[FleetMember], now: datetime, is_settled: bool
+) -> None:
     """If the ledger's clock was put back, see that no lease, message or dead member waits for it to catch up."""
     soon = now + timedelta(seconds=LONGEST_CHANCE_SECONDS)
     if clock.went_back or any(member.seen_at and member.seen_at > soon for member in members):

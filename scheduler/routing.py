@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from mission.domain.fleet import Contract, Member, Policy, pools
+from mission.domain.fleet import Contract, FleetMember, Policy, pools
 from mission.domain.records import AuthorityLimit, Blocker, Demand
 from mission.domain.values import Level, highest, rank
 
@@ -62,7 +62,7 @@ def _over_limit(level: Level, limit: AuthorityLimit, ceiling: Level) -> Blocker:
 class Capacity:
     """The slots of the pools that are present, and how many of them are in use."""
 
-    def __init__(self, members: list[Member], load: Iterable[tuple[str, str, int]]) -> None:
+    def __init__(self, members: list[FleetMember], load: Iterable[tuple[str, str, int]]) -> None:
         self._slots: Counter[str] = Counter()
         self._limits: dict[str, int] = {}
         self._by_queue: Counter[str] = Counter()

@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import beat
 
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.errors import Unavailable
 from mission.system.threads import start_vital
 from scheduler import webhook
@@ -56,6 +56,6 @@ def run_scheduler(runtime: Runtime) -> None:
     service = beat.Service(app, max_interval=1, scheduler_cls=InProcessScheduler)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: service.stop())
-    member = Member(id=runtime.name, role="scheduler", policy=runtime.config.policy)
+    member = FleetMember(id=runtime.name, role="scheduler", policy=runtime.config.policy)
     with Heartbeat(runtime, member, require_ticks).running():
         service.start()

@@ -1,6 +1,5 @@
 """Challenges a verified mission on this machine, for `mission challenge`. It only reads the ledger."""
 
-from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.challenge import Challenge
 from mission.ledger import unit_of_work
@@ -8,9 +7,8 @@ from mission.ledger.connection import Ledger
 from mission.local.home import Home, of_ledger
 from mission.rules import challenge_job, job_builder
 from mission.system.linux import die_with_parent
-from tasks.context_builder import build_context
+from tasks.standalone import standalone_context
 from workers.checks.challenge import scoring
-from workers.folders import remove
 from workers.interrupt import StopSignal
 
 
@@ -21,8 +19,5 @@ def challenge(settings: Settings, mission_id: str) -> Challenge:
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)
         job = challenge_job.build(state, challenge_job.whole_attempt(state), job_builder.verification_job)
-    context = build_context(settings, Config.load(settings.config), ledger.artifacts, local=not settings.database_url)
-    try:
+    with standalone_context(settings, ledger.artifacts) as context:
         return scoring.run(job, context, StopSignal())
-    finally:
-        remove(context.scratch.root)

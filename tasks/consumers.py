@@ -18,7 +18,7 @@ from mission import broker
 from mission.config import installed_agents
 from mission.config.operator_file import Config, Pool
 from mission.domain.events import TaskReported
-from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, VERIFY_QUEUE, Contract, Member, Offer, verifier_queue
+from mission.domain.fleet import ADVANCE_QUEUE, FIRE_QUEUE, VERIFY_QUEUE, Contract, FleetMember, Offer, verifier_queue
 from mission.domain.mission_file import Check, Task
 from mission.domain.plans import Request, Step
 from mission.domain.records import Evidence, Report
@@ -112,7 +112,7 @@ def _serve(
     )
     slots = flags.concurrency or table.concurrency or WORKER_SLOTS
     limit = min(filter(None, [table.limit, flags.limit]), default=None)
-    member = Member(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
+    member = FleetMember(id=runtime.name, role="worker", slots=slots, contract=contract, limit=limit)
     _consume(
         runtime, context, member, [contract.queue], {broker.EXECUTE: Worker(runtime, context, contract).execute}, slots
     )
@@ -144,7 +144,7 @@ def run_verifier(runtime: Runtime, flags: Pool) -> None:
     count = flags.concurrency or table.concurrency or VERIFIER_SLOTS + (MODEL_SLOTS if context.gateway else 0)
     slots, capabilities = VerifierSlots(count), tuple(sorted({*table.capabilities, *flags.capabilities}))
     signals.worker_process_init.connect(lambda **_: slots.release(), weak=False)
-    member = Member(id=runtime.name, role="verifier", slots=count, capabilities=capabilities or None)
+    member = FleetMember(id=runtime.name, role="verifier", slots=count, capabilities=capabilities or None)
     handlers: Handlers = {broker.ADVANCE: runtime.coordinator.try_dispatch}
     handlers[broker.VERIFY] = Verifier(runtime, context, slots, capabilities).verify
     handlers[broker.FIRE] = fire
@@ -167,7 +167,7 @@ def _readable_secrets(runtime: Runtime) -> Iterator[tuple[str, str]]:
 
 
 def _consume(
-    runtime: Runtime, context: WorkerContext, member: Member, queues: list[str], handlers: Handlers, processes: int
+    runtime: Runtime, context: WorkerContext, member: FleetMember, queues: list[str], handlers: Handlers, processes: int
 ) -> None:
     JsonLines.secrets = context.masked
     app = runtime.broker.app

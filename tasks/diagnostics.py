@@ -4,19 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from mission.artifacts import LocalStore
-from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.plans import PlannedTask, Request
-from tasks.context_builder import build_context, find_sandbox_fault
+from tasks.context_builder import find_sandbox_fault
+from tasks.standalone import standalone_context
 from workers.checks import empty_output
-from workers.folders import remove
 
 
 def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:
     """Probe a request's checks, or with None report what a worker would find here."""
     store = LocalStore({sha256: Path(path) for sha256, path in probe["sources"].items()} if probe else {})
-    context = build_context(settings, Config.load(settings.config), store, local=not settings.database_url)
-    try:
+    with standalone_context(settings, store) as context:
         if probe:
             request = Request.model_validate(probe["request"])
             plan = {name: PlannedTask.model_validate(planned) for name, planned in probe["plan"].items()}
@@ -24,5 +22,3 @@ def diagnose(settings: Settings, probe: dict[str, Any] | None) -> object:
         plugins = context.plugins
         sandbox = {"name": context.sandbox.name, "fault": find_sandbox_fault(context)}
         return {"sandbox": sandbox, "adapters": [*plugins.adapters], "checks": [*plugins.checks]}
-    finally:
-        remove(context.scratch.root)

@@ -86,7 +86,7 @@ class Worker:
             for token, report in result.finished.items():
                 with suppress(Stopped):
                     try:
-                        self._commit_patiently(tokens, paths, token, report)
+                        self._commit_when_stored(tokens, paths, token, report)
                     except (Refused, NoRoom, StoreFault) as error:
                         self._commit(
                             tokens, {}, BatchResult({token: self._unstored(report, paths.get(token, {}), error)})
@@ -94,7 +94,7 @@ class Worker:
             if result.running:
                 self._commit(tokens, paths, result._replace(finished={}))
 
-    def _commit_patiently(self, tokens: Tokens, paths: Paths, token: str, report: Report) -> None:
+    def _commit_when_stored(self, tokens: Tokens, paths: Paths, token: str, report: Report) -> None:
         """Wait for the artifact store for as long as it would take to do the work again."""
         deadline = time.monotonic() + (report.seconds or 0)
         while True:

@@ -15,7 +15,7 @@ from typing import TypeVar
 from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.domain.outages import StoreFault
 from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
@@ -89,7 +89,7 @@ def retry_while_unavailable(step: Callable[[], T]) -> T:
 
 
 class Heartbeat:
-    def __init__(self, runtime: Runtime, member: Member, *tests: Test) -> None:
+    def __init__(self, runtime: Runtime, member: FleetMember, *tests: Test) -> None:
         self._runtime, self._member = runtime, member
         self._check = SelfCheck([*tests, runtime.broker.check])
         self._wake = threading.Event()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from mission.domain.outages import HostFault
-from mission.domain.text import one_line, storable
+from mission.domain.text import error_line
 from mission.errors import MissionError
 
 # Each mends what it can, and raises if the role can't work.
@@ -32,7 +32,7 @@ class SelfCheck:
                     test()
                 self.fault, self.is_unfit = None, False
             except Exception as error:
-                self.fault = one_line(storable(str(error) or type(error).__name__).replace("\0", ""), 500)
+                self.fault = error_line(error, 500)
                 self.is_unfit = isinstance(error, HostFault)
                 if not before:
                     log.warning("it can't work: %s", error, exc_info=not isinstance(error, MissionError))

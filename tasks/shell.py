@@ -2,7 +2,6 @@
 
 import sys
 
-from mission.config.operator_file import Config
 from mission.config.settings import Settings
 from mission.domain.jobs import Job, VerificationJob
 from mission.domain.text import safe
@@ -11,11 +10,10 @@ from mission.ledger import unit_of_work
 from mission.ledger.connection import Ledger
 from mission.local.home import Home, of_ledger
 from mission.rules import shell_job
-from tasks.context_builder import build_context
+from tasks.standalone import standalone_context
 from workers import shell
 from workers.adapters.attempt import FAILURES
 from workers.environments.installer import BuildFailed
-from workers.folders import remove
 
 
 def open_shell(settings: Settings, mission_id: str, task: str, check: int | None, script: str) -> int:
@@ -26,13 +24,11 @@ def open_shell(settings: Settings, mission_id: str, task: str, check: int | None
         job = shell_job.of_check(state, task, check) if check else shell_job.of_task(state, task)
     if not script:
         print(safe(_greeting(task, job)), file=sys.stderr)
-    context = build_context(settings, Config.load(settings.config), ledger.artifacts, local=not settings.database_url)
-    try:
-        return shell.run(job, context, script)
-    except (*FAILURES, BuildFailed) as error:
-        raise Refused(str(error)) from None
-    finally:
-        remove(context.scratch.root)
+    with standalone_context(settings, ledger.artifacts) as context:
+        try:
+            return shell.run(job, context, script)
+        except (*FAILURES, BuildFailed) as error:
+            raise Refused(str(error)) from None
 
 
 def _greeting(task: str, job: Job | VerificationJob) -> str:

@@ -53,7 +53,7 @@ class Verifier:
                 taken, more = leases.take_reports(session, runtime.lease_seconds, capabilities, left)
                 for state, attempt in taken:
                     epochs.setdefault(state.mission.id, {})[attempt.token] = attempt.verifier_epoch
-                    work = partial(self._run, job_builder.verifier_job(state, attempt), attempt)
+                    work = partial(self._run, job_builder.verification_or_consultation(state, attempt), attempt)
                     items.append(BatchItem(attempt.token, work, attempt.verifier_epoch))
             if more:
                 runtime.broker.wake_verifier()

@@ -109,7 +109,7 @@ class LanguageModel(Frozen):
     priced: bool
 
 
-class Member(Frozen):
+class FleetMember(Frozen):
     """One worker, verifier or scheduler."""
 
     id: str
@@ -134,7 +134,7 @@ class Member(Frozen):
         return "present" if self.slots or not self.contract else "stopping"
 
 
-def troubles(members: list[Member]) -> list[str]:
+def fleet_problems(members: list[FleetMember]) -> list[str]:
     """Say which members can't work and why, and which roles have none present."""
     present = [member for member in members if member.present]
     absent = [role for role in ("scheduler", "verifier", "worker") if all(each.role != role for each in present)]
@@ -142,7 +142,7 @@ def troubles(members: list[Member]) -> list[str]:
     return [*faults, *(f"no {role} is heard; see its log, or start `mission {role}`" for role in absent)]
 
 
-def policy(members: list[Member]) -> Policy | None:
+def policy(members: list[FleetMember]) -> Policy | None:
     """Return the strictest of the live schedulers' policies, or else the last one seen."""
     schedulers = [member for member in members if member.role == "scheduler" and member.policy and member.seen_at]
     live = [member for member in schedulers if member.present]
@@ -173,12 +173,12 @@ def stricter_keys(own: Policy, others: Iterable[Policy | None]) -> list[str]:
     return [key for key in Policy.model_fields if getattr(joined, key) != getattr(held, key)]
 
 
-def pools(members: list[Member]) -> list[Contract]:
+def pools(members: list[FleetMember]) -> list[Contract]:
     """List the pools that have a worker present."""
     contracts = {member.contract.queue: member.contract for member in members if member.present and member.contract}
     return [contracts[queue] for queue in sorted(contracts)]
 
 
-def plans_wait(members: list[Member], own: Policy) -> bool:
+def plans_wait(members: list[FleetMember], own: Policy) -> bool:
     """Whether a model's or an MCP client's plan needs approval, by the schedulers' policy or the caller's own."""
     return any(each.approve_plans for each in (own, policy(members)) if each)

@@ -14,6 +14,7 @@ from pydantic import JsonValue
 from mission.domain.groups import MOST_MEMBERS
 from mission.domain.text import one_line
 from mission.domain.values import resolved
+from mission.errors import UnplacedFault
 
 LARGEST_BYTES = 64 * 2**20
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -23,18 +24,14 @@ AS_UTF8 = "save it as UTF-8, which a spreadsheet calls `CSV UTF-8`"
 Row = tuple[int, list[str]]
 
 
-class UnreadableItems(Exception):
-    """Its arguments are the problem and the remedy."""
-
-
 def read(path: str, data: bytes) -> list[JsonValue]:
     """Read a file's items in the format that its name gives, or else that its first line shows."""
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError:
-        raise UnreadableItems("it is not UTF-8 text", AS_UTF8) from None
+        raise UnplacedFault("it is not UTF-8 text", AS_UTF8) from None
     if "\0" in text:
-        raise UnreadableItems("it holds a NUL character, as UTF-16 does", f"take that out, or {AS_UTF8}")
+        raise UnplacedFault("it holds a NUL character, as UTF-16 does", f"take that out, or {AS_UTF8}")
     # A model often puts its reply in a Markdown code block. The lines keep their numbers.
     if (opening := re.match(r"\s*```\w*[ \t]*\n", text)) and text.rstrip().endswith("\n```"):
         text = "\n" * opening[0].count("\n") + text[opening.end() :].rstrip().removesuffix("```")
@@ -49,13 +46,13 @@ def read(path: str, data: bytes) -> list[JsonValue]:
         return [_json(line, number) for number, line in filled]
     if suffix == "json" or re.match(r'\s*\[\s*["{\]]', text):
         return _array(text)
-    with suppress(UnreadableItems):
+    with suppress(UnplacedFault):
         return _array(text)
     return [line for _, line in filled]
 
 
 def _is_object(line: str) -> bool:
-    with suppress(UnreadableItems):
+    with suppress(UnplacedFault):
         return isinstance(_json(line), dict)
     return False
 
@@ -73,14 +70,14 @@ def _json(text: str, first_line: int = 1) -> Any:
         return resolved(json.loads(text, parse_constant=_not_a_number, parse_float=_finite))
     except json.JSONDecodeError as error:
         problem = f"line {first_line + error.lineno - 1} is not JSON: {error.msg}"
-        raise UnreadableItems(problem, "take out any comment, and look for a missing or extra comma or quote") from None
+        raise UnplacedFault(problem, "take out any comment, and look for a missing or extra comma or quote") from None
     except (ValueError, RecursionError) as error:
-        raise UnreadableItems(f"it can't be read as JSON: {one_line(str(error))}", "write that value as text") from None
+        raise UnplacedFault(f"it can't be read as JSON: {one_line(str(error))}", "write that value as text") from None
 
 
 def _array(text: str) -> list[JsonValue]:
     if not isinstance(found := _json(text), list):
-        raise UnreadableItems("it is JSON, but not an array", "write the items inside `[ ]`, with nothing around it")
+        raise UnplacedFault("it is JSON, but not an array", "write the items inside `[ ]`, with nothing around it")
     return found
 
 
@@ -93,7 +90,7 @@ def _rows(text: str, separator: str, skipped_lines: int) -> Iterator[Row]:
                 yield reader.line_num + skipped_lines, stripped
     except csv.Error as error:
         problem = f"line {reader.line_num + skipped_lines} is not CSV: {error}"
-        raise UnreadableItems(problem, 'close each quoted value, and write a quote inside one as `""`') from None
+        raise UnplacedFault(problem, 'close each quoted value, and write a quote inside one as `""`') from None
 
 
 def _table(text: str) -> list[JsonValue]:
@@ -106,11 +103,11 @@ def _table(text: str) -> list[JsonValue]:
     for separator in sorted((each for each in SEPARATORS if each in bare), key=bare.count, reverse=True) or [","]:
         try:
             tables[SEPARATORS[separator]] = _records(_rows(text, separator, 0))
-        except UnreadableItems as fault:
+        except UnplacedFault as fault:
             faults.append(fault)
     if len(tables) > 1:
         problem = f"its columns could be separated by {' or by '.join(tables)}"
-        raise UnreadableItems(problem, "put quotes around the header's names, or start it with a line such as `sep=;`")
+        raise UnplacedFault(problem, "put quotes around the header's names, or start it with a line such as `sep=;`")
     if not tables:
         raise faults[0]
     (records,) = tables.values()
@@ -124,27 +121,25 @@ def _refuse_a_title(rows: list[dict[str, JsonValue]]) -> None:
     for separator in ";\t":
         if all(separator in str(value) for row in rows[-3:] for value in row.values()):
             problem = f"its header has one column, and the lines below have {SEPARATORS[separator]}"
-            raise UnreadableItems(problem, "take out any title above the header, or start it with the line `sep=,`")
+            raise UnplacedFault(problem, "take out any title above the header, or start it with the line `sep=,`")
 
 
 def _records(rows: Iterator[Row]) -> list[JsonValue]:
     first, header = next(rows, (0, list[str]()))
     named = [name for name in header if name]
     if twice := next((name for index, name in enumerate(named[:2000]) if name in named[:index]), None):
-        raise UnreadableItems(
-            f"line {first}, the header, has `{one_line(twice)}` twice", "give each column its own name"
-        )
+        raise UnplacedFault(f"line {first}, the header, has `{one_line(twice)}` twice", "give each column its own name")
     width = max((index + 1 for index, name in enumerate(header) if name), default=0)
     records: list[JsonValue] = []
     for line, cells in islice(rows, MOST_MEMBERS + 1):
         if len(cells) < width or any(cells[len(header) :]):
             problem = f"line {line} has {len(cells)} columns, and the header on line {first} has {width}"
-            raise UnreadableItems(problem, "take out any title or note, and quote a value that holds the separator")
+            raise UnplacedFault(problem, "take out any title or note, and quote a value that holds the separator")
         pairs = list(zip(header, cells, strict=False))
         if unnamed := next((index for index, (name, cell) in enumerate(pairs, 1) if cell and not name), None):
             problem = f"line {line} has a value in column {unnamed}, which has no name on line {first}"
-            raise UnreadableItems(problem, "take out any title above the header, and name every column")
+            raise UnplacedFault(problem, "take out any title above the header, and name every column")
         if cells == header:
-            raise UnreadableItems(f"line {line} repeats the header", "take it out")
+            raise UnplacedFault(f"line {line} repeats the header", "take it out")
         records.append({name: cell for name, cell in pairs if name})
     return records

@@ -128,7 +128,7 @@ class MissionRow(Row):
         return max(self.hidden_failures.values(), default=0) >= self.budget.hidden
 
     @property
-    def news(self) -> tuple[MissionStatus, int, Proposal | None] | None:
+    def notice_key(self) -> tuple[MissionStatus, int, Proposal | None] | None:
         """Its state if it has ended or is blocked. The operator's webhook is told each time this changes."""
         # An MCP client sends its plan a moment after its specification.
         unplanned = self.status == "created" and self.blocker and not (self.seq == 1 and self.planning.author == "mcp")

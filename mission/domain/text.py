@@ -25,6 +25,11 @@ def one_line(text: str, most: int = 100) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def error_line(error: Exception, most: int) -> str:
+    """Describe an exception in one line that any text column can hold."""
+    return one_line(storable(str(error) or type(error).__name__).replace("\0", ""), most)
+
+
 def first_few(items: Sequence[str], most: int) -> list[str]:
     """Return the first items, and then one that counts the rest."""
     return [*items[:most], f"and {len(items) - most:,} more"] if len(items) > most else [*items]

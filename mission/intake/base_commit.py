@@ -8,8 +8,8 @@ from pathlib import Path
 from mission.domain.mission_file import Repository
 from mission.domain.plans import BaseCommit
 from mission.domain.text import suggestion
-from mission.errors import Fault, Invalid
-from mission.intake.base_pack import CannotPack, write_pack
+from mission.errors import Fault, Invalid, UnplacedFault
+from mission.intake.base_pack import write_pack
 from mission.intake.base_tags import nearest_tags
 from mission.system.git import Git, GitError
 
@@ -44,7 +44,7 @@ def pin(
         blob, paths, linked_tree = write_pack(git, commit, subfolder, pack, home)
         tags = nearest_tags(git, commit)
         name, email = (git.line("config", "--get", f"user.{key}", ok_codes=(0, 1)) for key in ("name", "email"))
-    except CannotPack as error:
+    except UnplacedFault as error:
         raise _fault("path", *error.args) from None
     except GitError as error:
         raise _fault("path", f"git can't read {location}: {error}", "name the top folder of a git repository") from None

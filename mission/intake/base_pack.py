@@ -13,8 +13,9 @@ from mission.artifacts import describe
 from mission.domain.paths import with_parents
 from mission.domain.records import Blob
 from mission.domain.values import digest
+from mission.errors import UnplacedFault
 from mission.intake.pack_cache import PackCache
-from mission.system.git import SUBMODULE, Entry, Git, GitError
+from mission.system.git import SUBMODULE, Entry, Git, GitError, add_alternate
 
 MOST_FILES = 500_000
 MOST_BYTES = 4 * 2**30
@@ -22,10 +23,6 @@ LARGEST_POINTER_BYTES = 1024
 POINTER = re.compile(rb"version https://\S+\noid sha256:([0-9a-f]{64})\nsize (\d+)\n")
 
 log = logging.getLogger(__name__)
-
-
-class CannotPack(Exception):
-    """The arguments are the problem and its remedy."""
 
 
 def write_pack(
@@ -49,17 +46,16 @@ class _Packer:
         self.paths: set[str] = set()
         self._own = Git.isolated(folder / "git", folder)
         self._own("init", "--quiet", "--template=", f"--object-format={object_format}")
-        self._alternates = folder / "git/objects/info/alternates"
+        self._git_folder = folder / "git"
         self._linked: dict[str, Entry] = {}
         self._lfs_bytes = 0
 
     def add(self, git: Git, commit: str, prefix: str = "", subfolder: str = "") -> None:
         """Add the repository's commit or one folder of it, or the submodule whose files start with `prefix`."""
         _fetch_absent(git, commit)
-        with self._alternates.open("ab") as file:
-            file.write(bytes(git.path("objects")) + b"\n")
+        add_alternate(self._git_folder, git.path("objects"))
         if self._own.line("cat-file", "-t", f"{commit}:{subfolder}", ok_codes=(0, 128)) != "tree" and subfolder:
-            raise CannotPack(f"the commit {commit[:12]} has no folder `{subfolder}`", "commit it, or name the top")
+            raise UnplacedFault(f"the commit {commit[:12]} has no folder `{subfolder}`", "commit it, or name the top")
         entries = self._own.entries(f"{commit}:{subfolder}", sizes=False)
         self.paths.update(prefix + entry.path for entry in entries)
         self._require_small(0)
@@ -100,7 +96,7 @@ class _Packer:
     def _require_small(self, size: int) -> None:
         if len(self.paths) > MOST_FILES or size > MOST_BYTES:
             problem = f"the commit is over {MOST_FILES:,} files or {MOST_BYTES // 2**30} GB"
-            raise CannotPack(problem, "use a smaller repository")
+            raise UnplacedFault(problem, "use a smaller repository")
 
     def _lfs_files(self, git: Git, commit: str, subfolder: str, entries: list[Entry]) -> Iterator[Entry]:
         """Yield the content of each pointer for which the clone has it. This needs no git-lfs."""
@@ -157,7 +153,7 @@ def _find_submodule(git: Git, commit: str, entry: Entry) -> Git | None:
         return None
     if found := next((clone for clone in clones if clone.commit_at(entry.oid)), None):
         return found
-    raise CannotPack(f"the submodule {path} lacks its commit {entry.oid[:12]}", remedy)
+    raise UnplacedFault(f"the submodule {path} lacks its commit {entry.oid[:12]}", remedy)
 
 
 def _fetch_absent(git: Git, commit: str) -> None:
@@ -191,4 +187,4 @@ def _fetch_absent(git: Git, commit: str) -> None:
         except GitError as error:
             reason = str(error).partition("\n")[0]
             problem = f"{git.folder} is a partial clone, and `{remote}` did not send the files that it lacks: {reason}"
-            raise CannotPack(problem, "try again when that remote can be reached, or use a full clone") from None
+            raise UnplacedFault(problem, "try again when that remote can be reached, or use a full clone") from None

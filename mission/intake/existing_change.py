@@ -14,7 +14,7 @@ from mission.domain.text import one_line, storable
 from mission.errors import Invalid, Refused
 from mission.intake.project_settings import ProjectSettings
 from mission.intake.submission import Intake, Submission
-from mission.system.git import Git, GitError, nul_terminated
+from mission.system.git import Git, GitError, add_alternate, nul_terminated
 
 ADVICE = "ignore what doesn't belong in it, or split it"
 
@@ -115,7 +115,7 @@ def _branch(git: Git, ref: str) -> str | None:
 def _with_own_index(git: Git, folder: Path) -> Git:
     """Give git a copy of the index, and another place for new objects."""
     (folder / "objects/info").mkdir(parents=True)
-    (folder / "objects/info/alternates").write_bytes(bytes(git.path("objects")) + b"\n")
+    add_alternate(folder, git.path("objects"))
     if (index := git.path("index")).exists():
         # With its time, by which git tells the entries that may be out of date.
         shutil.copy2(index, folder / "index")

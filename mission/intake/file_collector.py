@@ -9,16 +9,12 @@ from mission.artifacts import describe
 from mission.domain.paths import escapes, is_glob, with_parents, without_slash
 from mission.domain.records import Blob, Files
 from mission.domain.text import suggestion
-from mission.errors import Fault, Place
+from mission.errors import Fault, Place, UnplacedFault
 from mission.intake.hash_cache import HashCache
 
 IGNORED_NAMES = {".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".cache"}
 IGNORED_NAMES |= {".ipynb_checkpoints", ".DS_Store"}
 MOST_FILES = 100_000
-
-
-class UnusablePath(Exception):
-    """Its arguments are the problem and the remedy."""
 
 
 class FileCollector:
@@ -62,8 +58,8 @@ class FileCollector:
                 for found, real in self._walk(without_slash(path), fixtures, ()):
                     files[found] = self._blob(real)
                     if len(files) > MOST_FILES:
-                        raise UnusablePath(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")
-            except UnusablePath as error:
+                        raise UnplacedFault(f"this comes to over {MOST_FILES:,} files", "pack them into an archive")
+            except UnplacedFault as error:
                 self.faults.append(Fault((*place, index), *error.args))
                 if len(files) > MOST_FILES:
                     break
@@ -79,9 +75,9 @@ class FileCollector:
         if above and (real in fixtures or real in self.excluded or real in above or _is_ignored(self.folder / path)):
             return
         if not real.is_relative_to(self.folder):
-            raise UnusablePath(f"`{path}` is a link that leaves the mission's folder", "copy the file in")
+            raise UnplacedFault(f"`{path}` is a link that leaves the mission's folder", "copy the file in")
         if path != os.fsencode(path).decode(errors="replace"):
-            raise UnusablePath(f"the name {path!a} is not UTF-8", "rename the file")
+            raise UnplacedFault(f"the name {path!a} is not UTF-8", "rename the file")
         if real.is_dir():
             for child in sorted(os.scandir(real), key=lambda child: child.name):
                 inside, file = f"{path}/{child.name}".removeprefix("./"), real / child.name
@@ -91,13 +87,13 @@ class FileCollector:
                 elif not (file in fixtures or file in self.excluded or child.name in IGNORED_NAMES):
                     yield inside, file
         elif not real.exists() and is_glob(path):
-            raise UnusablePath(f"`{path}` matches no file", f"globs are relative to {self.folder}")
+            raise UnplacedFault(f"`{path}` matches no file", f"globs are relative to {self.folder}")
         elif not real.exists():
-            raise UnusablePath(f"`{path}` does not exist", self._suggest(path))
+            raise UnplacedFault(f"`{path}` does not exist", self._suggest(path))
         elif not real.is_file():
-            raise UnusablePath(f"`{path}` is not a plain file", "move it away")
+            raise UnplacedFault(f"`{path}` is not a plain file", "move it away")
         elif real in fixtures:
-            raise UnusablePath(f"`{path}` is a fixture, which only checks may see", "list it only once")
+            raise UnplacedFault(f"`{path}` is a fixture, which only checks may see", "list it only once")
         else:
             yield path, real
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlmodel import Text, and_, any_, bindparam, case, col, delete, distinct, func, select, true, update
 
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.errors import Unreadable
 from mission.ledger import hot_path, scheduling
 from mission.ledger.sql_session import LedgerSession
@@ -38,7 +38,7 @@ ADD_SCORES = _points.on_conflict_do_update(
 )
 
 
-def heartbeat(session: LedgerSession, member: Member, present_seconds: float) -> None:
+def heartbeat(session: LedgerSession, member: FleetMember, present_seconds: float) -> None:
     """Have a member count as present for `present_seconds`. A scheduler also forgets those that are long gone."""
     fixed = {name: value for name, value in member if name in Members.model_fields}
     present_until = func.now() + timedelta(seconds=present_seconds)
@@ -49,7 +49,7 @@ def heartbeat(session: LedgerSession, member: Member, present_seconds: float) ->
         session.exec(delete(Members).where(col(Members.present_until) < func.now() - STALE_AFTER))
 
 
-def members(session: LedgerSession) -> list[Member]:
+def members(session: LedgerSession) -> list[FleetMember]:
     found = []
     for *declared, seen_at, present, fault in session.exec_tuned(hot_path.MEMBERS).fetchall():
         try:
@@ -69,11 +69,13 @@ def forget_heard_after(session: LedgerSession, time: datetime) -> None:
 
 
 @lru_cache(4096)
-def _parse_member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> Member:
+def _parse_member(name: str, role: str, slots: int, limit: int | None, *documents: str | None) -> FleetMember:
     contract, policy, model, capabilities = (text and json.loads(text) for text in documents)
     declared = {"id": name, "role": role, "slots": slots, "limit": limit, "capabilities": capabilities}
     # During an upgrade, a newer member may declare more than this release knows of.
-    return Member.model_validate(declared | {"contract": contract, "policy": policy, "model": model}, extra="ignore")
+    return FleetMember.model_validate(
+        declared | {"contract": contract, "policy": policy, "model": model}, extra="ignore"
+    )
 
 
 def reset_fleet(session: LedgerSession) -> None:

@@ -77,7 +77,7 @@ class SqlRowLoader:
         self._session = session
         self._as_read: dict[type[Row], dict[str, tuple[Any, ...]]] = {kind: {} for kind in KEYS}
         self.mission = self.load(MissionRow, mission_json)
-        self.news_as_read = self.mission.news
+        self.notice_key_as_read = self.mission.notice_key
 
     def request(self) -> Request:
         # A request never changes once it is committed.

@@ -106,8 +106,8 @@ class UnitOfWork:
             # A task's old attempt has to have ended before its next one can exist.
             writer.flush()
         writer.insert(Attempts, ((owner, row.__dict__) for owner, row in newer))
-        newsworthy = (s for _, s, rows in opened if s.mission.news not in (None, rows.news_as_read))
-        writer.insert(Notices, ((s.mission.id, _notice(s)) for s in newsworthy))
+        to_notify = (s for _, s, rows in opened if s.mission.notice_key not in (None, rows.notice_key_as_read))
+        writer.insert(Notices, ((s.mission.id, _notice(s)) for s in to_notify))
         writer.insert(Events, ((owner, entry._asdict()) for owner, s in states for entry in s.entries))
         writer.flush()
 
@@ -121,8 +121,8 @@ def _file_set_rows(state: State) -> Iterator[dict[str, Any]]:
 
 
 def _notice(state: State) -> dict[str, Any]:
-    news = state.mission.model_dump(include={"seq", "status", "outcome", "revision"})
-    return news | {"at": state.now, "due": state.now, "tries": 0}
+    facts = state.mission.model_dump(include={"seq", "status", "outcome", "revision"})
+    return facts | {"at": state.now, "due": state.now, "tries": 0}
 
 
 def reserve_mission(session: LedgerSession, mission_id: str, key: str | None) -> str:

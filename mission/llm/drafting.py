@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from mission.config.settings import Settings
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from mission.domain.mission_file import Budget, Mission
 from mission.domain.text import titled
 from mission.domain.values import jsonable, rank
@@ -46,7 +46,7 @@ class AdmittedDraft(NamedTuple):
 
 
 class Drafter:
-    def __init__(self, asked: DraftRequest, settings: Settings, budget: Budget, members: list[Member]) -> None:
+    def __init__(self, asked: DraftRequest, settings: Settings, budget: Budget, members: list[FleetMember]) -> None:
         self._asked, self._settings, self._budget, self._members = asked, settings, budget, members
         self._intake = submission.Intake(settings.home, folder=asked.folder)
 

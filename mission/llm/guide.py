@@ -7,7 +7,7 @@ from typing import Any
 
 from mission.artifacts import Store
 from mission.domain.check_kinds import CHECK_KINDS
-from mission.domain.fleet import Contract, Member, pools
+from mission.domain.fleet import Contract, FleetMember, pools
 from mission.domain.kinds import Kind
 from mission.domain.mission_file import Task
 from mission.domain.records import Files
@@ -49,7 +49,7 @@ lists them. Its paths and prompts then take {{{{ item }}}}, and a command gets $
 To assess, each deliverable has to come from an inspection: a fetch, an inspect, or a command given the inputs."""
 
 
-def describe_fleet(members: list[Member]) -> str:
+def describe_fleet(members: list[FleetMember]) -> str:
     lines = {
         f"- {', '.join(_adapters(pool))}, up to the authority {pool.authority}"
         + (f', for tasks whose "requires" is among: {", ".join(pool.capabilities)}' if pool.capabilities else "")
@@ -64,7 +64,7 @@ def _adapters(pool: Contract) -> list[str]:
     return [*(name if name in BUILT_IN_KINDS else f"uses {name}" for name in plannable), *named]
 
 
-def capability_faults(members: list[Member], tasks: Mapping[str, Task]) -> Iterator[Fault]:
+def capability_faults(members: list[FleetMember], tasks: Mapping[str, Task]) -> Iterator[Fault]:
     """Find the tasks that no present worker can do. A person may plan for a worker to come, but a model may not."""
     present = pools(members)
     for name, task in tasks.items() if present else ():

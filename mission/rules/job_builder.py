@@ -71,7 +71,7 @@ def _reuse(state: State, attempt: AttemptRow, step: Step) -> Reuse:
     return Reuse(*reuse.sources(state, attempt), prompt)
 
 
-def verifier_job(state: State, attempt: AttemptRow) -> VerificationJob | Consultation | None:
+def verification_or_consultation(state: State, attempt: AttemptRow) -> VerificationJob | Consultation | None:
     """Build what a verifier has to do for a report. Return None if the verdict needs no more than the ledger holds."""
     report = attempt.report
     if verifier_retries_exhausted(attempt) or (report and (report.question or report.outage)):

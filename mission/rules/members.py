@@ -19,7 +19,7 @@ from mission.domain.plans import Patch, Request, Step
 from mission.domain.records import Blob, Files
 from mission.domain.text import one_line, suggestion
 from mission.domain.values import digest, jsonable, share_empty_values
-from mission.errors import Fault, Invalid, Place
+from mission.errors import Fault, Invalid, Place, UnplacedFault
 from mission.rules.verification import required_checks
 
 LONGEST_LABEL = 40
@@ -48,7 +48,7 @@ def read_items(group: Step, data: bytes) -> list[JsonValue]:
     path = group.task.each.file or ""
     try:
         return item_files.read(path, data)
-    except item_files.UnreadableItems as error:
+    except UnplacedFault as error:
         refuse(group.id, f"`{path}` gives no items, as {error.args[0]}", error.args[1])
 
 

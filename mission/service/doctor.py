@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from mission.broker import Broker
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import VERIFY_QUEUE, Member, troubles
+from mission.domain.fleet import VERIFY_QUEUE, FleetMember, fleet_problems
 from mission.errors import MissionError
 from mission.ledger import large_artifacts, membership, schema_version
 from mission.ledger.connection import Ledger
@@ -80,7 +80,7 @@ def _ledger(settings: Settings) -> str:
     return f"schema {schema_version.REVISION}{warning}"
 
 
-def _able_members(ledger: Ledger) -> list[Member]:
+def _able_members(ledger: Ledger) -> list[FleetMember]:
     """List the members. Raise if the ledger can't be written to, a member can't work, or a role has fallen silent."""
     with ledger.transaction() as session:
         schema_version.require_current(session)
@@ -88,7 +88,7 @@ def _able_members(ledger: Ledger) -> list[Member]:
     ledger.require_writable()
     silent = {member.role for member in members} - {member.role for member in members if member.present}
     if silent or any(member.standing == "faulty" for member in members):
-        raise MissionError("\n".join(troubles(members)))
+        raise MissionError("\n".join(fleet_problems(members)))
     return members
 
 

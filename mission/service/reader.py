@@ -15,7 +15,7 @@ from mission import artifacts
 from mission.domain import kept_log
 from mission.domain.challenge import Challenge
 from mission.domain.events import StoredEvent
-from mission.domain.fleet import Member, troubles
+from mission.domain.fleet import FleetMember, fleet_problems
 from mission.domain.records import Blob
 from mission.domain.rows import AttemptRow, MissionRow
 from mission.errors import Refused, Unavailable, Unknown, WaitTimeout
@@ -49,7 +49,7 @@ log = logging.getLogger(__name__)
 
 
 class Fleet(NamedTuple):
-    members: list[Member]
+    members: list[FleetMember]
     # How many tasks each worker is running.
     running: dict[str | None, int]
     # By pool and adapter.
@@ -100,9 +100,9 @@ class Reader:
                     seq, quiet_since = mission.seq, now
                 elif now > quiet_since + EXPLAIN_SECONDS:
                     quiet_since = now
-                    for trouble in sorted({*troubles(membership.members(session))} - told):
-                        told.add(trouble)
-                        log.warning("still waiting: %s", trouble)
+                    for problem in sorted({*fleet_problems(membership.members(session))} - told):
+                        told.add(problem)
+                        log.warning("still waiting: %s", problem)
                 stuck = mission.status == "blocked" or (mission.status == "created" and not mission.consulting)
                 blocked_since = (blocked_since or now) if stuck else None
                 if blocked_since and not finished:

@@ -54,7 +54,7 @@ class Successors:
                 ledger.artifacts.put(session, {new: {blob: path for blob, path in files.items() if blob in blobs}})
                 artifact_store.share(session, first, new, blobs)
                 unit = unit_of_work.UnitOfWork(session).open([first, new], lock=True)
-                operator_commands.give_way(unit.state(first), new, seen.seq, self._by)
+                operator_commands.supersede(unit.state(first), new, seen.seq, self._by)
                 request = policies.carrying(session, request, backend.own_policy)
                 operator_commands.create(unit.state(new), request, plan, None, self._by, planned_by=planned_by)
                 unit.flush()

@@ -128,3 +128,9 @@ class Git:
 def nul_terminated(paths: Iterable[str]) -> bytes:
     """Encode paths as `-z --stdin` reads them."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def add_alternate(git_folder: Path, objects: Path) -> None:
+    """Let a repository read the objects in another's folder."""
+    with (git_folder / "objects/info/alternates").open("ab") as alternates:
+        alternates.write(bytes(objects) + b"\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mission.domain.text import listed
-from mission.system.git import Entry, Git, nul_terminated
+from mission.system.git import Entry, Git, add_alternate, nul_terminated
 
 PRESENT, EARLIER = "Mission: the present tree", "Mission: the earlier work"
 CONFLICT_MARKER = re.compile(f"^(<{{7,}} {PRESENT}|>{{7,}} {EARLIER})".encode(), re.MULTILINE)
@@ -29,7 +29,7 @@ class Trees:
         self.git(
             "init", "--quiet", "--template=", f"--object-format={lender.line('rev-parse', '--show-object-format')}"
         )
-        (folder / "git/objects/info/alternates").write_bytes(bytes(lender.path("objects")) + b"\n")
+        add_alternate(folder / "git", lender.path("objects"))
         (folder / "git/info").mkdir(exist_ok=True)
         # What a merge writes has to be read back as the same bytes.
         (folder / "git/info/attributes").write_text("* -text -ident -working-tree-encoding !diff\n")

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mission.domain.fleet import Contract, Member, Offer
+from mission.domain.fleet import Contract, FleetMember, Offer
 from mission.domain.records import Demand
 from mission.ledger.scheduling import Candidate, FairnessKey
 from scheduler.dispatch import assign_slots
@@ -21,7 +21,7 @@ def ready(mission, count, batch_size, adapter="plugin", served=True, alone=()):
 
 def assigned(candidates, slots, authority="analyze"):
     """The limit leaves the pool no margin, so exactly `slots` messages fit."""
-    capacity = Capacity([Member(id="w", role="worker", slots=slots, limit=slots, contract=POOL)], [])
+    capacity = Capacity([FleetMember(id="w", role="worker", slots=slots, limit=slots, contract=POOL)], [])
     routes = {each.demand: [(POOL, authority)] for each in candidates}
     return [[each.task for each in slot.tasks] for slot in assign_slots(candidates, routes, {}, capacity)]
 

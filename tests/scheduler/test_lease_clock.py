@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from mission.domain.fleet import Member
+from mission.domain.fleet import FleetMember
 from scheduler.lease_clock import LeaseClock
 
 
@@ -17,7 +17,7 @@ class Ticking:
     def tick(self, seconds=0.5, heard=True):
         self.now += timedelta(seconds=seconds)
         self.heard_at = self.now if heard else self.heard_at
-        return self.clock.advance(self.now, [Member(id="own", role="scheduler", seen_at=self.heard_at)])
+        return self.clock.advance(self.now, [FleetMember(id="own", role="scheduler", seen_at=self.heard_at)])
 
     def ticks_until_fair(self, lease_until, seconds=0.5):
         return next(count for count in range(1, 100) if self.tick(seconds) >= lease_until)

@@ -11,7 +11,7 @@ from functools import cached_property
 from mission import artifacts
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import Contract, LanguageModel, Member, Offer, Policy
+from mission.domain.fleet import Contract, FleetMember, LanguageModel, Offer, Policy
 from mission.domain.jobs import Consultation
 from mission.domain.outages import OutageError
 from mission.domain.records import Blocker, Cost, Estimate, Usage
@@ -34,7 +34,7 @@ from workers.reuse import EarlierWork
 LEASE_SECONDS = 30
 ADAPTERS = {name: Offer(authority="observe") for name in BUILT_IN_ADAPTERS if name not in ("agent", "model", "inspect")}
 POOL = Contract(pool="default", adapters=ADAPTERS, repositories=("/",))
-MEMBERS = [Member(id="worker", role="worker", slots=1, contract=POOL)]
+MEMBERS = [FleetMember(id="worker", role="worker", slots=1, contract=POOL)]
 
 
 class MemoryStore(dict):
@@ -85,8 +85,8 @@ class InlineRoles:
         if self.gateway is None:
             return [MEMBERS[0].model_copy(update={"contract": self.pool})]
         pool = POOL.model_copy(update={"adapters": POOL.adapters | {"model": Offer(authority="analyze")}})
-        verifier = Member(id="verifier", role="verifier", model=self.gateway.model)
-        return [Member(id="worker", role="worker", slots=1, contract=pool), verifier]
+        verifier = FleetMember(id="verifier", role="verifier", model=self.gateway.model)
+        return [FleetMember(id="worker", role="worker", slots=1, contract=pool), verifier]
 
     def _context(self):
         settings = Settings.model_construct(home=self.home, sandbox=self.sandbox)
@@ -156,7 +156,7 @@ class InlineRoles:
         epoch = mission.take_report(token)
         meter = self.meter(mission, token, epoch)
         with mission.change() as state:
-            job = job_builder.verifier_job(state, state.attempt(token))
+            job = job_builder.verification_or_consultation(state, state.attempt(token))
             try:
                 if isinstance(job, Consultation):
                     advice = advisers.consult(job, self.gateway, meter, self.members, self.store, "verifier")

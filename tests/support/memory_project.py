@@ -54,7 +54,7 @@ class MemoryClient:
             self.store.put(files)
             operator_commands.create(state, given.request, given.plan, None, OPERATOR, planned_by=given.planned_by)
         with first.change() as state:
-            operator_commands.give_way(state, mission.id, state.mission.seq, OPERATOR)
+            operator_commands.supersede(state, mission.id, state.mission.seq, OPERATOR)
         self.missions[mission.id] = mission
         return mission.id
 

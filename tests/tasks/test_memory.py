@@ -69,7 +69,7 @@ def test_the_requests_that_a_connection_keeps_are_bounded_in_bytes(fleet, monkey
 def test_a_verdicts_checks_share_the_fixtures(memory, monkeypatch):
     mission = many_deliverables(200, {"contains": "ok"}, fixtures="given/")
     mission_id = memory.submit(mission, {f"given/{n}": "" for n in range(1000)})
-    peaks, build = [], job_builder.verifier_job
+    peaks, build = [], job_builder.verification_or_consultation
 
     def counted_job(state, attempt):
         with counting() as counted:
@@ -77,7 +77,7 @@ def test_a_verdicts_checks_share_the_fixtures(memory, monkeypatch):
         peaks.append(counted[1])
         return job
 
-    monkeypatch.setattr(job_builder, "verifier_job", counted_job)
+    monkeypatch.setattr(job_builder, "verification_or_consultation", counted_job)
     assert memory.wait(mission_id).outcome == "verified"
     assert max(peaks) < MB
 

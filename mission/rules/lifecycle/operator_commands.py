@@ -179,7 +179,7 @@ def is_same_submission(created: e.Event, second: e.Event, request: Request, plan
     return canonical([first, planned]) == canonical([request, plan])
 
 
-def give_way(state: State, successor: str, seen_seq: int, by: str) -> None:
+def supersede(state: State, successor: str, seen_seq: int, by: str) -> None:
     """Cancel a mission that still waits, as a new one goes on from its work as that was at `seen_seq`."""
     mission = state.mission
     if mission.seq != seen_seq:

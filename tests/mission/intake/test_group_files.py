@@ -4,6 +4,7 @@ import pytest
 
 from mission import Invalid
 from mission.domain import item_files
+from mission.errors import UnplacedFault
 from mission.intake.submission import Intake
 from tests.support.missions import fan_out, simple
 
@@ -116,6 +117,6 @@ def test_items_are_read_as_people_save_them(name, text, items):
     ],
 )
 def test_a_file_that_could_be_misread_is_refused_with_the_cause(name, data, told):
-    with pytest.raises(item_files.UnreadableItems) as refused:
+    with pytest.raises(UnplacedFault) as refused:
         item_files.read(name, data)
     assert told in refused.value.args[0]

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 from playwright.sync_api import expect
 
-from mission.domain.fleet import Contract, Member
+from mission.domain.fleet import Contract, FleetMember
 from mission.errors import Refused
 from mission.service import Service
 from mission.web import render
@@ -324,7 +324,7 @@ def test_states_and_slots_are_in_a_readers_words(page, project, web, show):
     )
     expect(page.locator("#next")).to_contain_text(f"--from {mission_id}")
 
-    stopping = Member(id="w", role="worker", slots=0, contract=(pool := Contract(pool="default", adapters={})))
+    stopping = FleetMember(id="w", role="worker", slots=0, contract=(pool := Contract(pool="default", adapters={})))
     fleet = {"members": [stopping], "pools": [pool], "busy": {"w": 1}, "flower": ""}
     page.route("**/fleet", lambda route: route.fulfill(body=render.page("fleet", fleet), content_type="text/html"))
     page.goto(f"{web.url}/fleet")

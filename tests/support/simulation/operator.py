@@ -90,7 +90,7 @@ class Operator:
         seq, draft = seen.mission.seq, successor.revised(seen, "again", [self._random.choice(list(seen.plan()))])
         with self._changing(mission, new := self._new_mission(mission.workload)) as (expected, first, state):
             expected.refused = first.mission.seq != seq
-            commands.give_way(first, new.id, seq, "test")
+            commands.supersede(first, new.id, seq, "test")
             commands.create(state, draft.request, draft.plan, None, "test", planned_by=draft.planned_by)
 
     def _respond(self, mission, agrees=None):

@@ -6,7 +6,15 @@ from types import SimpleNamespace
 
 from mission import broker
 from mission.config.operator_file import Config
-from mission.domain.fleet import ADVANCE_QUEUE, VERIFY_QUEUE, Contract, LanguageModel, Member, Offer, verifier_queue
+from mission.domain.fleet import (
+    ADVANCE_QUEUE,
+    VERIFY_QUEUE,
+    Contract,
+    FleetMember,
+    LanguageModel,
+    Offer,
+    verifier_queue,
+)
 from mission.domain.task_kinds import APPLY_ADAPTER, BUILT_IN_KINDS, COMBINE_ADAPTER
 from scheduler.coordinator import Coordinator
 from scheduler.lease_clock import TICK_SECONDS
@@ -26,7 +34,7 @@ HOSTS = [("gpu",), None]
 
 def choose_fleet(random, policy):
     """Declare one or two of each role, and a second pool that has a capability. The first pool may have a limit."""
-    limit, member = random.choice([None, 1, 2]), partial(Member, id="")
+    limit, member = random.choice([None, 1, 2]), partial(FleetMember, id="")
     contract = partial(Contract, adapters=OFFERS, repositories=("/",), approval_from=policy.approval_from)
     default, gpu = contract(pool="default"), contract(pool="gpu", capabilities=("gpu",))
 

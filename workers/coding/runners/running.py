@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mission.domain.mission_file import Tests
+from mission.domain.terminal_output import COLOUR
 from mission.domain.values import format_duration
 from workers.coding.runners import junit
 from workers.coding.runners.registry import RUNNERS
@@ -26,7 +27,6 @@ MOST_MESSAGE_CHARACTERS = 600
 TIMED_OUT_CODE, KILLED_CODE = 124, 137
 # What a run says in place of its folder's path, which in one kind of sandbox differs from run to run.
 ANY_FOLDER = "/run/mission"
-COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def run_suite(context: BaseJobContext, tests: Tests, folder: Folder, paths: frozenset[str]) -> SuiteRun:
