@@ -46,7 +46,7 @@ NAMES = {
 # No other module of the package may need Linux to be imported.
 FOR_LINUX = (
     *("local.child", "local.not_root", "local.reserve", "local.servers", "local.stack", "local.supervisor"),
-    *("system.landlock", "system.linux", "system.seccomp"),
+    *("system.inotify", "system.landlock", "system.linux", "system.seccomp"),
 )
 NOT_FOR_IMPORT = ("__main__", "ledger.migrations", "starters")
 
