@@ -55,7 +55,7 @@ def restore_repositories(release, folder):
 @contextmanager
 def repositories_at_their_recorded_path(release):
     """Yield the options that give them to a worker. A lock makes test runs on one machine take turns at the path."""
-    if not any(release.glob("*.fast-export")):
+    if release.name != "0cd11ea":
         yield []
         return
     with os.fdopen(os.open(f"{RECORDED_FOLDER}.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)) as lock:
@@ -147,6 +147,11 @@ def test_its_bundles_audit(release, project):
     audits = run_commands(project, [["audit", "--bundle", bundle] for bundle in outcomes])
     for outcome, printed in zip(outcomes.values(), audits, strict=True):
         assert "clean" in printed and outcome in printed
+    for key in release.glob("key.pub"):
+        assert (
+            "signed by the trusted key"
+            in project.cli("audit", "--bundle", release / "bundle.zip", "--trust", key).stdout
+        )
 
 
 @each_release
