@@ -52,7 +52,9 @@ def _is_outdated_bytecode(work: Path, path: str, found: dict[str, os.stat_result
     with (work / path).open("rb") as file:
         header = file.read(BYTECODE_HEADER.size).ljust(BYTECODE_HEADER.size, b"\xff")
     flags, at_seconds, size = BYTECODE_HEADER.unpack(header)
-    return not flags and size == source.st_size and at_seconds != int(source.st_mtime) % 2**32
+    # The header has whole seconds, and the source may have been edited within that one.
+    has_changed = at_seconds != int(source.st_mtime) % 2**32 or source.st_mtime_ns > found[path].st_mtime_ns
+    return not flags and size == source.st_size and has_changed
 
 
 def _files(work: Path, output: str) -> Iterator[tuple[str, os.stat_result]]:
