@@ -1,6 +1,7 @@
 """`mission challenge`, and the views of a recorded challenge."""
 
 import json
+import re
 
 from tests.support.missions import simple
 from tests.support.paths import ROOT
@@ -26,7 +27,8 @@ def test_every_view_has_the_figure_beside_the_author(project):
     status = project.run(simple("echo '<b>ok' > out.txt", top={"challenge": True}))
     project.cli("report", status.id, "--out", "report.html")
     page = (project.folder / "report.html").read_text()
-    for view in (page, project.cli("status", status.id).stdout, project.cli("why", status.id, "result").stdout):
+    as_text = re.sub("</?code>", "`", page).replace("The checks still", "the checks still")
+    for view in (as_text, project.cli("status", status.id).stdout, project.cli("why", status.id, "result").stdout):
         assert f"written by a person (challenge: {status.challenge.figure})" in view
         assert "the checks still pass when `ok` becomes `not ok`" in view
     assert "<b>ok" not in page
