@@ -11,11 +11,10 @@ from mission.domain.rows import MissionRow, TaskRow
 from mission.domain.values import Level, rank
 
 # A mission's tasks are batched while they pass within the first. One that runs past the second cuts its batch short.
-SHORT_SECONDS = 0.2
+SHORT_SECONDS = 0.1
 SLOW_SECONDS = 0.25
-# A mission's batch size is the number of its tasks that fit in this. Even a pair halves the messages and commits.
+# A mission's batch size is the number of its tasks that fit in this.
 BATCH_SECONDS = 0.2
-SMALLEST_BATCH = 2
 # A batch that several missions share may be expected to take this many times as long.
 MOST_SHARED_LOAD = 4
 LARGEST_BATCH = 64
@@ -42,7 +41,7 @@ def resize(mission: MissionRow, seconds: float, passed: bool) -> None:
     elif passed:
         grown = min(mission.batch_size + GROWTH_PER_PASS, LARGEST_BATCH)
         # A task that is slower than the rest holds the size down for a while, and one odd one not for long.
-        fitting = max(int(BATCH_SECONDS / max(seconds, 0.001)), SMALLEST_BATCH)
+        fitting = int(BATCH_SECONDS / max(seconds, 0.001))
         mission.batch_size = min(grown, max(fitting, grown * 3 // 4 - GROWTH_PER_PASS))
 
 
