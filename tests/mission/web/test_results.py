@@ -211,7 +211,7 @@ def test_a_schedule_and_its_runs_lead_to_each_other(page, web, fleet):
     schedules = fleet.client._service.schedules
     file = fleet.file(simple(top={"objective": f"Nightly {MARKUP}", "params": {"who": None}}))
     # 29 February, in a year when that is a Sunday.
-    schedules.add("nightly", file, "0 6 */28 2 SUN#5", "Europe/Paris", {"who": "ada"}, False)
+    schedules.add("nightly", file, "0 6 */28 2 SUN#5", "Europe/Paris", {"who": "team"}, False)
     fleet.sql("UPDATE mission.schedules SET next_at = %s", datetime.now(UTC) - timedelta(seconds=5))
     page.set_viewport_size(PHONE)
     page.get_by_role("link", name="Schedules").press("Enter")
@@ -220,7 +220,7 @@ def test_a_schedule_and_its_runs_lead_to_each_other(page, web, fleet):
     assert_fits(page)
     page.locator("#schedule-nightly li a").press("Enter")
     page.locator("#title").get_by_role("link", name="nightly").press("Enter")
-    expect(page.locator("#params")).to_contain_text("ada")
+    expect(page.locator("#params")).to_contain_text("team")
     schedules.pause("nightly")
     expect(page.locator("#verdict")).to_contain_text("paused")
     assert_fits(page)

@@ -22,11 +22,11 @@ def bearer(token):
 
 
 def test_a_removal_ends_a_token_its_cookie_and_its_stream(web, project):
-    (token,) = project.cli("token", "add", "Ada", "--role", "viewer").stdout.splitlines()
-    assert "already" in project.cli("token", "add", "ada", "--role", "operator", code=2).stderr
+    (token,) = project.cli("token", "add", "Desk", "--role", "viewer").stdout.splitlines()
+    assert "already" in project.cli("token", "add", "desk", "--role", "operator", code=2).stderr
     assert "one of viewer, submitter, operator" in project.cli("token", "add", "bo", "--role", "admin", code=2).stderr
     listed = project.cli("token", "list", "--json").stdout
-    assert {each["name"]: each["role"] for each in json.loads(listed)}["ada"] == "viewer"
+    assert {each["name"]: each["role"] for each in json.loads(listed)}["desk"] == "viewer"
     assert token not in listed and "sha256" not in listed
     at = f"/api/missions/{project.run(simple(approval=True)).id}"
     with httpx2.Client(base_url=web.url, timeout=TIMEOUT_SECONDS) as browser:
@@ -36,17 +36,17 @@ def test_a_removal_ends_a_token_its_cookie_and_its_stream(web, project):
         with browser.stream("GET", f"{at}/events") as stream:
             lines = stream.iter_lines()
             next(line for line in lines if "task-blocked" in line)
-            project.cli("token", "remove", "ada")
+            project.cli("token", "remove", "desk")
             web.post(f"{at}/cancel")
             assert "cancelled" not in "".join(lines)
-        project.client._service.tokens.add("ada", "operator")
+        project.client._service.tokens.add("desk", "operator")
         assert [browser.get(at).status_code, web.get(at, headers=bearer(token)).status_code] == [401, 401]
-    project.client._service.tokens.remove("ada")
-    assert "there is no token `ada`" in project.cli("token", "remove", "ada", code=2).stderr
+    project.client._service.tokens.remove("desk")
+    assert "there is no token `desk`" in project.cli("token", "remove", "desk", code=2).stderr
 
 
 def test_only_the_operators_database_role_reaches_the_hashes(fleet):
-    token = fleet.client._service.tokens.add("ada", "operator")
+    token = fleet.client._service.tokens.add("desk", "operator")
     assert fleet.sql("SELECT sha256 FROM mission.tokens") == [(hashlib.sha256(token.encode()).hexdigest(),)]
     insert = "INSERT INTO mission.tokens VALUES ('x', 'operator', 'x', 'x', now())"
     statements = [insert, "TABLE mission.tokens", "DELETE FROM mission.tokens", "UPDATE mission.tokens SET name = 'x'"]
@@ -57,23 +57,23 @@ def test_only_the_operators_database_role_reaches_the_hashes(fleet):
 
 
 def test_behind_tls_a_browser_signs_in_approves_and_signs_out(browser, web, project, tmp_path):
-    token = project.client._service.tokens.add("grace", "operator")
+    token = project.client._service.tokens.add("on-call", "operator")
     mission_id = project.run(simple(approval=True)).id
     with tls_proxy(web.url, *self_signed(tmp_path / "tls")) as url, browser.page(url, ignore_https_errors=True) as page:
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
-        expect(page.get_by_role("banner")).to_contain_text("grace")
+        expect(page.get_by_role("banner")).to_contain_text("on-call")
         assert [(each["secure"], each["httpOnly"]) for each in page.context.cookies()] == [(True, True)]
         page.goto(f"{url}/missions/{mission_id}")
         page.get_by_role("button", name="Approve").click()
-        assert project.wait_for_outcome(mission_id).decisions[0].by == "grace"
+        assert project.wait_for_outcome(mission_id).decisions[0].by == "on-call"
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")
         assert page.context.cookies() == []
 
 
 def test_an_action_that_postgres_leaves_gets_503_and_is_safe_to_repeat(fleet, postgres):
-    named = bearer(fleet.client._service.tokens.add("ada", "operator"))
+    named = bearer(fleet.client._service.tokens.add("desk", "operator"))
     status = fleet.client.status(fleet.submit(simple()))
     ((database,),) = fleet.sql("SELECT current_database()")
     with WebClient(fleet) as web, psycopg.connect(postgres.url("postgres", "postgres"), autocommit=True) as admin:
@@ -96,4 +96,4 @@ def test_an_action_that_postgres_leaves_gets_503_and_is_safe_to_repeat(fleet, po
         assert "can't reach Postgres" in replies[0].json()["error"]
         first, second = retry().json(), retry().json()
     assert first == second
-    assert [(each["action"], each["by"], each["revision"]) for each in first["decisions"]] == [("retry", "ada", 2)]
+    assert [(each["action"], each["by"], each["revision"]) for each in first["decisions"]] == [("retry", "desk", 2)]
