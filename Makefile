@@ -26,7 +26,7 @@ demo: .venv/runnable
 	$(BIN)/mission run examples/weather/mission.yaml --out out/weather
 
 test: install
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 6 --dist loadgroup
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 4 --dist loadgroup
 
 test-landlock: install
 	PYTHONDONTWRITEBYTECODE= MISSION_SANDBOX=landlock $(BIN)/python -m tests.support.no_namespaces \
