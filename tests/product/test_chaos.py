@@ -132,7 +132,9 @@ def test_every_mission_ends_verified_with_the_right_bytes(chaos):
         events = [entry.event() for entry in audit_ledger(ledger, mission_id)[1]]
         verdicts = [event for event in events if isinstance(event, e.TaskVerified)]
         failed = [each for each in verdicts if not each.passed]
-        assert [each.task for each in failed] == ["first.0"], failed
+        # As text, since pytest would cut a list short.
+        why = "\n".join(f"{each.task}: {x.label}: {x.output}" for each in failed for x in each.evidence if x.against)
+        assert [each.task for each in failed] == ["first.0"], why
         assert sorted(each.task for each in verdicts if each.passed) == sorted([*NEEDS, *QUICK])
         assert (status.outcome, status.tolerated) == ("verified", 1), status
         written = fleet.client.result(mission_id, fleet.folder / "results")
