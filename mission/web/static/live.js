@@ -134,13 +134,17 @@ function trace(event) {
   for (const node of document.querySelectorAll(".node")) node.classList.toggle("near", near.has(node.dataset.task));
 }
 
-root.dataset.theme = localStorage.getItem("theme") || "";
-byId("theme").addEventListener("click", () => {
+function switchTheme() {
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("theme", (root.dataset.theme = dark ? "light" : "dark"));
-});
+}
+
+root.dataset.theme = localStorage.getItem("theme") || "";
+document.addEventListener("click", (event) => event.target.closest("#theme") && switchTheme());
 document.addEventListener("pointerover", trace);
 document.addEventListener("focusin", trace);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-localise(document);
-timer = setTimeout(refresh, QUICKEST_POLL_MS);
+document.addEventListener("DOMContentLoaded", () => {
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  localise(document);
+  timer = setTimeout(refresh, QUICKEST_POLL_MS);
+});

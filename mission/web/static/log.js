@@ -173,5 +173,7 @@ function updateLogs() {
 }
 
 afterEachRefresh.push(updateLogs);
-document.addEventListener("toggle", () => updateLogs().catch(showFailure), true);
-updateLogs().catch(showFailure);
+document.addEventListener("DOMContentLoaded", () => {
+  document.addEventListener("toggle", () => updateLogs().catch(showFailure), true);
+  updateLogs().catch(showFailure);
+});

@@ -10,6 +10,9 @@ from tests.support.browser import PHONE
 from tests.support.missions import graph, simple
 
 MARKUP = """"'></pre></title><img src=x onerror="document.title='ran'"><script>document.title='ran'</script>{{7*7}}"""
+NOTE_FIRST_THEME = """new MutationObserver(() => {
+    if (document.body) window.firstTheme ??= document.documentElement.dataset.theme ?? "";
+}).observe(document, {childList: true, subtree: true})"""
 
 
 def test_the_token_signs_a_browser_in(browser, web):
@@ -77,12 +80,13 @@ def test_on_a_phone_one_can_answer_reject_retry_and_cancel(page, project, web):
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#verdict")).to_contain_text("cancelled")
 
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = page.evaluate(background)
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.get_by_label("light and dark").click()
+    page.add_init_script(NOTE_FIRST_THEME)
     page.get_by_role("link", name="Fleet").click()
     expect(page.locator("#pools")).to_contain_text("slots in use")
-    assert page.evaluate(background) != light
+    expect(page.locator("body")).not_to_have_css("background-color", light)
+    assert page.evaluate("firstTheme") == "dark"
 
 
 def test_markup_stays_text_on_every_page_and_in_the_report(page, project, web):
