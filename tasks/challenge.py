@@ -3,8 +3,7 @@
 from mission.config.settings import Settings
 from mission.domain.challenge import Challenge
 from mission.ledger import unit_of_work
-from mission.ledger.connection import Ledger
-from mission.local.home import Home, of_ledger
+from mission.local.operator_ledger import operator_ledger
 from mission.rules import challenge_job, job_builder
 from mission.system.linux import die_with_parent
 from tasks.standalone import standalone_context
@@ -14,8 +13,7 @@ from workers.interrupt import StopSignal
 
 def challenge(settings: Settings, mission_id: str) -> Challenge:
     die_with_parent()
-    url = settings.database_url or Home(settings.home).database_url("mission_operator")
-    ledger = Ledger(url, home=of_ledger(settings), store=settings.artifacts)
+    ledger = operator_ledger(settings)
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)
         job = challenge_job.build(state, challenge_job.whole_attempt(state), job_builder.verification_job)

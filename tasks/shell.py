@@ -7,8 +7,7 @@ from mission.domain.jobs import Job, VerificationJob
 from mission.domain.text import safe
 from mission.errors import Refused
 from mission.ledger import unit_of_work
-from mission.ledger.connection import Ledger
-from mission.local.home import Home, of_ledger
+from mission.local.operator_ledger import operator_ledger
 from mission.rules import shell_job
 from tasks.standalone import standalone_context
 from workers import shell
@@ -17,8 +16,7 @@ from workers.environments.installer import BuildFailed
 
 
 def open_shell(settings: Settings, mission_id: str, task: str, check: int | None, script: str) -> int:
-    url = settings.database_url or Home(settings.home).database_url("mission_operator")
-    ledger = Ledger(url, home=of_ledger(settings), store=settings.artifacts)
+    ledger = operator_ledger(settings)
     with ledger.transaction(snapshot=True) as session:
         state = unit_of_work.read_state(session, mission_id)
         job = shell_job.of_check(state, task, check) if check else shell_job.of_task(state, task)

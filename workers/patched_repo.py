@@ -14,7 +14,7 @@ from mission.domain import change
 from mission.domain.jobs import Patches
 from mission.domain.plans import BaseCommit
 from mission.domain.records import Changed
-from mission.system.git import ABSENT, LINK, Git, GitError, nul_terminated
+from mission.system.git import ABSENT, LINK, Git, GitError, add_alternate, nul_terminated
 from workers.interrupt import StopSignal
 from workers.scratch import Scratch
 from workers.subfolder import inherited_lines, nested
@@ -183,7 +183,7 @@ def _open(base: BaseCommit, template: Path, root: Path, work: Path) -> PatchedRe
         (root / "git" / name).mkdir()
     for name in ("HEAD", "config", "index", "shallow", "info/attributes", "info/exclude"):
         shutil.copyfile(template / "git" / name, root / "git" / name)
-    (root / "git/objects/info/alternates").write_bytes(bytes(template / "git/objects") + b"\n")
+    add_alternate(root / "git", template / "git/objects")
     return PatchedRepo(base, Git.isolated(root / "git", work), *(template / "trees").read_text().split())
 
 
@@ -226,7 +226,7 @@ class _Templates:
     def _of_base(self, git_folder: Path, work: Path) -> PatchedRepo:
         base = self.base
         git = init_git(git_folder, work, base.commit)
-        (git_folder / "objects/info/alternates").write_bytes(bytes(self.objects) + b"\n")
+        add_alternate(git_folder, self.objects)
         tree = git.line("rev-parse", f"{base.commit}:{base.subfolder}")
         git("read-tree", tree)
         ignored = inherited_lines(git, base.commit, base.subfolder, ".gitignore")

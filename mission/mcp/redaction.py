@@ -6,7 +6,7 @@ from mission.rules.job_builder import feedback
 from mission.rules.screening import screened
 from mission.rules.state import State
 from mission.rules.verification import challenge
-from mission.views.status import build_status
+from mission.views.status_builder import build_status
 
 # Each check's output has the start of these, and a reply is small.
 LONG_LISTS = {"__all__": {"checks": {"__all__": {"tests", "proof"}}}}

@@ -13,7 +13,8 @@ from mission.ledger import queries
 from mission.ledger.connection import LedgerSession
 from mission.rules import environments, graph
 from mission.rules.state import State
-from mission.views.status import Status, build_status, latest_judged_attempt, outcome
+from mission.views.status import Status, outcome
+from mission.views.status_builder import build_status, latest_judged_attempt
 
 MOST_MEMBERS = 20
 

@@ -6,16 +6,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import Policy, pools
+from mission.domain.fleet import Policy, plans_wait, pools
+from mission.domain.records import Blob
 from mission.errors import MissionError, Refused, Unavailable
 from mission.ledger import membership, pruning, queries, schema_version, unit_of_work
 from mission.ledger.connection import Ledger, LedgerSession
 from mission.local import control
-from mission.local.home import Home, of_ledger
+from mission.local.home import Home
+from mission.local.operator_ledger import operator_ledger
 from mission.rules.state import State
 from mission.system.disk import LEAST_ROOM_BYTES, Room
 
@@ -36,8 +39,7 @@ class Backend:
             raise Refused("MISSION_BROKER_URL is set and MISSION_DATABASE_URL is not; set both, or neither")
         self.settings, self._inherit_settings = settings, inherit_settings
         self._home = None if settings.database_url else Home(settings.home)
-        url = settings.database_url or Home(settings.home).database_url("mission_operator")
-        self._ledger = Ledger(url, home=of_ledger(settings), store=settings.artifacts)
+        self._ledger = operator_ledger(settings)
         self._stack: control.StackHandle | None = None
         self._schema_checked = False
         self._last_warning: str | None = None
@@ -132,6 +134,22 @@ class Backend:
         """Open one mission in a read-only transaction."""
         with self.ledger().transaction(snapshot=True) as session:
             yield session, unit_of_work.read_state(session, queries.resolve(session, id_prefix))
+
+    @contextmanager
+    def locked(
+        self, mission_id: str, plan_files: dict[Blob, Path] | None = None
+    ) -> Iterator[tuple[LedgerSession, State]]:
+        """Lock a mission, commit the caller's changes and notify the fleet. A new plan's files are stored first."""
+        ledger = self.ledger(for_work=plan_files is not None)
+        with ledger.transaction() as session:
+            ledger.artifacts.put(session, {mission_id: plan_files or {}})
+            with unit_of_work.lock_state(session, mission_id) as state:
+                yield session, state
+        self.notify_fleet(state)
+
+    def plans_wait(self, session: LedgerSession) -> bool:
+        """Whether the fleet's policy, or this process's own, has every untrusted plan approved."""
+        return plans_wait(membership.members(session), Config.load(self.settings.config).policy)
 
     def notify_fleet(self, state: State) -> None:
         """Send the messages that a committed change made due."""

@@ -1,44 +1,38 @@
-"""The service, and its operations that change the ledger."""
+"""The service: who may do what, and where each operation is done."""
 
 import copy
 import getpass
 import logging
 import os
-import secrets
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from mission.config.operator_file import Config
 from mission.config.settings import Settings
-from mission.domain.fleet import plans_wait
 from mission.domain.people import Actor, Role
-from mission.domain.plans import PlannedTask
-from mission.domain.records import Blob, Usage
+from mission.domain.records import Usage
 from mission.domain.text import storable
 from mission.errors import Forbidden, Refused
-from mission.intake import weak_checks
 from mission.intake.existing_change import ExistingChange
 from mission.intake.parameters import Params
-from mission.intake.parsing import changed_budget
 from mission.intake.project_settings import ProjectSettings
 from mission.intake.requested_change import RequestedChanges
-from mission.intake.submission import Intake, MissionInput, Submission, Trust
-from mission.ledger import membership, privileges, pruning, queries, schema_version, unit_of_work
-from mission.ledger.connection import Ledger, LedgerSession
-from mission.rules.lifecycle import decision_commands, operator_commands
+from mission.intake.submission import Intake, MissionInput, Trust
+from mission.ledger import privileges, pruning, schema_version
+from mission.ledger.connection import Ledger
+from mission.rules.lifecycle import decision_commands
 from mission.rules.state import State
-from mission.service import policies
+from mission.service import submitting
 from mission.service.backend import Backend
 from mission.service.dashboard import Dashboard
-from mission.service.prices import require_prices
 from mission.service.reader import Reader
+from mission.service.revisions import BudgetChanges, Retry, Revisions
 from mission.service.schedules import Schedules
 from mission.service.screened_backend import ScreenedBackend
+from mission.service.submitting import Reuse
 from mission.service.successors import Successors
 from mission.service.tokens import Tokens
 
@@ -46,7 +40,6 @@ LONGEST_KEY = 500
 
 log = logging.getLogger(__name__)
 
-BudgetChanges = Mapping[str, object] | None
 Channel = Literal["local", "web", "mcp"]
 
 TRUST: dict[Channel, Trust] = {
@@ -56,12 +49,6 @@ TRUST: dict[Channel, Trust] = {
 }
 # Of any token that is not an operator's.
 SUBMITTER = Trust(author="submitter", repositories="none")
-
-
-class Retry(NamedTuple):
-    redo: Sequence[str]
-    reason: str
-    seen: int | None
 
 
 class Service:
@@ -110,6 +97,10 @@ class Service:
         return Tokens(self._backend, self._by)
 
     @property
+    def _revisions(self) -> Revisions:
+        return Revisions(self._backend, self._by, self._trust)
+
+    @property
     def _by(self) -> str:
         return self.actor.name
 
@@ -135,20 +126,22 @@ class Service:
         if key is not None and not (key.isprintable() and 0 < len(key) <= LONGEST_KEY):
             raise Refused(f"a key is 1 to {LONGEST_KEY} printable characters")
         with Intake(self.settings.home, self._trust, folder=folder).read(mission, params) as given:
-            return self._create(given, key, usage, reuse, reuse_from, redo)
+            if reuse_from is not None:
+                self._require_operator()
+            return submitting.create(self._backend, self.actor, given, key, usage, Reuse(reuse, reuse_from, redo))
 
     def check(self, change: ExistingChange, settings: ProjectSettings) -> str:
         """Admit and store the mission that verifies a change which already exists, and return its id."""
         self._require_operator()
         with change.admitted(settings, Intake(self.settings.home, self._trust)) as given:
-            return self._create(given)
+            return submitting.create(self._backend, self.actor, given)
 
     def fix(self, changes: RequestedChanges, settings: ProjectSettings) -> list[str]:
         """Admit and store a mission for each request, and return their ids. None is stored unless its agents start."""
         self._require_operator()
         with changes.admitted(settings, Intake(self.settings.home, self._trust)) as submissions:
             self.start_agents(submissions[0].request.agents)
-            return [self._create(given) for given in submissions]
+            return [submitting.create(self._backend, self.actor, given) for given in submissions]
 
     def revise(
         self, mission_id: str, text: str, tasks: Sequence[str] = (), agent: str | None = None, onto: str | None = None
@@ -168,51 +161,12 @@ class Service:
         self._backend.ledger(for_work=True)
         self._backend.start_agents(names)
 
-    def _create(
-        self,
-        given: Submission,
-        key: str | None = None,
-        usage: Sequence[Usage] = (),
-        reuse: bool = False,
-        reuse_from: str | None = None,
-        redo: Sequence[str] = (),
-    ) -> str:
-        if given.plan is None and not self.actor.is_operator:
-            raise Refused("a submitter's mission needs `tasks`, as no model plans it; add them")
-        weak_checks.require_failable_checks(given, self.settings)
-        ledger, mission_id = self._backend.ledger(for_work=True), secrets.token_hex(queries.ID_BYTES)
-        if reuse_from is not None:
-            self._require_operator()
-            # Before the new mission exists, which `last` would otherwise mean.
-            reuse_from = self.read.resolve(reuse_from)
-        given = given.reusing(reuse, reuse_from, redo)
-        if not self.actor.is_operator:
-            given = replace(given, request=given.request.model_copy(update={"submitter": self._by}))
-        request = given.request
-        self._backend.try_agents(request.agents)
-        with ledger.transaction() as session:
-            if (owner := unit_of_work.reserve_mission(session, mission_id, key)) != mission_id:
-                _require_same_mission(session, owner, given)
-                log.warning("the key belongs to mission %s, so nothing new runs", owner)
-                return owner
-            # An MCP client is yet to say whether its plan calls a model.
-            tasks = [] if request.author == "mcp" else given.tasks
-            require_prices(session, request.specification, tasks, request.specification.budget)
-            ledger.artifacts.put(session, {mission_id: given.paths(request.blobs)})
-            request = policies.carrying(session, request, self._backend.own_policy)
-            asks = self._plans_wait(session) if request.submitter else None
-            with unit_of_work.lock_state(session, mission_id) as state:
-                operator_commands.create(state, request, given.plan, key, self._by, usage, policy_asks=asks)
-        self._backend.notify_fleet(state)
-        return mission_id
-
     def replan(
         self, mission_id: str, plan: MissionInput, revision: int | None = None, budget: BudgetChanges = None
     ) -> dict[str, str]:
         """Commit the operator's new plan, and return what becomes of each task."""
         self._require_operator()
-        with self._read_plan(mission_id, plan) as (seen, given):
-            return self._revise(seen, given.plan or {}, given.paths(), revision, budget)
+        return self._revisions.replan(mission_id, plan, revision, budget)
 
     def retry(
         self,
@@ -225,30 +179,15 @@ class Service:
     ) -> dict[str, str]:
         """Commit the current plan as a new revision, and return what becomes of each task. A repeat returns nothing."""
         self._require_operator()
-        with self._backend.snapshot(mission_id) as (_, state):
-            plan = state.plan()
-        if not plan:
-            raise Refused(f"it has no plan to try again; give it one with `mission replan {state.mission.id} FILE`")
-        return self._revise(state, plan, {}, revision, budget, Retry(redo, storable(reason), seen))
+        return self._revisions.retry(mission_id, Retry(redo, storable(reason), seen), revision, budget)
 
     def propose(self, mission_id: str, tasks: object, revision: int) -> None:
         """Offer an untrusted plan. It waits for the operator if it weakens the current one, or if the policy asks."""
         self._require_role("operator")
-        author = self._trust.author or "model"
-        with (
-            self._read_plan(mission_id, {"tasks": tasks}) as (seen, given),
-            self._locked(seen.mission.id, given.paths()) as (session, state),
-        ):
-            policy_asks = self._plans_wait(session)
-            require_prices(session, seen.request.specification, given.tasks, state.mission.budget)
-            # Its `approve_plans` has just been heeded.
-            own = self._backend.own_policy
-            policies.require_held(session, seen.request, own and own.model_copy(update={"approve_plans": False}))
-            plan = operator_commands.adopt_untrusted(state, given.plan or {}, author)
-            operator_commands.propose(state, plan, revision, author, self._by, policy_asks)
+        self._revisions.propose(mission_id, tasks, revision)
 
     def cancel(self, mission_id: str, reason: str = "", seen: int | None = None) -> None:
-        with self._locked(self.read.resolve(mission_id)) as (_, state):
+        with self._backend.locked(self.read.resolve(mission_id)) as (_, state):
             if not self.actor.may_cancel(state.request.submitter):
                 raise Forbidden("only an operator, or the submitter whose mission it is, can cancel it")
             decision_commands.cancel(state, self._by, storable(reason), seen)
@@ -260,7 +199,7 @@ class Service:
         try:
             yield
         finally:
-            with self._locked(whole_id) as (_, state):
+            with self._backend.locked(whole_id) as (_, state):
                 if unfinished := state.mission.outcome is None:
                     decision_commands.cancel(state, self._by)
             if unfinished:
@@ -331,17 +270,6 @@ class Service:
         if not self.actor.has(role):
             raise Forbidden(f"this takes the role {role}, and {self._by} has the role {self.actor.role}")
 
-    def _plans_wait(self, session: LedgerSession) -> bool:
-        return plans_wait(membership.members(session), Config.load(self.settings.config).policy)
-
-    @contextmanager
-    def _read_plan(self, mission_id: str, plan: MissionInput) -> Iterator[tuple[State, Submission]]:
-        """Admit a new plan against the stored request, under the mission's own version of the rules."""
-        with self._backend.snapshot(mission_id) as (_, seen):
-            intake = Intake(self.settings.home, self._trust, seen.request, seen.rules)
-        with intake.read(plan) as given:
-            yield seen, given
-
     @contextmanager
     def _deciding(self, mission_id: str, task: str | None, plan: bool) -> Iterator[State]:
         """Lock a mission for the operator's decision on one task, or on the plan."""
@@ -349,47 +277,8 @@ class Service:
         if task and plan:
             raise Refused("name a task or the plan, and not both")
         self._backend.resume_agents(mission_id)
-        with self._locked(self.read.resolve(mission_id)) as (_, state):
+        with self._backend.locked(self.read.resolve(mission_id)) as (_, state):
             yield state
-
-    @contextmanager
-    def _locked(
-        self, mission_id: str, plan_files: dict[Blob, Path] | None = None
-    ) -> Iterator[tuple[LedgerSession, State]]:
-        """Lock a mission, commit the caller's changes and notify the fleet. A new plan's files are stored first."""
-        ledger = self._backend.ledger(for_work=plan_files is not None)
-        with ledger.transaction() as session:
-            ledger.artifacts.put(session, {mission_id: plan_files or {}})
-            with unit_of_work.lock_state(session, mission_id) as state:
-                yield session, state
-        self._backend.notify_fleet(state)
-
-    def _revise(
-        self,
-        seen: State,
-        plan: dict[str, PlannedTask],
-        plan_files: dict[Blob, Path],
-        revision: int | None,
-        budget: BudgetChanges,
-        retry: Retry | None = None,
-    ) -> dict[str, str]:
-        """Commit a plan. By default its revision follows that of `seen`, so a change made since then refuses it."""
-        revision = seen.mission.revision + 1 if revision is None else revision
-        if agents := self.read.view(seen.mission.id, lambda state: state.request.agents):
-            self._backend.ledger(for_work=True)
-            self._backend.try_agents(agents)
-        with self._locked(seen.mission.id, plan_files) as (session, state):
-            limits, tasks = changed_budget(state.mission.budget, budget), [each.task for each in plan.values()]
-            if retry and decision_commands.is_retried(state, retry.redo, limits, retry.reason, retry.seen):
-                return {}
-            require_prices(session, state.request.specification, tasks, limits or state.mission.budget)
-            policies.require_held(session, state.request, self._backend.own_policy)
-            if retry is None:
-                return operator_commands.replan(state, plan, revision, self._by, budget=limits, command="replan")
-            author = seen.mission.planning.author
-            return operator_commands.replan(
-                state, plan, revision, self._by, retry.redo, limits, author, "retry", retry.reason
-            )
 
 
 def _user(channel: Channel) -> str:
@@ -399,9 +288,3 @@ def _user(channel: Channel) -> str:
     except (KeyError, OSError, ImportError):  # A container's user may have no name, and Windows has no `pwd`.
         user = str(os.getuid()) if hasattr(os, "getuid") else "unknown"
     return storable(f"{user}@{socket.gethostname()}{' (web)' if channel == 'web' else ''}")
-
-
-def _require_same_mission(session: LedgerSession, mission_id: str, given: Submission) -> None:
-    first = [entry.event() for entry in queries.event_page(session, mission_id, 0, most=2)]
-    if not operator_commands.is_same_submission(first[0], first[-1], given.request, given.plan):
-        raise Refused(f"the key belongs to mission {mission_id}, which differs from this one; use another key")

@@ -28,7 +28,8 @@ from mission.service import result_folder
 from mission.service.backend import Backend
 from mission.system import role_processes
 from mission.views import results
-from mission.views.status import Status, build_status
+from mission.views.status import Status
+from mission.views.status_builder import build_status
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

@@ -10,7 +10,7 @@ from mission.errors import MissionError, Refused, Unknown
 from mission.rules import groups
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
-from mission.views.status import build_status, latest_judged_attempt
+from mission.views.status_builder import build_status, latest_judged_attempt
 
 COLOURS = {"done": "#12703d", "failed": "#b42328", "blocked": "#8a5300"}
 COLOURS |= dict.fromkeys(["claimed", "running", "reported"], "#1d55c9")

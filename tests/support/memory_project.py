@@ -9,7 +9,7 @@ from mission.rules import successor
 from mission.rules.lifecycle import decision_commands, operator_commands
 from mission.service import result_folder
 from mission.views import results
-from mission.views.status import build_status
+from mission.views.status_builder import build_status
 from tests.support.inline_roles import InlineRoles, MemoryStore, ScriptedGateway
 from tests.support.memory_mission import MemoryMission
 from tests.support.project import Project

@@ -19,6 +19,7 @@ from mission.domain.paths import with_parents
 from mission.domain.records import Blob, Files
 from mission.domain.values import digest
 from mission.system.disk import Room
+from mission.system.git import add_alternate
 from workers.coding import checkout
 from workers.coding.setup import setup_paths
 from workers.context import BaseJobContext
@@ -82,8 +83,7 @@ def lend_base(context: BaseJobContext, repo: PatchedRepo, folder: Folder, setup:
         # The list has no limit on its size, so it is kept only for this check's other runs.
         context.cleanup.callback(_read_files.cache_clear)
         # With linked or private files, the export's tree is one that only its own pack has.
-        with (repo.git_folder / "objects/info/alternates").open("ab") as alternates:
-            alternates.write(bytes(kept / "objects") + b"\n")
+        add_alternate(repo.git_folder, kept / "objects")
         changed = repo.git.fields("diff-tree", "-r", "-z", "--name-only", "--no-renames", base_tree, tree)
         with scratch.lend(folder, _without(export.files, changed, setup_paths(setup)), export):
             yield Rest(repo, folder.work, tree, export)

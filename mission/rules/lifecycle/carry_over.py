@@ -4,7 +4,7 @@ from mission.domain.events import AttemptEvent, TaskRechecked, TaskTakenOver
 from mission.domain.records import Report
 from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.values import Level
-from mission.rules import consumed_files, resuming, reuse
+from mission.rules import resuming, reuse
 from mission.rules.lifecycle import transitions
 from mission.rules.state import State
 from mission.rules.verification import visibility
@@ -51,27 +51,6 @@ def take_over(state: State, event: TaskTakenOver) -> None:
 
 
 def _hand_in(state: State, event: AttemptEvent, report: Report, authority: Level | None) -> None:
-    task, step = state.task(event.task), state.step(event.task)
-    transitions.set_status(state, task, "claimed")
-    task.token, task.attempts = event.token, task.attempts + 1
+    task, adapter = state.task(event.task), state.step(event.task).task.adapter
     state.mission.attempts += 1
-    listed, sets = consumed_files.as_recorded(state, step)
-    state.attempt_rows[event.token] = AttemptRow(
-        token=event.token,
-        kind="work",
-        task=task.id,
-        revision=task.revision,
-        number=task.attempts,
-        priority=task.priority,
-        requires=task.verifier_requires,
-        status="reported",
-        adapter=step.task.adapter,
-        authority=authority,
-        claimed_at=state.now,
-        started_at=state.now,
-        sent_at=state.now,
-        consumed=listed,
-        consumed_sets=state.add_file_sets(sets),
-        fingerprint=visibility.fingerprint(state, task.id),
-        report=report,
-    )
+    transitions.add_reported_attempt(state, task, event.token, report, adapter=adapter, authority=authority)

@@ -21,22 +21,24 @@ from mission.rules.state import State
 def approve(
     state: State, task: str | None, by: str, shown: str | None = None, reason: str = "", seen: int | None = None
 ) -> None:
-    if _is_repeat(state, "approve", task, shown, reason, seen):
-        return
-    for name in [task] if shown else _waiting_members(state, task):
-        digest = _digest_shown(waiting_on(state, name, "approval"), shown)
-        record(state, e.Approved(task=name, digest=digest, reason=reason, by=by))
-    settle(state)
+    _decide(state, "approve", task, by, shown, reason, seen)
 
 
 def reject(
     state: State, task: str | None, by: str, shown: str | None = None, reason: str = "", seen: int | None = None
 ) -> None:
-    if _is_repeat(state, "reject", task, shown, reason, seen):
+    _decide(state, "reject", task, by, shown, reason, seen)
+
+
+def _decide(
+    state: State, action: decisions.Action, task: str | None, by: str, shown: str | None, reason: str, seen: int | None
+) -> None:
+    if _is_repeat(state, action, task, shown, reason, seen):
         return
+    event = e.Approved if action == "approve" else e.Rejected
     for name in [task] if shown else _waiting_members(state, task):
         digest = _digest_shown(waiting_on(state, name, "approval"), shown)
-        record(state, e.Rejected(task=name, digest=digest, reason=reason, by=by))
+        record(state, event(task=name, digest=digest, reason=reason, by=by))
     settle(state)
 
 

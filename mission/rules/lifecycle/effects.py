@@ -207,33 +207,25 @@ def _plan_proposed(state: State, event: e.PlanProposed) -> None:
 
 def _claimed(state: State, event: e.TaskClaimed) -> None:
     task, step = state.task(event.task), state.step(event.task)
-    transitions.set_status(state, task, "claimed")
-    task.token, task.pool, task.attempts, task.not_before = event.token, event.pool, event.attempt, None
+    task.pool, task.not_before = event.pool, None
     # This attempt may undo what its last pass brought about.
     task.fingerprint = task.reused_from = None
     state.mission.attempts += 1
     state.mission.served_at = state.now
     if event.consumed_sets:
         state.add_file_sets(file_sets.split(visibility.consumed(state, step)))
-    state.attempt_rows[event.token] = AttemptRow(
-        token=event.token,
-        kind="work",
-        task=task.id,
-        revision=task.revision,
-        number=event.attempt,
-        priority=task.priority,
-        requires=task.verifier_requires,
+    transitions.add_attempt(
+        state,
+        task,
+        event.token,
         status="claimed",
         pool=event.pool,
         queue=event.queue,
         batch=event.batch,
         adapter=step.task.adapter,
         authority=event.authority,
-        claimed_at=state.now,
-        sent_at=state.now,
         consumed=event.consumed,
         consumed_sets=event.consumed_sets,
-        fingerprint=visibility.fingerprint(state, task.id),
     )
 
 

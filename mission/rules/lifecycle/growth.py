@@ -7,13 +7,13 @@ from mission.domain.groups import Tally, allowed_failures
 from mission.domain.network import endpoints
 from mission.domain.plans import Step
 from mission.domain.records import EMPTY, Demand, Report
-from mission.domain.rows import AttemptRow, TaskRow
+from mission.domain.rows import TaskRow
 from mission.domain.values import share_empty_values
-from mission.rules import batching, consumed_files, groups, resuming
+from mission.rules import batching, groups, resuming
 from mission.rules.lifecycle import expansion, planning, transitions
 from mission.rules.members import part_id
 from mission.rules.state import State
-from mission.rules.verification import required_checks, visibility
+from mission.rules.verification import required_checks
 
 # What a task keeps of an earlier revision.
 CARRIED = (
@@ -139,23 +139,5 @@ def join(state: State, event: GroupJoined) -> None:
     folders = (state.request.specification.deliverables[name].file or "" for name in step.deliverables)
     # The verdict then says whether the deliverable may be empty.
     outputs |= {folder: EMPTY for folder in folders if folder.endswith("/") and not outputs}
-    transitions.set_status(state, group, "claimed")
-    group.token, group.attempts, group.fingerprint = event.token, group.attempts + 1, None
-    listed, sets = consumed_files.as_recorded(state, step)
-    state.attempt_rows[event.token] = AttemptRow(
-        token=event.token,
-        kind="work",
-        task=group.id,
-        revision=group.revision,
-        number=group.attempts,
-        priority=group.priority,
-        requires=group.verifier_requires,
-        status="reported",
-        claimed_at=state.now,
-        started_at=state.now,
-        sent_at=state.now,
-        consumed=listed,
-        consumed_sets=state.add_file_sets(sets),
-        fingerprint=visibility.fingerprint(state, group.id),
-        report=Report(outputs=outputs, tolerated=failed),
-    )
+    group.fingerprint = None
+    transitions.add_reported_attempt(state, group, event.token, Report(outputs=outputs, tolerated=failed))

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from datetime import timedelta
+from typing import Any
 
-from mission.domain.records import Blocker, Outage
+from mission.domain.records import Blocker, Outage, Report
 from mission.domain.rows import AttemptRow, AttemptStatus, Stop, TaskRow, TaskStatus
 from mission.domain.values import Level, has_side_effects, rank
-from mission.rules import budget, graph, resuming
+from mission.rules import budget, consumed_files, graph, resuming
 from mission.rules.lifecycle import planning
 from mission.rules.state import State
+from mission.rules.verification import visibility
 
 # The field of its group's tally that counts a member which has ended.
 MEMBER_ENDINGS = {"done": "done", "failed": "failed", "blocked": "skipped", "cancelled": "stopped"}
@@ -209,6 +211,32 @@ def reorder(state: State, order: list[str]) -> None:
     tasks = state.tasks(order)
     for task, position in zip(tasks, sorted(task.position for task in tasks), strict=True):
         task.position = position
+
+
+def add_attempt(state: State, task: TaskRow, token: str, **fields: Any) -> None:
+    """Give a task its next attempt, whose row has `fields` beside what follows from the task."""
+    set_status(state, task, "claimed")
+    task.token, task.attempts = token, task.attempts + 1
+    state.attempt_rows[token] = AttemptRow(
+        token=token,
+        kind="work",
+        task=task.id,
+        revision=task.revision,
+        number=task.attempts,
+        priority=task.priority,
+        requires=task.verifier_requires,
+        claimed_at=state.now,
+        sent_at=state.now,
+        fingerprint=visibility.fingerprint(state, task.id),
+        **fields,
+    )
+
+
+def add_reported_attempt(state: State, task: TaskRow, token: str, report: Report, **fields: Any) -> None:
+    """Give a task an attempt that no worker has a part in, and that goes straight to a verifier."""
+    listed, sets = consumed_files.as_recorded(state, state.step(task.id))
+    fields |= {"consumed": listed, "consumed_sets": state.add_file_sets(sets)}
+    add_attempt(state, task, token, status="reported", started_at=state.now, report=report, **fields)
 
 
 def end_attempt(state: State, attempt: AttemptRow, status: AttemptStatus) -> None:

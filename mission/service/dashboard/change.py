@@ -6,7 +6,8 @@ from mission.domain.change import COMBINED, REVIEW, is_cut
 from mission.domain.records import Evidence, Files
 from mission.rules.coding.change_steps import EFFECT, GUARD, TESTS
 from mission.rules.state import State
-from mission.views.status import Status, latest_judged_attempt
+from mission.views.status import Status
+from mission.views.status_builder import latest_judged_attempt
 
 
 class Change(NamedTuple):

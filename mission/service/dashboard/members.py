@@ -13,7 +13,8 @@ from mission.rules.state import State
 from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Cut, Paging
 from mission.service.dashboard.task_overview import Search
-from mission.views.status import TaskView, task_views
+from mission.views.status import TaskView
+from mission.views.status_builder import task_views
 
 MOST_GROUPS = 10
 MOST_MEMBERS = 50

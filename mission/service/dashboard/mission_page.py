@@ -11,7 +11,7 @@ from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Paging
 from mission.service.dashboard.stored import delivered_files
 from mission.service.dashboard.task_overview import Search
-from mission.views.status import build_status
+from mission.views.status_builder import build_status
 
 MOST_FAILURES = 20
 

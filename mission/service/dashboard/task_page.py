@@ -8,7 +8,7 @@ from mission.service.dashboard.page_data import PageData
 from mission.service.dashboard.paging import Paging
 from mission.service.dashboard.stored import delivered_files
 from mission.service.dashboard.task_overview import Search
-from mission.views.status import build_status
+from mission.views.status_builder import build_status
 
 MOST_ATTEMPTS = 10
 MOST_NEIGHBOURS = 50
