@@ -1,6 +1,8 @@
 """Tells whose fault it is when a role's disk fills up or is cleaned: that of the work in hand, or the host's."""
 
-from contextlib import suppress
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +35,20 @@ class DiskWatch:
             with suppress(OSError):
                 self.mark.touch()
         return room
+
+    @contextmanager
+    def writing(self, size: int) -> Iterator[None]:
+        """Mark the disk as full if the block runs out of room, though `size` bytes fit again a moment later.
+
+        A large write that fails, of any process, gives its room back at once.
+        """
+        try:
+            yield
+        except OSError as error:
+            with suppress(OSError):
+                if error.errno == errno.ENOSPC and (room := self.room()).free - size >= room.least:
+                    self.mark.touch()
+            raise
 
     def last_full(self) -> int | None:
         """Return a value that changes whenever the disk is found full."""

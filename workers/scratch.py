@@ -118,7 +118,8 @@ class Scratch:
         return any(not (self.root / file.parts[0]).exists() for file in own)
 
     def fetch(self, blob: Blob) -> Path:
-        return self._cache.fetch(blob)
+        with self._disk.writing(blob.size):
+            return self._cache.fetch(blob)
 
     def temporary(self, pieces: Iterable[bytes], executable: bool) -> AbstractContextManager[Blob]:
         return self._cache.temporary(pieces, executable)
@@ -145,7 +146,9 @@ class Scratch:
                 # An empty file keeps the place of each that is mounted.
                 files = files | dict.fromkeys(self._mount(folder, files, sandboxed), EMPTY)
                 tree = self._trees.lend(folder.work, files, "sandboxed" if sandboxed else "plain")
-                self._disk.folders[folder.root] += lent.enter_context(tree)
+                # A file is in the cache as well as in the tree.
+                with self._disk.writing(2 * sum(blob.size for blob in files.values())):
+                    self._disk.folders[folder.root] += lent.enter_context(tree)
             else:
                 self.add_files(folder, files, sandboxed)
             yield folder
@@ -189,7 +192,9 @@ class Scratch:
             elif path in mounted:
                 target.touch()
             else:
-                shutil.copy(self.fetch(blob), target)
+                source = self.fetch(blob)
+                with self._disk.writing(blob.size):
+                    shutil.copy(source, target)
                 os.utime(target, ns=(at_ns, at_ns))
 
     def _mount(self, folder: Folder, files: Files, sandboxed: bool) -> set[str]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,7 +35,8 @@ class SmallDisk(NamedTuple):
         with (self.path / "ballast").open("ab", buffering=0) as ballast:
             for step in (2**25, 2**20, 2**12):
                 with suppress(OSError):
-                    while True:
+                    # A large step that failed would fill the disk, and then free it again.
+                    while step == 2**12 or shutil.disk_usage(self.path).free > 2 * step:
                         os.posix_fallocate(ballast.fileno(), ballast.seek(0, os.SEEK_END), step)
             ballast.truncate(ballast.seek(0, os.SEEK_END) - spare_bytes)
 

@@ -76,6 +76,8 @@ def requeue(state: State, token: str, epoch: int) -> None:
     """Send a report that waited behind a slow one to the next verifier, alone."""
     if attempt := _held(state, token, epoch):
         attempt.lease_until, attempt.sent_at = None, state.now
+        # This verifier has neither died nor stalled on it.
+        attempt.epoch_floor = epoch
 
 
 def defer(state: State, token: str, epoch: int, outage: Outage, usage: Sequence[Usage] = ()) -> None:

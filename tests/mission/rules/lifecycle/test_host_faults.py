@@ -1,10 +1,16 @@
 """A host's fault costs no attempt, and repeats no side effect without asking."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from mission.domain.outages import HostFault
 from mission.domain.task_kinds.shell import Shell
+from mission.rules.lifecycle import attempt_commands
 from tests.support.missions import simple
+from tests.support.small_disk import small_disk
+from workers.scratch import Scratch
 
 
 def fail_first(monkeypatch, times, fault):
@@ -48,3 +54,36 @@ def test_work_with_side_effects_that_may_have_run_waits(memory, monkeypatch, bef
         memory.client.approve(mission_id, "work")
     status = memory.wait(mission_id)
     assert (status.outcome, status.tasks["work"].attempts) == ("verified", 1)
+
+
+def test_a_disk_that_is_full_only_while_a_verifier_writes_fails_no_check(memory, tmp_path):
+    roles = memory.client.roles
+    with small_disk(tmp_path / "disk") as disk:
+        fills = [disk.fill]
+
+        def read_while_full(blob):
+            if fills:
+                fills.pop()(0)
+            try:
+                yield from roles.store.read(blob)
+            finally:
+                disk.free()
+
+        scratch = Scratch(disk.path / "scratch", SimpleNamespace(read=read_while_full))
+        roles.verifier_context = replace(roles.verifier_context, scratch=scratch)
+        status = memory.run(simple("echo ok > out.txt; head -c 1M /dev/zero >> out.txt", attempts=1))
+    assert (status.outcome, len(memory.events(status.id, "deferred"))) == ("verified", 1)
+
+
+def test_a_verifier_that_hands_a_report_back_is_not_counted_as_dead(memory):
+    mission, roles = memory.missions[memory.submit(simple())], memory.client.roles
+    roles.dispatch(mission)
+    (attempt,) = mission.live_attempts()
+    roles.work(mission, attempt.token)
+    epoch = mission.take_report(attempt.token)
+    with mission.change() as state:
+        attempt_commands.requeue(state, attempt.token, epoch)
+    for _ in range(attempt_commands.MOST_VERIFIERS - 1):
+        mission.take_report(attempt.token)
+    assert memory.wait(mission.id).outcome == "verified"
+    assert memory.client.status(mission.id).tasks["work"].attempts == 1
