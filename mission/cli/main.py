@@ -80,7 +80,7 @@ def application(only: str = "") -> typer.Typer:
 
 def main() -> None:
     # Collecting while the libraries load, and again on the way out, finds nothing and takes a fifth of a command.
-    gc.set_threshold(200_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

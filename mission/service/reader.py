@@ -116,7 +116,7 @@ class Reader:
             now = time.monotonic()
             if now >= deadline:
                 raise WaitTimeout(f"mission {whole_id} is still running; wait again with `mission wait {whole_id}`")
-            time.sleep(min(max((now - began) / 30, QUICKEST_POLL_SECONDS), SLOWEST_POLL_SECONDS, deadline - now))
+            time.sleep(min(max((now - began) / 100, QUICKEST_POLL_SECONDS), SLOWEST_POLL_SECONDS, deadline - now))
         return status
 
     def choose_task(self, mission_id: str, task: str | None) -> tuple[str, str]:
