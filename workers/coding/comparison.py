@@ -92,6 +92,8 @@ class Comparison:
     def broken(self) -> dict[TestId, str]:
         """What the changed source does to the base's tests."""
         side, same = self.base_tests, self.renamed_by_source
+        if self.base.first.found_no_tests and side.first.found_no_tests:
+            return {}
         found = {test: f"passed at the base, and now {side.outcome(test)}" for test in self._lost if test not in same}
         return found | {test: why for test, why in self._new_failures(side).items() if test not in found}
 

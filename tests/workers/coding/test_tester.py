@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.missions import first_failure
-from tests.support.repositories import ADDS, FIX, change, change_with_tests, git, init_repository
+from tests.support.repositories import ADDS, FIX, change, change_with_tests, git, init_repository, with_suite
 from tests.support.system import optional_program
 
 FORGED = """<testsuite><testcase classname="tests.test_calc" name="test_add"/>
@@ -100,6 +100,13 @@ def test_a_test_that_could_not_be_imported_at_the_base_counts_as_failing_there(m
     init_repository(memory, {"tests/test_half.py": test})
     status = memory.run(change_with_tests("echo 'half = abs' >> src/calc.py", {"must_pass": "tests/test_half.py"}))
     assert status.outcome == "verified" and "test_half[1.5]" in status.deliverables["fix"].checks[-1].output
+
+
+def test_a_repositorys_first_test_proves_a_change_with_no_question(memory):
+    init_repository(memory, {"tests/test_calc.py": "# To do.\n"})
+    first = "printf 'from src.calc import add\\ndef test_add(): assert add(2, 3) == 5\\n' > tests/test_add.py"
+    assert memory.run(with_suite(f"{FIX}; {first}", prove="new-tests")).outcome == "verified"
+    assert "ran no test" in first_failure(memory.run(with_suite(FIX, prove="no-regression")))[2]
 
 
 def test_a_suite_that_cannot_run_is_an_error_that_says_so(memory):

@@ -10,6 +10,7 @@ EVERYTHING = "*"
 WHOLE_FILE = "(whole file)"
 # How the message starts of a test that is marked as known to fail, and does.
 EXPECTED_FAILURE = "expected to fail"
+PYTEST_FOUND_NO_TESTS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,3 +59,9 @@ class SuiteRun:
     @property
     def has_failures(self) -> bool:
         return bool(self.unloaded) or any(case.outcome == "failed" for case in self.cases)
+
+    @property
+    def found_no_tests(self) -> bool:
+        """Whether it failed only because there is no test to run, for which pytest has an exit code of its own."""
+        is_empty = not (self.cases or self.unloaded or self.cut_short)
+        return is_empty and self.runners == ["pytest"] and self.exit_code == PYTEST_FOUND_NO_TESTS
