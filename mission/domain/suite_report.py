@@ -6,7 +6,7 @@ from typing import Literal
 from mission.domain.text import one_line
 from mission.domain.values import Frozen
 
-MOST_KEPT = 100
+MOST_KEPT = 2000
 LONGEST_NAME = 200
 
 Finding = Literal[

@@ -26,7 +26,8 @@ import pytest
 
 
 @pytest.mark.skip(reason="needs a printer")
-def test_prints():
+@pytest.mark.parametrize("page", range(150))
+def test_prints(page):
     pass
 """
 NEW_TEST = r"from src.calc import add\ndef test_negative():\n    assert add(-1, 1) == 0\n"
@@ -166,7 +167,7 @@ def test_the_tests_red_and_green_stand_beside_the_diff(page, web, fleet):
     for _ in views(page, web, fleet.run(changing(fleet)).id):
         expect(page.locator("#prove")).to_contain_text("prove: new-tests")
         expect(page.locator("#tests dd")).to_contain_text(
-            ["1 passed 2 failed 1 skipped", "3 passed 1 failed 1 skipped"]
+            ["1 passed 2 failed 150 skipped", "3 passed 1 failed 150 skipped"]
         )
         expect(page.locator("#diff")).to_contain_text("+    return a + b")
         for finding, names in {
@@ -174,11 +175,11 @@ def test_the_tests_red_and_green_stand_beside_the_diff(page, web, fleet):
             "mended": ["test_add"],
             "added": ["test_negative"],
             "failing": ["test_never_worked"],
-            "skipped": ["needs a printer"],
         }.items():
             listed = page.locator(f"#tests [data-finding={finding}] li")
             expect(listed).to_contain_text(names)
             assert listed.count() == len(names)
+        expect(page.locator("#tests [data-finding=skipped] li", has_text="needs a printer")).to_have_count(150)
     unproved = fleet.run(change(checks=[{"run": "test -f README"}])).id
     fleet.client.approve(unproved, "combined-review")
     assert fleet.wait_for_outcome(unproved).outcome == "verified"
