@@ -73,6 +73,7 @@ def assert_accessible(page):
     if not AXE.exists():
         assert not os.environ.get("REQUIRE_EXTRAS"), "axe-core is missing"
         pytest.skip("axe-core is not installed; .ci/run installs it")
+    page.wait_for_load_state()
     page.evaluate(f"() => {{ {AXE.read_text()} }}")
     found = page.evaluate(
         """async () => {
