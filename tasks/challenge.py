@@ -4,7 +4,7 @@ from mission.config.settings import Settings
 from mission.domain.challenge import Challenge
 from mission.ledger import unit_of_work
 from mission.local.operator_ledger import operator_ledger
-from mission.rules import challenge_job, job_builder
+from mission.rules.jobs import challenge_job, job_builder
 from mission.system.linux import die_with_parent
 from tasks.standalone import standalone_context
 from workers.checks.challenge import scoring

@@ -14,7 +14,7 @@ from mission.domain.records import Blob, Report
 from mission.errors import NoRoom, Refused
 from mission.ledger import leases, reuse_index
 from mission.ledger.unit_of_work import Tokens, committed
-from mission.rules import job_builder
+from mission.rules.jobs import job_builder
 from mission.rules.lifecycle import attempt_commands
 from mission.system.disk import Room
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up

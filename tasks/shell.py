@@ -8,7 +8,7 @@ from mission.domain.text import safe
 from mission.errors import Refused
 from mission.ledger import unit_of_work
 from mission.local.operator_ledger import operator_ledger
-from mission.rules import shell_job
+from mission.rules.jobs import shell_job
 from tasks.standalone import standalone_context
 from workers import shell
 from workers.adapters.attempt import FAILURES

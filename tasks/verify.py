@@ -11,7 +11,8 @@ from mission.domain.outages import OutageError
 from mission.domain.records import Evidence
 from mission.domain.rows import AttemptRow
 from mission.ledger import leases, membership
-from mission.rules import batching, job_builder
+from mission.rules import batching
+from mission.rules.jobs import job_builder
 from mission.rules.lifecycle import attempt_commands
 from scheduler import advisers
 from tasks.batch_runner import BatchItem, BatchResult, BatchRunner, log_if_given_up

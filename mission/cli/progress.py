@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mission.cli.terminal import Word, say
 from mission.domain import events as e
+from mission.domain.groups import group_of
 from mission.domain.records import Origin, Report
 from mission.domain.rows import MissionRow
 from mission.domain.text import one_line
@@ -65,11 +66,6 @@ def _describe(event: e.Event) -> tuple[str, str] | None:
     return None
 
 
-def _group_of(mission: MissionRow, task: str) -> str | None:
-    """Name the group that a task is a member of. Admission keeps the ids that start with a group's for its members."""
-    return next((task[:at] for at, sign in enumerate(task) if sign == "." and task[:at] in mission.groups), None)
-
-
 def _describe_group(mission: MissionRow, event: e.Event, reused: dict[str, set[str]]) -> tuple[str, str] | None:
     if not isinstance(event, e.TaskEvent) or (tally := mission.groups.get(event.task)) is None:
         return None
@@ -117,7 +113,7 @@ class Progress:
         asked = False
         for entry in entries:
             event = entry.event()
-            if group := _group_of(mission, entry.task or ""):
+            if group := group_of(entry.task or "", mission.groups):
                 asked |= self._tell_of_member(group, event)
                 continue
             if isinstance(event, e.TaskStarted):

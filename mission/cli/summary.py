@@ -154,6 +154,7 @@ def print_blocker(waiting: BlockerView, to: TextIO) -> None:
 
 def _print_decisions(status: Status, to: TextIO) -> None:
     """Print the latest decisions. One command's on a group's members share a line."""
+    from mission.domain.groups import group_of
 
     def command(each: Decision) -> tuple[object, ...]:
         return each.at, each.by, each.action, each.reason
@@ -164,7 +165,7 @@ def _print_decisions(status: Status, to: TextIO) -> None:
     if left_out := sum(map(len, commands[:-MOST_LISTED])):
         show(f"  {left_out:,} earlier ones are in `mission status {status.id} --json`", to=to)
     for each, *others in commands[-MOST_LISTED:]:
-        group = max((name for name in status.groups if (each.task or "").startswith(f"{name}.")), key=len, default="")
+        group = group_of(each.task or "", status.groups)
         said = each.model_copy(update={"task": f"{len(others) + 1:,} members of {group}"}) if others else each
         question = f" ({one_line(each.question, 200)})" if each.question else ""
         words = f": {one_line(each.reason, 1000)}" if each.reason else ""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from fractions import Fraction
 from typing import Annotated, Any, NamedTuple
 
@@ -155,6 +155,11 @@ class Tally(Frozen):
         return ", ".join(
             [f"{self.done:,} of {self.size:,} done", *(f"{n:,} {word}" for word, n in counts.items() if n)]
         )
+
+
+def group_of(task: str, groups: Container[str]) -> str | None:
+    """Name the group that a task is a member of. Admission keeps the ids that start with a group's for its members."""
+    return next((task[:at] for at, sign in enumerate(task) if sign == "." and task[:at] in groups), None)
 
 
 def member_patch(path: str, group: str, member: str) -> str:

@@ -2,7 +2,7 @@
 
 from mission.mcp import paging
 from mission.mcp.paging import Reply
-from mission.rules.job_builder import feedback
+from mission.rules.jobs.prompts import feedback
 from mission.rules.screening import screened
 from mission.rules.state import State
 from mission.rules.verification import challenge

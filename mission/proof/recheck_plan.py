@@ -9,10 +9,10 @@ from mission.domain.paths import escapes, is_plain, without_slash
 from mission.domain.plans import BaseCommit, RequiredCheck
 from mission.domain.rows import AttemptRow
 from mission.intake.base_tags import MOST_DISTANCE
-from mission.rules import job_builder
 from mission.rules.coding.change_questions import EXCEPTIONS, SETUP
 from mission.rules.coding.change_steps import APPLIED, EFFECT, GUARD, TESTS
 from mission.rules.environments import ENVIRONMENT
+from mission.rules.jobs import job_builder
 from mission.rules.state import State
 from mission.rules.verification import challenge, required_checks
 

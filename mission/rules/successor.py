@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mission.domain import change
+from mission.domain.groups import group_of
 from mission.domain.mission_file import Task
 from mission.domain.plans import PlannedTask, Request, Step
 from mission.domain.predecessors import EarlierWork, Feedback, Predecessor
@@ -12,7 +13,8 @@ from mission.domain.rows import AttemptRow, TaskRow
 from mission.domain.text import suggestion
 from mission.domain.values import has_side_effects
 from mission.errors import Refused
-from mission.rules import job_builder, resuming, reuse
+from mission.rules import resuming, reuse
+from mission.rules.jobs import prompts
 from mission.rules.state import State
 
 # For a change that `mission check` took, which no task made.
@@ -63,10 +65,10 @@ def revised(state: State, text: str, named: Sequence[str] = (), agent: str | Non
         task = plan[name].task
         plan[name] = plan[name].model_copy(update={"task": task.model_copy(update={"params": {"agent": agent}})})
     successor = successor.with_request(agents=list(dict.fromkeys(filter(None, [*successor.request.agents, agent]))))
-    members = tuple(f"{name}." for name in told if plan[name].task.each)
+    told_groups = {name for name in told if plan[name].task.each}
     work = {
         name: each.model_copy(update={"origin": None, "revised": True})
-        if name in told or name.startswith(members)
+        if name in told or group_of(name, told_groups)
         else each
         for name, each in predecessor.work.items()
     }
@@ -162,7 +164,7 @@ def _problem(state: State, task: TaskRow) -> str:
     """Say how a task's work failed, by itself or in the review of all the patches."""
     reviews = state.tasks(state.mission.closing[:1]) if state.step(task.id).patch else []
     failed = task.failed_token or next((each.failed_token for each in reviews if each.status == "failed"), None)
-    return job_builder.failure(state, task, state.attempt(failed), is_earlier=True) if failed else ""
+    return prompts.failure(state, task, state.attempt(failed), is_earlier=True) if failed else ""
 
 
 def _losers(state: State, group: str) -> list[str]:

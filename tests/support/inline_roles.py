@@ -18,7 +18,8 @@ from mission.domain.records import Blocker, Cost, Estimate, Usage
 from mission.domain.task_kinds import BUILT_IN_ADAPTERS
 from mission.llm.gateway import Reply
 from mission.llm.metering import Meter
-from mission.rules import budget, job_builder, reuse
+from mission.rules import budget, reuse
+from mission.rules.jobs import job_builder
 from mission.rules.lifecycle import attempt_commands, scheduler_commands
 from mission.rules.lifecycle.journal import settle
 from scheduler import advisers

@@ -10,7 +10,7 @@ from mission.domain.plans import Request
 from mission.domain.records import EMPTY
 from mission.ledger import row_loader, unit_of_work
 from mission.ledger.connection import Ledger
-from mission.rules import job_builder
+from mission.rules.jobs import job_builder
 from mission.rules.verification import evaluation
 from tests.support.inline_roles import InlineRoles
 from tests.support.missions import simple

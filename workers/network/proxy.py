@@ -56,13 +56,15 @@ class Proxy:
         self._password, self._port = secrets.token_hex(16), 0
         self.refused: list[str] = []
 
+    @property
+    def reaches_hosts(self) -> bool:
+        return bool(self._network)
+
     def variables(self, port: int) -> dict[str, str]:
         self._port = port
         found = dict(self._service.variables(f"http://127.0.0.1:{port}/{self._password}")) if self._service else {}
         if self._network is True and not self._has_proxy:
             return found
-        # With only the gateway to reach, uv has to use its cache, as in any sandbox with no network.
-        found |= {} if self._network else {"UV_OFFLINE": "1"}
         listed = [hosts.split(entry)[0] for entry in self._network] if isinstance(self._network, list) else []
         direct = [host for host in host_settings.LOOPBACK if host not in listed]
         direct += [self._settings["no"]] if self._network is True and "no" in self._settings else []

@@ -39,6 +39,10 @@ class OverLimit(Exception):
 class Proxy(Protocol):
     """A server of the runtime's own, which a command can reach even if it has no network."""
 
+    @property
+    def reaches_hosts(self) -> bool:
+        """Whether it leads to any host, and not only to the gateway."""
+
     def variables(self, port: int) -> Mapping[str, str]:
         """Return the variables that point a command at the listener's port on 127.0.0.1. They replace any others."""
 

@@ -12,7 +12,7 @@ HOME_PROGRAMS = (".local/bin", ".cargo/bin", "go/bin")
 def defaults(command: Command) -> dict[str, str]:
     """Return the variables that a mission may set otherwise."""
     # `uv run` builds the project again in each new folder, and only with this takes what it needs from its cache.
-    return {} if command.network or command.proxy else {"UV_OFFLINE": "1"}
+    return {} if command.network or (command.proxy and command.proxy.reaches_hosts) else {"UV_OFFLINE": "1"}
 
 
 def variables(command: Command, sandbox: Sandbox, of_proxy: Mapping[str, str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from mission.domain import events as e
+from mission.domain.groups import group_of
 from mission.domain.mission_file import BESIDE_THE_WORK, Budget
 from mission.domain.plans import PlannedTask, Proposal, Request
 from mission.domain.records import Author, Usage
@@ -48,9 +49,9 @@ def create(
 
 
 def _require_planned(names: Sequence[str], plan: Plan) -> None:
-    members = tuple(f"{name}." for name, planned in plan.items() if planned.task.each) if names else ()
+    groups = {name for name, planned in plan.items() if planned.task.each} if names else ()
     for name in names:
-        if name not in plan and not name.startswith(members):
+        if name not in plan and not group_of(name, groups):
             raise Refused(f"there is no task `{name}` to redo; {suggestion(name, plan, 'name one of its `tasks`')}")
 
 

@@ -91,7 +91,8 @@ def evaluate(state: State, attempt: AttemptRow, evidence: list[Evidence]) -> Eva
         return _cut_short(state, short).model_copy(update={"evidence": evidence})
     lapsed = {item.deliverable: None for item in evidence if item.against and item.deliverable}
     deliverables |= {name: deliverables[name].model_copy(update={"status": "failed"}) for name in lapsed}
-    reason = f"{_named(list(lapsed))} no longer holds" if lapsed else "a check on the whole result did not pass"
+    holds = "hold" if len(lapsed) > 1 else "holds"
+    reason = f"{_named(list(lapsed))} no longer {holds}" if lapsed else "a check on the whole result did not pass"
     reason += f", as it is broken{broken}" if (broken := _broken_check(evidence)) else ""
     if any(item.against and (item.key, item.kind) == (challenge.KEY, "confirmation") for item in evidence):
         reason = "the operator did not accept what the challenge found"
@@ -129,7 +130,7 @@ def why_stopped(state: State, task: TaskRow) -> str:
 
 
 def _named(deliverables: list[str]) -> str:
-    return "the deliverable " + listed([f"`{name}`" for name in deliverables], 5)
+    return f"the deliverable{'s' * (len(deliverables) > 1)} " + listed([f"`{name}`" for name in deliverables], 5)
 
 
 def _unpaid_call(state: State) -> Shortfall | None:

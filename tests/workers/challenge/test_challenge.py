@@ -7,7 +7,7 @@ import pytest
 from mission import Invalid
 from mission.domain.challenge import Challenge, Score
 from mission.mcp.redaction import status_with_feedback
-from mission.rules import challenge_job, job_builder
+from mission.rules.jobs import challenge_job, prompts
 from mission.rules.verification import verdict
 from tests.support.missions import simple
 from tests.support.repositories import FIX, change, init_repository, question, with_suite
@@ -178,5 +178,5 @@ def test_code_that_hangs_is_caught_and_a_rejected_worker_is_told_of_no_miss(memo
     memory.client.reject(status.id, "combined-review", "add a test")
     memory.wait(status.id)
     state = memory.missions[status.id].read()
-    told = job_builder.feedback(state, state.task("combined-review"))
+    told = prompts.feedback(state, state.task("combined-review"))
     assert "add a test" in told and "unused" not in told

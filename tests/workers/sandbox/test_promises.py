@@ -267,6 +267,8 @@ def test_with_the_network_the_hosts_ports_can_be_reached_and_its_socket_files_ca
 class Greeter:
     """A proxy that only says hello."""
 
+    reaches_hosts = False
+
     def variables(self, port):
         return {"PORT": str(port)}
 

@@ -5,7 +5,7 @@ from itertools import islice
 from mission.domain.jobs import Job, VerificationJob
 from mission.domain.rows import AttemptRow
 from mission.errors import Refused
-from mission.rules import job_builder
+from mission.rules.jobs import job_builder
 from mission.rules.lifecycle.guards import known_task
 from mission.rules.state import State
 from mission.rules.verification import required_checks

@@ -1,0 +1,1 @@
+"""What a worker, a verifier or a shell is given to do."""
