@@ -123,11 +123,13 @@ def _of_task(state: State, task: TaskRow, step: Step, cautions: list[str]) -> Co
     }
     inputs, consumed, label = visibility.inputs(request, step), visibility.consumed(state, step), step.task.kind.label
     named, given = NamedPaths(with_variables(label, visibility.variables(request, step))), inputs | consumed
-    own = {path: blob for path, blob in given.items() if path in step.files or path in label or path in named}
+    own = {path: blob for path, blob in given.items() if path in label or path in named}
+    others = {path: given[path] for path in step.files if path not in own}
     files = [
-        FileSet("Its scripts, and the files that it names", own, is_open=True, is_code=True),
-        FileSet("From the tasks before it", _without(consumed, own)),
-        FileSet("Inputs", _without(inputs, own)),
+        FileSet("The files that it names", own, is_open=True, is_code=True),
+        FileSet("Its other scripts and files", others, is_open=True, is_code=True),
+        FileSet("From the tasks before it", _without(consumed, own | others)),
+        FileSet("Inputs", _without(inputs, own | others)),
     ]
     patches = [consumed[each.path] for each in groups.with_member_patches(state, step).patches if each.path in consumed]
     return Coverage(

@@ -9,6 +9,7 @@ from mission.domain.records import Blob, Files
 from mission.domain.values import canonical
 from mission.rules.rule_set import Plan
 from mission.views import yaml_text
+from mission.views.named_paths import NamedPaths, with_variables
 
 # Finding the shortest difference takes quadratic time.
 MOST_LINES_COMPARED = 2000
@@ -31,6 +32,14 @@ class TaskDifference(NamedTuple):
     @property
     def files(self) -> Files:
         return self.after.files if self.after else {}
+
+    @property
+    def named_and_other_files(self) -> tuple[Files, Files]:
+        """Its files, with those that its command names apart, as many others could bury them."""
+        task = self.after and self.after.task
+        named = NamedPaths(with_variables(task.kind.label, task.env) if task else ())
+        own = {path: blob for path, blob in self.files.items() if path in named}
+        return own, {path: blob for path, blob in self.files.items() if path not in own}
 
     def definition(self) -> str:
         """Write all the task's keys, each line marked as added, removed or kept."""

@@ -10,6 +10,10 @@
   const sending = new WeakSet();
   let pointer = null;
   let arrived = null;
+  let shownAt = Infinity;
+  // Where the link was clicked that led to this page.
+  const cameBy = JSON.parse(sessionStorage.getItem("link"));
+  sessionStorage.removeItem("link");
   let settledCount = 0;
 
   const element = (tag, properties, ...children) => {
@@ -98,13 +102,16 @@
 
   // The pointer
 
-  const buttonUnderPointer = () => pointer && document.elementFromPoint(pointer.x, pointer.y)?.closest(ACTION);
+  const buttonAt = (point) => point && document.elementFromPoint(point.x, point.y)?.closest(ACTION);
+  const isRecent = (at) => performance.now() - at < NOTICE_MS;
+  const hasJustArrived = (button) =>
+    (arrived?.button === button && isRecent(arrived.at)) || (buttonAt(cameBy) === button && isRecent(shownAt));
 
   // Call this just before the page changes.
   function watchPointer() {
-    const before = buttonUnderPointer();
+    const before = buttonAt(pointer);
     queueMicrotask(() => {
-      const now = buttonUnderPointer();
+      const now = buttonAt(pointer);
       if (now && now !== before) arrived = { button: now, at: performance.now() };
     });
   }
@@ -112,19 +119,24 @@
   function onClick(event) {
     const button = event.target.closest(`${ACTION}, .hide`);
     if (event.target.closest("#problem button")) complain("");
+    if (event.detail && event.target.closest("a")) sessionStorage.setItem("link", JSON.stringify(pointer));
     if (!button) return;
     // `detail` counts the clicks of a double click, and is 0 for a key.
     if (event.detail > 1) {
       event.preventDefault();
     } else if (button.matches(".hide")) {
       hide(button.closest(".card"));
-    } else if (event.detail && arrived?.button === button && performance.now() - arrived.at < NOTICE_MS) {
+    } else if (event.detail && hasJustArrived(button)) {
       event.preventDefault();
       complain("That button had only just appeared there, so nothing was done. Have a look, and click again.");
     }
   }
 
   // Actions
+
+  // What is typed in a card outlasts turning the pages of its files.
+  const draftKey = (field) => `draft ${field.closest(".card").id}`;
+  const drafts = (scope) => scope.querySelectorAll(".asking textarea");
 
   function bodyOf(form) {
     const body = JSON.parse(form.dataset.with);
@@ -159,7 +171,10 @@
     form.ariaBusy = "true";
     const problem = await post(`${form.dataset.post}/${event.submitter.value}`, body);
     complain(problem);
-    if (!problem) form.reset();
+    if (!problem) {
+      for (const field of drafts(form)) sessionStorage.removeItem(draftKey(field));
+      form.reset();
+    }
     await refresh();
     form.ariaBusy = null;
     sending.delete(form);
@@ -173,6 +188,13 @@
   for (const type of ["pointermove", "pointerdown"]) {
     document.addEventListener(type, (event) => (pointer = { x: event.clientX, y: event.clientY }));
   }
+  document.addEventListener("DOMContentLoaded", () => {
+    shownAt = performance.now();
+    for (const field of drafts(document)) field.value ||= sessionStorage.getItem(draftKey(field)) ?? "";
+  });
+  document.addEventListener("input", ({ target }) => {
+    if (target.matches(".asking textarea")) sessionStorage.setItem(draftKey(target), target.value);
+  });
   document.addEventListener("click", onClick);
   document.addEventListener("submit", act);
 }

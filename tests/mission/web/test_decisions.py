@@ -21,6 +21,12 @@ DEPLOY = 'set -eu\n\tcat "regions.txt"\necho ok > out.txt\n'
 # As Markdown, this is shown as nothing.
 UNSEEN = "[a]: $(reboot)"
 GATE = {"run": "true", "approval": True, "checks": {"run": "test -e ok"}}
+CENTRED_BOX = "link => (link.scrollIntoView({block: 'center'}), link.getBoundingClientRect().toJSON())"
+CLICK_REJECT_ON_ARRIVAL = """addEventListener("DOMContentLoaded", () => {
+    const button = document.querySelector("[value=reject]");
+    Object.assign(button.style, {position: "fixed", left: "%(x)dpx", top: "%(y)dpx", width: "200px", height: "50px"});
+    button.dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true, detail: 1}));
+})"""
 
 
 @pytest.fixture
@@ -129,6 +135,20 @@ def test_a_button_that_comes_under_a_resting_pointer_takes_no_click(page, projec
     assert decided(project, mission_id) == []
 
 
+def test_turning_a_cards_pages_keeps_the_reason_and_decides_nothing(page, project, show):
+    files = {f"lib/{n:02}.sh": "true" for n in range(12)} | {"run.sh": "echo the script"}
+    mission_id = show(project.run(simple("sh run.sh", files=["lib/", "run.sh"], approval=True), files).id)
+    expect(page.locator("#waiting .file").first).to_contain_text("echo the script")
+    page.get_by_label("Reason").fill("half read")
+    # Wherever the link is, the next page has Reject there.
+    box = (link := page.get_by_role("link", name="Next 2")).evaluate(CENTRED_BOX)
+    page.add_init_script(CLICK_REJECT_ON_ARRIVAL % box)
+    link.click()
+    expect(page.locator("#problem")).to_contain_text("nothing was done")
+    expect(page.get_by_label("Reason")).to_have_value("half read")
+    assert decided(project, mission_id) == []
+
+
 def test_a_plan_shows_as_a_difference_and_a_stale_page_decides_nothing(page, project, show):
     mission = simple("sh make.sh", files=["make.sh"], approval=True)
     mission["tasks"] |= {"same": GATE, "old": GATE}
@@ -201,6 +221,7 @@ def test_a_merge_is_approved_on_its_diff_and_its_exceptions(page, project, show)
         assert_accessible(page)
         button(card, "Approve").press("Enter")
     expect(page.locator("#verdict")).to_contain_text("verified")
+    expect(page.locator("#verdict")).to_contain_text("An operator passed 1 of its checks. Every other check passed")
     assert "a + b" in git(project, "show", "main:src/calc.py")
 
 
