@@ -44,7 +44,7 @@ class Home:
         return int(version.read_text()) if version.exists() else None
 
     def last_used(self) -> dict[str, str]:
-        """Return the plugins, the operator's file, the allowed hosts and the sandbox that a command last applied."""
+        """Return the plugins, operator's file, allowed hosts, sandbox and store that a command last applied."""
         file = self.root / "settings.json"
         return dict(json.loads(file.read_text())) if file.exists() else {}
 

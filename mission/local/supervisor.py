@@ -24,8 +24,8 @@ from mission.local.ownership import Ownership
 
 CHECK_SECONDS = 1
 SETTINGS_DIFFER = (
-    "the local stack is at work with other settings (plugins, configuration, model, hosts, lease or Python), and keeps"
-    " them for now; run `mission down` to start again with yours"
+    "the local stack is at work with other settings (plugins, configuration, model, hosts, sandbox, artifact store,"
+    " lease or Python), and keeps them for now; run `mission down` to start again with yours"
 )
 AGENT_DIFFERS = "{} is at work with another key, address or settings, and keeps them until it is idle"
 
@@ -143,7 +143,7 @@ class Supervisor:
         return {"pids": {"supervisor": os.getpid(), **stack.pids}, "warning": warning, "dashboard": stack.dashboard}
 
     def _apply_settings(self, launch: Launch) -> str | None:
-        stack, warning = self._stack, None
+        stack, warning, before = self._stack, None, self._stack.launch
         if stack.launch and stack.launch.fingerprint != launch.fingerprint:
             time.sleep(max(self._applied_at + SUBMIT_SECONDS - time.monotonic(), 0))
             if stack.busy():
@@ -152,8 +152,15 @@ class Supervisor:
         config = self._home.last_used().get("MISSION_CONFIG")
         if config and config != launch.environment["MISSION_CONFIG"] and stack.unfinished():
             warning = f"the local stack no longer uses {config}, and that holds for its unfinished missions too"
-        if stack.launch is None:
-            stack.start_roles(launch)
+        try:
+            if stack.launch is None:
+                stack.start_roles(launch)
+        except MissionError:
+            # A command that is refused must not leave schedules and other commands with no roles.
+            with suppress(MissionError):
+                if before:
+                    stack.start_roles(before)
+            raise
         self._home.remember(launch.environment)
         self._applied_at = time.monotonic()
         return warning

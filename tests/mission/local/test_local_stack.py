@@ -78,6 +78,7 @@ def test_other_settings_restart_idle_roles_and_are_refused_by_busy_ones(isolated
     isolated.write({"broken.py": "\n1 / 0"})
     refusal = isolated.cli("wait", blocked["id"], code=2, MISSION_PLUGINS="broken.py").stderr
     assert "broken.py:2 can't be loaded: ZeroDivisionError" in refusal
+    assert {"worker", "verifier", "scheduler"} <= pids(isolated).keys()
     isolated.cli("wait", blocked["id"], MISSION_PLUGINS=PLUGINS)
 
     isolated.file(simple("sleep 600"))
