@@ -40,6 +40,9 @@ class FileCache:
             artifacts.save(self._store, blob, path, self.at_ns)
         return path
 
+    def has(self, blob: Blob) -> bool:
+        return self._cached_path(blob).exists()
+
     def contents(self, blobs: Sequence[Blob]) -> Iterator[bytes | Path]:
         """Yield each blob's checked bytes, or a cached file that has them. Many small ones bypass the cache."""
         for start in range(0, len(blobs), READ_AT_ONCE):

@@ -121,6 +121,9 @@ class Scratch:
         with self._disk.writing(blob.size):
             return self._cache.fetch(blob)
 
+    def has_cached(self, blob: Blob) -> bool:
+        return self._cache.has(blob)
+
     def temporary(self, pieces: Iterable[bytes], executable: bool) -> AbstractContextManager[Blob]:
         return self._cache.temporary(pieces, executable)
 

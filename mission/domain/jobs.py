@@ -152,6 +152,8 @@ class VerificationJob:
     edits: list[str] = field(default_factory=list)
     # Whether its step resolves an environment that no person wrote.
     untrusted: bool = False
+    # Whether its outputs were stored for an earlier attempt, and may since have been lost.
+    is_reused: bool = False
     # If one of its checks is the challenge.
     challenge: "ChallengeJob | None" = None
 

@@ -63,7 +63,8 @@ def read(stores: Stores, found: Objects, sha256: str, size: int) -> Iterator[byt
     try:
         yield from checked(sha256, size, store.read(found.name))
     except CorruptArtifact as error:
-        raise CorruptArtifact(f"{error}; restore {found.store}/{found.name} from a backup") from None
+        remedy = f"restore {found.store}/{found.name} from a backup, or name the task that made it in `retry --redo`"
+        raise CorruptArtifact(f"{error}; {remedy}") from None
 
 
 def is_sound(session: LedgerSession, found: Objects, sha256: str, size: int) -> bool:

@@ -117,7 +117,12 @@ def _artifacts(settings: Settings, database_url: str | None) -> str:
 
 def _local_artifacts(settings: Settings) -> str:
     home = Home(settings.home)
-    return _artifacts(settings, home.database_url("mission_operator") if control.inspect(home) else None)
+    if not control.inspect(home):
+        return _artifacts(settings, None)
+    found, used = _artifacts(settings, home.database_url("mission_operator")), home.last_used().get("MISSION_ARTIFACTS")
+    if used and used != settings.artifacts:
+        found += f"\nthe stack that is running has {used} instead; run `mission down` to start again with yours"
+    return found
 
 
 def _stack(home: Home) -> str:

@@ -183,8 +183,11 @@ def _run_stages(job: VerificationJob, worker: WorkerContext, stop: StopSignal) -
     tree = None
     try:
         for blob in job.outputs.values():
-            # The whole is read from the store again, so a mission never ends verified on bytes that are gone.
-            worker.scratch.fetch(blob) if job.step else worker.scratch.check_stored(blob)
+            # The store itself has to have what is reused and what is delivered, whatever this host has cached.
+            if not job.step or (job.is_reused and worker.scratch.has_cached(blob)):
+                worker.scratch.check_stored(blob)
+            else:
+                worker.scratch.fetch(blob)
         if job.check_jobs and job.mission.request.base:
             with VerifierContext(job, job.check_jobs[0], worker, stop).repo() as repo:
                 tree = repo.tree

@@ -101,6 +101,7 @@ def verification_job(state: State, attempt: AttemptRow, required: list[RequiredC
         failures=prompts.tolerated_failures(state, lost),
         edits=change_evidence.edits_by_a_person(state, attempt),
         untrusted=bool(step and environments.is_untrusted(state, step)),
+        is_reused=bool(attempt.reused),
     )
 
 

@@ -207,11 +207,25 @@ def test_the_local_stack_keeps_objects_in_its_home_which_may_be_old_or_moved(iso
     # A store that is named later takes the new objects, and the home's are still read and pruned.
     there = {"MISSION_HOME": str(moved.root), **Folder(isolated.folder).env}
     try:
+        isolated.cli("wait", mission_id, **there)
         isolated.cli("audit", mission_id, **there)
+        other = there | {"MISSION_ARTIFACTS": ""}
+        assert f"running has {there['MISSION_ARTIFACTS']} instead" in isolated.cli("doctor", **other).stdout
         isolated.cli("prune", "--older-than", "0s", **there)
     finally:
         control.stop(moved)
     assert not any((moved.root / "artifacts").iterdir())
+
+
+def test_outputs_that_only_a_cache_still_has_are_made_again(fleet, tmp_path):
+    fleet.start_all(**(store := Folder(tmp_path)).env)
+    mission = simple("wc -c < big > size; echo ok > out.txt", needs="big", top={"reuse": True})
+    mission["tasks"]["big"] = {"run": "head -c 2M /dev/zero > big", "outputs": "big"}
+    fleet.run(mission)
+    next(store.folder.iterdir()).unlink()
+    status = fleet.run(mission)
+    assert (status.outcome, status.tasks["big"].reused_from) == ("verified", None)
+    fleet.cli("audit", status.id, **store.env)
 
 
 @pytest.mark.parametrize("kind", ["file", "s3"])
