@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mission.system.disk import Room, used_bytes
+from mission.system.disk import Room, has_free_inodes, used_bytes
 
 # Work has filled the disk if it holds this much of the room that has gone since it began. Its inputs are there twice.
 GUILTY_SHARE = 1 / 3
@@ -46,7 +46,9 @@ class DiskWatch:
             yield
         except OSError as error:
             with suppress(OSError):
-                if error.errno == errno.ENOSPC and (room := self.room()).free - size >= room.least:
+                # The work's own files may have used up the inodes, and would do so each time.
+                is_of_bytes = error.errno == errno.ENOSPC and has_free_inodes(self.mark.parent)
+                if is_of_bytes and (room := self.room()).free - size >= room.least:
                     self.mark.touch()
             raise
 

@@ -33,6 +33,12 @@ class Room(NamedTuple):
         return self.free < self.least // 4
 
 
+def has_free_inodes(path: Path) -> bool:
+    """Whether a file can be added. A file system that has no fixed number of inodes, such as Btrfs, counts none."""
+    status = os.statvfs(path)
+    return bool(status.f_favail or not status.f_files)
+
+
 def shortage(path: Path, room: Room) -> str:
     return f"the disk that holds {path} has {room.free // 2**20} MB left; free some room"
 
