@@ -171,13 +171,15 @@
     form.ariaBusy = "true";
     const problem = await post(`${form.dataset.post}/${event.submitter.value}`, body);
     complain(problem);
+    // After a failure the form is free at once, since the page may be as slow to come as the action was.
     if (!problem) {
       for (const field of drafts(form)) sessionStorage.removeItem(draftKey(field));
       form.reset();
+      await refresh();
     }
-    await refresh();
     form.ariaBusy = null;
     sending.delete(form);
+    if (problem) await refresh();
     if (!form.isConnected && document.activeElement === document.body) focusOn(byId("verdict"));
   }
 

@@ -178,6 +178,27 @@ def test_a_plan_shows_as_a_difference_and_a_stale_page_decides_nothing(page, pro
     expect(page.locator("#waiting article").last).to_contain_text("echo newer")
 
 
+def test_a_slow_action_stays_readable_and_a_failed_one_can_be_sent_again_at_once(page, project, show):
+    mission_id = show(project.run(graph({"gate": GATE})).id)
+    unanswered = []
+    page.route(lambda url: mission_id in url, lambda route: unanswered.append(route))
+    with page.expect_request("**/approve"):
+        button(page, "Approve").press("Enter")
+    expect(page.locator("form[aria-busy]")).to_have_count(1)
+    assert_accessible(page)
+
+    next(route for route in unanswered if route.request.method == "POST").abort()
+    expect(page.locator("#problem")).to_contain_text("It is safe to try again")
+    page.route("**/approve", lambda route: route.continue_())
+    with page.expect_response("**/approve") as second:
+        button(page, "Approve").press("Enter")
+    assert second.value.ok
+    assert len(decided(project, mission_id)) == 1
+    for route in unanswered:
+        if route.request.method == "GET":
+            route.abort()
+
+
 def test_each_decision_and_each_refusal_stays_on_the_page_and_in_the_report(page, project, show):
     many = "mkdir out; for n in $(seq 70); do echo $n > out/$n; done"
     mission = simple(ASKS + many, [{"contains": "metres"}], outputs=["out.txt", "out/"], attempts=2)
